@@ -1,0 +1,29 @@
+---@meta swarm.host
+-- What the Rust side gives the prelude. Functions that can fail return nil and a failure.
+
+---@class swarm.Host
+---@field keep_caller fun(fn: function): function
+---@field site fun(thread?: thread): string?, integer?
+---@field mark fun(file?: string, line?: integer) Notes where the script is, in case it never comes back.
+---@field tripped fun(): boolean Whether a limit of the VM has ended the script.
+---@field out_of_memory fun(file?: string, line?: integer)
+---@field suggest fun(unknown: string, known: string[]): string
+---@field fingerprint fun(value: any): string?, swarm.Failure?
+---@field inputs fun(schemas: any, file?: string, line?: integer): table?
+---@field workflow fun(header: any, file?: string, line?: integer): boolean?
+---@field module fun(name: any): function?, swarm.Failure?
+---@field print fun(text: string)
+---@field log fun(text: string)
+---@field phase fun(title: string)
+---@field fork fun(task: integer, parent: integer, key: string, isolated: boolean)
+---@field join fun(task: integer, child: integer)
+---@field call fun(name: string, task: integer, phase?: string, file?: string, line?: integer, isolate?: integer, ...): integer?, swarm.Failure?
+---@field seal fun(isolate: integer): integer
+---@field cancel fun(call: integer)
+---@field finish fun(value: any, failure?: swarm.Failure)
+---@field blob fun(ref: string): string
+---@field diff fun(ref: string): string
+---@field encode fun(value: any): string?, swarm.Failure?
+---@field decode fun(text: any): any, swarm.Failure?
+---@field array table The metatable of JSON arrays.
+---@field null lightuserdata

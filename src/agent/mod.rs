@@ -1,0 +1,97 @@
+//! What the host needs from an agent CLI, in terms that fit any vendor.
+
+mod brief;
+mod transcript;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use brief::with_context;
+pub use transcript::{AgentEvent, Failed, Lines, Transcript};
+
+use crate::{config::Environment, model::Bytes};
+
+/// Turns one line of a CLI's output into events.
+pub type Parser = Box<dyn FnMut(&[u8]) -> Result<Vec<AgentEvent>>>;
+
+pub trait Connector {
+    fn facts(&self) -> &Facts;
+    /// The folders that the CLI writes, given its environment. They may begin with `~`.
+    fn state(&self, environment: &Environment) -> Result<Vec<String>>;
+    fn launch(&self, brief: &Brief) -> Result<Launch>;
+    /// None for a CLI whose whole output is its answer.
+    fn parser(&self) -> Result<Option<Parser>>;
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Facts {
+    /// Never empty.
+    pub command: Vec<String>,
+    pub family: Option<String>,
+    pub tier: Option<u8>,
+    /// Variables that it takes from the user's environment.
+    pub env: Vec<String>,
+    /// Names in the first state folder that would change later runs, and so are read-only. Folders end in `/`.
+    pub settings: Vec<String>,
+    /// Files outside its state that only this CLI may read.
+    pub private: Vec<String>,
+    /// It confines its own commands with namespaces.
+    pub sandbox: bool,
+    pub signatures: Signatures,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Brief {
+    pub prompt: String,
+    pub writable: bool,
+    /// False under Landlock, where a CLI's own sandbox cannot start.
+    pub can_sandbox: bool,
+    pub cwd: String,
+    pub workspace: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Launch {
+    /// They follow `command`.
+    pub args: Vec<Bytes>,
+    pub stdin: Option<Bytes>,
+    pub env: BTreeMap<String, Bytes>,
+}
+
+/// Why a pool cannot serve for now.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setback {
+    Auth,
+    Quota,
+    Rate,
+}
+
+impl Setback {
+    pub fn describe(self) -> &'static str {
+        ["is not signed in", "is out of quota", "is rate limited"][self as usize]
+    }
+}
+
+/// Phrases in a CLI's error that reveal a setback, in any case.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Signatures {
+    pub auth: Vec<String>,
+    pub quota: Vec<String>,
+    pub rate: Vec<String>,
+}
+
+impl Signatures {
+    pub fn find(&self, error: &str) -> Option<Setback> {
+        let error = error.to_lowercase();
+        let all = [(Setback::Auth, &self.auth), (Setback::Quota, &self.quota), (Setback::Rate, &self.rate)];
+        all.into_iter()
+            .find(|(_, phrases)| phrases.iter().any(|phrase| error.contains(&phrase.to_lowercase())))
+            .map(|found| found.0)
+    }
+}

@@ -1,0 +1,34 @@
+//! `swarm apply`
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::Context;
+use crate::{engine, model::Status, report};
+
+/// Land the change of a run that was started with `--stage`
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm runs diff last && swarm apply last")]
+pub struct Apply {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+}
+
+impl Apply {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let run = context.find_run(&self.run)?;
+        let (changed, verified) = engine::apply_staged(&context.host, &run)?;
+        context.output(&json!({ "run": run.id, "changed": changed, "verified": verified }), || {
+            let standing = match run.status {
+                _ if verified => "the checkout is now the revision that the gates passed on".into(),
+                Status::Verified => {
+                    "the checkout has changed in other ways since the gates passed, so it is not verified".into()
+                }
+                status => format!("the run is {}, so the checkout is not verified", status.name()),
+            };
+            format!("{}{standing}\n", report::path_lines("changed", &changed))
+        });
+        Ok(0)
+    }
+}

@@ -1,0 +1,169 @@
+//! What `script` and `resume` share: their flags, and running with this terminal attached.
+
+use std::{
+    collections::BTreeMap,
+    io::IsTerminal,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use nix::sys::signal::{SigSet, Signal};
+
+use super::Context;
+use crate::{
+    config::{Grant, Grants},
+    engine::{self, Host, Reply, Ungranted},
+    model::{Event, Kind, Limit, Limits, Observer, Report, Status},
+    report::{self, Answerer, Terminal, TerminalOptions},
+    store::locked,
+};
+
+#[derive(Args)]
+pub struct RunFlags {
+    /// Give a value to an input that the script declares
+    #[arg(long = "input", value_name = "NAME=VALUE", value_parser = pair)]
+    inputs: Vec<(String, String)>,
+    /// Grant `network`, `secret:NAME`, `external:PROGRAM` or `unconfined`
+    #[arg(long, value_name = "GRANT")]
+    allow: Vec<Grant>,
+    /// Set `agents`, `concurrency`, `effects`, `depth`, `time`, `tokens` or `cost`, whatever the script says
+    #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = limit)]
+    limits: Vec<(Limit, f64)>,
+    /// Pause instead of waiting for a sleep, a timeout or an answer
+    #[arg(long)]
+    no_wait: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or_else(|| "write it as NAME=VALUE".into())
+}
+
+fn limit(text: &str) -> Result<(Limit, f64), String> {
+    let (name, value) = pair(text)?;
+    let limit: Limit = name.parse()?;
+    Ok((limit, limit.parse_value(&value)?))
+}
+
+impl RunFlags {
+    pub fn inputs(&self) -> BTreeMap<String, String> {
+        self.inputs.iter().cloned().collect()
+    }
+
+    pub fn grants(&self) -> Grants {
+        Grants { allow: self.allow.iter().cloned().collect(), limits: Limits(self.limits.iter().copied().collect()) }
+    }
+}
+
+/// The first signal interrupts the run, and the next skips the grace period. With no run, one ends the process.
+fn watch_signals(signals: SigSet, running: Arc<Mutex<Option<Host>>>) {
+    std::thread::spawn(move || {
+        while signals.wait().is_ok() {
+            match &*locked(&running) {
+                Some(host) if !host.halt.is_cancelled() => host.halt.cancel(),
+                Some(host) if !host.hurry.is_cancelled() => host.hurry.cancel(),
+                _ => std::process::exit(Status::Interrupted.exit_code().into()),
+            }
+        }
+    });
+}
+
+/// The run that signals are meant for.
+pub struct Foreground(Arc<Mutex<Option<Host>>>);
+
+impl Foreground {
+    /// Call before any thread starts, so that all inherit the mask and only `watch_signals` sees a signal.
+    pub fn take() -> Result<Self> {
+        let (running, signals) = (Arc::default(), Signal::SIGINT | Signal::SIGTERM);
+        signals.thread_block()?;
+        watch_signals(signals, Arc::clone(&running));
+        Ok(Self(running))
+    }
+
+    /// Runs `launch`, and again with more grants if it needs them and a person gives them.
+    pub fn run(
+        &self,
+        context: &Context,
+        flags: &RunFlags,
+        launch: impl Fn(&Host, Grants) -> Result<Report>,
+    ) -> Result<u8> {
+        let json = context.common.json;
+        let attended = !json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let mut grants = flags.grants();
+        loop {
+            let mut host = context.host.clone();
+            let terminal = Arc::new(Terminal::open(TerminalOptions {
+                stdout_is_taken: json,
+                answerer: attended.then(|| answerer(&host)),
+            }));
+            (host.attended, host.no_wait, host.observer) = (attended, flags.no_wait, observer(&terminal, json));
+            *locked(&self.0) = Some(host.clone());
+            let result = launch(&host, grants.clone());
+            *locked(&self.0) = None;
+            terminal.close();
+            match result.map_err(anyhow::Error::downcast::<Ungranted>) {
+                Ok(report) => return Ok(conclude(&report, json)),
+                Err(Ok(Ungranted(missing))) if attended && consents(&missing)? => grants.extend(&missing),
+                Err(Ok(ungranted)) => return Err(Kind::DENIED.because(ungranted.to_string()).into()),
+                Err(Err(other)) => return Err(other),
+            }
+        }
+    }
+}
+
+fn observer(terminal: &Arc<Terminal>, json: bool) -> Observer {
+    let (show, terminal) = (terminal.observer(), terminal.clone());
+    Arc::new(move |event| {
+        let Event::Stuck(failure) = event else { return show(event) };
+        let report =
+            Report { run: terminal.close(), status: Status::Failed, error: Some(failure), ..Report::default() };
+        std::process::exit(conclude(&report, json).into());
+    })
+}
+
+fn answerer(host: &Host) -> Answerer {
+    let store = host.store.clone();
+    Box::new(move |run, wait, typed| {
+        let default = wait.question.as_ref().and_then(|question| question.default.as_ref());
+        let default = default.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
+        let reply = match (&wait.question, typed.to_lowercase().as_str()) {
+            (None, "y" | "yes") => Reply::Approve,
+            (None, "n" | "no") => Reply::Reject,
+            (None, _) => bail!("type yes or no"),
+            (Some(_), "") => Reply::Text(default.as_deref().unwrap_or_default()),
+            (Some(_), _) => Reply::Text(typed),
+        };
+        engine::answer(&store, run, Some(wait.id), reply).map(drop)
+    })
+}
+
+fn consents(missing: &Grants) -> Result<bool> {
+    let wishes = missing.allow.iter().map(|grant| match grant {
+        Grant::Secret(name) => format!("the secret `{}` from your environment", report::one_line(name)),
+        other => format!("the {other}"),
+    });
+    let limits = missing.limits.0.iter().map(|(limit, most)| format!("up to {most} {}", limit.name()));
+    report::say(&format!(
+        "This script asks for:\n{}Grant that? [y/N] ",
+        wishes.chain(limits).map(|wish| format!("  {wish}\n")).collect::<String>()
+    ));
+    let mut reply = String::new();
+    std::io::stdin().read_line(&mut reply)?;
+    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn conclude(report: &Report, json: bool) -> u8 {
+    if json {
+        report::print_json(report);
+    } else {
+        match &report.value {
+            serde_json::Value::Null => {}
+            serde_json::Value::String(text) => {
+                report::print(format!("{}\n", text.strip_suffix('\n').unwrap_or(text)).as_bytes())
+            }
+            value => report::print(format!("{value:#}\n").as_bytes()),
+        }
+        report::say(&report::summary(report));
+    }
+    report.status.exit_code()
+}

@@ -1,0 +1,119 @@
+//! The command line: arguments in, one library call, output. A file for each command.
+
+mod answer;
+mod apply;
+mod foreground;
+mod resume;
+mod runs;
+mod script;
+mod undo;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use serde::Serialize;
+
+use crate::{
+    config::Settings,
+    engine::Host,
+    model::{Failure, Kind, Report, Status},
+    report,
+    store::RunRecord,
+    workspace::Workspace,
+};
+
+/// Runs Lua workflows over commands and coding agents, with transactional writes, resume and verification.
+#[derive(Parser)]
+#[command(name = "swarm", version, after_help = "Start with:\n  swarm script workflows/tour.lua")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+struct Common {
+    /// The workspace
+    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
+    workspace: PathBuf,
+    /// Print one JSON document to stdout, errors included
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Script(script::Script),
+    Resume(resume::Resume),
+    Runs(runs::Runs),
+    Approve(answer::Approve),
+    Reject(answer::Reject),
+    Answer(answer::Answer),
+    Apply(apply::Apply),
+    Undo(undo::Undo),
+}
+
+/// What every command works with.
+struct Context {
+    common: Common,
+    host: Host,
+}
+
+impl Context {
+    fn find_run(&self, name: &str) -> Result<RunRecord> {
+        self.host.store.find_run(name, &Workspace::locate(&self.common.workspace)?)
+    }
+
+    /// `text` has been made inert.
+    fn output(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
+        if self.common.json { report::print_json(document) } else { report::print_styled(&text()) }
+    }
+}
+
+pub fn main() -> ExitCode {
+    // The journal makes a crash safe, whereas carrying on without a thread or task could hang.
+    std::panic::set_hook(Box::new(|panic| {
+        report::say(&format!("swarm has hit a bug of its own, and `swarm resume` goes on from here: {panic}\n"));
+        std::process::exit(101);
+    }));
+    let cli = match Cli::try_parse() {
+        Err(usage) if usage.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
+            return refuse(Kind::INVALID.because(usage.to_string().trim_start_matches("error: ").trim_end()), true)
+                .into();
+        }
+        parsed => parsed.unwrap_or_else(|usage| usage.exit()),
+    };
+    let json = cli.common.json;
+    dispatch(cli).unwrap_or_else(|error| refuse(Failure::from_error(error, Kind::INVALID), json)).into()
+}
+
+fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
+    let settings = Settings::load()?;
+    if !matches!(command, Command::Runs(_)) {
+        settings.check_depth()?;
+    }
+    let mut host = Host::new(settings)?;
+    host.observer = std::sync::Arc::new(report::say_notes);
+    let context = Context { common, host };
+    match command {
+        Command::Script(command) => command.run(&context),
+        Command::Resume(command) => command.run(&context),
+        Command::Runs(command) => command.run(&context),
+        Command::Approve(command) => command.run(&context),
+        Command::Reject(command) => command.run(&context),
+        Command::Answer(command) => command.run(&context),
+        Command::Apply(command) => command.run(&context),
+        Command::Undo(command) => command.run(&context),
+    }
+}
+
+fn refuse(failure: Failure, json: bool) -> u8 {
+    if json {
+        report::print_json(&Report::refused(failure))
+    } else {
+        report::say(&report::problem(&failure))
+    }
+    Status::Refused.exit_code()
+}

@@ -1,0 +1,81 @@
+//! Environment variables, and which of them a job may see.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Bytes;
+
+/// Who the user is and where their toolchains are. A trailing `*` stands for any ending.
+#[rustfmt::skip]
+const HARMLESS: &[&str] = &[
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "CI", "NO_COLOR",
+    "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_DATA_DIRS", "XDG_STATE_HOME",
+    "CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH",
+    "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "RUSTFLAGS", "GOPATH", "GOROOT", "GOMODCACHE", "GOCACHE",
+    "JAVA_HOME", "DOTNET_ROOT", "GEM_HOME", "GEM_PATH", "RBENV_ROOT", "NVM_DIR", "VOLTA_HOME", "PNPM_HOME",
+    "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+];
+
+/// A proxy's address can hold a password, so these go only with the network.
+const PROXIES: &[&str] =
+    &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Environment(pub BTreeMap<String, Bytes>);
+
+impl Environment {
+    pub fn of_this_process() -> Self {
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, Bytes::from_os(value))));
+        Self(variables.collect())
+    }
+
+    /// An empty value counts as unset.
+    pub fn get(&self, name: &str) -> Option<&Bytes> {
+        self.0.get(name).filter(|value| !value.0.is_empty())
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) {
+        self.0.insert(name.into(), Bytes::from_os(value));
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub fn only(&self, patterns: &[impl AsRef<str>]) -> Self {
+        let wanted = |name: &str| {
+            let mut patterns = patterns.iter().map(AsRef::as_ref);
+            patterns.any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start)))
+        };
+        Self(
+            self.0.iter().filter(|(name, _)| wanted(name)).map(|(name, value)| (name.clone(), value.clone())).collect(),
+        )
+    }
+
+    pub fn harmless(&self) -> Self {
+        self.only(HARMLESS)
+    }
+
+    pub fn proxies(&self) -> Self {
+        self.only(PROXIES)
+    }
+
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        std::env::split_paths(self.get("PATH").unwrap_or(&"/usr/local/bin:/usr/bin:/bin".into())).collect()
+    }
+
+    /// Where `program` is, as a shell would find it from the current directory.
+    pub fn find_program(&self, program: &Bytes) -> Option<PathBuf> {
+        if program.0.contains(&b'/') {
+            return Some(program.as_path().to_owned()).filter(|path| path.exists());
+        }
+        let runnable = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() && path.is_file();
+        self.search_path()
+            .into_iter()
+            .map(|dir| std::path::Path::new(".").join(dir).join(program.as_path()))
+            .find(runnable)
+    }
+}

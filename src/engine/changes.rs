@@ -1,0 +1,152 @@
+//! A run's change as a whole: showing it, undoing it, landing a staged one, and noticing that it has gone.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+
+use super::{
+    GoneWork, Host,
+    landing::{land_for, lock_checkout},
+};
+use crate::{
+    model::{Change, Edit, EffectId, RelPath, RunId, Status, count, list},
+    store::{Cause, Landing, Lock, RunRecord, Store},
+    workspace::{Survival, Workspace},
+};
+
+/// Several landings as one change, and the paths that someone else changed between two of them.
+fn compose<'a>(store: &Store, landings: impl IntoIterator<Item = &'a Landing>) -> Result<(Change, BTreeSet<RelPath>)> {
+    let (mut whole, mut interleaved) = (Change::default(), BTreeSet::new());
+    for landing in landings {
+        let change = store.get_change(landing.change)?;
+        let broken = |edit: &&Edit| whole.edit(&edit.path).is_some_and(|earlier| earlier.after != edit.before);
+        interleaved.extend(change.edits().filter(broken).map(|edit| edit.path.clone()));
+        whole.append(&change);
+    }
+    Ok((whole, interleaved))
+}
+
+/// What the run believes that it has landed: an undo takes work away without telling it.
+pub fn landed_change(store: &Store, run: &RunId) -> Result<Change> {
+    let landings = store.landings(run)?;
+    Ok(compose(store, landings.iter().filter(|landing| matches!(landing.cause, Cause::Effect(_) | Cause::Waived)))?.0)
+}
+
+/// The whole run's change, landed or staged, or one effect's, taken or kept.
+pub fn run_change(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> Result<Change> {
+    let stored = match effect {
+        Some(id) => {
+            let detail = store
+                .effect_details(&run.id, Some(id))?
+                .pop()
+                .with_context(|| format!("run {} has no effect {id}", run.id))?;
+            detail.receipt.and_then(|receipt| receipt.change.or(receipt.kept))
+        }
+        None if run.stage => {
+            store.report(&run.id)?.with_context(|| format!("run {} has not stopped; resume it first", run.id))?.staged
+        }
+        None => return landed_change(store, &run.id),
+    };
+    stored.map_or_else(|| Ok(Change::default()), |change| store.get_change(change))
+}
+
+fn take_checkout(host: &Host, run: &RunRecord) -> Result<(Workspace, [Lock; 2])> {
+    let (owner, workspace) = (host.store.lock_run(&run.id)?, Workspace::open(&run.workspace, &host.store)?);
+    let writer = lock_checkout(host, &workspace, &run.id)?.context("interrupted")?;
+    Ok((workspace, [owner, writer]))
+}
+
+#[derive(Debug, Serialize)]
+pub struct Undone {
+    pub restored: Vec<RelPath>,
+    /// These changed since, and were left alone.
+    pub refused: Vec<RelPath>,
+}
+
+pub fn undo(host: &Host, run: &RunRecord, effect: Option<EffectId>) -> Result<Undone> {
+    let ((workspace, _locks), store) = (take_checkout(host, run)?, &host.store);
+    let mut landings = store.landings(&run.id)?;
+    landings.retain(|landing| effect.is_none_or(|id| landing.cause == Cause::Effect(id)));
+    ensure!(
+        effect.is_none() || !landings.is_empty(),
+        "effect {} of run {} landed nothing",
+        effect.unwrap_or_default(),
+        run.id
+    );
+    let (whole, interleaved) = compose(store, &landings)?;
+    let (inverse, mut edits, mut refused) = (whole.inverse(), Vec::new(), Vec::new());
+    for edit in inverse.edits() {
+        if workspace.holds(&edit.path, edit.before)? && !interleaved.contains(&edit.path) {
+            edits.push(edit.clone());
+        } else if !workspace.holds(&edit.path, edit.after)? {
+            refused.push(edit.path.clone());
+        }
+    }
+    let restored = land_for(&run.id, Cause::Undo, &inverse.with_edits(edits), store, &workspace)?.paths();
+    Ok(Undone { restored, refused })
+}
+
+/// Lands a staged run's change, whole or not at all. Also says whether the result is what the gates passed on.
+pub fn apply_staged(host: &Host, run: &RunRecord) -> Result<(Vec<RelPath>, bool)> {
+    ensure!(run.stage, "run {} was not started with `--stage`, so its changes have landed already", run.id);
+    let ((workspace, _locks), store) = (take_checkout(host, run)?, &host.store);
+    let landed = land_for(&run.id, Cause::Applied, &run_change(store, run, None)?, store, &workspace)?;
+    let passed = store.report(&run.id)?.filter(|report| report.status == Status::Verified);
+    let revision = passed.and_then(|report| report.gates.into_values().next()?.revision);
+    let verified = revision.is_some() && revision == Some(workspace.revision(&workspace.checkout()?)?.hash);
+    Ok((landed.paths(), verified))
+}
+
+/// Before a resume: says what changed while the run was stopped, and deals with landed work that has gone.
+pub fn check_checkout(
+    host: &Host,
+    workspace: &Workspace,
+    run: &RunRecord,
+    stopped: i64,
+    choice: GoneWork,
+) -> Result<()> {
+    let (store, id) = (&host.store, &run.id);
+    let landed = landed_change(store, id)?;
+    let mut changed: BTreeSet<_> = workspace.written_since(stopped)?.into_iter().collect();
+    let (mut again, mut lost) = (Vec::new(), Vec::new());
+    for edit in landed.edits() {
+        match workspace.survival(edit)? {
+            Survival::Intact => {
+                changed.remove(&edit.path);
+            }
+            Survival::Edited => {
+                changed.insert(edit.path.clone());
+            }
+            Survival::Gone(restoring) => {
+                again.push(restoring);
+                lost.push(edit.clone());
+            }
+        }
+    }
+    if !changed.is_empty() {
+        host.note(format!("changed since the run stopped: {}", list(&changed)));
+    }
+    let paths = list(lost.iter().map(|edit| &edit.path));
+    match choice {
+        _ if lost.is_empty() => {}
+        GoneWork::Refuse => bail!(
+            "what run {id} landed in {paths} is no longer there, as after a stash or a change of branch; \
+             add `--reland` to land it again, or `--without-landed` to go on without it"
+        ),
+        GoneWork::Mention => host.note(format!("what the run landed in {paths} is no longer there")),
+        GoneWork::Reland => {
+            land_for(id, Cause::Restored, &again.into_iter().collect(), store, workspace)?;
+            host.note(format!("landed {} again", count(lost.len(), "file")));
+        }
+        GoneWork::Waive => {
+            let landing = Landing {
+                run: id.clone(),
+                cause: Cause::Waived,
+                change: store.put_change(&Change::from_iter(lost).inverse())?,
+            };
+            store.record_landing(&landing, false);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,233 @@
+//! Drives a script. Recorded results are delivered first, oldest first; live effects start only when none is wanted.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    rc::Rc,
+};
+
+use anyhow::Result;
+use serde_json::Value;
+use tokio::sync::{OnceCell, mpsc::UnboundedReceiver};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    CallId, Delivery, Order, Script,
+    branch::Missing,
+    effect::Effect,
+    replay::Past,
+    run::{Completion, Run},
+    tasks::{Keyed, Tasks},
+};
+use crate::{
+    model::{Answer, EffectId, Event, Failure, Gate, Kind, Receipt, Request, Wait},
+    store::Program,
+};
+
+pub enum Ended {
+    Script(Result<Value, Failure>),
+    Paused(Vec<Wait>),
+    Interrupted,
+}
+
+/// A call that has neither been delivered nor started.
+pub struct Asked {
+    pub keyed: Keyed,
+    pub past: Past,
+    cancelled: bool,
+}
+
+pub struct Dispatcher<'a> {
+    run: &'a Rc<Run>,
+    tasks: Tasks,
+    /// The script's calls are replayed and counted; the host's own are neither.
+    program: Option<&'a mut Program>,
+    pub asked: BTreeMap<CallId, Asked>,
+    pub reused: Vec<EffectId>,
+    replayable: BTreeSet<(u32, CallId)>,
+    sealed: VecDeque<Delivery>,
+    new_modules: bool,
+    live: HashMap<CallId, (Rc<Keyed>, CancellationToken)>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub fn new(run: &'a Rc<Run>, task: &str, program: Option<&'a mut Program>) -> Self {
+        let (asked, reused, replayable, sealed, new_modules, live) = Default::default();
+        Self {
+            run,
+            tasks: Tasks::new(task, run.branch.clone()),
+            program,
+            asked,
+            reused,
+            replayable,
+            sealed,
+            new_modules,
+            live,
+        }
+    }
+
+    /// Returns once nothing of the script is running.
+    pub async fn drive(
+        &mut self,
+        script: &mut dyn Script,
+        orders: Vec<Order>,
+        completed: &mut UnboundedReceiver<Completion>,
+    ) -> Ended {
+        let ended = self.until_ended(script, orders, completed).await;
+        if !self.live.is_empty() {
+            self.run.stop.cancel();
+        }
+        while !self.live.is_empty() {
+            let Some((call, result)) = completed.recv().await else { break };
+            self.live.remove(&call);
+            result.ok().flatten().inspect(|late| self.count(&late.receipt, false));
+        }
+        ended.unwrap_or_else(|error| Ended::Script(Err(Kind::HOST.because(format!("{error:#}")))))
+    }
+
+    async fn until_ended(
+        &mut self,
+        script: &mut dyn Script,
+        mut orders: Vec<Order>,
+        completed: &mut UnboundedReceiver<Completion>,
+    ) -> Result<Ended> {
+        loop {
+            let ended = self.replay(script, orders)?;
+            if let Some(program) = self.program.as_ref().filter(|_| std::mem::take(&mut self.new_modules)) {
+                self.run.store().update_program(&self.run.id, program);
+            }
+            if let Some(ended) = ended {
+                return Ok(ended);
+            }
+            self.start_live();
+            let (call, result) = loop {
+                if let Some(waits) = self.run.waits.all_stuck(self.live.len()) {
+                    return Ok(Ended::Paused(waits));
+                }
+                tokio::select! {
+                    biased;
+                    () = self.run.host.halt.cancelled() => return Ok(Ended::Interrupted),
+                    Some(completion) = completed.recv() => break completion,
+                    () = self.run.waits.changed.notified() => {}
+                }
+            };
+            let (keyed, _) = self.live.remove(&call).expect("only live calls complete");
+            let Some(delivery) = result? else { return Ok(Ended::Interrupted) };
+            self.count(&delivery.receipt, false);
+            self.tasks.learn(&keyed, &delivery.receipt);
+            orders = script.advance(Some(delivery));
+        }
+    }
+
+    /// Goes as far as the journal can take the script.
+    pub fn replay(&mut self, script: &mut dyn Script, mut orders: Vec<Order>) -> Result<Option<Ended>> {
+        let reused = self.run.counts.get().reused;
+        let ended = loop {
+            if self.run.host.halt.is_cancelled() {
+                break Some(Ended::Interrupted);
+            }
+            if let Some(ended) = orders.into_iter().find_map(|order| self.obey(order).transpose()).transpose()? {
+                break Some(ended);
+            }
+            let Some(delivery) =
+                self.sealed.pop_front().map_or_else(|| self.oldest_recorded(), |sealed| Ok(Some(sealed)))?
+            else {
+                break None;
+            };
+            orders = script.advance(Some(delivery));
+        };
+        if self.run.counts.get().reused > reused {
+            self.run.host.tell(Event::Reused(self.run.counts.get().reused));
+        }
+        Ok(ended)
+    }
+
+    fn obey(&mut self, order: Order) -> Result<Option<Ended>> {
+        match order {
+            Order::Header(_) => {}
+            Order::Module(name, source) => {
+                if let Some(program) = &mut self.program {
+                    program.modules.insert(name, source);
+                    self.new_modules = true;
+                }
+            }
+            Order::Fork { task, parent, key, isolated } => self.tasks.fork(task, parent, &key, isolated),
+            Order::Join { task, child } => self.tasks.join(task, child),
+            Order::Call { id, task, call, isolate } => {
+                let keyed = self.tasks.key(task, *call, isolate);
+                let past = if self.program.is_some() {
+                    self.run.replay.borrow_mut().claim(keyed.intent.key)
+                } else {
+                    Past::default()
+                };
+                self.ask(id, Asked { keyed, past, cancelled: false });
+            }
+            Order::Seal { id, isolate } => {
+                let change = self.tasks.branch(isolate).held_change();
+                let receipt =
+                    Receipt { changed: change.paths(), ..Answer::Ref(self.run.store().put_change(&change)?).into() };
+                self.sealed.push_back(Delivery { call: id, effect: None, receipt });
+            }
+            Order::Cancel(id) => match self.asked.remove(&id) {
+                Some(asked) => self.ask(id, Asked { cancelled: true, ..asked }),
+                None => self.live.get(&id).into_iter().for_each(|(_, token)| token.cancel()),
+            },
+            Order::End(result) => return Ok(Some(Ended::Script(result))),
+            Order::Refuse(failure) => return Ok(Some(Ended::Script(Err(failure)))),
+        }
+        Ok(None)
+    }
+
+    fn ask(&mut self, id: CallId, asked: Asked) {
+        if let Some(position) = asked.past.replayable(&asked.keyed.intent, asked.keyed.call.deadlines, asked.cancelled)
+        {
+            self.replayable.insert((position, id));
+        }
+        self.asked.insert(id, asked);
+    }
+
+    fn oldest_recorded(&mut self) -> Result<Option<Delivery>> {
+        let Some((_, call)) = self.replayable.pop_first() else { return Ok(None) };
+        let Asked { keyed, mut past, .. } = self.asked.remove(&call).expect("a replayable call was asked");
+        let row = past.0.pop().unwrap_or_default();
+        let receipt = row.receipt.unwrap_or_default();
+        self.note_missing_layer(&keyed, row.id, &receipt);
+        self.run.absorb(&keyed, &receipt)?;
+        self.count(&receipt, true);
+        self.reused.extend(receipt.is_result().then_some(row.id));
+        self.tasks.learn(&keyed, &receipt);
+        Ok(Some(Delivery { call, effect: Some(row.id), receipt }))
+    }
+
+    fn note_missing_layer(&self, keyed: &Keyed, effect: EffectId, receipt: &Receipt) {
+        if let Request::Exec(command) | Request::Gate { definition: Gate::Check(command, _), .. } = &keyed.call.request
+            && receipt.layers.contains(&effect)
+            && !self.run.shelf.layer_dir(effect).exists()
+        {
+            let (command, below) = (command.clone(), keyed.branch.tree.borrow().clone());
+            let missing = Missing { effect, command, deadlines: keyed.call.deadlines, below, rebuilt: OnceCell::new() };
+            self.run.missing.borrow_mut().insert(effect, Rc::new(missing));
+        }
+    }
+
+    fn start_live(&mut self) {
+        for (id, Asked { keyed, past, cancelled }) in std::mem::take(&mut self.asked) {
+            let (keyed, token) = (Rc::new(keyed), self.run.stop.child_token());
+            if cancelled {
+                token.cancel();
+            }
+            self.live.insert(id, (keyed.clone(), token.clone()));
+            tokio::task::spawn_local(
+                Effect::new(self.run.clone(), id, keyed, past, token, self.program.is_some()).perform(),
+            );
+        }
+    }
+
+    fn count(&self, receipt: &Receipt, reused: bool) {
+        let mut counts = self.run.counts.get();
+        if self.program.is_some() && receipt.is_result() {
+            *(if reused { &mut counts.reused } else { &mut counts.ran }) += 1;
+            counts.failed += u64::from(receipt.failure().is_some());
+        }
+        self.run.counts.set(counts);
+    }
+}

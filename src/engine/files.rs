@@ -1,0 +1,116 @@
+//! Effects on files that need no process: `swarm.fs` and `swarm.apply`.
+
+use anyhow::Result;
+
+use super::effect::Effect;
+use crate::{
+    admission::admit_change,
+    model::{Answer, Body, Change, Edit, Entry, Globs, Hash, Kind, Receipt, RelPath},
+    workspace::Node,
+};
+
+/// The most that `fs.read` hands to a script.
+const LARGEST_READ: u64 = 64 << 20;
+
+impl Effect {
+    pub async fn read(&self, path: &RelPath) -> Result<Receipt> {
+        let (tree, kind, path) = (self.tree().await?, self.run.views.kind(), path.clone());
+        let (store, secrets) = (self.run.store().clone(), self.run.host.secrets());
+        let content = self.run.blocking(move |workspace| {
+            let _no_landing = workspace.pause_landings();
+            let visible = tree.visible(workspace, kind)?;
+            let file = match visible.find(&visible.resolve(&path, workspace.root())?) {
+                None => {
+                    return Self::invalid(format!("there is no file `{path}`; check the path, or pass `try = true`"));
+                }
+                Some(node) if node.is_dir() => {
+                    return Self::invalid(format!("`{path}` is a folder; `swarm.fs.list` gives its files"));
+                }
+                Some(node) if node.meta.len() > LARGEST_READ => {
+                    let message = format!("`{path}` is larger than {} MiB; have a command read it", LARGEST_READ >> 20);
+                    return Err(Kind::OUTPUT_LIMIT.because(message).into());
+                }
+                Some(file) => file,
+            };
+            let bytes = std::fs::read(file.location())
+                .or_else(|error| Self::invalid(format!("cannot read `{path}`: {error}")))?;
+            // A masked copy would damage the file if it were written back.
+            anyhow::ensure!(
+                !secrets.appear_in(&bytes[..])?,
+                Kind::DENIED.because(format!("`{path}` holds a secret, which a script may not read"))
+            );
+            store.put(&bytes)
+        });
+        Ok(Answer::Blob(content.await?).into())
+    }
+
+    pub async fn list(&self, globs: &Globs) -> Result<Receipt> {
+        let (tree, kind, globs) = (self.tree().await?, self.run.views.kind(), globs.clone());
+        Ok(Answer::Paths(
+            self.run.blocking(move |workspace| workspace.list(&tree.visible(workspace, kind)?, &globs)).await?,
+        )
+        .into())
+    }
+
+    /// Without `data`, removes the file. A link is written through, and removed itself.
+    pub async fn write(&self, path: &RelPath, data: Option<&Body>) -> Result<Receipt> {
+        if let Some(data) = data {
+            self.refuse_secret(path, &data.bytes)?;
+        }
+        self.id()?;
+        // Held until the receipt, so that a write that follows no read never meets a conflict.
+        self.turn.replace(Some(self.keyed.branch.turn.clone().lock_owned().await));
+        let (tree, kind, path) = (self.keyed.branch.tree.borrow().clone(), self.run.views.kind(), path.clone());
+        let (store, content, expects) = (self.run.store().clone(), data.map(|data| data.hash), self.keyed.expects);
+        let edit = self.run.blocking(move |workspace| {
+            let base = tree.base(workspace, kind)?;
+            let real = match content {
+                Some(_) => base.resolve(&path, workspace.root())?,
+                None => base.resolve(&path.parent().unwrap_or_default(), workspace.root())?.join(path.name()),
+            };
+            let node = base.find(&real);
+            if node.as_ref().is_some_and(Node::is_dir) {
+                return Self::invalid(format!("`{path}` is a folder; name a file"));
+            }
+            let current = node.map(|node| node.store(&store)).transpose()?;
+            let mode = if let Some(Entry::File { mode, .. }) = current { mode } else { 0o644 };
+            let read = expects
+                .filter(|_| !matches!(current, Some(Entry::Symlink { .. })))
+                .map(|content| Entry::File { content, mode });
+            Ok(Edit {
+                path: real,
+                before: read.or(current),
+                after: content.map(|content| Entry::File { content, mode }),
+            })
+        });
+        let change = Change::from_iter([edit.await?]);
+        admit_change(&change, &self.run.header.allow)?;
+        self.propose(&change)
+    }
+
+    pub fn apply(&self, hash: Hash) -> Result<Receipt> {
+        let (store, secrets) = (self.run.store(), self.run.host.secrets());
+        let change = store.get_change(hash)?;
+        if let Err(denied) = admit_change(&change, &self.run.header.allow) {
+            return Ok(Receipt { kept: Some(hash), ..Receipt::default() }.refused(Kind::SCOPE.because(denied.message)));
+        }
+        for (path, blob) in change.edits().filter_map(|edit| Some((&edit.path, edit.after?.blob()))) {
+            if !secrets.is_empty() || !store.has_blob(blob)? {
+                self.refuse_secret(path, &store.get(blob)?)?;
+            }
+        }
+        // Even an empty change goes on to landing, where its isolate's layers are taken.
+        Ok(Receipt { change: Some(hash), changed: change.paths(), ..Receipt::default() })
+    }
+
+    fn refuse_secret(&self, path: &RelPath, bytes: &[u8]) -> Result<()> {
+        let holds = self.run.host.secrets().appear_in(bytes)?;
+        anyhow::ensure!(!holds, Kind::DENIED.because(format!("`{path}` would hold a secret")));
+        Ok(())
+    }
+
+    fn propose(&self, change: &Change) -> Result<Receipt> {
+        let stored = change.changes_files().then(|| self.run.store().put_change(change)).transpose()?;
+        Ok(Receipt { change: stored, changed: change.paths(), ..Receipt::default() })
+    }
+}

@@ -1,0 +1,250 @@
+//! Runs one process for an effect: its turn, its environment, its view and its output.
+
+use std::{ops::ControlFlow, path::Path, time::Duration};
+
+use anyhow::Result;
+use tokio::sync::SemaphorePermit;
+
+use super::{effect::Effect, run::Run, views::Room};
+use crate::{
+    config::Environment,
+    model::{Access, Bytes, Deadlines, Event, Hash, Limit, RelPath, tail},
+    store::BlobWriter,
+    supervisor::{Capture, Ending, Job, Keeper, Stop, Stream, Watch},
+    verify::Exit,
+    workspace::{Harvest, Needs, Policy, Tree},
+};
+
+/// A job's captured output.
+pub struct Output {
+    pub exit: Exit,
+    pub stdout: Option<Hash>,
+    pub stderr: Option<Hash>,
+    /// It left nothing in its private folders.
+    pub pristine: bool,
+}
+
+impl Output {
+    pub fn was_cancelled(&self) -> bool {
+        self.exit.stopped == Some(Stop::Cancelled)
+    }
+}
+
+/// Where a job's streams go.
+pub enum Listen<'a> {
+    Apart,
+    /// Both to stdout, in the order in which they came.
+    Together,
+    /// Apart, and stdout is also handed over as it comes. The flag marks its end.
+    Live(&'a mut dyn FnMut(&[u8], bool)),
+}
+
+/// A room, and the version of the branch that it shows.
+pub struct Lease {
+    pub room: Room,
+    version: u64,
+}
+
+impl Run {
+    pub fn concurrency(&self) -> usize {
+        self.limits.get(Limit::Concurrency).unwrap_or(1.0) as usize
+    }
+
+    /// Adds what any job gets, and the secrets that this one names, to `environment`.
+    pub fn finish_environment(&self, environment: &mut Environment, cwd: &Path, secrets: &[String]) {
+        let own = &self.host.settings.environment;
+        environment.0.retain(|name, _| !self.header.allow.secrets.contains(name));
+        environment.merge(own.only(secrets));
+        environment.set("PWD", cwd);
+        environment.set("SWARM_DEPTH", (self.host.settings.depth() + 1).to_string());
+    }
+}
+
+impl Effect {
+    /// Waits for one of the run's process slots.
+    pub async fn slot(&self, limits: &[Limit]) -> Result<SemaphorePermit<'_>> {
+        let run = &self.run;
+        let queue = |step| {
+            run.queued.set(run.queued.get().saturating_add_signed(step));
+            run.host.tell(Event::Queued(run.queued.get()));
+        };
+        loop {
+            self.within(limits).await?;
+            let permit = match run.processes.try_acquire() {
+                Ok(permit) => permit,
+                Err(_) => {
+                    queue(1);
+                    let permit = self.unless_cancelled(run.processes.acquire()).await;
+                    queue(-1);
+                    permit??
+                }
+            };
+            // A limit may have run out in the queue. A parked call must not hold a slot.
+            if !self.is_beyond(limits) {
+                return Ok(permit);
+            }
+        }
+    }
+
+    /// The task's tree, with any layers that had gone made again.
+    pub async fn tree(&self) -> Result<Tree> {
+        loop {
+            let next =
+                self.keyed.branch.missing.borrow().iter().find(|missing| !missing.rebuilt.initialized()).cloned();
+            let Some(missing) = next else { return Ok(self.keyed.branch.tree.borrow().clone()) };
+            missing.rebuilt.get_or_try_init(|| Box::pin(self.rebuild(&missing))).await?;
+        }
+    }
+
+    /// `fresh` is for a job that must see the tree as it is now. An agent's view is kept if the host dies.
+    pub async fn lease(&self, needs: Needs, fresh: bool, agent: bool) -> Result<Lease> {
+        let (run, branch, tree) = (&self.run, &self.keyed.branch, self.tree().await?);
+        let (version, changes) = (branch.version(), branch.changes());
+        let room = match (!fresh).then(|| run.spare_room(branch, &needs)).flatten() {
+            Some(room) => room,
+            None => {
+                let dir = if agent { run.shelf.unfinished_dir(self.id()?) } else { run.shelf.temporary_dir() };
+                run.open_room(tree, needs, dir).await?
+            }
+        };
+        while fresh && !room.view.opened.moment.has_passed() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        self.built_on.set(Some((room.view.opened.moment, changes)));
+        Ok(Lease { room, version })
+    }
+
+    /// The real path of a job's `cwd`, below the workspace.
+    pub async fn working_dir_in(&self, tree: &Tree, cwd: &RelPath) -> Result<RelPath> {
+        if cwd.is_root() {
+            return Ok(RelPath::default());
+        }
+        let (tree, kind, cwd) = (tree.clone(), self.run.views.kind(), cwd.clone());
+        self.run
+            .blocking(move |workspace| {
+                let visible = tree.visible(workspace, kind)?;
+                let real = visible.resolve(&cwd, workspace.root())?;
+                match visible.find(&real).is_some_and(|node| node.is_dir()) {
+                    true => Ok(real),
+                    false => Self::invalid(format!("`cwd` is `{cwd}`, which is not a folder in the workspace")),
+                }
+            })
+            .await
+    }
+
+    /// A job for `room`, with nothing of the host's environment but what is harmless or asked for.
+    pub fn job_in(&self, room: &Room, needs: &Needs, cwd: &RelPath, access: &Access) -> Job {
+        let (run, settings) = (&self.run, &self.run.host.settings);
+        let (root, temp) = (room.view.root(&run.workspace), room.view.temp());
+        let mut env = run.views.harmless.clone();
+        if needs.network {
+            env.merge(settings.environment.proxies());
+        }
+        if root != run.workspace.root() {
+            let moved = |dir: std::path::PathBuf| {
+                dir.strip_prefix(run.workspace.root()).map_or(dir.clone(), |rest| root.join(rest))
+            };
+            env.set("PATH", std::env::join_paths(env.search_path().into_iter().map(moved)).unwrap_or_default());
+        }
+        env.set("TMPDIR", &temp);
+        env.set("TERM", "dumb");
+        if settings.depth() + 1 < settings.max_depth() {
+            env.set("SWARM_HOME", temp.join("swarm"));
+            env.set("SWARM_MAX_DEPTH", settings.max_depth().to_string());
+        }
+        run.views.fence.redirect_caches(run.views.kind(), needs, &temp, &mut env);
+        run.finish_environment(&mut env, &cwd.under(root), &access.secrets);
+        Job { argv: Vec::new(), env, cwd: Bytes::from_os(cwd.under(root)), stdin: Bytes::default() }
+    }
+
+    /// The caller has queued the intent; the process starts once that is on disk.
+    pub async fn supervise(
+        &self,
+        keeper: &mut Keeper,
+        job: Job,
+        deadlines: Deadlines,
+        mut listen: Listen<'_>,
+    ) -> Result<Output> {
+        let (store, secrets) = (self.run.store(), self.run.host.secrets());
+        store.sync().await?;
+        self.unless_cancelled(async {}).await?;
+        let mut captures = [(); 2].map(|()| Capture::new(store.blob_writer()));
+        // Each stream is redacted alone, as a secret may be cut in two by the other's output.
+        let mut redactors = [(); 2].map(|()| secrets.redactor());
+        let mut take = |stream: Stream, piece: &[u8], last: bool| {
+            let piece = redactors[stream as usize].feed(piece, last);
+            let capture = &mut captures[if matches!(listen, Listen::Together) { 0 } else { stream as usize }];
+            capture.feed(&piece)?;
+            if capture.overflowed() {
+                return Ok(ControlFlow::Break(()));
+            }
+            if let (Listen::Live(listener), Stream::Stdout) = (&mut listen, stream) {
+                listener(&piece, last);
+            }
+            Ok(ControlFlow::Continue(()))
+        };
+        let timeout = deadlines.timeout.unwrap_or(Deadlines::COMMAND);
+        let watch = Watch { timeout, idle: deadlines.idle, cancel: &self.cancel, hurry: &self.run.host.hurry };
+        let (code, pristine, stopped) = match keeper.run(job, watch, |stream, piece| take(stream, piece, false)).await?
+        {
+            Ending::NotStarted(why) => return Self::invalid(why),
+            Ending::Exited { code, pristine, stopped } => (code, pristine, stopped),
+        };
+        [Stream::Stdout, Stream::Stderr].into_iter().try_for_each(|stream| take(stream, b"", true).map(drop))?;
+        let [mut stdout, mut stderr] = captures;
+        let last_words = tail(if stderr.is_empty() { stdout.tail() } else { stderr.tail() });
+        let exit = Exit { code, stopped, overflowed: stdout.overflowed() || stderr.overflowed(), last_words };
+        let keep = |capture: Capture<BlobWriter>| {
+            (!capture.is_empty())
+                .then(|| capture.finish().map_or_else(|ends| store.put(&ends), BlobWriter::finish))
+                .transpose()
+        };
+        Ok(Output { exit, stdout: keep(stdout)?, stderr: keep(stderr)?, pristine })
+    }
+
+    pub fn policy(&self, access: &Access) -> Policy {
+        let (ceiling, write, scratch) =
+            (self.run.header.allow.write.clone(), access.write.clone(), access.scratch.clone());
+        Policy {
+            ceiling,
+            write,
+            scratch,
+            drop_new: false,
+            secrets: self.run.host.secrets(),
+            search_ignored: !access.secrets.is_empty(),
+        }
+    }
+
+    /// What the job changed. The view stays open, for its ignored files to be taken.
+    pub async fn harvest(&self, Lease { mut room, version }: Lease, policy: Policy) -> Result<(Lease, Harvest)> {
+        if room.view.is_untouched() {
+            return Ok((Lease { room, version }, Harvest::default()));
+        }
+        let (view, harvest) = self
+            .run
+            .blocking(move |workspace| {
+                room.view.collect()?;
+                workspace.harvest(&room.view.opened, &policy).map(|harvest| (room.view, harvest))
+            })
+            .await?;
+        room.view = view;
+        Ok((Lease { room, version }, harvest))
+    }
+
+    /// Keeps the job's ignored files as this effect's layer, if they were built from what the tree holds.
+    pub async fn keep_layer(&self, lease: &Lease, harvest: Harvest) -> Result<Vec<u32>> {
+        if harvest.ignored.is_empty()
+            || harvest.dropped_edits
+            || !self.built_on.get().is_some_and(|built_on| self.is_current(built_on))
+        {
+            return Ok(Vec::new());
+        }
+        let (id, shelf, upper) = (self.id()?, self.run.shelf.clone(), lease.room.view.opened.upper.clone());
+        self.run.blocking(move |_| shelf.keep_layer(id, &upper, &harvest)).await?;
+        Ok(vec![id])
+    }
+
+    pub fn give_back(&self, lease: Lease, reusable: bool) {
+        self.run.release(lease.room, &self.keyed.branch, reusable.then_some(lease.version));
+    }
+}

@@ -1,0 +1,340 @@
+//! A run from its header to its report.
+
+use std::{
+    cell::{Cell, RefCell},
+    fmt,
+    rc::Rc,
+    sync::Arc,
+    time::Instant,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tokio::sync::{Semaphore, mpsc};
+
+use super::{
+    Host, Order, Preview, Script,
+    branch::Branch,
+    changes::{check_checkout, landed_change},
+    dispatch::{Dispatcher, Ended},
+    landing::{lock_checkout, recover_if_abandoned},
+    preview::explain,
+    replay::{Replay, Retry, spent},
+    run::{Completion, Run, millis},
+    verdict::{self, Verdict},
+    views::Views,
+    waiting::Waits,
+};
+use crate::{
+    admission::{Spent, admit, missing_grants},
+    config::Grants,
+    model::{
+        Answer, EffectId, Event, Header, Kind, Limit, Millis, Report, Request, Secrets, Status, count, is_isolated,
+        list, now,
+    },
+    router::Router,
+    store::{Cause, Recorded, RunRecord},
+    verify::GateResults,
+    workspace::{Fence, Shelf, Workspace},
+};
+
+/// The header asks for more than the operator has granted.
+#[derive(Debug)]
+pub struct Ungranted(pub Grants);
+
+impl fmt::Display for Ungranted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the script asks for more than it was granted; to grant it, add `{}`", self.0.flags())
+    }
+}
+
+impl std::error::Error for Ungranted {}
+
+/// What to do when work that the run landed is no longer in the checkout.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum GoneWork {
+    #[default]
+    Refuse,
+    Reland,
+    Waive,
+    Mention,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Resume {
+    pub retry_failed: bool,
+    pub redo: Vec<EffectId>,
+    pub gone_work: GoneWork,
+}
+
+/// Runs `script` as `record`, whose lock the caller holds. An error is a refusal: nothing ran.
+pub fn run(
+    host: &Host,
+    router: Router,
+    mut record: RunRecord,
+    resume: Option<Resume>,
+    script: &mut dyn Script,
+) -> Result<Report> {
+    let (header, orders) = begin(script)?;
+    authorise(host, &router, &header, &record.grants)?;
+    let workspace = Workspace::open(&record.workspace, &host.store)?;
+    let writes = (!header.allow.write.is_empty() && !record.stage) || !header.allow.external.is_empty();
+    let _checkout = if writes || resume.as_ref().is_some_and(|resume| resume.gone_work == GoneWork::Reland) {
+        let Some(lock) = lock_checkout(host, &workspace, &record.id)? else {
+            return Ok(Report { run: resume.map(|_| record.id), status: Status::Interrupted, ..Report::default() });
+        };
+        Some(lock)
+    } else {
+        recover_if_abandoned(host, &workspace, &record.id).map(|()| None)?
+    };
+    record.name = header.name.clone().unwrap_or(record.name);
+    let (run, superseded, completed) = prepare(host, router, header, workspace, &mut record, resume.as_ref())?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let local = tokio::task::LocalSet::new();
+    let report = local.block_on(&runtime, async {
+        run.probe_views().await?;
+        host.store.own_run(&record);
+        host.store.close_waits(&record.id, None);
+        superseded.into_iter().for_each(|effect| host.store.supersede(&record.id, effect));
+        host.tell(Event::Began { run: record.id.clone(), name: record.name.clone(), resumed: resume.is_some() });
+        anyhow::Ok(live(&run, &mut record, script, orders, completed).await)
+    });
+    run.views.close_spares();
+    // Waits for views that are still being removed.
+    drop((local, runtime));
+    run.shelf.close(report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
+    report
+}
+
+/// Replays as far as the journal goes, and runs and records nothing.
+pub fn preview(
+    host: &Host,
+    router: Router,
+    mut record: RunRecord,
+    resume: Resume,
+    script: &mut dyn Script,
+) -> Result<Preview> {
+    let (header, orders) = begin(script)?;
+    let (workspace, resume) =
+        (Workspace::open(&record.workspace, &host.store)?, Resume { gone_work: GoneWork::Mention, ..resume });
+    let (run, ..) = prepare(host, router, header, workspace, &mut record, Some(&resume))?;
+    let mut dispatcher = Dispatcher::new(&run, "", Some(&mut record.program));
+    if let Some(Ended::Script(Err(failure))) = dispatcher.replay(script, orders)? {
+        host.note(format!("the script would fail: {failure}"));
+    }
+    run.shelf.close(true);
+    explain(&run, &dispatcher.reused, dispatcher.asked.values())
+}
+
+/// Runs the script up to its first effect, by which time its header is known.
+fn begin(script: &mut dyn Script) -> Result<(Header, Vec<Order>)> {
+    let (mut header, mut orders) = (Header::default(), Vec::new());
+    for order in script.advance(None) {
+        match order {
+            Order::Header(declared) => header = *declared,
+            Order::Refuse(failure) => return Err(failure.into()),
+            order => orders.push(order),
+        }
+    }
+    Ok((header, orders))
+}
+
+fn authorise(host: &Host, router: &Router, header: &Header, grants: &Grants) -> Result<()> {
+    for (name, definition) in &header.gates {
+        let request = Request::Gate { name: name.clone(), definition: definition.clone() };
+        admit(&request, &header.allow, false).map_err(|denied| {
+            denied.kind.because(format!("gate `{name}`: {}", denied.message)).at(header.site.clone())
+        })?;
+    }
+    let missing = missing_grants(header, grants, &host.settings.config);
+    ensure!(missing.is_empty(), Ungranted(missing));
+    let value = |name: &String| {
+        let unset = || {
+            Kind::INVALID.because(format!("the secret `{name}` is not set in the environment")).at(header.site.clone())
+        };
+        host.settings.environment.get(name).map(|value| &value.0[..]).ok_or_else(unset)
+    };
+    let named = header.allow.secrets.iter().map(value).collect::<Result<Vec<_>, _>>()?;
+    host.keep_secret(Secrets::new(named.into_iter().chain(router.pools().iter().flat_map(|pool| pool.keys())))?);
+    Ok(())
+}
+
+type Prepared = (Rc<Run>, Vec<EffectId>, mpsc::UnboundedReceiver<Completion>);
+
+/// Builds the run's state from its journal, and moves `record` on to this owner.
+fn prepare(
+    host: &Host,
+    router: Router,
+    header: Header,
+    workspace: Workspace,
+    record: &mut RunRecord,
+    resume: Option<&Resume>,
+) -> Result<Prepared> {
+    let store = &host.store;
+    let (mut rows, mut asked, mut retry) = (Vec::new(), Vec::new(), Retry::default());
+    if let Some(resume) = resume {
+        (rows, asked) = (store.recorded(&record.id)?, store.waits(&record.id, false)?);
+        let unknown: Vec<_> =
+            resume.redo.iter().filter(|id| rows.binary_search_by_key(*id, |row| row.id).is_err()).collect();
+        ensure!(
+            unknown.is_empty(),
+            "run {} has no effect {}; `swarm runs show {0}` lists them",
+            record.id,
+            list(unknown)
+        );
+        retry = Retry {
+            all_failures: resume.retry_failed,
+            trailing_failures: record.status == Status::Failed,
+            effects: resume.redo.clone(),
+        };
+        let stopped = record.stopped.unwrap_or_else(|| last_sign_of_life(record, &rows));
+        for landing in store.landings(&record.id)?.iter().filter(|landing| landing.cause != Cause::Waived) {
+            workspace.remember(&store.get_change(landing.change)?);
+        }
+        check_checkout(host, &workspace, record, stopped, resume.gone_work)?;
+        record.elapsed += (stopped - record.started).max(0);
+    }
+    (record.generation, record.started) = (record.generation + 1, now());
+
+    let (last_effect, last_position) =
+        (rows.last().map_or(0, |row| row.id), rows.iter().map(|row| row.position).max().unwrap_or(0));
+    let (used, gates) = (Spent { time: millis(record.elapsed), ..spent(&rows) }, gate_results(&rows));
+    let (replay, superseded) = Replay::new(rows, &retry);
+    let limits = header.limits.overridden_by(&record.grants.limits);
+    let (checkout, (sender, completed)) = (Rc::new(Branch::default()), mpsc::unbounded_channel());
+    let run = Run {
+        id: record.id.clone(),
+        host: host.clone(),
+        grants: record.grants.clone(),
+        processes: Semaphore::new(limits.get(Limit::Concurrency).context("no concurrency limit")? as usize),
+        views: Views::new(Fence::new(&host.settings, workspace.root(), &router.state), &host.settings),
+        workspace: Arc::new(workspace),
+        shelf: Arc::new(Shelf::open(store.run_dir(&record.id))),
+        branch: if record.stage { checkout.fork() } else { checkout },
+        waits: Waits::new(asked),
+        replay: RefCell::new(replay),
+        gates: RefCell::new(gates),
+        missing: RefCell::default(),
+        counts: Cell::default(),
+        used: Cell::new(used),
+        started: Instant::now(),
+        queued: Cell::default(),
+        last_effect: last_effect.into(),
+        last_position: last_position.into(),
+        stop: host.halt.child_token(),
+        completed: sender,
+        header,
+        limits,
+        router,
+    };
+    Ok((Rc::new(run), superseded, completed))
+}
+
+fn last_sign_of_life(record: &RunRecord, rows: &[Recorded]) -> Millis {
+    rows.iter().map(|row| row.ended.unwrap_or(row.started)).fold(record.started, Millis::max)
+}
+
+fn gate_results(rows: &[Recorded]) -> GateResults {
+    let mut answers: Vec<_> = rows
+        .iter()
+        .filter(|row| row.kind == "gate")
+        .filter_map(|row| Some((row.position, row.receipt.as_ref()?)))
+        .collect();
+    answers.sort_by_key(|(position, _)| *position);
+    let mut results = GateResults::default();
+    for (_, receipt) in answers {
+        if let Answer::Gate(answer) = &receipt.answer {
+            results.record(answer, false);
+        }
+    }
+    results
+}
+
+async fn live(
+    run: &Rc<Run>,
+    record: &mut RunRecord,
+    script: &mut dyn Script,
+    orders: Vec<Order>,
+    mut completed: mpsc::UnboundedReceiver<Completion>,
+) -> Report {
+    let mut report = Report { run: Some(run.id.clone()), ..Report::default() };
+    let mut ended = Dispatcher::new(run, "", Some(&mut record.program)).drive(script, orders, &mut completed).await;
+    let mut decided = None;
+    if let Ended::Script(Ok(value)) = &mut ended {
+        report.value = value.take();
+        note_unaccounted(run);
+        if !run.header.gates.is_empty() {
+            let mut verdict = Verdict::new(run);
+            let orders = verdict.advance(None);
+            ended = Dispatcher::new(run, verdict::TASK, None).drive(&mut verdict, orders, &mut completed).await;
+            decided = Some(verdict.gates);
+        }
+    }
+    (report.status, report.error, report.waiting) = match ended {
+        Ended::Script(Ok(_)) => (if decided.is_some() { Status::Verified } else { Status::Finished }, None, Vec::new()),
+        Ended::Script(Err(failure)) => (Status::Failed, Some(failure), Vec::new()),
+        Ended::Paused(waits) => (Status::Paused, None, waits),
+        Ended::Interrupted => (Status::Interrupted, None, Vec::new()),
+    };
+    let latest = || {
+        run.header
+            .gates
+            .iter()
+            .filter_map(|(name, gate)| Some((name.clone(), run.gates.borrow().latest(gate)?)))
+            .collect()
+    };
+    report.gates = decided.unwrap_or_else(latest);
+    (report.effects, report.usage.agents, report.usage.total) =
+        (run.counts.get(), run.spent().agents, run.spent().usage);
+    // Success is reported only once it is on disk.
+    if let Err(error) = record_end(run, &mut report).await {
+        report.error = report
+            .error
+            .filter(|first| first.kind == Kind::HOST)
+            .or_else(|| Some(Kind::HOST.because(format!("{error:#}"))));
+        report.status = Status::Failed;
+    }
+    report
+}
+
+async fn record_end(run: &Run, report: &mut Report) -> Result<()> {
+    let (store, secrets) = (run.store(), run.host.secrets());
+    let change = if run.branch.is_checkout() {
+        if run.branch.changes() > 0 {
+            store.sync().await?;
+        }
+        landed_change(store, &run.id)?
+    } else {
+        let held = run.branch.held_change();
+        report.staged = Some(store.put_change(&held)?);
+        held
+    };
+    report.changed = change.paths().iter().map(ToString::to_string).collect();
+    report.value = serde_json::from_slice(&secrets.redact(&serde_json::to_vec(&report.value)?)).unwrap_or(Value::Null);
+    if let Some(error) = &mut report.error {
+        error.message = String::from_utf8_lossy(&secrets.redact(error.message.as_bytes())).into();
+    }
+    store.stop_run(&run.id, report);
+    store.sync().await
+}
+
+fn note_unaccounted(run: &Run) {
+    let replay = run.replay.borrow();
+    let had_effect = |row: &&Recorded| {
+        row.kind == "external" || row.receipt.as_ref().is_some_and(|receipt| receipt.change.is_some())
+    };
+    let mut left: Vec<_> = replay.unclaimed().filter(had_effect).filter(|row| !is_isolated(&row.task)).collect();
+    left.sort_by_key(|row| row.id);
+    let describe = |row: &&Recorded| match row.receipt.as_ref().filter(|receipt| !receipt.changed.is_empty()) {
+        Some(receipt) => format!("\n  effect {} ({}) changed {}", row.id, row.kind, list(&receipt.changed)),
+        None => format!("\n  effect {} ({})", row.id, row.kind),
+    };
+    if !left.is_empty() {
+        let lines: String = left.iter().take(20).map(describe).collect();
+        run.host.note(format!(
+            "the script no longer accounts for {}, whose work stays as it is:{lines}",
+            count(left.len(), "effect")
+        ));
+    }
+}

@@ -1,0 +1,145 @@
+//! What the journal says about a call: whether its result can be used again, and what was tried before.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::{
+    admission::Spent,
+    model::{Answer, Deadlines, EffectId, Hash, Outcome, Receipt},
+    store::{Intent, Recorded},
+};
+
+/// Which recorded results a resume does not want.
+#[derive(Clone, Debug, Default)]
+pub struct Retry {
+    pub all_failures: bool,
+    pub trailing_failures: bool,
+    pub effects: Vec<EffectId>,
+}
+
+/// Every attempt at one key, oldest first.
+#[derive(Debug, Default)]
+pub struct Past(pub Vec<Recorded>);
+
+impl Past {
+    fn standing(&self) -> Option<&Recorded> {
+        self.0.last().filter(|row| !row.superseded)
+    }
+
+    /// Its position in the order of delivery, if it can be delivered again.
+    pub fn replayable(&self, intent: &Intent, deadlines: Deadlines, cancelled: bool) -> Option<u32> {
+        let row = self.standing().filter(|row| row.basis == intent.basis)?;
+        let receipt = row.receipt.as_ref()?;
+        let holds = match receipt.outcome {
+            Outcome::Ok | Outcome::Failed(_) => receipt.expired.is_none_or(|expired| expired == deadlines),
+            Outcome::Cancelled => cancelled,
+            Outcome::Abandoned(_) => false,
+        };
+        holds.then_some(row.position)
+    }
+
+    /// The attempt that was under way when an earlier owner stopped.
+    pub fn cut_off(&self) -> Option<&Recorded> {
+        self.standing().filter(|row| row.receipt.is_none())
+    }
+
+    /// Whether this call is already counted against the limits.
+    pub fn is_counted(&self) -> bool {
+        self.0.last().is_some_and(|row| !is_final(row))
+    }
+}
+
+fn is_final(row: &Recorded) -> bool {
+    row.receipt.as_ref().is_some_and(|receipt| !matches!(receipt.outcome, Outcome::Abandoned(_)))
+}
+
+/// Whether an outward action may have happened.
+pub fn may_have_acted(row: &Recorded) -> bool {
+    row.receipt.as_ref().is_none_or(|receipt| matches!(receipt.answer, Answer::Command { .. } | Answer::Skipped))
+}
+
+#[derive(Default)]
+pub struct Replay {
+    unclaimed: HashMap<Hash, Past>,
+    /// The keys of outward actions that no call has claimed.
+    outward: BTreeMap<EffectId, Hash>,
+}
+
+impl Replay {
+    /// Also returns the effects that `retry` supersedes.
+    pub fn new(rows: Vec<Recorded>, retry: &Retry) -> (Self, Vec<EffectId>) {
+        let trailing = if retry.trailing_failures { trailing_failures(&rows) } else { HashSet::new() };
+        let mut superseded = Vec::new();
+        let mut replay = Self { unclaimed: HashMap::with_capacity(rows.len()), outward: BTreeMap::new() };
+        for mut row in rows {
+            if row.kind == "external" && may_have_acted(&row) && !row.accounted {
+                replay.outward.insert(row.id, row.key);
+            }
+            let unwanted = (retry.all_failures && has_failed(&row))
+                || trailing.contains(&row.id)
+                || retry.effects.contains(&row.id);
+            if unwanted && !row.superseded {
+                row.superseded = true;
+                superseded.push(row.id);
+            }
+            replay.unclaimed.entry(row.key).or_default().0.push(row);
+        }
+        (replay, superseded)
+    }
+
+    pub fn claim(&mut self, key: Hash) -> Past {
+        let past = self.unclaimed.remove(&key).unwrap_or_default();
+        for row in &past.0 {
+            self.outward.remove(&row.id);
+        }
+        past
+    }
+
+    /// The oldest outward action that the script no longer accounts for, and that nobody has been asked about.
+    pub fn take_orphan(&mut self) -> Option<Vec<EffectId>> {
+        let key = *self.outward.first_key_value()?.1;
+        Some(self.outward.extract_if(.., |_, other| *other == key).map(|(id, _)| id).collect())
+    }
+
+    /// The standing attempts that no call has asked for.
+    pub fn unclaimed(&self) -> impl Iterator<Item = &Recorded> {
+        self.unclaimed.values().filter_map(Past::standing)
+    }
+}
+
+fn has_failed(row: &Recorded) -> bool {
+    row.receipt.as_ref().is_some_and(|receipt| receipt.failure().is_some())
+}
+
+/// The failures after which neither their task, nor any task that it started, got anything done.
+fn trailing_failures(rows: &[Recorded]) -> HashSet<EffectId> {
+    let mut last_success: HashMap<&str, EffectId> = HashMap::new();
+    for row in rows.iter().filter(|row| !row.superseded && row.receipt.as_ref().is_some_and(Receipt::is_ok)) {
+        let ancestors = row.task.match_indices('/').map(|(end, _)| &row.task[..end]);
+        last_success.extend(ancestors.chain([row.task.as_str()]).map(|task| (task, row.id)));
+    }
+    let trails =
+        |row: &&Recorded| has_failed(row) && last_success.get(row.task.as_str()).is_none_or(|last| *last < row.id);
+    rows.iter().filter(trails).map(|row| row.id).collect()
+}
+
+/// A call that was cut off and made again counts once.
+pub fn spent(rows: &[Recorded]) -> Spent {
+    let (mut spent, mut unfinished) = (Spent::default(), HashSet::new());
+    for row in rows.iter().filter(|row| row.task != super::verdict::TASK) {
+        let answer = row.receipt.as_ref().or(row.proposal.as_deref()).map(|receipt| &receipt.answer);
+        if let Some(Answer::Agent(agent)) = answer {
+            spent.usage.add(&agent.usage);
+        }
+        let repeat = if is_final(row) {
+            !unfinished.is_empty() && unfinished.remove(&row.key)
+        } else {
+            !unfinished.insert(row.key)
+        };
+        if !repeat {
+            spent.effects += 1;
+            spent.agents +=
+                u64::from(row.kind == "agent" && (!is_final(row) || matches!(answer, Some(Answer::Agent(_)))));
+        }
+    }
+    spent
+}

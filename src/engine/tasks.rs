@@ -1,0 +1,174 @@
+//! Gives each call the key under which its result is found again.
+//!
+//! A key is made of the request, the task's path, the task's basis, and how many equal keys came before.
+
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
+
+use super::{TaskId, branch::Branch};
+use crate::{
+    model::{Answer, Call, Hash, Receipt, RelPath, Request, child_task},
+    store::Intent,
+};
+
+/// A sum of the hashes of changes, which is the same in whatever order they are added.
+#[derive(Clone, Copy, Default)]
+struct Basis([u8; 32]);
+
+impl Basis {
+    fn add(&mut self, other: [u8; 32]) {
+        let mut carry = 0;
+        for (byte, other) in self.0.iter_mut().zip(other) {
+            [*byte, carry] = (u16::from(*byte) + u16::from(other) + u16::from(carry)).to_le_bytes();
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Seen {
+    Content(Hash),
+    /// The task has changed the file by other means since.
+    Outdated,
+}
+
+struct Task {
+    path: String,
+    parent: Option<TaskId>,
+    branch: Rc<Branch>,
+    basis: Basis,
+    /// The part of the basis that it did not inherit.
+    own: Basis,
+    joined: HashSet<TaskId>,
+    seen: HashMap<RelPath, Seen>,
+}
+
+/// A call with all that the effect path needs to know of its task.
+pub struct Keyed {
+    pub call: Call,
+    pub intent: Intent,
+    pub task: TaskId,
+    pub branch: Rc<Branch>,
+    /// For a write, what the task last read there.
+    pub expects: Option<Hash>,
+    /// For an `apply`, the isolate that made the change.
+    pub origin: Option<Rc<Branch>>,
+}
+
+pub struct Tasks {
+    tasks: HashMap<TaskId, Task>,
+    occurrences: HashMap<Hash, u64>,
+}
+
+impl Tasks {
+    pub fn new(path: &str, branch: Rc<Branch>) -> Self {
+        let (basis, own) = Default::default();
+        let root =
+            Task { path: path.into(), parent: None, branch, basis, own, joined: HashSet::new(), seen: HashMap::new() };
+        Self { tasks: HashMap::from([(0, root)]), occurrences: HashMap::new() }
+    }
+
+    fn task(&mut self, id: TaskId) -> &mut Task {
+        self.tasks.get_mut(&id).expect("a script names only tasks that it forked")
+    }
+
+    pub fn branch(&self, task: TaskId) -> &Rc<Branch> {
+        &self.tasks[&task].branch
+    }
+
+    pub fn fork(&mut self, id: TaskId, parent: TaskId, key: &str, isolated: bool) {
+        let above = &self.tasks[&parent];
+        let branch = if isolated { above.branch.fork() } else { above.branch.clone() };
+        let (path, basis) = (child_task(&above.path, Some(key).filter(|_| !isolated)), above.basis);
+        let task = Task {
+            path,
+            parent: Some(parent),
+            branch,
+            basis,
+            own: Basis::default(),
+            joined: HashSet::new(),
+            seen: HashMap::new(),
+        };
+        self.tasks.insert(id, task);
+    }
+
+    pub fn join(&mut self, id: TaskId, child: TaskId) {
+        if !Rc::ptr_eq(self.branch(id), self.branch(child)) || !self.task(id).joined.insert(child) {
+            return;
+        }
+        let (own, seen) = (self.tasks[&child].own, self.tasks[&child].seen.clone());
+        let task = self.task(id);
+        task.basis.add(own.0);
+        task.own.add(own.0);
+        for (path, theirs) in seen {
+            // When two have seen a file differently, there is no telling which of them a write builds on.
+            let agreed = task
+                .seen
+                .get(&path)
+                .is_none_or(|ours| matches!((ours, theirs), (Seen::Content(a), Seen::Content(b)) if *a == b));
+            task.seen.insert(path, if agreed { theirs } else { Seen::Outdated });
+        }
+    }
+
+    pub fn key(&mut self, id: TaskId, call: Call, isolate: Option<TaskId>) -> Keyed {
+        let task = &self.tasks[&id];
+        let request = serde_json::to_string(&call.request).expect("a request has only string keys");
+        // An outward action must be recognised even when what came before it has changed.
+        let basis: &[u8] = if call.request.is_external() { &[] } else { &task.basis.0 };
+        let stem = Hash::of_parts(&[request.as_bytes(), task.path.as_bytes(), basis]);
+        let earlier = self.occurrences.entry(stem).or_default();
+        let key = Hash::of_parts(&[&stem.0, &earlier.to_le_bytes()]);
+        *earlier += 1;
+        let intent = Intent {
+            key,
+            task: task.path.clone(),
+            basis: Hash(task.basis.0),
+            kind: call.request.kind(),
+            label: call.label.clone().unwrap_or_else(|| call.request.summary()),
+            phase: call.phase.clone(),
+            site: call.site.clone(),
+            request,
+        };
+        let expects = match &call.request {
+            Request::Write { path, .. } | Request::Remove(path) => self.last_read(id, path),
+            _ => None,
+        };
+        Keyed {
+            call,
+            intent,
+            task: id,
+            branch: task.branch.clone(),
+            expects,
+            origin: isolate.map(|isolate| self.branch(isolate).clone()),
+        }
+    }
+
+    fn last_read(&self, task: TaskId, path: &RelPath) -> Option<Hash> {
+        let mut lineage = std::iter::successors(Some(&self.tasks[&task]), |task| Some(&self.tasks[&task.parent?]));
+        match lineage.find_map(|task| task.seen.get(path))? {
+            Seen::Content(content) => Some(*content),
+            Seen::Outdated => None,
+        }
+    }
+
+    /// Called as the task gets a result.
+    pub fn learn(&mut self, keyed: &Keyed, receipt: &Receipt) {
+        let task = self.task(keyed.task);
+        if let Some(change) = receipt.change {
+            let step = Hash::of_parts(&[&keyed.intent.key.0, &change.0]);
+            task.basis.add(step.0);
+            task.own.add(step.0);
+        }
+        task.seen.extend(receipt.changed.iter().map(|path| (path.clone(), Seen::Outdated)));
+        match (&keyed.call.request, &receipt.answer) {
+            (Request::Read(path), Answer::Blob(content)) => {
+                task.seen.insert(path.clone(), Seen::Content(*content));
+            }
+            (Request::Write { path, data }, _) if receipt.is_ok() && keyed.expects.is_some() => {
+                task.seen.insert(path.clone(), Seen::Content(data.hash));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! swarm runs Lua workflows over commands and coding-agent CLIs.
+//!
+//! Call [`init`] first in `main`, build an [`engine::Host`], and pass it to [`script::start`] or [`script::resume`].
+//! `docs/architecture.md` has the map.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("swarm confines jobs with Linux namespaces and Landlock, and builds only on Linux");
+
+mod admission;
+pub mod agent;
+pub mod cli;
+pub mod config;
+pub mod engine;
+pub mod model;
+mod report;
+mod router;
+pub mod script;
+pub mod store;
+mod supervisor;
+pub mod verify;
+mod workspace;
+
+/// swarm supervises jobs by starting the current program again. In such a process, this call never returns.
+pub fn init() {
+    supervisor::serve_if_keeper();
+}

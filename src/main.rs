@@ -1,0 +1,4 @@
+fn main() -> std::process::ExitCode {
+    swarm::init();
+    swarm::cli::main()
+}

@@ -1,0 +1,210 @@
+//! Sets of workspace paths, as scripts write them: `src/**`, `!src/gen/**`, `app/[id]/page.js`.
+
+use std::{fmt, path::Path, sync::Arc};
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::{Serialize, Serializer};
+
+use super::RelPath;
+
+#[derive(Clone, Default)]
+pub struct Globs(Arc<[Pattern]>);
+
+struct Pattern {
+    negated: bool,
+    text: String,
+    matchers: Vec<GlobMatcher>,
+}
+
+fn is_wild(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{', '\\'])
+}
+
+fn compile(text: &str) -> Result<GlobMatcher, globset::Error> {
+    Ok(GlobBuilder::new(text).literal_separator(true).build()?.compile_matcher())
+}
+
+impl Pattern {
+    const LONGEST: usize = 1024;
+
+    fn parse(written: &str) -> Result<Self, String> {
+        let (negated, body) = written.strip_prefix('!').map_or((false, written), |body| (true, body));
+        if body.is_empty() || body.len() > Self::LONGEST {
+            return Err(format!("a glob is 1 to {} bytes long; `**` means every path", Self::LONGEST));
+        }
+        let mut text = RelPath::parse(body.as_bytes())?.as_path().to_string_lossy().into_owned();
+        if text.is_empty() {
+            text = "**".into();
+        } else if body.ends_with('/') {
+            text += "/**";
+        }
+        let mut matchers = Vec::new();
+        if is_wild(&text) {
+            if text.contains('[') {
+                // Brackets are common in file names, so they also match themselves.
+                matchers.extend(compile(&text.replace('[', "\\[").replace(']', "\\]")));
+            }
+            match compile(&text) {
+                Ok(matcher) => matchers.push(matcher),
+                Err(error) if matchers.is_empty() => {
+                    return Err(format!("`{written}` is not a glob: {}", error.kind()));
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(Self { negated, text, matchers })
+    }
+
+    fn matches(&self, path: &Path) -> bool {
+        path.starts_with(&self.text) || self.matchers.iter().any(|matcher| matcher.is_match(path))
+    }
+
+    /// The parts before the first wildcard: every match lies at or below them.
+    fn base(&self) -> &Path {
+        let path = Path::new(&self.text);
+        path.ancestors().find(|ancestor| !is_wild(&ancestor.to_string_lossy())).unwrap_or(path)
+    }
+
+    fn may_match_below(&self, directory: &Path) -> bool {
+        self.base().starts_with(directory) || directory.starts_with(self.base())
+    }
+
+    fn matches_all_below(&self, directory: &Path) -> bool {
+        directory.starts_with(self.text.strip_suffix("**").unwrap_or(&self.text))
+    }
+}
+
+impl Globs {
+    pub fn parse<S: AsRef<str>>(patterns: &[S]) -> Result<Self, String> {
+        patterns.iter().map(|text| Pattern::parse(text.as_ref())).collect::<Result<_, _>>().map(Self)
+    }
+
+    fn side(&self, negated: bool) -> impl Iterator<Item = &Pattern> {
+        self.0.iter().filter(move |pattern| pattern.negated == negated)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.side(false).next().is_none()
+    }
+
+    pub fn matches(&self, path: &RelPath) -> bool {
+        let matches = |pattern: &Pattern| pattern.matches(path.as_path());
+        self.side(false).any(matches) && !self.side(true).any(matches)
+    }
+
+    pub fn may_match_below(&self, directory: &RelPath) -> bool {
+        self.reaches(directory.as_path())
+    }
+
+    fn reaches(&self, directory: &Path) -> bool {
+        self.side(false).any(|pattern| pattern.may_match_below(directory))
+            && !self.side(true).any(|pattern| pattern.matches_all_below(directory))
+    }
+
+    /// The globs that spell out the last part of `ignored`, which is what lets an ignored path land.
+    pub fn naming(&self, ignored: &RelPath) -> Self {
+        let name = ignored.name();
+        let names = |part: &str| {
+            name == part
+                || (part.contains(char::is_alphanumeric)
+                    && is_wild(part)
+                    && compile(part).is_ok_and(|m| m.is_match(&name)))
+        };
+        let kept = self.0.iter().filter(|pattern| pattern.negated || pattern.text.split('/').any(names));
+        Self(kept.map(|p| Pattern { negated: p.negated, text: p.text.clone(), matchers: p.matchers.clone() }).collect())
+    }
+
+    /// The first of these globs that can match nothing that `ceiling` does.
+    pub fn plainly_outside(&self, ceiling: &Self) -> Option<&str> {
+        let outside = |pattern: &&Pattern| {
+            let excluded = !is_wild(&pattern.text) && ceiling.side(true).any(|no| no.matches(pattern.base()));
+            excluded || !ceiling.reaches(pattern.base())
+        };
+        self.side(false).find(outside).map(|pattern| pattern.text.as_str())
+    }
+
+    pub fn texts(&self) -> Vec<String> {
+        self.0.iter().map(|pattern| format!("{}{}", if pattern.negated { "!" } else { "" }, pattern.text)).collect()
+    }
+}
+
+impl PartialEq for Globs {
+    fn eq(&self, other: &Self) -> bool {
+        self.texts() == other.texts()
+    }
+}
+
+impl fmt::Debug for Globs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.texts().fmt(f)
+    }
+}
+
+impl fmt::Display for Globs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&if self.is_empty() { "nothing".into() } else { super::list(self.texts()) })
+    }
+}
+
+impl Serialize for Globs {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.texts().serialize(serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn globs(patterns: &[&str]) -> Globs {
+        Globs::parse(patterns).unwrap()
+    }
+
+    fn path(text: &str) -> RelPath {
+        RelPath::parse(text.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn matching() {
+        for (patterns, candidate, expected) in [
+            (&["src/**"][..], "src/a/b.rs", true),
+            (&["src/*"], "src/a/b.rs", false),
+            (&["*.rs"], "src/b.rs", false),
+            (&["./src/"], "src/b.rs", true),
+            (&["src"], "src/b.rs", true),
+            (&["src"], "src2/b.rs", false),
+            (&["!src/gen", "**"], "src/gen/b.rs", false),
+            (&["app/[id]/page.js"], "app/[id]/page.js", true),
+            (&["app/[id]/**"], "app/[id]/page.js", true),
+            (&["app/[...slug]/*.js"], "app/[...slug]/page.js", true),
+            (&["**"], ".hidden/x", true),
+        ] {
+            assert_eq!(globs(patterns).matches(&path(candidate)), expected, "{patterns:?} on {candidate}");
+        }
+    }
+
+    #[test]
+    fn only_a_glob_that_spells_an_ignored_path_names_it() {
+        for (pattern, ignored, expected) in [
+            ("dist/**", "dist", true),
+            ("pkg/*/dist/**", "pkg/a/dist", true),
+            ("**/*.log", "a/b.log", true),
+            ("**", "dist", false),
+            ("pkg/**", "pkg/dist", false),
+            ("**/*.js", "dist", false),
+        ] {
+            assert_eq!(!globs(&[pattern]).naming(&path(ignored)).is_empty(), expected, "{pattern} on {ignored}");
+        }
+    }
+
+    #[test]
+    fn a_write_is_plainly_outside_only_when_nothing_can_match_both() {
+        let ceiling = globs(&["src/**", "README.md", "!src/gen/**", "!**/*.lock"]);
+        for inside in ["**", "src/a.rs", "src/*/b.rs", "README.md", "*.md"] {
+            assert_eq!(globs(&[inside]).plainly_outside(&ceiling), None, "{inside}");
+        }
+        for outside in ["tests/**", "Cargo.toml", "src/gen/**", "src/gen/a.rs", "src/a.lock"] {
+            assert_eq!(globs(&[outside]).plainly_outside(&ceiling), Some(outside));
+        }
+    }
+}

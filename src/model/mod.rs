@@ -1,0 +1,42 @@
+//! The values that every other module passes around. Nothing here does I/O.
+
+mod bytes;
+mod change;
+mod event;
+mod failure;
+mod globs;
+mod hash;
+mod header;
+mod path;
+mod receipt;
+mod redact;
+mod report;
+mod request;
+mod run_id;
+mod task;
+mod time;
+mod wait;
+mod wording;
+
+pub use bytes::{Body, Bytes};
+pub use change::{Change, Edit, Entry};
+pub use event::{EffectId, EffectInfo, Event, Observer};
+pub use failure::{Failure, Kind, Site};
+pub use globs::Globs;
+pub use hash::Hash;
+pub use header::{Allow, Gate, Header, Limit, Limits};
+pub use path::RelPath;
+pub use receipt::{AgentAnswer, Answer, GateAnswer, Outcome, Receipt, Usage};
+pub use redact::{Redactor, Secrets};
+pub use report::{Counts, GateReport, Report, Status};
+pub use request::{Access, Agent, Call, Deadlines, Exec, Question, Request};
+pub use run_id::RunId;
+pub use task::{child_task, is_isolated, show_task};
+pub use time::{Millis, now, parse_duration, show_duration};
+pub use wait::{Wait, WaitKind};
+pub use wording::{count, excerpt, list, suggest, tail};
+
+/// Leaves defaults out of stored values, so that a new option does not change the keys of old effects.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

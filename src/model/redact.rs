@@ -1,0 +1,90 @@
+//! Finds secrets in bytes, and masks them in streams that arrive in pieces.
+
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+
+const MASK: &[u8] = b"[redacted]";
+
+#[derive(Clone, Default)]
+pub struct Secrets(Option<Arc<AhoCorasick>>);
+
+impl Secrets {
+    pub fn new<'a>(values: impl IntoIterator<Item = &'a [u8]>) -> anyhow::Result<Self> {
+        let mut patterns = Vec::new();
+        for value in values.into_iter().map(<[u8]>::trim_ascii).filter(|value| !value.is_empty()) {
+            // Agents' streams are JSON, where quotes, backslashes and newlines are spelled differently.
+            let quoted = serde_json::to_vec(&String::from_utf8_lossy(value))?;
+            patterns.extend([value.to_vec(), quoted[1..quoted.len() - 1].to_vec()]);
+        }
+        patterns.dedup();
+        Ok(Self(if patterns.is_empty() { None } else { Some(Arc::new(AhoCorasick::new(patterns)?)) }))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn appear_in(&self, source: impl std::io::Read) -> std::io::Result<bool> {
+        self.0.as_ref().map_or(Ok(false), |finder| Ok(finder.stream_find_iter(source).next().transpose()?.is_some()))
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        Redactor { secrets: self.clone(), held: Vec::new(), masked: 0 }
+    }
+
+    pub fn redact(&self, bytes: &[u8]) -> Vec<u8> {
+        self.redactor().feed(bytes, true).into_owned()
+    }
+}
+
+pub struct Redactor {
+    secrets: Secrets,
+    /// The end of the input so far, where a secret may have begun.
+    held: Vec<u8>,
+    /// How many of the held bytes a mask that was already given out covers.
+    masked: usize,
+}
+
+impl Redactor {
+    /// Returns what is safe to pass on. Secrets that overlap get one mask.
+    pub fn feed<'a>(&mut self, piece: &'a [u8], last: bool) -> std::borrow::Cow<'a, [u8]> {
+        let Some(finder) = &self.secrets.0 else { return piece.into() };
+        self.held.extend_from_slice(piece);
+        let keep = if last { 0 } else { finder.max_pattern_len() - 1 };
+        let settled = self.held.len().saturating_sub(keep);
+        let mut found: Vec<_> = finder.find_overlapping_iter(&self.held).filter(|m| m.start() < settled).collect();
+        found.sort_by_key(aho_corasick::Match::start);
+        let (mut output, mut done) = (Vec::new(), self.masked);
+        for secret in found {
+            if secret.start() >= done {
+                output.extend_from_slice(&self.held[done..secret.start()]);
+                output.extend_from_slice(MASK);
+            }
+            done = done.max(secret.end());
+        }
+        output.extend_from_slice(&self.held[done.min(settled)..settled]);
+        self.masked = done.saturating_sub(settled);
+        self.held.drain(..settled);
+        output.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_split_gives_the_same_masked_text() {
+        let secrets = Secrets::new([&b"abc"[..], b"abcdef", b"efgh", b"q\"r"]).unwrap();
+        let input = b"abcdefgh, abc, ab, {\"k\":\"q\\\"r\"} abcde";
+        for size in 1..=input.len() {
+            let mut redactor = secrets.redactor();
+            let mut output: Vec<u8> =
+                input.chunks(size).flat_map(|piece| redactor.feed(piece, false).to_vec()).collect();
+            output.extend(redactor.feed(b"", true).iter());
+            let expected = "[redacted], [redacted], ab, {\"k\":\"[redacted]\"} [redacted]de";
+            assert_eq!(String::from_utf8(output).unwrap(), expected, "pieces of {size}");
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! What a script asks the host to do. A request's JSON is part of its key, so its shape is a stored format.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Body, Bytes, Gate, Globs, Hash, RelPath, Site, excerpt, is_default, show_duration};
+
+/// A request, and what may change about it without its being run again.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub request: Request,
+    pub deadlines: Deadlines,
+    pub label: Option<String>,
+    pub phase: Option<String>,
+    pub site: Site,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Deadlines {
+    pub timeout: Option<Duration>,
+    pub idle: Option<Duration>,
+}
+
+impl Deadlines {
+    pub const COMMAND: Duration = Duration::from_secs(30 * 60);
+    pub const AGENT: Duration = Duration::from_secs(2 * 60 * 60);
+    pub const AGENT_IDLE: Duration = Duration::from_secs(15 * 60);
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Exec(Exec),
+    Agent(Agent),
+    Gate { name: String, definition: Gate },
+    Ask(Question),
+    Apply(Hash),
+    Read(RelPath),
+    List(Globs),
+    Write { path: RelPath, data: Body },
+    Remove(RelPath),
+    Put(Body),
+    Get(Hash),
+    Sleep(Duration),
+    Now,
+    Budget,
+}
+
+/// The options that commands and agents share.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Access {
+    #[serde(skip_serializing_if = "Globs::is_empty")]
+    pub write: Globs,
+    #[serde(skip_serializing_if = "Globs::is_empty")]
+    pub scratch: Globs,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cwd: RelPath,
+    #[serde(skip_serializing_if = "is_default")]
+    pub secrets: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Exec {
+    /// Never empty.
+    pub argv: Vec<Bytes>,
+    #[serde(flatten)]
+    pub access: Access,
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, Bytes>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdin: Option<Body>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub network: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub external: bool,
+}
+
+impl Exec {
+    /// As a person would type it into a shell.
+    pub fn command_line(&self) -> String {
+        shell_words::join(self.argv.iter().map(Bytes::text))
+    }
+
+    pub fn summary(&self) -> String {
+        excerpt(&self.command_line(), 80)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Agent {
+    pub prompt: Body,
+    #[serde(flatten)]
+    pub access: Access,
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_skip: bool,
+    /// Text, or the ref of a blob or a change.
+    #[serde(skip_serializing_if = "is_default")]
+    pub context: BTreeMap<String, Body>,
+    /// In order of preference; empty for any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pools: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub choices: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schema: Option<Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default: Option<Value>,
+}
+
+impl Request {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Exec(exec) if exec.external => "external",
+            Self::Exec(_) => "exec",
+            Self::Agent(_) => "agent",
+            Self::Gate { .. } => "gate",
+            Self::Ask(_) => "ask",
+            Self::Apply(_) => "apply",
+            Self::Read(_) => "fs.read",
+            Self::List(_) => "fs.list",
+            Self::Write { .. } => "fs.write",
+            Self::Remove(_) => "fs.remove",
+            Self::Put(_) => "cas.put",
+            Self::Get(_) => "cas.get",
+            Self::Sleep(_) => "sleep",
+            Self::Now => "now",
+            Self::Budget => "budget",
+        }
+    }
+
+    pub fn is_external(&self) -> bool {
+        matches!(self, Self::Exec(exec) if exec.external)
+    }
+
+    /// One short line about the subject.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Exec(exec) => exec.summary(),
+            Self::Agent(agent) => excerpt(&agent.prompt.text(), 80),
+            Self::Gate { name, .. } => name.clone(),
+            Self::Ask(question) => excerpt(&question.text, 80),
+            Self::Read(path) | Self::Write { path, .. } | Self::Remove(path) => path.to_string(),
+            Self::List(globs) => globs.texts().join(" "),
+            Self::Put(Body { hash, .. }) | Self::Get(hash) | Self::Apply(hash) => hash.short(),
+            Self::Sleep(duration) => show_duration(*duration),
+            Self::Now | Self::Budget => String::new(),
+        }
+    }
+
+    /// What must be in the CAS before this request is in the journal.
+    pub fn bodies(&self) -> Vec<&Body> {
+        match self {
+            Self::Exec(exec) | Self::Gate { definition: Gate::Check(exec, _), .. } => exec.stdin.iter().collect(),
+            Self::Agent(agent) => agent.context.values().chain([&agent.prompt]).collect(),
+            Self::Write { data, .. } | Self::Put(data) => vec![data],
+            _ => Vec::new(),
+        }
+    }
+}

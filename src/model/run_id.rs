@@ -1,0 +1,23 @@
+//! The six characters that name a run.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunId(pub String);
+
+impl RunId {
+    /// Leaves out `0 1 i l o`, which people misread.
+    const ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstuvwxyz";
+
+    pub fn random() -> Self {
+        Self((0..6).map(|_| char::from(Self::ALPHABET[fastrand::usize(..Self::ALPHABET.len())])).collect())
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

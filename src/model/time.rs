@@ -1,0 +1,50 @@
+//! Clock readings and durations.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jiff::{SpanRelativeTo, fmt::friendly::SpanParser};
+
+/// Milliseconds since 1970.
+pub type Millis = i64;
+
+pub fn now() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+}
+
+/// Seconds, or text such as `10m` or `1h 30m`; at most ten years.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim().parse::<f64>().ok().or_else(|| {
+        let span = SpanParser::new().parse_span(text.trim()).ok()?;
+        Some(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_secs_f64())
+    });
+    seconds
+        .filter(|seconds| (0.0..=3.2e8).contains(seconds))
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| format!("`{text}` is not a duration; give seconds, or text such as \"90s\", \"10m\" or \"2h\""))
+}
+
+pub fn show_duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0 => format!("{}ms", duration.as_millis()),
+        1..10 => format!("{:.1}s", duration.as_secs_f64()),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations() {
+        for (text, seconds) in [("600", 600.0), ("10m", 600.0), ("1h 30m", 5400.0), ("250ms", 0.25), ("2d", 172_800.0)]
+        {
+            assert_eq!(parse_duration(text).unwrap().as_secs_f64(), seconds);
+        }
+        for text in ["-1", "soon", "NaN", "1e300", "5m ago", ""] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

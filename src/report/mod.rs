@@ -1,0 +1,13 @@
+//! What people and programs are shown. Nothing here can change a run.
+
+mod board;
+mod history;
+mod summary;
+mod terminal;
+mod text;
+
+pub use board::say_notes;
+pub use history::{preview, run_detail, run_list};
+pub use summary::{problem, summary};
+pub use terminal::{Answerer, Terminal, TerminalOptions};
+pub use text::{inert, one_line, path_lines, print, print_json, print_styled, say};

@@ -1,0 +1,80 @@
+//! The closing lines of a run: what happened, and what to do next.
+
+use console::{StyledObject, style};
+
+use super::{
+    board::paint,
+    text::{inert, one_line, path_lines},
+};
+use crate::model::{Failure, Kind, Report, RunId, Status, Wait, WaitKind, count};
+
+pub fn status_word(status: Status) -> StyledObject<&'static str> {
+    match status {
+        Status::Verified | Status::Finished => style(status.name()).green(),
+        Status::Failed | Status::Refused => style(status.name()).red(),
+        Status::Running | Status::Paused | Status::Interrupted => style(status.name()).yellow(),
+    }
+}
+
+pub fn problem(failure: &Failure) -> String {
+    let kind = if failure.kind == Kind::INVALID { String::new() } else { format!(" ({})", one_line(&failure.kind.0)) };
+    format!("{}{kind}: {}\n", paint("error").red().bold(), inert(&failure.to_string()))
+}
+
+/// A wait, and the command that settles it.
+pub fn waiting(run: &RunId, wait: &Wait) -> String {
+    let id = wait.id;
+    let command = match (wait.kind, &wait.question) {
+        (WaitKind::Approval, _) => format!("swarm approve {run} {id}   or   swarm reject {run} {id}"),
+        (_, Some(question)) if !question.choices.is_empty() => {
+            format!("swarm answer {run} {id} {}", one_line(&question.choices.join("|")))
+        }
+        (_, Some(_)) => format!("swarm answer {run} {id} VALUE"),
+        (_, None) => return format!("waiting  {}\n", inert(&wait.message)),
+    };
+    format!("waiting  {}\n         {command}\n", inert(&wait.message))
+}
+
+pub fn summary(report: &Report) -> String {
+    let mut text = report.error.as_ref().map(problem).unwrap_or_default();
+    let Some(run) = &report.run else { return text };
+    let heading = if report.staged.is_some() { "staged " } else { "changed" };
+    text += &path_lines(heading, &report.changed[..report.changed.len().min(20)]);
+    if let Some(more @ 1..) = report.changed.len().checked_sub(20) {
+        text += &format!("{heading}  and {}\n", count(more, "more file"));
+    }
+    for (name, gate) in &report.gates {
+        let revision = gate
+            .revision
+            .map_or("files that changed meanwhile".into(), |revision| format!("revision {}", revision.short()));
+        let word = if gate.ok { paint("passed").green() } else { paint("said no").red() };
+        text += &format!("gate     {} {word} on {revision}\n", one_line(name));
+    }
+    text.extend(report.waiting.iter().take(20).map(|wait| waiting(run, wait)));
+    text += &format!("next     {}\n", next_command(run, report));
+
+    let (effects, usage) = (report.effects, report.usage);
+    let mut facts = vec![format!("{} ran", count(effects.ran, "effect"))];
+    facts.extend((effects.reused > 0).then(|| format!("{} reused", effects.reused)));
+    facts.extend((usage.agents > 0).then(|| count(usage.agents, "agent call")));
+    facts.extend((usage.total.tokens() > 0).then(|| count(usage.total.tokens(), "token")));
+    let handled = if report.status.is_success() { " handled by the script" } else { "" };
+    facts.extend((effects.failed > 0).then(|| format!("{}{handled}", count(effects.failed, "failure"))));
+    text + &format!("{} run {run}: {}\n", status_word(report.status).for_stderr().bold(), facts.join(", "))
+}
+
+fn next_command(run: &RunId, report: &Report) -> String {
+    match report.status {
+        Status::Verified | Status::Finished if report.changed.is_empty() => format!("swarm runs show {run}"),
+        Status::Verified | Status::Finished if report.staged.is_some() => {
+            format!("swarm runs diff {run}   then   swarm apply {run}")
+        }
+        Status::Verified | Status::Finished => format!("swarm runs diff {run}"),
+        Status::Failed => format!("swarm runs show {run}   or, once the cause is fixed,   swarm resume {run}"),
+        _ => report
+            .waiting
+            .iter()
+            .filter_map(|wait| wait.flags.as_ref())
+            .fold(format!("swarm resume {run}"), |line, flags| line + " " + flags),
+    }
+}

@@ -1,0 +1,220 @@
+//! Shows a run as it goes, from a thread of its own so that a slow terminal cannot hold the run up.
+
+use std::{
+    io::{BufRead, IsTerminal},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use console::{Term, measure_text_width, truncate_str};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{
+    board::{Board, paint},
+    text::{inert, print, say},
+};
+use crate::{
+    model::{Event, Observer, RunId, Wait, list},
+    store::locked,
+};
+
+const TICK: Duration = Duration::from_millis(50);
+/// Past this much unwritten output of its own, the script waits, as any program does at a full pipe.
+const BACKLOG: usize = 8 << 20;
+
+/// Passes on what was typed in reply to a wait. An error is shown, and the question is put again.
+pub type Answerer = Box<dyn Fn(&RunId, &Wait, &str) -> anyhow::Result<()> + Send>;
+
+pub struct TerminalOptions {
+    /// The script's `print` goes to stderr too.
+    pub stdout_is_taken: bool,
+    pub answerer: Option<Answerer>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    events: Mutex<Vec<(Instant, Event)>>,
+    backlog: AtomicUsize,
+    closed: AtomicBool,
+}
+
+fn weight(event: &Event) -> usize {
+    match event {
+        Event::Print(bytes) => size_of::<Event>() + bytes.len(),
+        Event::Log(text) | Event::Phase(text) => size_of::<Event>() + text.len(),
+        _ => 0,
+    }
+}
+
+pub struct Terminal {
+    inbox: Arc<Inbox>,
+    thread: Mutex<Option<JoinHandle<Option<RunId>>>>,
+}
+
+impl Terminal {
+    pub fn open(options: TerminalOptions) -> Self {
+        let inbox = Arc::<Inbox>::default();
+        let live = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        let screen = Screen {
+            options,
+            live,
+            board: Board::new(live),
+            drawn: Vec::new(),
+            held: String::new(),
+            asking: None,
+            answered: Vec::new(),
+        };
+        let theirs = inbox.clone();
+        Self { inbox, thread: Mutex::new(Some(thread::spawn(move || screen.show(&theirs)))) }
+    }
+
+    pub fn observer(&self) -> Observer {
+        let inbox = self.inbox.clone();
+        Arc::new(move |event| {
+            while weight(&event) > 0 && inbox.backlog.load(Relaxed) > BACKLOG && !inbox.closed.load(Relaxed) {
+                thread::sleep(Duration::from_millis(5));
+            }
+            inbox.backlog.fetch_add(weight(&event), Relaxed);
+            locked(&inbox.events).push((Instant::now(), event));
+        })
+    }
+
+    /// Writes what is left, clears the live picture, and says which run it was.
+    pub fn close(&self) -> Option<RunId> {
+        let thread = locked(&self.thread).take()?;
+        self.inbox.closed.store(true, Relaxed);
+        thread.thread().unpark();
+        thread.join().ok()?
+    }
+}
+
+struct Screen {
+    options: TerminalOptions,
+    live: bool,
+    board: Board,
+    /// The widths of the picture's lines.
+    drawn: Vec<usize>,
+    /// For stderr, and not yet written.
+    held: String,
+    asking: Option<Wait>,
+    answered: Vec<u32>,
+}
+
+impl Screen {
+    fn show(mut self, inbox: &Inbox) -> Option<RunId> {
+        loop {
+            thread::park_timeout(TICK);
+            let closed = inbox.closed.load(Relaxed);
+            let events = std::mem::take(&mut *locked(&inbox.events));
+            let taken = events.iter().map(|(_, event)| weight(event)).sum();
+            if self.asking.is_none() {
+                self.erase();
+            }
+            self.take(events);
+            inbox.backlog.fetch_sub(taken, Relaxed);
+            self.listen(closed);
+            // While a person types, nothing may move.
+            if self.asking.is_none() {
+                self.draw(closed);
+            }
+            if closed {
+                return self.board.run;
+            }
+        }
+    }
+
+    fn take(&mut self, events: Vec<(Instant, Event)>) {
+        let mut printed = Vec::new();
+        for (at, event) in events {
+            match event {
+                Event::Print(bytes) if self.options.stdout_is_taken => {
+                    self.held += &inert(&String::from_utf8_lossy(&bytes))
+                }
+                Event::Print(bytes) => printed.extend(bytes),
+                other => {
+                    let Some(line) = self.board.take(other, at) else { continue };
+                    self.print(&mut printed);
+                    self.held += &(line + "\n");
+                }
+            }
+        }
+        self.print(&mut printed);
+    }
+
+    /// Keeps stdout and stderr in order.
+    fn print(&mut self, printed: &mut Vec<u8>) {
+        if !printed.is_empty() {
+            say(&std::mem::take(&mut self.held));
+            print(&std::mem::take(printed));
+        }
+    }
+
+    fn erase(&mut self) {
+        if !self.drawn.is_empty() {
+            // After a resize, a line may have been folded.
+            let columns = usize::from(Term::stderr().size().1).max(1);
+            let rows: usize = self.drawn.drain(..).map(|width| width.div_ceil(columns).max(1)).sum();
+            self.held += &format!("\r\x1b[{rows}A\x1b[J");
+        }
+    }
+
+    fn draw(&mut self, closed: bool) {
+        let unanswered = |wait: &&Wait| wait.kind.needs_answer() && !self.answered.contains(&wait.id);
+        let next =
+            self.board.waits.values().find(unanswered).filter(|_| !closed && self.options.answerer.is_some()).cloned();
+        if let Some(wait) = next {
+            // What was typed before the question was shown is no answer to it.
+            let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+            let form = match &wait.question {
+                None => "Approve? (yes or no)".into(),
+                Some(question) if !question.choices.is_empty() => format!("Choose from {}", list(&question.choices)),
+                Some(question) => {
+                    question.schema.as_ref().map_or("Answer".into(), |schema| format!("Answer to fit {schema}"))
+                }
+            };
+            self.held += &format!(
+                "{} {}\n{}: ",
+                paint(format!("? {}", wait.id)).yellow().bold(),
+                inert(&wait.message),
+                inert(&form)
+            );
+            self.asking = Some(wait);
+        } else if self.live && !closed && self.board.run.is_some() {
+            let (rows, columns) = Term::stderr().size();
+            for line in self.board.picture(usize::from(rows).saturating_sub(2).min(20)) {
+                let line = truncate_str(&line, usize::from(columns).saturating_sub(1), "…");
+                self.drawn.push(measure_text_width(&line));
+                self.held += &format!("{line}\n");
+            }
+        }
+        if !self.held.is_empty() {
+            say(&std::mem::take(&mut self.held));
+        }
+    }
+
+    fn listen(&mut self, closed: bool) {
+        let (Some(wait), Some(answerer), Some(run)) = (&self.asking, &self.options.answerer, &self.board.run) else {
+            return;
+        };
+        let stdin = std::io::stdin();
+        let mut line = String::new();
+        if closed || !self.board.waits.contains_key(&wait.id) {
+            self.held.insert(0, '\n');
+        } else if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default())) != Ok(1) {
+            return;
+        } else if !matches!(stdin.lock().read_line(&mut line), Ok(1..)) {
+            self.held.insert_str(0, &format!("\nAnswer from another terminal; `swarm runs show {run}` says how.\n"));
+            self.options.answerer = None;
+        } else {
+            match answerer(run, wait, line.trim()) {
+                Ok(()) => self.answered.push(wait.id),
+                Err(error) => self.held += &format!("{}\n", inert(&error.to_string())),
+            }
+        }
+        self.asking = None;
+    }
+}

@@ -1,0 +1,72 @@
+//! Writing to the terminal, where what jobs print must stay text.
+
+use std::io::{IsTerminal, Write};
+
+use serde::Serialize;
+
+/// Drops colour codes, and shows any other control character instead of obeying it.
+pub fn inert(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let (mut shown, mut rest) = (String::new(), text);
+    while let Some(c) = rest.chars().next() {
+        let colour = rest
+            .strip_prefix("\x1b[")
+            .and_then(|code| code.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix('m'));
+        rest = colour.unwrap_or(&rest[c.len_utf8()..]);
+        match c {
+            _ if colour.is_some() => {}
+            '\r' if rest.starts_with('\n') => {}
+            '\n' | '\t' => shown.push(c),
+            _ if c.is_control() || reorders(c) => shown.extend(c.escape_default()),
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+/// For a name that must not break a table or pass for another line.
+pub fn one_line(text: &str) -> String {
+    inert(text).replace('\n', "\\n").replace('\t', " ")
+}
+
+pub fn path_lines(heading: &str, paths: &[impl ToString]) -> String {
+    paths.iter().map(|path| format!("{heading:<8} {}\n", one_line(&path.to_string()))).collect()
+}
+
+/// To stdout, byte for byte unless that is a terminal. A closed pipe is no fault of the run.
+pub fn print(bytes: &[u8]) {
+    let mut out = std::io::stdout().lock();
+    let written = if out.is_terminal() {
+        out.write_all(inert(&String::from_utf8_lossy(bytes)).as_bytes())
+    } else {
+        out.write_all(bytes)
+    };
+    let _ = written.and_then(|()| out.flush());
+}
+
+/// To stdout, colours and all. The caller has made any untrusted part inert.
+pub fn print_styled(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+pub fn print_json(value: &impl Serialize) {
+    print((serde_json::to_string(value).expect("reports have only string keys") + "\n").as_bytes());
+}
+
+/// To stderr. The caller has made any untrusted part inert.
+pub fn say(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_sequences_are_shown_and_colours_dropped() {
+        assert_eq!(
+            inert("\x1b[1;31mred\x1b[0m\r\n\x1b]0;title\x07\x1b[2J\u{202e}"),
+            "red\n\\u{1b}]0;title\\u{7}\\u{1b}[2J\\u{202e}"
+        );
+    }
+}

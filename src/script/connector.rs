@@ -1,0 +1,166 @@
+//! Connectors written in Lua. They run in a VM of their own, which has no effects.
+
+use std::{cell::Cell, collections::BTreeMap, rc::Rc};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use include_dir::{Dir, include_dir};
+use mlua::{Function, HookTriggers, IntoLuaMulti, Lua, LuaOptions, LuaString, StdLib, Table, Value, VmState};
+use serde::de::DeserializeOwned;
+
+use super::{
+    json::{self, Leniency},
+    results::lua_error,
+    sources::{compile, read},
+};
+use crate::{
+    agent::{Brief, Connector, Facts, Launch, Parser},
+    config::{Dirs, Environment},
+};
+
+static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/connectors");
+
+/// Millions of instructions that one call may take.
+const FUEL: u32 = 200;
+
+struct Vm {
+    lua: Lua,
+    fuel: Rc<Cell<u32>>,
+}
+
+impl Vm {
+    fn new() -> mlua::Result<Self> {
+        let lua = Lua::new_with(StdLib::MATH | StdLib::STRING | StdLib::TABLE | StdLib::UTF8, LuaOptions::default())?;
+        for name in ["collectgarbage", "dofile", "load", "loadfile", "pcall", "print", "xpcall"] {
+            lua.globals().raw_remove(name)?;
+        }
+        let encode = |_: &Lua, value: Value| {
+            json::from_lua(&value, Leniency::Text).map(|json| json.to_string()).map_err(mlua::Error::runtime)
+        };
+        let decode = |lua: &Lua, text: LuaString| json::to_lua(lua, &json::parse(&text.as_bytes()).unwrap_or_default());
+        lua.globals().raw_set(
+            "json",
+            lua.create_table_from([
+                ("encode", lua.create_function(encode)?),
+                ("decode", lua.create_function(decode)?),
+            ])?,
+        )?;
+        let fuel = Rc::new(Cell::new(FUEL));
+        let left = fuel.clone();
+        lua.set_global_hook(HookTriggers::new().every_nth_instruction(1_000_000), move |_, _| {
+            left.set(
+                left.get()
+                    .checked_sub(1)
+                    .ok_or_else(|| mlua::Error::runtime("it runs too long; look for an endless loop"))?,
+            );
+            Ok(VmState::Continue)
+        })?;
+        lua.set_memory_limit(super::machine::MEMORY)?;
+        Ok(Self { lua, fuel })
+    }
+
+    fn call(&self, function: &Function, arguments: impl IntoLuaMulti) -> Result<Value> {
+        self.fuel.set(FUEL);
+        function.call(arguments).map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
+    }
+
+    fn value(&self, value: &impl serde::Serialize) -> Result<Value> {
+        json::to_lua(&self.lua, &serde_json::to_value(value)?).map_err(lua_error)
+    }
+}
+
+/// Lua cannot say whether an empty table is a list or a map, so it is read as absent.
+fn convert<T: DeserializeOwned + Default>(value: &Value) -> Result<T> {
+    fn prune(json: &mut serde_json::Value) -> bool {
+        json.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| prune(field)));
+        !(json.is_null() || json.as_object().is_some_and(serde_json::Map::is_empty))
+    }
+    let mut json = json::from_lua(value, Leniency::All).map_err(anyhow::Error::msg)?;
+    Ok(if prune(&mut json) { serde_json::from_value(json)? } else { T::default() })
+}
+
+struct LuaConnector {
+    vm: Rc<Vm>,
+    file: String,
+    facts: Facts,
+    state: Value,
+    launch: Option<Function>,
+    parse: Option<Function>,
+}
+
+impl LuaConnector {
+    fn load(vm: &Rc<Vm>, file: String, text: &[u8]) -> Result<Self> {
+        let own_globals = || {
+            let globals = vm.lua.create_table()?;
+            globals.set_metatable(Some(vm.lua.create_table_from([("__index", vm.lua.globals())])?)).map(|()| globals)
+        };
+        let returned = vm.call(&compile(&vm.lua, &file, text, Some(own_globals().map_err(lua_error)?))?, ())?;
+        let table: &Table = returned.as_table().context("a connector must return a table")?;
+        let take = |name: &str| {
+            table.raw_get::<Value>(name).and_then(|value| table.raw_remove(name).map(|()| value)).map_err(lua_error)
+        };
+        let function = |name: &str| match take(name)? {
+            Value::Nil => Ok(None),
+            value => value.as_function().cloned().map(Some).with_context(|| format!("`{name}` must be a function")),
+        };
+        let (state, launch, parse) = (take("state")?, function("launch")?, function("parse")?);
+        let facts: Facts = convert(&returned)?;
+        ensure!(!facts.command.is_empty(), "`command` must list a program and its arguments");
+        Ok(Self { vm: vm.clone(), file, facts, state, launch, parse })
+    }
+
+    fn within<T>(&self, part: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        work().with_context(|| format!("`{part}` of connector `{}`", self.file))
+    }
+}
+
+impl Connector for LuaConnector {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    fn state(&self, environment: &Environment) -> Result<Vec<String>> {
+        self.within("state", || match &self.state {
+            Value::Function(state) => convert(&self.vm.call(state, self.vm.value(environment)?)?),
+            list => convert(list),
+        })
+    }
+
+    fn launch(&self, brief: &Brief) -> Result<Launch> {
+        let Some(launch) = &self.launch else { return Ok(Launch::default()) };
+        self.within("launch", || convert(&self.vm.call(launch, self.vm.value(brief)?)?))
+    }
+
+    fn parser(&self) -> Result<Option<Parser>> {
+        let Some(parse) = self.parse.clone() else { return Ok(None) };
+        let (vm, file, memo) = (self.vm.clone(), self.file.clone(), self.vm.lua.create_table().map_err(lua_error)?);
+        Ok(Some(Box::new(move |line| {
+            let events = vm.call(&parse, (LuaString::wrap(line), &memo)).and_then(|events| convert(&events));
+            events.with_context(|| format!("`parse` of connector `{file}`"))
+        })))
+    }
+}
+
+/// The built-in connectors and the user's, which replace those of the same name.
+pub fn load_connectors(dirs: &Dirs) -> Result<BTreeMap<String, Rc<dyn Connector>>> {
+    let name = |path: &std::path::Path| {
+        Some(path.file_name()?.to_str()?.strip_suffix(".lua")?.to_owned()).filter(|name| !name.starts_with('.'))
+    };
+    let mut sources: BTreeMap<_, _> = BUILT_IN
+        .files()
+        .filter_map(|file| Some((name(file.path())?, (file.path().display().to_string(), file.contents().to_vec()))))
+        .collect();
+    for path in
+        std::fs::read_dir(dirs.config.join("connectors")).into_iter().flatten().flatten().map(|entry| entry.path())
+    {
+        if let Some(name) = name(&path) {
+            sources.insert(name, (path.display().to_string(), read(&path)?));
+        }
+    }
+    let vm = Rc::new(Vm::new().map_err(lua_error)?);
+    let load = |(name, (file, text)): (String, (String, Vec<u8>))| {
+        let connector = LuaConnector::load(&vm, file.clone(), &text)
+            .map_err(|error| anyhow!("cannot load connector `{file}`: {error:#}"))?;
+        Ok((name, Rc::new(connector) as Rc<dyn Connector>))
+    };
+    sources.into_iter().map(load).collect()
+}

@@ -1,0 +1,47 @@
+//! Matches what was given with `--input` to what `swarm.inputs` declares.
+
+use std::collections::BTreeMap;
+
+use mlua::Value as LuaValue;
+use serde_json::{Map, Value};
+
+use super::{
+    json,
+    options::{FromScript, invalid},
+};
+use crate::{
+    model::{Failure, suggest},
+    verify::Schema,
+};
+
+pub fn read_inputs(declared: &LuaValue, given: &BTreeMap<String, String>) -> Result<Value, Failure> {
+    let declared = BTreeMap::<String, LuaValue>::read(declared, "the argument of `swarm.inputs`")?;
+    if let Some(name) = given.keys().find(|name| !declared.contains_key(*name)) {
+        return Err(invalid(format!("the script has no input `{name}`; {}", suggest(name, declared.keys()))));
+    }
+    let (mut values, mut missing) = (Map::new(), Vec::new());
+    for (name, declaration) in declared {
+        let wrong = |why: String| invalid(format!("input `{name}`: {why}"));
+        let rules = json::schema_from_lua(&declaration).map_err(wrong)?;
+        if !rules.is_object() {
+            return Err(wrong("declare it with a JSON Schema, such as { type = \"integer\", default = 3 }".into()));
+        }
+        let schema = Schema::new(rules.clone()).map_err(wrong)?;
+        let value = match (given.get(&name), rules.get("default")) {
+            (Some(text), _) => schema.read(text).map_err(wrong)?,
+            (None, Some(default)) => {
+                schema.check(default).map(|()| default.clone()).map_err(|why| wrong(format!("its default {why}")))?
+            }
+            (None, None) => {
+                missing.push(format!("--input {name}={}", rules["type"].as_str().unwrap_or("value").to_uppercase()));
+                continue;
+            }
+        };
+        values.insert(name, value);
+    }
+    if missing.is_empty() {
+        Ok(values.into())
+    } else {
+        Err(invalid(format!("a required input is missing; add `{}`", missing.join(" "))))
+    }
+}

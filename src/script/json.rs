@@ -1,0 +1,181 @@
+//! Between Lua values and JSON, without dropping or inventing anything.
+
+use mlua::{Function, Lua, Table, Value as LuaValue};
+use serde_json::{Map, Value};
+
+const DEEPEST: usize = 100;
+/// A table that appears twice is written twice, so a small one can stand for a great deal of JSON.
+const LARGEST: usize = 256 << 20;
+const LONGEST_TEXT: usize = 64 << 20;
+const ARRAY: &str = "swarm.array";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leniency {
+    None,
+    /// Bytes that are not UTF-8 are replaced.
+    Text,
+    /// Whatever JSON cannot hold is approximated.
+    All,
+}
+
+/// The metatable that makes an empty table an array.
+pub fn array_marker(lua: &Lua) -> mlua::Result<Table> {
+    lua.named_registry_value(ARRAY).or_else(|_| {
+        let marker = lua.create_table_from([("__array", true)])?;
+        lua.set_named_registry_value(ARRAY, &marker).map(|()| marker)
+    })
+}
+
+pub fn array<T: mlua::IntoLua>(lua: &Lua, items: impl IntoIterator<Item = T>) -> mlua::Result<Table> {
+    let list = lua.create_sequence_from(items)?;
+    list.set_metatable(Some(array_marker(lua)?)).map(|()| list)
+}
+
+pub fn from_lua(value: &LuaValue, leniency: Leniency) -> Result<Value, String> {
+    Encoder { leniency, room: LARGEST }.value(value, 0)
+}
+
+struct Encoder {
+    leniency: Leniency,
+    room: usize,
+}
+
+impl Encoder {
+    fn spend(&mut self, bytes: usize) -> Result<(), String> {
+        self.room =
+            self.room.checked_sub(bytes).ok_or_else(|| format!("it would take more than {} MiB", LARGEST >> 20))?;
+        Ok(())
+    }
+
+    fn unless_lenient(&self, problem: String) -> Result<(), String> {
+        if self.leniency == Leniency::All { Ok(()) } else { Err(problem) }
+    }
+
+    fn text(&mut self, text: &mlua::LuaString) -> Result<String, String> {
+        let bytes = text.as_bytes();
+        self.spend(bytes.len())?;
+        match self.leniency {
+            Leniency::None => String::from_utf8(bytes.to_vec()).map_err(|_| "a string is not UTF-8".into()),
+            _ => Ok(String::from_utf8_lossy(&bytes).into()),
+        }
+    }
+
+    fn value(&mut self, value: &LuaValue, depth: usize) -> Result<Value, String> {
+        self.spend(size_of::<Value>())?;
+        Ok(match value {
+            LuaValue::Nil | LuaValue::LightUserData(_) => Value::Null,
+            LuaValue::Boolean(flag) => (*flag).into(),
+            LuaValue::Integer(number) => (*number).into(),
+            LuaValue::Number(number) if number.is_finite() => (*number).into(),
+            LuaValue::Number(number) => self.unless_lenient(format!("JSON has no {number}")).map(|()| Value::Null)?,
+            LuaValue::String(text) => self.text(text)?.into(),
+            LuaValue::Table(_) if depth == DEEPEST => {
+                return Err(format!("it contains itself, or is nested more than {DEEPEST} deep"));
+            }
+            LuaValue::Table(table) => self.table(table, depth + 1)?,
+            other => self.unless_lenient(format!("JSON cannot hold a {}", other.type_name())).map(|()| Value::Null)?,
+        })
+    }
+
+    fn table(&mut self, table: &Table, depth: usize) -> Result<Value, String> {
+        let metatable = table.metatable();
+        if let Some(load) = metatable.as_ref().and_then(|metatable| metatable.raw_get::<Function>("__load").ok()) {
+            load.call::<()>(()).map_err(|error| error.to_string())?;
+        }
+        let (mut items, mut fields) = (Vec::new(), Map::new());
+        for pair in table.pairs::<LuaValue, LuaValue>() {
+            let (key, value) = pair.map_err(|error| error.to_string())?;
+            let value = self.value(&value, depth)?;
+            match key {
+                LuaValue::Integer(index) => items.push((index, value)),
+                LuaValue::String(name) => drop(fields.insert(self.text(&name)?, value)),
+                other => self.unless_lenient(format!("a table has a {} as a key", other.type_name()))?,
+            }
+        }
+        items.sort_by_key(|item| item.0);
+        let dense = items.iter().zip(1..).all(|(item, expected)| item.0 == expected);
+        let marked = metatable.is_some_and(|metatable| metatable.raw_get("__array").unwrap_or(false));
+        if fields.is_empty() && dense && (marked || !items.is_empty()) {
+            return Ok(items.into_iter().map(|item| item.1).collect());
+        }
+        // A map gives a list with gaps where its function returns nothing.
+        if let (true, true, Some(&(first @ 1.., _)), Some(&(last, _))) =
+            (marked, fields.is_empty(), items.first(), items.last())
+        {
+            self.spend(size_of::<Value>().saturating_mul(last.max(first) as usize))?;
+            let mut list = vec![Value::Null; last as usize];
+            items.into_iter().for_each(|(index, value)| list[index as usize - 1] = value);
+            return Ok(list.into());
+        }
+        if !items.is_empty() {
+            let problem = if fields.is_empty() {
+                "a list has a gap; fill it with `swarm.json.null`"
+            } else {
+                "a table mixes list items and named fields"
+            };
+            self.unless_lenient(problem.into())?;
+            fields.extend(items.into_iter().map(|(index, value)| (format!("[{index}]"), value)));
+        }
+        Ok(fields.into())
+    }
+}
+
+/// Lua cannot tell an empty list from an empty object, so the keywords that take a list say which it is.
+pub fn schema_from_lua(value: &LuaValue) -> Result<Value, String> {
+    fn mend(schema: &mut Value) {
+        let is_list = schema["type"] == "array";
+        for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+            let wants_list = keyword == "required" || (keyword == "default" && is_list);
+            if wants_list && value.as_object().is_some_and(Map::is_empty) {
+                *value = Value::Array(Vec::new());
+            }
+            mend(value);
+        }
+        schema.as_array_mut().into_iter().flatten().for_each(mend);
+    }
+    from_lua(value, Leniency::None).map(|mut schema| {
+        mend(&mut schema);
+        schema
+    })
+}
+
+pub fn parse(text: &[u8]) -> Result<Value, String> {
+    if text.len() > LONGEST_TEXT {
+        return Err(format!("it is longer than {} MiB", LONGEST_TEXT >> 20));
+    }
+    serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)).map_err(|error| error.to_string())
+}
+
+/// `null` is nil, so that it is false in a test, except in a list, where nil would cut the list short.
+pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
+    Ok(match value {
+        Value::Null => LuaValue::Nil,
+        Value::Bool(flag) => LuaValue::Boolean(*flag),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| LuaValue::Number(number.as_f64().unwrap_or(f64::NAN)), LuaValue::Integer)
+        }
+        Value::String(text) => LuaValue::String(lua.create_string(text)?),
+        Value::Array(items) => {
+            let list = array::<bool>(lua, [])?;
+            items
+                .iter()
+                .try_for_each(|item| list.raw_push(if item.is_null() { LuaValue::NULL } else { to_lua(lua, item)? }))?;
+            LuaValue::Table(list)
+        }
+        Value::Object(fields) => {
+            let table = lua.create_table_with_capacity(0, fields.len())?;
+            fields.iter().try_for_each(|(name, field)| table.raw_set(name.as_str(), to_lua(lua, field)?))?;
+            LuaValue::Table(table)
+        }
+    })
+}
+
+/// The first integer that Lua would have to round.
+pub fn oversized(value: &Value) -> Option<&Value> {
+    match value {
+        Value::Number(number) => (number.is_u64() && !number.is_i64()).then_some(value),
+        Value::Array(items) => items.iter().find_map(oversized),
+        Value::Object(fields) => fields.values().find_map(oversized),
+        _ => None,
+    }
+}

@@ -1,0 +1,113 @@
+//! Starts and resumes runs of Lua scripts: the library's way in.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+use super::{ScriptSource, load_connectors, machine::Machine, sources::edited};
+use crate::{
+    config::Grants,
+    engine::{self, Host, Preview, Resume},
+    model::{Report, RunId, Status, list, now},
+    router::Router,
+    store::{Lock, Program, RunRecord},
+    workspace::Workspace,
+};
+
+pub struct Start {
+    pub source: ScriptSource,
+    pub workspace: PathBuf,
+    /// As typed: each is read by its declared type.
+    pub inputs: BTreeMap<String, String>,
+    pub grants: Grants,
+    /// Hold the run's whole change back from the checkout.
+    pub stage: bool,
+}
+
+/// Which script to go on with, if its files have changed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Version {
+    Edited,
+    Original,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Continuation {
+    pub version: Option<Version>,
+    /// These and the grants are added to what the run has.
+    pub inputs: BTreeMap<String, String>,
+    pub grants: Grants,
+    pub resume: Resume,
+}
+
+/// An error is a refusal: nothing ran.
+pub fn start(host: &Host, start: &Start) -> Result<Report> {
+    let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);
+    let program = start.source.store(start.inputs.clone(), &host.store)?;
+    let (mut machine, router) = load(host, &program)?;
+    let (id, _owner) = host.store.reserve_run()?;
+    let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
+    let (grants, stage, status, created) = (start.grants.clone(), start.stage, Status::Running, now());
+    let record = RunRecord {
+        id: id.clone(),
+        workspace,
+        name,
+        program,
+        grants,
+        stage,
+        generation: 0,
+        status,
+        created,
+        started: created,
+        stopped: None,
+        elapsed: 0,
+    };
+    let report = engine::run(host, router, record, None, &mut machine);
+    // Nothing is in it unless the run began.
+    let _ = std::fs::remove_dir(host.store.run_dir(&id));
+    report
+}
+
+pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
+    let host = &host.for_one_run();
+    let (record, _owner) = take_over(host, run, how)?;
+    let (mut machine, router) = load(host, &record.program)?;
+    engine::run(host, router, record, Some(how.resume.clone()), &mut machine)
+}
+
+pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> {
+    let host = &host.for_one_run();
+    let (record, _owner) = take_over(host, run, how)?;
+    let (mut machine, router) = load(host, &record.program)?;
+    engine::preview(host, router, record, how.resume.clone(), &mut machine)
+}
+
+fn load(host: &Host, program: &Program) -> Result<(Machine, Router)> {
+    Ok((Machine::new(host, program)?, Router::new(&load_connectors(&host.settings.dirs)?, &host.settings)?))
+}
+
+fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord, Lock)> {
+    let owner = host.store.lock_run(run)?;
+    // Read under the lock, since its last owner may have stopped only just now.
+    let mut record = host.store.find_run(&run.0, Path::new(""))?;
+    let (stored, changed) = (&record.program, edited(&record.program));
+    match how.version {
+        None if !changed.is_empty() => bail!(
+            "{} changed since run {run} began; add `--edited` to go on with the new version, or `--original` for the old one",
+            list(changed)
+        ),
+        Some(Version::Edited) => {
+            let path =
+                stored.script.path.as_ref().context("the run's script is not a file, so there is no edited version")?;
+            let fresh = ScriptSource::File { name: stored.script.name.clone(), path: path.as_path().into() };
+            record.program = fresh.store(stored.inputs.clone(), &host.store)?;
+        }
+        _ => {}
+    }
+    record.program.inputs.extend(how.inputs.clone());
+    record.grants.extend(&how.grants);
+    Ok((record, owner))
+}

@@ -1,0 +1,18 @@
+//! Lua: the sandbox that runs workflows, and the one that runs connectors. The only user of `mlua`.
+
+mod connector;
+mod header;
+mod host;
+mod inputs;
+mod json;
+mod launch;
+mod machine;
+mod options;
+mod requests;
+mod results;
+mod sources;
+mod watchdog;
+
+pub use connector::load_connectors;
+pub use launch::{Continuation, Start, Version, preview, resume, start};
+pub use sources::ScriptSource;

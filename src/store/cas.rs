@@ -1,0 +1,164 @@
+//! Blobs, named by their BLAKE3 hash and checked against it whenever they are read.
+
+use std::{
+    collections::HashMap,
+    io::{self, ErrorKind, Read, Write},
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::params;
+use tempfile::NamedTempFile;
+
+use super::{Store, execute, locked, to_json};
+use crate::model::{Change, Hash, Kind};
+
+/// Up to this size a row is quicker than a file, which takes two more syncs.
+const SMALL: usize = 128 << 10;
+
+/// Small blobs that are still in the writer's queue.
+pub type Uncommitted = Mutex<HashMap<Hash, Arc<[u8]>>>;
+
+impl Store {
+    pub fn put(&self, bytes: &[u8]) -> Result<Hash> {
+        self.put_from(bytes)
+    }
+
+    pub fn put_from(&self, mut source: impl Read) -> Result<Hash> {
+        let mut writer = self.blob_writer();
+        io::copy(&mut source, &mut writer).context("cannot store a blob")?;
+        writer.finish()
+    }
+
+    pub fn blob_writer(&self) -> BlobWriter {
+        BlobWriter { store: self.clone(), small: Vec::new(), large: None }
+    }
+
+    pub fn get(&self, hash: Hash) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_blob(hash, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// What was written to `sink` is good only if this succeeds.
+    pub fn copy_blob(&self, hash: Hash, sink: &mut impl Write) -> Result<()> {
+        let mut hashed = Hashed { inner: sink, hasher: blake3::Hasher::new() };
+        match self.small_blob(hash)? {
+            Some(bytes) => hashed.write_all(&bytes)?,
+            None => match fs_err::File::open(self.blob_path(hash)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    return Err(Kind::INVALID.because(format!("the store has no blob {hash}; check the ref")).into());
+                }
+                file => drop(io::copy(&mut io::BufReader::with_capacity(SMALL, file?), &mut hashed)?),
+            },
+        }
+        ensure!(
+            Hash::from(hashed.hasher.finalize()) == hash,
+            "blob {hash} is damaged: its bytes no longer match its hash"
+        );
+        Ok(())
+    }
+
+    /// The size of a blob that is too large to be a row.
+    pub fn large_blob_size(&self, hash: Hash) -> Option<u64> {
+        self.blob_path(hash).metadata().ok().map(|file| file.len())
+    }
+
+    pub fn has_blob(&self, hash: Hash) -> Result<bool> {
+        Ok(self.large_blob_size(hash).is_some() || self.small_blob(hash)?.is_some())
+    }
+
+    pub fn put_change(&self, change: &Change) -> Result<Hash> {
+        self.put(to_json(change).as_bytes())
+    }
+
+    pub fn get_change(&self, hash: Hash) -> Result<Change> {
+        serde_json::from_slice(&self.get(hash)?)
+            .map_err(|_| Kind::INVALID.because(format!("{hash} is not a change")).into())
+    }
+
+    fn small_blob(&self, hash: Hash) -> Result<Option<Vec<u8>>> {
+        if let Some(bytes) = locked(&self.0.uncommitted).get(&hash) {
+            return Ok(Some(bytes.to_vec()));
+        }
+        Ok(self.query("SELECT data FROM blobs WHERE hash = ?", [hash.0], |row| row.get(0))?.pop())
+    }
+
+    fn put_small(&self, bytes: Arc<[u8]>) -> Hash {
+        let (hash, length, uncommitted) = (Hash::of(&bytes), bytes.len(), self.0.uncommitted.clone());
+        locked(&uncommitted).insert(hash, bytes.clone());
+        // Storing a blob again repairs a damaged copy.
+        let sql = "INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET data = ?2 WHERE data IS NOT ?2";
+        let forget = move |result: Result<()>| drop(result.map(|()| locked(&uncommitted).remove(&hash)));
+        let write = Box::new(move |journal: &_| execute(journal, sql, params![hash.0, &*bytes]));
+        self.writer().queue_sized(write, length, Some(Box::new(forget)));
+        hash
+    }
+
+    fn blob_folder(&self) -> PathBuf {
+        self.dir().join("cas")
+    }
+
+    fn blob_path(&self, hash: Hash) -> PathBuf {
+        self.blob_folder().join(hash.to_string())
+    }
+}
+
+/// Takes a blob in pieces, and holds only a small one in memory.
+pub struct BlobWriter {
+    store: Store,
+    small: Vec<u8>,
+    large: Option<Hashed<NamedTempFile>>,
+}
+
+impl BlobWriter {
+    pub fn finish(self) -> Result<Hash> {
+        let Some(Hashed { inner: file, hasher }) = self.large else {
+            return Ok(self.store.put_small(self.small.into()));
+        };
+        let hash = hasher.finalize().into();
+        file.as_file().sync_data()?;
+        file.persist(self.store.blob_path(hash))?;
+        fs_err::File::open(self.store.blob_folder())?.sync_all()?;
+        Ok(hash)
+    }
+}
+
+impl Write for BlobWriter {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        if self.large.is_none() && self.small.len() + piece.len() > SMALL {
+            if fs_err::create_dir(self.store.blob_folder()).is_ok() {
+                fs_err::File::open(self.store.dir())?.sync_all()?;
+            }
+            let file =
+                Hashed { inner: NamedTempFile::new_in(self.store.blob_folder())?, hasher: blake3::Hasher::new() };
+            self.large.insert(file).write_all(&std::mem::take(&mut self.small))?;
+        }
+        match &mut self.large {
+            Some(file) => file.write(piece),
+            None => self.small.write(piece),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Hashed<W> {
+    inner: W,
+    hasher: blake3::Hasher,
+}
+
+impl<W: Write> Write for Hashed<W> {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(piece)?;
+        self.hasher.update(&piece[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}

@@ -1,0 +1,142 @@
+//! The table of effects: an intent before the work, a receipt after it.
+
+use anyhow::Result;
+use rusqlite::params;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Store, execute, hash_at, json_at, to_json};
+use crate::model::{EffectId, Hash, Millis, Receipt, RunId, Site, now};
+
+pub const RECEIPT: &str =
+    "UPDATE effects SET receipt = ?, ended = ?, position = ?, proposal = NULL WHERE run = ? AND id = ?";
+
+#[derive(Clone, Debug)]
+pub struct Intent {
+    pub key: Hash,
+    pub task: String,
+    pub basis: Hash,
+    pub kind: &'static str,
+    pub label: String,
+    pub phase: Option<String>,
+    pub site: Site,
+    /// As JSON.
+    pub request: String,
+}
+
+/// What replay needs of an effect.
+#[derive(Clone, Debug, Default)]
+pub struct Recorded {
+    pub id: EffectId,
+    pub key: Hash,
+    pub task: String,
+    pub basis: Hash,
+    pub kind: String,
+    pub started: Millis,
+    pub ended: Option<Millis>,
+    pub position: u32,
+    pub superseded: bool,
+    pub accounted: bool,
+    pub proposal: Option<Box<Receipt>>,
+    pub receipt: Option<Receipt>,
+}
+
+/// What a person wants to know of one.
+#[derive(Clone, Debug, Serialize)]
+pub struct EffectDetail {
+    pub id: EffectId,
+    pub kind: String,
+    pub label: String,
+    pub task: String,
+    pub phase: Option<String>,
+    #[serde(flatten)]
+    pub site: Site,
+    pub request: Value,
+    pub started: Millis,
+    pub ended: Option<Millis>,
+    pub superseded: bool,
+    pub receipt: Option<Receipt>,
+}
+
+impl Store {
+    pub fn record_intent(&self, run: &RunId, id: EffectId, intent: Intent, started: Millis) {
+        let run = run.clone();
+        self.queue(move |journal| {
+            let sql =
+                "INSERT INTO effects (run, id, key, task, basis, kind, label, phase, file, line, request, started)
+                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            let Intent { key, task, basis, kind, label, phase, site, request } = intent;
+            execute(
+                journal,
+                sql,
+                params![run.0, id, key.0, task, basis.0, kind, label, phase, site.file, site.line, request, started],
+            )
+        });
+    }
+
+    pub fn record_proposal(&self, run: &RunId, id: EffectId, proposal: &Receipt) {
+        let values = (to_json(proposal), run.0.clone(), id);
+        self.queue(|journal| execute(journal, "UPDATE effects SET proposal = ? WHERE run = ? AND id = ?", values));
+    }
+
+    pub fn record_receipt(&self, run: &RunId, id: EffectId, receipt: &Receipt, position: u32) {
+        let values = (to_json(receipt), now(), position, run.0.clone(), id);
+        self.queue(|journal| execute(journal, RECEIPT, values));
+    }
+
+    /// Its receipt stays in the history, and is no longer replayed.
+    pub fn supersede(&self, run: &RunId, id: EffectId) {
+        let values = (run.0.clone(), id);
+        self.queue(|journal| execute(journal, "UPDATE effects SET superseded = 1 WHERE run = ? AND id = ?", values));
+    }
+
+    /// A person has been told that the script no longer makes this outward action.
+    pub fn account_for(&self, run: &RunId, id: EffectId) {
+        let values = (run.0.clone(), id);
+        self.queue(|journal| execute(journal, "UPDATE effects SET accounted = 1 WHERE run = ? AND id = ?", values));
+    }
+
+    /// In order of id.
+    pub fn recorded(&self, run: &RunId) -> Result<Vec<Recorded>> {
+        let sql =
+            "SELECT id, key, task, basis, kind, started, ended, ifnull(position, 0), superseded, proposal, receipt,
+                   accounted FROM effects WHERE run = ? ORDER BY id";
+        self.query(sql, [&run.0], |row| {
+            Ok(Recorded {
+                id: row.get(0)?,
+                key: hash_at(row, 1)?,
+                task: row.get(2)?,
+                basis: hash_at(row, 3)?,
+                kind: row.get(4)?,
+                started: row.get(5)?,
+                ended: row.get(6)?,
+                position: row.get(7)?,
+                superseded: row.get(8)?,
+                proposal: json_at(row, 9)?,
+                receipt: json_at(row, 10)?,
+                accounted: row.get(11)?,
+            })
+        })
+    }
+
+    /// One effect, or all in order of id.
+    pub fn effect_details(&self, run: &RunId, only: Option<EffectId>) -> Result<Vec<EffectDetail>> {
+        let sql = "SELECT id, kind, label, task, phase, file, line, request, started, ended, superseded, receipt
+                   FROM effects WHERE run = ? AND id BETWEEN ? AND ? ORDER BY id";
+        self.query(sql, (&run.0, only.unwrap_or(0), only.unwrap_or(EffectId::MAX)), |row| {
+            Ok(EffectDetail {
+                id: row.get(0)?,
+                kind: row.get(1)?,
+                label: row.get(2)?,
+                task: row.get(3)?,
+                phase: row.get(4)?,
+                site: Site { file: row.get(5)?, line: row.get(6)? },
+                request: json_at(row, 7)?,
+                started: row.get(8)?,
+                ended: row.get(9)?,
+                superseded: row.get(10)?,
+                receipt: json_at(row, 11)?,
+            })
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! The table of changes to checkouts.
+
+use std::{os::unix::ffi::OsStrExt, path::Path};
+
+use anyhow::Result;
+use rusqlite::Row;
+use serde::{Deserialize, Serialize};
+
+use super::{Store, effects::RECEIPT, execute, hash_at, json_at, to_json};
+use crate::model::{EffectId, Hash, Receipt, RunId, now};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Effect(EffectId),
+    /// `swarm apply` of a staged run.
+    Applied,
+    Undo,
+    /// Work that had gone was landed again.
+    Restored,
+    /// No file moved: the person chose to go on without work that had gone.
+    Waived,
+}
+
+#[derive(Clone, Debug)]
+pub struct Landing {
+    pub run: RunId,
+    pub cause: Cause,
+    pub change: Hash,
+}
+
+fn read_landing(row: &Row) -> rusqlite::Result<Landing> {
+    Ok(Landing { run: RunId(row.get(0)?), cause: json_at(row, 1)?, change: hash_at(row, 2)? })
+}
+
+impl Store {
+    /// A run has at most one pending landing, since only the checkout's lock holder lands, one change at a time.
+    pub fn record_landing(&self, landing: &Landing, pending: bool) {
+        let values = (landing.run.0.clone(), to_json(&landing.cause), landing.change.0, pending);
+        let sql = "INSERT INTO ledger SELECT ?1, ifnull(max(number), 0) + 1, ?2, ?3, ?4 FROM ledger WHERE run = ?1";
+        self.queue(move |journal| execute(journal, sql, values));
+    }
+
+    /// Ends the pending landing and, in the same commit, gives its effect a receipt.
+    pub fn end_landing(&self, landing: &Landing, landed: bool, receipt: Option<(&Receipt, u32)>) {
+        let (run, cause) = (landing.run.0.clone(), landing.cause);
+        let receipt = receipt.map(|(receipt, position)| (to_json(receipt), position));
+        self.queue(move |journal| {
+            if let (Cause::Effect(id), Some((receipt, position))) = (cause, receipt) {
+                execute(journal, RECEIPT, (receipt, now(), position, &run, id))?;
+            }
+            let sql = match landed {
+                true => "UPDATE ledger INDEXED BY pending_landings SET pending = 0 WHERE run = ? AND pending",
+                false => "DELETE FROM ledger INDEXED BY pending_landings WHERE run = ? AND pending",
+            };
+            execute(journal, sql, [run])
+        });
+    }
+
+    pub fn pending_landings(&self, workspace: &Path) -> Result<Vec<Landing>> {
+        let sql = "SELECT run, cause, change FROM ledger INDEXED BY pending_landings CROSS JOIN runs ON runs.id = run
+                   WHERE pending AND workspace = ?";
+        self.query(sql, [workspace.as_os_str().as_bytes()], read_landing)
+    }
+
+    /// Oldest first.
+    pub fn landings(&self, run: &RunId) -> Result<Vec<Landing>> {
+        self.query(
+            "SELECT run, cause, change FROM ledger WHERE run = ? AND NOT pending ORDER BY number",
+            [&run.0],
+            read_landing,
+        )
+    }
+}

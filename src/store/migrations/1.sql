@@ -1,0 +1,70 @@
+-- Times are milliseconds since 1970. Columns marked JSON hold the types of src/model/.
+
+CREATE TABLE runs (
+  number     INTEGER PRIMARY KEY,
+  id         TEXT NOT NULL UNIQUE,
+  workspace  BLOB NOT NULL,
+  name       TEXT NOT NULL,
+  program    TEXT NOT NULL,    -- JSON: script, modules and inputs
+  grants     TEXT NOT NULL,    -- JSON
+  stage      INTEGER NOT NULL,
+  generation INTEGER NOT NULL, -- counts owners; every write checks it
+  status     TEXT NOT NULL,    -- JSON
+  created    INTEGER NOT NULL,
+  started    INTEGER NOT NULL, -- by the latest owner
+  stopped    INTEGER,
+  elapsed    INTEGER NOT NULL, -- under earlier owners
+  report     TEXT              -- JSON
+);
+CREATE INDEX runs_by_workspace ON runs (workspace, number);
+
+CREATE TABLE effects (
+  run        TEXT NOT NULL,
+  id         INTEGER NOT NULL,
+  key        BLOB NOT NULL,
+  task       TEXT NOT NULL,
+  basis      BLOB NOT NULL,
+  kind       TEXT NOT NULL,
+  label      TEXT NOT NULL,
+  phase      TEXT,
+  file       TEXT,
+  line       INTEGER,
+  request    TEXT NOT NULL,    -- JSON
+  started    INTEGER NOT NULL,
+  proposal   TEXT,             -- JSON: the receipt of finished work whose change has not landed yet
+  receipt    TEXT,             -- JSON; null when cut off
+  ended      INTEGER,
+  position   INTEGER,          -- the order in which the script got its results
+  superseded INTEGER NOT NULL DEFAULT 0, -- no longer replayed
+  accounted  INTEGER NOT NULL DEFAULT 0, -- an external that left the script, as a person has been told
+  PRIMARY KEY (run, id)
+) WITHOUT ROWID;
+
+-- Every change to a checkout. A row is written before the first file moves.
+CREATE TABLE ledger (
+  run     TEXT NOT NULL,
+  number  INTEGER NOT NULL,
+  cause   TEXT NOT NULL,       -- JSON
+  change  BLOB NOT NULL,
+  pending INTEGER NOT NULL,
+  PRIMARY KEY (run, number)
+) WITHOUT ROWID;
+CREATE INDEX pending_landings ON ledger (run) WHERE pending;
+
+CREATE TABLE waits (
+  run     TEXT NOT NULL,
+  id      INTEGER NOT NULL,
+  subject BLOB NOT NULL,       -- what exactly an answer is good for
+  wait    TEXT NOT NULL,       -- JSON
+  asked   INTEGER NOT NULL,
+  open    INTEGER NOT NULL,
+  answer  TEXT,                -- JSON
+  PRIMARY KEY (run, id),
+  UNIQUE (run, subject)
+) WITHOUT ROWID;
+
+-- Larger blobs are files in cas/.
+CREATE TABLE blobs (
+  hash BLOB NOT NULL UNIQUE,
+  data BLOB NOT NULL
+);

@@ -1,0 +1,125 @@
+//! Everything that outlives a process: the SQLite journal and the content-addressed store (CAS).
+//!
+//! Writes are queued for one writer thread and commit in order, so a blob is never later than a row that names
+//! it, and one sync covers all that came before.
+
+mod cas;
+mod crash;
+mod effects;
+mod ledger;
+mod locks;
+mod runs;
+mod schema;
+mod waits;
+mod writer;
+
+use std::{
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+};
+
+use anyhow::{Context, Result};
+use rusqlite::{Connection, Row, config::DbConfig, types::Type};
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use cas::BlobWriter;
+pub use crash::crash_point;
+pub use effects::{EffectDetail, Intent, Recorded};
+pub use ledger::{Cause, Landing};
+pub use locks::Lock;
+pub use runs::{Program, RunRecord, Source};
+pub use waits::Asked;
+
+use crate::model::Hash;
+
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    dir: PathBuf,
+    writer: OnceLock<writer::Writer>,
+    connection: Mutex<Connection>,
+    uncommitted: Arc<cas::Uncommitted>,
+}
+
+impl Store {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let open = || {
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+            let dir = dir.canonicalize()?;
+            let connection = Mutex::new(schema::open(&dir)?);
+            anyhow::Ok(Self(Arc::new(Inner { dir, connection, writer: OnceLock::new(), uncommitted: Arc::default() })))
+        };
+        open().with_context(|| format!("cannot open swarm's state in `{}`", dir.display()))
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// Resolves when all that was queued is on disk.
+    pub async fn sync(&self) -> Result<()> {
+        self.writer().barrier(true).await?
+    }
+
+    /// As `sync`, for code outside the async runtime.
+    pub fn sync_blocking(&self) -> Result<()> {
+        self.writer().barrier_blocking(true)
+    }
+
+    fn writer(&self) -> &writer::Writer {
+        self.0.writer.get_or_init(|| writer::Writer::start(self.0.dir.join(schema::FILE)))
+    }
+
+    fn queue(&self, write: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static) {
+        self.writer().queue(Box::new(write));
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        locked(&self.0.connection)
+    }
+
+    fn query<T>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let connection = self.connection();
+        let rows = connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>();
+        rows.context("cannot read the journal")
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        drop(self.writer.take());
+        // Folding the log into the database costs syncs, and leaving it costs the next process a read.
+        let long = self.dir.join(format!("{}-wal", schema::FILE)).metadata().is_ok_and(|log| log.len() > 512 << 10);
+        let _ = locked(&self.connection).set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !long);
+    }
+}
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn execute(connection: &Connection, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<usize> {
+    connection.prepare_cached(sql)?.execute(params)
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored types have only string keys")
+}
+
+/// SQL's `NULL` reads as JSON's `null`.
+fn json_at<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str_or_null()?.unwrap_or("null"))
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
+}
+
+fn hash_at(row: &Row, column: usize) -> rusqlite::Result<Hash> {
+    row.get(column).map(Hash)
+}

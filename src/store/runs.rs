@@ -1,0 +1,165 @@
+//! The table of runs.
+
+use std::{
+    collections::BTreeMap,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use rusqlite::{Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Lock, Store, execute, json_at, to_json};
+use crate::{
+    config::Grants,
+    model::{Bytes, Hash, Millis, Report, RunId, Status, list, now},
+};
+
+/// All that is needed to run a script again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub script: Source,
+    /// By the name given to `require`.
+    pub modules: BTreeMap<String, Source>,
+    /// As typed after `--input`.
+    pub inputs: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    /// What messages call it.
+    pub name: String,
+    /// None for a script from stdin, or one that is built in.
+    pub path: Option<Bytes>,
+    pub hash: Hash,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunRecord {
+    pub id: RunId,
+    pub workspace: PathBuf,
+    pub name: String,
+    pub program: Program,
+    pub grants: Grants,
+    pub stage: bool,
+    pub generation: u32,
+    pub status: Status,
+    pub created: Millis,
+    pub started: Millis,
+    pub stopped: Option<Millis>,
+    /// Time spent before `started`.
+    pub elapsed: Millis,
+}
+
+const COLUMNS: &str =
+    "id, workspace, name, program, grants, stage, generation, status, created, started, stopped, elapsed";
+
+fn read_run(row: &Row) -> rusqlite::Result<RunRecord> {
+    Ok(RunRecord {
+        id: RunId(row.get(0)?),
+        workspace: Bytes(row.get(1)?).as_path().into(),
+        name: row.get(2)?,
+        program: json_at(row, 3)?,
+        grants: json_at(row, 4)?,
+        stage: row.get(5)?,
+        generation: row.get(6)?,
+        status: json_at(row, 7)?,
+        created: row.get(8)?,
+        started: row.get(9)?,
+        stopped: row.get(10)?,
+        elapsed: row.get(11)?,
+    })
+}
+
+impl Store {
+    /// An id that no run has, locked.
+    pub fn reserve_run(&self) -> Result<(RunId, Lock)> {
+        loop {
+            let id = RunId::random();
+            if !self.run_dir(&id).exists() && self.select_runs("WHERE id = ?", [&id.0])?.is_empty() {
+                return self.lock_run(&id).map(|lock| (id, lock));
+            }
+        }
+    }
+
+    /// Makes this process the run's owner, under the generation that `run` gives.
+    pub fn own_run(&self, run: &RunRecord) {
+        let (owner, run) = ((run.id.clone(), run.generation), run.clone());
+        self.queue(move |journal| {
+            let sql = format!(
+                "INSERT INTO runs ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, ?11)
+                 ON CONFLICT (id) DO UPDATE SET name = ?3, program = ?4, grants = ?5, generation = generation + 1,
+                   status = ?8, started = ?10, stopped = NULL, elapsed = ?11, report = NULL"
+            );
+            let (workspace, status) = (run.workspace.as_os_str().as_bytes(), to_json(&Status::Running));
+            let (program, grants) = (to_json(&run.program), to_json(&run.grants));
+            let (created, started, elapsed) = (run.created, run.started, run.elapsed);
+            let values = params![
+                run.id.0,
+                workspace,
+                run.name,
+                program,
+                grants,
+                run.stage,
+                run.generation,
+                status,
+                created,
+                started,
+                elapsed
+            ];
+            execute(journal, &sql, values)
+        });
+        self.writer().write_as(owner.0, owner.1);
+    }
+
+    pub fn update_program(&self, run: &RunId, program: &Program) {
+        let values = (to_json(program), run.0.clone());
+        self.queue(|journal| execute(journal, "UPDATE runs SET program = ? WHERE id = ?", values));
+    }
+
+    pub fn stop_run(&self, run: &RunId, report: &Report) {
+        let values = (to_json(&report.status), now(), to_json(report), run.0.clone());
+        self.queue(|journal| {
+            execute(journal, "UPDATE runs SET status = ?, stopped = ?, report = ? WHERE id = ?", values)
+        });
+    }
+
+    pub fn report(&self, run: &RunId) -> Result<Option<Report>> {
+        Ok(self.query("SELECT report FROM runs WHERE id = ?", [&run.0], |row| json_at(row, 0))?.pop().flatten())
+    }
+
+    /// `name` is an id, a unique prefix of one, or `last` in `workspace`.
+    pub fn find_run(&self, name: &str, workspace: &Path) -> Result<RunRecord> {
+        if name == "last" {
+            let last = self.runs(Some(workspace), 1)?.pop();
+            return last.with_context(|| {
+                format!("there is no run in `{}` yet; `swarm runs --all` lists all", workspace.display())
+            });
+        }
+        let mut found =
+            self.select_runs("WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 20", [name.to_lowercase()])?;
+        match found.len() {
+            0 => bail!("there is no run `{name}`; `swarm runs --all` lists them"),
+            1 => Ok(found.remove(0)),
+            _ => bail!("`{name}` could be {}; type more of the id", list(found.iter().map(|run| &run.id))),
+        }
+    }
+
+    /// Newest first.
+    pub fn runs(&self, workspace: Option<&Path>, most: u32) -> Result<Vec<RunRecord>> {
+        match workspace {
+            Some(path) => self
+                .select_runs("WHERE workspace = ? ORDER BY number DESC LIMIT ?", (path.as_os_str().as_bytes(), most)),
+            None => self.select_runs("ORDER BY number DESC LIMIT ?", [most]),
+        }
+    }
+
+    fn select_runs(&self, filter: &str, params: impl rusqlite::Params) -> Result<Vec<RunRecord>> {
+        let mut runs = self.query(&format!("SELECT {COLUMNS} FROM runs {filter}"), params, read_run)?;
+        for run in runs.iter_mut().filter(|run| run.status == Status::Running && !self.is_owned(&run.id)) {
+            run.status = Status::Interrupted;
+        }
+        Ok(runs)
+    }
+}

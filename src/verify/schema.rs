@@ -1,0 +1,96 @@
+//! Values that people type, against a JSON Schema.
+
+use serde_json::Value;
+
+use crate::model::{Question, excerpt, suggest};
+
+pub struct Schema {
+    json: Value,
+    /// None when `type` is the only rule. Building a validator takes longer than the rest of a run's start.
+    validator: Option<jsonschema::Validator>,
+}
+
+const TYPES: [&str; 7] = ["string", "integer", "number", "boolean", "array", "object", "null"];
+
+impl Schema {
+    pub fn new(json: Value) -> Result<Self, String> {
+        if let Some(name) = json["type"].as_str().filter(|name| !TYPES.contains(name)) {
+            return Err(format!("`{name}` is not a type; {}", suggest(name, TYPES)));
+        }
+        let plain = |(key, value): (&String, &Value)| {
+            key == "default" || (value.is_string() && (key == "type" || key == "description"))
+        };
+        let validator = match json.as_object().is_some_and(|rules| rules.iter().all(plain)) {
+            true => None,
+            false => Some(jsonschema::validator_for(&json).map_err(|error| format!("not a JSON Schema: {error}"))?),
+        };
+        Ok(Self { json, validator })
+    }
+
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        if let Some(validator) = &self.validator {
+            let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str() {
+                "" => excerpt(&error.to_string(), 300),
+                place => format!("at `{place}`: {}", excerpt(&error.to_string(), 300)),
+            };
+            let problems: Vec<_> = validator.iter_errors(value).take(10).map(describe).collect();
+            return if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) };
+        }
+        let is = [
+            value.is_string(),
+            value.is_i64(),
+            value.is_number(),
+            value.is_boolean(),
+            value.is_array(),
+            value.is_object(),
+            value.is_null(),
+        ];
+        match TYPES.iter().zip(is).find(|(name, _)| self.json["type"] == **name) {
+            Some((name, false)) => Err(format!("{} is not of type \"{name}\"", excerpt(&value.to_string(), 80))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Text is itself where the schema wants text, and JSON elsewhere.
+    pub fn read(&self, text: &str) -> Result<Value, String> {
+        let as_text = Value::from(text);
+        let text_fits = self.check(&as_text);
+        match serde_json::from_str::<Value>(text) {
+            Ok(value) if text_fits.is_err() && self.json["type"] != "string" => self.check(&value).map(|()| value),
+            Err(error) if self.json["type"] == "array" || self.json["type"] == "object" => {
+                Err(format!("it must be JSON: {error}"))
+            }
+            _ => text_fits.map(|()| as_text),
+        }
+    }
+}
+
+pub fn read_answer(question: &Question, text: &str) -> Result<Value, String> {
+    if !question.choices.is_empty() && !question.choices.iter().any(|choice| choice == text) {
+        return Err(format!("`{text}` is not one of the choices; {}", suggest(text, &question.choices)));
+    }
+    question.schema.clone().map_or_else(|| Ok(text.into()), |schema| Schema::new(schema)?.read(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn text_is_read_by_the_declared_type() {
+        for (schema, text, expected) in [
+            (json!({"type": "string"}), "42", Some(json!("42"))),
+            (json!({"type": "integer"}), " 42 ", Some(json!(42))),
+            (json!({"type": "integer"}), "4.5", None),
+            (json!({"type": "integer", "minimum": 1}), "0", None),
+            (json!({"type": "boolean"}), "maybe", None),
+            (json!({"enum": [1, "a"]}), "1", Some(json!(1))),
+            (json!({"type": "array", "items": {"type": "string"}}), "[\"a\"]", Some(json!(["a"]))),
+            (json!({"type": "array", "items": {"type": "string"}}), "[1]", None),
+        ] {
+            assert_eq!(Schema::new(schema.clone()).unwrap().read(text).ok(), expected, "{text} as {schema}");
+        }
+    }
+}

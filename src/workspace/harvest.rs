@@ -1,0 +1,302 @@
+//! Turns what a job left in its view into a change, and sorts out what may not land.
+
+use std::{ffi::OsStr, path::Path};
+
+use anyhow::Result;
+
+use super::{
+    Moment, Opened, Workspace,
+    history::History,
+    rules::Rules,
+    stack::{Node, ORIGIN, Stamp, entries, is_opaque, names_in, unlock},
+};
+use crate::model::{Change, Edit, Entry, Globs, RelPath, Secrets};
+
+#[derive(Clone, Default)]
+pub struct Policy {
+    /// A path must match both of these to land.
+    pub ceiling: Globs,
+    pub write: Globs,
+    pub scratch: Globs,
+    /// For a gate, whose new files are of no interest.
+    pub drop_new: bool,
+    pub secrets: Secrets,
+    /// For a job that was given a secret, which later jobs must not find in its layer.
+    pub search_ignored: bool,
+}
+
+impl Policy {
+    fn permits(&self, path: &RelPath) -> bool {
+        self.write.matches(path) && self.ceiling.matches(path)
+    }
+
+    fn permits_dir(&self, path: &RelPath) -> bool {
+        self.permits(path) || self.permits(&path.join("*"))
+    }
+}
+
+#[derive(Default)]
+pub struct Harvest {
+    /// In scope or not, less any file that holds a secret. Its blobs are in the CAS.
+    pub change: Change,
+    pub out_of_scope: Vec<RelPath>,
+    /// A person changed these while the job ran.
+    pub moved: Vec<RelPath>,
+    pub holding_secrets: Vec<RelPath>,
+    pub moved_refs: bool,
+    /// What would go into a layer.
+    pub ignored: Vec<RelPath>,
+    /// The job built on edits that were dropped, so its ignored files are not to be trusted.
+    pub dropped_edits: bool,
+    /// The job wrote a file and left it as it was, so it may have built something else in between.
+    pub rewrote: bool,
+}
+
+/// One folder, as the job left it and as it was.
+struct Folder<'w> {
+    path: RelPath,
+    now: Option<Node>,
+    was: Option<Node>,
+    new_rules: Rules<'w>,
+    old_rules: Rules<'w>,
+    /// The job removed it, or removed it and made it again.
+    replaced: bool,
+}
+
+struct Harvester<'a> {
+    workspace: &'a Workspace,
+    history: &'a History,
+    upper: &'a Path,
+    moment: Moment,
+    policy: &'a Policy,
+    harvest: Harvest,
+    copied_up: Vec<RelPath>,
+}
+
+impl Workspace {
+    pub fn harvest(&self, opened: &Opened, policy: &Policy) -> Result<Harvest> {
+        let (history, upper) = (self.history(), opened.upper.as_path());
+        let was = opened.tree.base(self, opened.kind)?;
+        let now =
+            Node::root([upper.to_owned()].into_iter().chain(opened.tree.layers(self, opened.kind)?), self.root())?;
+        unlock(upper, &fs_err::metadata(upper)?);
+        let (new_rules, old_rules) = (Rules::at_root(self, &now), Rules::at_root(self, &was));
+        let mut harvester = Harvester {
+            workspace: self,
+            history: &history,
+            upper,
+            moment: opened.moment,
+            policy,
+            harvest: Harvest::default(),
+            copied_up: Vec::new(),
+        };
+        harvester.folder(&Folder {
+            path: RelPath::default(),
+            now: Some(now),
+            was: Some(was),
+            new_rules,
+            old_rules,
+            replaced: false,
+        })?;
+        let Harvester { mut harvest, copied_up, .. } = harvester;
+        // Renaming a file copies it up too, and shows as a deletion.
+        if harvest.change.edits().all(|edit| edit.after.is_some()) {
+            harvest.moved.extend(copied_up);
+        }
+        Ok(harvest)
+    }
+}
+
+impl Harvester<'_> {
+    fn is_in_upper(&self, node: &Node) -> bool {
+        node.location().starts_with(self.upper)
+    }
+
+    fn folder(&mut self, folder: &Folder) -> Result<()> {
+        let written = folder.now.as_ref().filter(|now| self.is_in_upper(now)).map(Node::location);
+        let mut names = names_in(written)?;
+        if let Some(was) = folder.was.as_ref().filter(|_| folder.replaced) {
+            names.extend(was.children()?.into_iter().map(|(name, _)| name));
+        }
+        names.iter().try_for_each(|name| self.entry(folder, name))
+    }
+
+    fn entry(&mut self, parent: &Folder, name: &OsStr) -> Result<()> {
+        let path = parent.path.join(name);
+        let [now, was] = [&parent.now, &parent.was].map(|folder| folder.as_ref().and_then(|folder| folder.child(name)));
+        now.iter().filter(|now| self.is_in_upper(now)).for_each(|now| unlock(now.location(), &now.meta));
+        if name.eq_ignore_ascii_case(".git") {
+            self.harvest.moved_refs |= was.is_some_and(|was| refs_differ(now.as_ref(), &was));
+            return Ok(());
+        }
+        let was_ignored = was.as_ref().map(|was| parent.old_rules.ignored(&path, was)).transpose()?;
+        let ignored = match (&now, was_ignored) {
+            // A new rule cannot hide an edit of a file that was part of the revision.
+            (_, Some(None)) => None,
+            (Some(now), _) => parent.new_rules.ignored(&path, now)?,
+            (None, Some(root)) => root,
+            (None, None) if self.history.first_since(&path, &self.moment).is_some() => None,
+            (None, None) => Some(path.clone()),
+        };
+        let is_dir = [&now, &was].iter().any(|node| node.as_ref().is_some_and(Node::is_dir));
+        if let Some(root) = &ignored {
+            let named = self.policy.write.naming(root);
+            if !if is_dir { named.may_match_below(&path) } else { named.matches(&path) } {
+                return self.ignored(parent, path, now.as_ref());
+            }
+        }
+        let [now_dir, was_dir] = [&now, &was].map(|node| node.clone().filter(Node::is_dir));
+        let [now_file, was_file] = [now, was].map(|node| node.filter(|node| !node.is_dir()));
+        if !is_dir || now_file.is_some() || was_file.is_some() {
+            self.file(&path, now_file.as_ref(), was_file.as_ref(), &parent.old_rules)?;
+        }
+        if is_dir {
+            self.subfolder(parent, path, now_dir, was_dir)?;
+        }
+        Ok(())
+    }
+
+    fn subfolder(&mut self, parent: &Folder, path: RelPath, now: Option<Node>, was: Option<Node>) -> Result<()> {
+        let replaced = match (&now, &was) {
+            (Some(now), Some(_)) => parent.replaced || is_opaque(now.location()),
+            _ => true,
+        };
+        let (made, removed) = (was.is_none(), now.is_none());
+        let new_rules = now.as_ref().map_or_else(|| parent.new_rules.clone(), |now| parent.new_rules.enter(&path, now));
+        let old_rules = was.as_ref().map_or_else(|| parent.old_rules.clone(), |was| parent.old_rules.enter(&path, was));
+        let ignored_before = self.harvest.ignored.len();
+        self.folder(&Folder { path: path.clone(), now, was, new_rules, old_rules, replaced })?;
+        let holds_edits = self.harvest.change.touches_below(&path);
+        // A folder that was made only to hold ignored files goes where they go.
+        let wanted = holds_edits || (self.policy.permits_dir(&path) && self.harvest.ignored.len() == ignored_before);
+        if made && wanted {
+            self.harvest.change.made_dirs.insert(path);
+        } else if removed && wanted {
+            self.harvest.change.removed_dirs.insert(path);
+        }
+        Ok(())
+    }
+
+    fn ignored(&mut self, parent: &Folder, path: RelPath, now: Option<&Node>) -> Result<()> {
+        let left_in_upper = parent.now.as_ref().is_some_and(|folder| self.is_in_upper(folder))
+            && path.under(self.upper).symlink_metadata().is_ok();
+        if !left_in_upper || self.policy.scratch.matches(&path) || self.policy.scratch.matches(&path.join("*")) {
+            return Ok(());
+        }
+        if now.is_some() && self.policy.search_ignored {
+            self.search(&path)?;
+        }
+        self.harvest.ignored.push(path);
+        Ok(())
+    }
+
+    fn search(&mut self, path: &RelPath) -> Result<()> {
+        let place = path.under(self.upper);
+        let meta = fs_err::symlink_metadata(&place)?;
+        unlock(&place, &meta);
+        if meta.is_file() && self.policy.secrets.appear_in(fs_err::File::open(&place)?)? {
+            self.harvest.holding_secrets.push(path.clone());
+        } else if meta.is_dir() {
+            entries(&place)?.iter().try_for_each(|entry| self.search(&path.join(entry.file_name())))?;
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, path: &RelPath, now: Option<&Node>, was: Option<&Node>, rules: &Rules) -> Result<()> {
+        let permitted = self.policy.permits(path);
+        if !permitted && self.policy.scratch.matches(path) {
+            self.harvest.dropped_edits |= was.is_some();
+            return Ok(());
+        }
+        if self.policy.drop_new && was.is_none() {
+            return Ok(());
+        }
+        let before = self.at_opening(path, was)?;
+        let after = now.map(Node::hash).transpose()?;
+        if after == before.map_or_else(|| was.map(Node::hash).transpose(), Ok)? {
+            self.harvest.rewrote |=
+                now.zip(was).is_some_and(|(now, was)| now.meta.modified().ok() != was.meta.modified().ok());
+            return Ok(());
+        }
+        if let Some(now) = now.filter(|_| !self.policy.secrets.is_empty())
+            && (self.policy.secrets.appear_in(now.open()?)? || self.policy.secrets.appear_in(path.as_bytes())?)
+        {
+            self.harvest.holding_secrets.push(path.clone());
+            return Ok(());
+        }
+        if !permitted {
+            self.harvest.out_of_scope.push(path.clone());
+        }
+        let store = &self.workspace.store;
+        // What the job started from is stored too, for merging and undo. It is lost if a person has replaced it.
+        let before = match (before, was) {
+            (Some(Some(old)), Some(was)) if !store.has_blob(old.blob())? && was.store(store)? != old => None,
+            (before, _) => before,
+        };
+        if before.is_none() {
+            self.harvest.moved.push(path.clone());
+        } else if let (Some(None), None, Some(now)) = (before, was, now) {
+            self.suspect_deletion(path, now, rules)?;
+        }
+        let after = now.map(|now| now.store(store)).transpose()?;
+        self.harvest.change.push(Edit { path: path.clone(), before: before.flatten(), after });
+        Ok(())
+    }
+
+    /// A file that a person deleted meanwhile leaves no time to compare, and the job's version of it looks new.
+    /// It gives itself away if its folder has changed, and git tracks it or the job got it by copying up.
+    fn suspect_deletion(&mut self, path: &RelPath, now: &Node, rules: &Rules) -> Result<()> {
+        let folder = path.ancestors().find_map(|folder| Stamp::at(&folder.under(self.workspace.root())));
+        let covered = path.under(self.workspace.root()).symlink_metadata().is_ok();
+        if covered || self.history.knows(path) || !folder.is_some_and(|folder| self.moment.precedes(folder)) {
+            return Ok(());
+        }
+        if rules.tracks(path)? {
+            self.harvest.moved.push(path.clone());
+        } else if rustix::fs::lgetxattr(now.location(), ORIGIN, &mut [0; 256]).is_ok() {
+            self.copied_up.push(path.clone());
+        }
+        Ok(())
+    }
+
+    /// What the path held when the view opened, or None if a person has changed it since.
+    fn at_opening(&self, path: &RelPath, was: Option<&Node>) -> Result<Option<Option<Entry>>> {
+        let landed = self.history.first_since(path, &self.moment).filter(|_| was.is_none_or(Node::is_in_checkout));
+        Ok(match (landed, was) {
+            (Some(step), _) => {
+                Some(step.before).filter(|_| !step.replaced.is_some_and(|old| self.moment.precedes(old)))
+            }
+            (None, Some(was)) => {
+                let entry = was.hash()?;
+                // Looked at after the reading, so that an edit during it shows too.
+                let moved =
+                    was.is_in_checkout() && Stamp::at(was.location()).is_none_or(|stamp| self.moment.precedes(stamp));
+                (!moved).then_some(Some(entry))
+            }
+            (None, None) => Some(None),
+        })
+    }
+}
+
+/// Whether a job changed what a `.git` folder's branches, tags or `HEAD` point to.
+fn refs_differ(now: Option<&Node>, was: &Node) -> bool {
+    fn differ(now: Option<Node>, was: Option<Node>) -> bool {
+        if now.as_ref().map(Node::location) == was.as_ref().map(Node::location) {
+            return false;
+        }
+        let folders: Vec<&Node> = now.iter().chain(&was).filter(|node| node.is_dir()).collect();
+        if folders.is_empty() {
+            return now.and_then(|node| node.hash().ok()) != was.and_then(|node| node.hash().ok());
+        }
+        let mut names = folders.iter().flat_map(|folder| folder.children().unwrap_or_default()).map(|(name, _)| name);
+        names.any(|name| {
+            differ(now.as_ref().and_then(|now| now.child(&name)), was.as_ref().and_then(|was| was.child(&name)))
+        })
+    }
+    let child = |name: &str| (now.and_then(|now| now.child(name)), was.child(name));
+    let submodules = was.child("modules").and_then(|modules| modules.children().ok()).unwrap_or_default();
+    ["HEAD", "refs", "packed-refs", "reftable"].map(child).into_iter().any(|(now, was)| differ(now, was))
+        || submodules
+            .iter()
+            .any(|(name, was)| refs_differ(child("modules").0.and_then(|now| now.child(name)).as_ref(), was))
+}

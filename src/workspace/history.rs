@@ -1,0 +1,104 @@
+//! What this run has landed on each path, which tells its own changes from a person's.
+
+use std::{collections::HashMap, sync::PoisonError};
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{Workspace, stack::Stamp};
+use crate::model::{Change, Entry, RelPath};
+
+/// Nanoseconds since 1970, as in a ctime.
+pub fn clock() -> i64 {
+    read(ClockId::Realtime)
+}
+
+fn read(clock: ClockId) -> i64 {
+    let now = clock_gettime(clock);
+    now.tv_sec * 1_000_000_000 + now.tv_nsec
+}
+
+/// When a view opened.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    generation: u64,
+    time: i64,
+}
+
+impl Moment {
+    /// File times come from a clock that lags by up to a tick. Until it passes this moment, an edit could look older.
+    pub fn has_passed(&self) -> bool {
+        read(ClockId::RealtimeCoarse) > self.time || clock() < self.time
+    }
+
+    pub(super) fn precedes(&self, stamp: Stamp) -> bool {
+        // Some file systems keep only whole seconds.
+        let slack = if stamp.changed % 1_000_000_000 == 0 { 1_000_000_000 } else { 0 };
+        stamp.changed + slack > self.time
+    }
+}
+
+pub struct Step {
+    generation: u64,
+    pub before: Option<Entry>,
+    after: Option<Entry>,
+    /// Of the file that the step replaced.
+    pub replaced: Option<Stamp>,
+}
+
+#[derive(Default)]
+pub struct History {
+    generation: u64,
+    steps: HashMap<RelPath, Vec<Step>>,
+}
+
+impl History {
+    pub fn record(&mut self, change: &Change, replaced: &HashMap<RelPath, Option<Stamp>>) {
+        self.generation += 1;
+        for edit in change.edits() {
+            let replaced = replaced.get(&edit.path).copied().flatten();
+            let step = Step { generation: self.generation, before: edit.before, after: edit.after, replaced };
+            self.steps.entry(edit.path.clone()).or_default().push(step);
+        }
+    }
+
+    pub fn knows(&self, path: &RelPath) -> bool {
+        self.steps.contains_key(path)
+    }
+
+    pub fn first_since(&self, path: &RelPath, moment: &Moment) -> Option<&Step> {
+        let steps = self.steps.get(path)?;
+        steps.get(steps.partition_point(|step| step.generation <= moment.generation))
+    }
+
+    /// Whether this run's landings alone led from `old` to `current`.
+    pub fn explains(&self, path: &RelPath, old: Option<Entry>, mut current: Option<Entry>) -> bool {
+        let blob = |entry: Option<Entry>| entry.as_ref().map(Entry::blob);
+        for step in self.steps.get(path).into_iter().flatten().rev() {
+            if step.after != current {
+                return false;
+            }
+            current = step.before;
+            if blob(current) == blob(old) {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+impl Workspace {
+    pub fn now(&self) -> Moment {
+        let history = self.history();
+        Moment { generation: history.generation, time: clock() }
+    }
+
+    /// Whether nothing has landed, or is landing, since `moment`. Never blocks.
+    pub fn is_still(&self, moment: &Moment) -> bool {
+        self.history.try_read().is_ok_and(|history| history.generation == moment.generation)
+    }
+
+    /// For a change that an earlier owner of the run landed. An empty one says only that the checkout may have moved.
+    pub fn remember(&self, change: &Change) {
+        self.history.write().unwrap_or_else(PoisonError::into_inner).record(change, &HashMap::new());
+    }
+}

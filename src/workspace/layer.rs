@@ -1,0 +1,282 @@
+//! Trees: the checkout, seen through layers of ignored files and of changes that have not landed.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use anyhow::Result;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
+
+use super::{
+    Harvest, ViewKind, Workspace,
+    stack::{Node, entries, is_opaque, is_whiteout, materialise, names_in, remove_tree, whiteout},
+};
+use crate::{
+    model::{Change, EffectId, RelPath},
+    store::locked,
+};
+
+/// This many layers of one level become one of the next, so a mount never needs more than a few dozen.
+const FAN: usize = 8;
+
+/// One run's folder of layers and views.
+pub struct Shelf {
+    dir: PathBuf,
+    made: AtomicU64,
+}
+
+impl Shelf {
+    /// Clears what an earlier owner left, but for layers that can be trusted and agents' unfinished work.
+    pub fn open(dir: PathBuf) -> Self {
+        let shelf = Self { dir, made: AtomicU64::new(0) };
+        remove_tree(&shelf.dir.join("tmp"));
+        let trust = std::fs::read_to_string(shelf.trust_file()).unwrap_or_default();
+        if trust == "synced" {
+            let _ = std::fs::write(shelf.trust_file(), boot());
+        } else if trust != boot() {
+            remove_tree(&shelf.dir.join("layers"));
+        }
+        shelf
+    }
+
+    /// Layers are not synced as they are made, so they are good only until the machine restarts, or after this.
+    pub fn close(&self, keep: bool) {
+        remove_tree(&if keep { self.dir.join("tmp") } else { self.dir.clone() });
+        if std::fs::File::open(self.trust_file()).is_ok_and(|file| rustix::fs::syncfs(file).is_ok()) {
+            let _ = std::fs::write(self.trust_file(), "synced");
+        }
+    }
+
+    pub fn layer_dir(&self, effect: EffectId) -> PathBuf {
+        self.dir.join("layers").join(effect.to_string())
+    }
+
+    /// Where an agent's edits are while it works.
+    pub fn unfinished_dir(&self, effect: EffectId) -> PathBuf {
+        self.dir.join("unfinished").join(effect.to_string())
+    }
+
+    pub fn temporary_dir(&self) -> PathBuf {
+        self.dir.join("tmp").join(self.made.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    /// Moves a job's ignored files into the effect's layer, which appears whole or not at all.
+    pub fn keep_layer(&self, effect: EffectId, upper: &Path, harvest: &Harvest) -> Result<()> {
+        let draft = self.temporary_dir();
+        fs_err::create_dir_all(&draft)?;
+        for path in &harvest.ignored {
+            fs_err::create_dir_all(path.parent().unwrap_or_default().under(&draft))?;
+            fs_err::rename(path.under(upper), path.under(&draft))?;
+        }
+        if harvest.rewrote {
+            backdate(&draft);
+        }
+        remove_tree(&self.layer_dir(effect));
+        fs_err::create_dir_all(self.dir.join("layers"))?;
+        fs_err::write(self.trust_file(), boot())?;
+        Ok(fs_err::rename(draft, self.layer_dir(effect))?)
+    }
+
+    fn trust_file(&self) -> PathBuf {
+        self.dir.join("layers/trusted")
+    }
+}
+
+/// Makes build tools that go by file times build again. The date is 1990, since zip files cannot go before 1980.
+fn backdate(path: &Path) {
+    let old = Timespec { tv_sec: 631_152_000, tv_nsec: 0 };
+    if path.symlink_metadata().is_ok_and(|meta| meta.is_dir()) {
+        entries(path).into_iter().flatten().for_each(|entry| backdate(&entry.path()));
+    }
+    let _ = utimensat(CWD, path, &Timestamps { last_access: old, last_modification: old }, AtFlags::SYMLINK_NOFOLLOW);
+}
+
+fn boot() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| "unknown".into())
+}
+
+enum Content {
+    Ignored(EffectId),
+    Change(Arc<Change>),
+    Merged(Vec<Arc<Layer>>),
+}
+
+struct Layer {
+    dir: PathBuf,
+    content: Content,
+    level: u8,
+    /// The folder is made when it is first needed, which on a replay may be never.
+    built: Mutex<bool>,
+}
+
+impl Layer {
+    fn new(dir: PathBuf, content: Content, level: u8) -> Arc<Self> {
+        Arc::new(Self { dir, built: Mutex::new(matches!(content, Content::Ignored(_))), content, level })
+    }
+
+    /// Builds the folders of `layers`, bottom first, and adds them to `below`.
+    fn build_all(layers: &[Arc<Self>], below: &mut Vec<PathBuf>, workspace: &Workspace, kind: ViewKind) -> Result<()> {
+        for layer in layers {
+            let mut built = locked(&layer.built);
+            if !*built {
+                remove_tree(&layer.dir);
+                fs_err::create_dir_all(&layer.dir)?;
+                match &layer.content {
+                    Content::Change(change) => write_change(change, &layer.dir, workspace, kind)?,
+                    Content::Merged(parts) => {
+                        let mut with = below.clone();
+                        Self::build_all(parts, &mut with, workspace, kind)?;
+                        let root = |dirs: &[PathBuf]| Node::root(dirs.iter().rev().cloned(), workspace.root());
+                        flatten(&with[below.len()..], &root(&with)?, Some(&root(below)?), &layer.dir, kind)?;
+                    }
+                    Content::Ignored(_) => {}
+                }
+                *built = true;
+            }
+            below.push(layer.dir.clone());
+        }
+        Ok(())
+    }
+
+    fn effects(&self) -> Option<(EffectId, EffectId)> {
+        match &self.content {
+            Content::Ignored(effect) => Some((*effect, *effect)),
+            Content::Change(_) => None,
+            Content::Merged(parts) => {
+                parts.iter().filter_map(|part| part.effects()).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+            }
+        }
+    }
+
+    fn evict(&self, path: &RelPath) {
+        let mut place = self.dir.clone();
+        let covers = |place: &Path| {
+            place.symlink_metadata().map(|meta| !meta.is_dir() || is_whiteout(&meta) || is_opaque(place))
+        };
+        for name in path.parts() {
+            place.push(name);
+            if covers(&place).unwrap_or(true) {
+                break;
+            }
+        }
+        let (present, built) = (place.symlink_metadata().is_ok(), *locked(&self.built));
+        remove_tree(&place);
+        if let (Content::Merged(parts), true) = (&self.content, present || !built) {
+            parts.iter().for_each(|part| part.evict(path));
+        }
+    }
+}
+
+impl Drop for Layer {
+    fn drop(&mut self) {
+        if !matches!(self.content, Content::Ignored(_)) {
+            remove_tree(&self.dir);
+        }
+    }
+}
+
+fn write_change(change: &Change, dir: &Path, workspace: &Workspace, kind: ViewKind) -> Result<()> {
+    let written = change.edits().filter_map(|edit| Some((&edit.path, edit.after?)));
+    change.made_dirs.iter().try_for_each(|made| fs_err::create_dir_all(made.under(dir)))?;
+    for (path, entry) in written {
+        fs_err::create_dir_all(path.parent().unwrap_or_default().under(dir))?;
+        materialise(entry, &path.under(dir), &workspace.store)?;
+    }
+    // A removed folder gets no whiteout of its own, which would hide files that others put in it.
+    for edit in change.edits().filter(|edit| edit.after.is_none() && !change.made_dirs.contains(&edit.path)) {
+        if edit.path.ancestors().all(|ancestor| change.edit(&ancestor).is_none()) && !edit.path.under(dir).exists() {
+            fs_err::create_dir_all(edit.path.parent().unwrap_or_default().under(dir))?;
+            whiteout(&edit.path.under(dir), kind)?;
+        }
+    }
+    Ok(())
+}
+
+/// Fills `target` with hard links, so that it does to `below` what `parts` together do.
+fn flatten(parts: &[PathBuf], merged: &Node, below: Option<&Node>, target: &Path, kind: ViewKind) -> Result<()> {
+    let mut names = names_in(parts.iter().map(PathBuf::as_path).filter(|part| merged.merges(part)))?;
+    if let Some(hidden) = below.filter(|below| below.is_dir() && !merged.merges(below.location())) {
+        names.extend(hidden.children()?.into_iter().map(|(name, _)| name));
+    }
+    for name in names {
+        let (under, place) = (below.and_then(|below| below.child(&name)), target.join(&name));
+        match merged.child(&name) {
+            Some(folder) if folder.is_dir() => {
+                fs_err::create_dir(&place)?;
+                let parts: Vec<_> = parts.iter().map(|part| part.join(&name)).collect();
+                flatten(&parts, &folder, under.as_ref(), &place, kind)?;
+            }
+            Some(file) => fs_err::hard_link(file.location(), place)?,
+            None if under.is_some() => whiteout(&place, kind)?,
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+/// Cheap to clone. A clone keeps the layers that it had, whatever is added to the original.
+#[derive(Clone, Default)]
+pub struct Tree {
+    all: Vec<Arc<Layer>>,
+    changes: Vec<Arc<Layer>>,
+}
+
+impl Tree {
+    pub fn add_layer(&mut self, effect: EffectId, shelf: &Shelf) {
+        push(&mut self.all, Layer::new(shelf.layer_dir(effect), Content::Ignored(effect), 0), shelf);
+    }
+
+    pub fn add_change(&mut self, change: Arc<Change>, shelf: &Shelf) {
+        let layer = Layer::new(shelf.temporary_dir(), Content::Change(change), 0);
+        push(&mut self.all, layer.clone(), shelf);
+        push(&mut self.changes, layer, shelf);
+    }
+
+    /// Takes out of the layers whatever would cover a change that has just landed in the checkout.
+    pub fn uncover(&self, change: &Change) {
+        for path in change.edits().map(|edit| &edit.path).chain(&change.removed_dirs) {
+            self.all.iter().for_each(|layer| layer.evict(path));
+        }
+    }
+
+    /// The effects that made its layers of ignored files, as ids and ranges of ids.
+    pub fn layer_names(&self) -> Vec<String> {
+        let name = |(first, last)| if first == last { format!("{first}") } else { format!("{first}..{last}") };
+        self.all.iter().filter_map(|layer| layer.effects()).map(name).collect()
+    }
+
+    /// Every layer's folder, topmost first.
+    pub(super) fn layers(&self, workspace: &Workspace, kind: ViewKind) -> Result<Vec<PathBuf>> {
+        folders(&self.all, workspace, kind)
+    }
+
+    /// What a job sees.
+    pub fn visible(&self, workspace: &Workspace, kind: ViewKind) -> Result<Node> {
+        Node::root(self.layers(workspace, kind)?, workspace.root())
+    }
+
+    /// What the checkout would hold if every change landed.
+    pub fn base(&self, workspace: &Workspace, kind: ViewKind) -> Result<Node> {
+        Node::root(folders(&self.changes, workspace, kind)?, workspace.root())
+    }
+}
+
+fn folders(layers: &[Arc<Layer>], workspace: &Workspace, kind: ViewKind) -> Result<Vec<PathBuf>> {
+    let mut dirs = Vec::new();
+    Layer::build_all(layers, &mut dirs, workspace, kind)?;
+    dirs.reverse();
+    Ok(dirs)
+}
+
+fn push(layers: &mut Vec<Arc<Layer>>, layer: Arc<Layer>, shelf: &Shelf) {
+    let level = layer.level;
+    layers.push(layer);
+    if let Some(first) = layers.len().checked_sub(FAN).filter(|first| layers[*first].level == level) {
+        let parts = layers.split_off(first);
+        push(layers, Layer::new(shelf.temporary_dir(), Content::Merged(parts), level + 1), shelf);
+    }
+}

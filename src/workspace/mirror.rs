@@ -1,0 +1,128 @@
+//! A private copy of a tree, for machines that cannot mount an overlay. It is kept, and brought up to date.
+
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+
+use super::{
+    ViewKind,
+    stack::{Node, ORIGIN, Stamp, entries, remove_tree, unlock, whiteout},
+};
+
+pub struct Mirror {
+    pub dir: PathBuf,
+    known: Folder,
+}
+
+/// What the copy held when it was last brought up to date.
+#[derive(Default)]
+struct Folder(HashMap<OsString, Copied>);
+
+enum Copied {
+    File { source: Option<Stamp>, copy: Option<Stamp> },
+    Folder(Folder),
+}
+
+impl Mirror {
+    /// The copy has the workspace's name, from which tools take a project's.
+    pub fn new(parent: &Path, workspace: &Path) -> Self {
+        Self { dir: parent.join(workspace.file_name().unwrap_or_default()), known: Folder::default() }
+    }
+
+    pub fn update(&mut self, tree: &Node) -> Result<()> {
+        fs_err::create_dir_all(&self.dir)?;
+        self.known = update(tree, &self.dir, std::mem::take(&mut self.known))?;
+        Ok(())
+    }
+
+    /// Moves what a job changed into `upper`, as an overlay would have left it.
+    pub fn extract(&self, upper: &Path) -> Result<()> {
+        extract(&self.dir, &self.known, upper)
+    }
+}
+
+fn update(source: &Node, copy: &Path, mut known: Folder) -> Result<Folder> {
+    unlock(copy, &fs_err::symlink_metadata(copy)?);
+    let mut present: HashMap<_, _> =
+        entries(copy)?.iter().filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect();
+    let wanted =
+        source.children()?.into_iter().map(|(name, node)| (known.0.remove(&name), present.remove(&name), name, node));
+    let wanted: Vec<_> = wanted.collect();
+    present.keys().for_each(|stray| remove_tree(&copy.join(stray)));
+    let copied = wanted.into_par_iter().map(|(known, present, name, node)| {
+        let place = copy.join(&name);
+        let copied = match (known, present) {
+            (Some(Copied::Folder(known)), Some(present)) if node.is_dir() && present.is_dir() => {
+                Copied::Folder(update(&node, &place, known)?)
+            }
+            (Some(known @ Copied::File { source, copy }), Some(present))
+                if source == Some(node.stamp()) && copy == Some(Stamp::of(&present)) =>
+            {
+                known
+            }
+            _ => {
+                remove_tree(&place);
+                duplicate(&node, &place)?
+            }
+        };
+        Ok((name, copied))
+    });
+    copied.collect::<Result<_>>().map(Folder)
+}
+
+fn duplicate(node: &Node, place: &Path) -> Result<Copied> {
+    if node.is_dir() {
+        fs_err::create_dir(place)?;
+        return update(node, place, Folder::default()).map(Copied::Folder);
+    }
+    let source = Some(node.stamp()).filter(Stamp::is_settled);
+    let copy = || {
+        if node.meta.is_symlink() {
+            return fs_err::os::unix::fs::symlink(fs_err::read_link(node.location())?, place);
+        }
+        let (mut from, mut to) = (std::fs::File::open(node.location())?, std::fs::File::create_new(place)?);
+        std::io::copy(&mut from, &mut to)?;
+        to.set_permissions(node.meta.permissions())?;
+        // Build tools judge their caches by these times.
+        to.set_modified(node.meta.modified()?)
+    };
+    match copy() {
+        // A file that cannot be read, or has just gone, is not in the copy.
+        Err(error) if matches!(error.kind(), std::io::ErrorKind::PermissionDenied | std::io::ErrorKind::NotFound) => {}
+        copied => copied.with_context(|| format!("cannot copy `{}`", node.location().display()))?,
+    }
+    Ok(Copied::File { source, copy: Stamp::at(place) })
+}
+
+fn extract(copy: &Path, known: &Folder, upper: &Path) -> Result<()> {
+    unlock(copy, &fs_err::symlink_metadata(copy)?);
+    let present: HashMap<_, _> = entries(copy)?.into_iter().map(|entry| (entry.file_name(), entry)).collect();
+    for (name, was) in &known.0 {
+        if !present.contains_key(name) && !matches!(was, Copied::File { copy: None, .. }) {
+            fs_err::create_dir_all(upper)?;
+            whiteout(&upper.join(name), ViewKind::Copy)?;
+        }
+    }
+    present.par_iter().try_for_each(|(name, entry)| {
+        let meta = entry.metadata()?;
+        match known.0.get(name) {
+            Some(Copied::Folder(known)) if meta.is_dir() => extract(&entry.path(), known, &upper.join(name)),
+            Some(Copied::File { copy, .. }) if *copy == Some(Stamp::of(&meta)) => Ok(()),
+            was => {
+                if was.is_some() {
+                    let _ = rustix::fs::lsetxattr(entry.path(), ORIGIN, b"", rustix::fs::XattrFlags::empty());
+                }
+                fs_err::create_dir_all(upper)?;
+                if meta.is_dir() {
+                    unlock(&entry.path(), &meta);
+                }
+                Ok(fs_err::rename(entry.path(), upper.join(name))?)
+            }
+        }
+    })
+}

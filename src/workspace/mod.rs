@@ -1,0 +1,77 @@
+//! The user's checkout and what tasks see of it: trees, revisions, views, changes and landing.
+
+mod fence;
+mod harvest;
+mod history;
+mod landing;
+mod layer;
+mod mirror;
+mod patch;
+mod reconcile;
+mod revision;
+mod rules;
+mod stack;
+mod view;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{PoisonError, RwLock, RwLockReadGuard},
+};
+
+use anyhow::{Context, Result, ensure};
+
+pub use fence::{Fence, Needs, PoolPaths};
+pub use harvest::{Harvest, Policy};
+pub use history::Moment;
+pub use layer::{Shelf, Tree};
+pub use mirror::Mirror;
+pub use patch::patch;
+pub use reconcile::{Survival, conflict};
+pub use revision::Revision;
+pub use stack::{Node, remove_tree};
+pub use view::{Opened, View, ViewKind};
+
+use crate::store::Store;
+
+pub struct Workspace {
+    root: PathBuf,
+    store: Store,
+    /// Held for writing while files land, so that no reader sees half a change.
+    history: RwLock<history::History>,
+    rules: rules::RuleCache,
+    hashes: revision::HashCache,
+}
+
+impl Workspace {
+    /// The real path of a folder given by the user.
+    pub fn locate(dir: &Path) -> Result<PathBuf> {
+        let root = dir.canonicalize().with_context(|| format!("cannot use `{}` as the workspace", dir.display()))?;
+        ensure!(root.is_dir(), "cannot use `{}` as the workspace: it is not a folder", dir.display());
+        Ok(root)
+    }
+
+    pub fn open(dir: &Path, store: &Store) -> Result<Self> {
+        let root = Self::locate(dir)?;
+        ensure!(
+            !store.dir().starts_with(&root),
+            "the workspace `{}` holds swarm's own state, `{}`; run in a project's folder, or set `SWARM_HOME` to one outside it",
+            root.display(),
+            store.dir().display()
+        );
+        let hashes = revision::HashCache::new(store.workspace_dir(&root).join("hashes-1"));
+        Ok(Self { root, store: store.clone(), history: RwLock::default(), rules: rules::RuleCache::default(), hashes })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// No change lands while the result lives.
+    pub fn pause_landings(&self) -> impl Sized {
+        self.history()
+    }
+
+    fn history(&self) -> RwLockReadGuard<'_, history::History> {
+        self.history.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}

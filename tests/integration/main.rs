@@ -1,0 +1,7 @@
+//! Tests through the real binary. `SWARM_TEST_VIEWS=copy` runs them on copy views.
+
+mod clis;
+mod resume;
+mod scripts;
+mod support;
+mod views;

@@ -1,0 +1,1 @@
+//! Resume, authority and the people that a run waits for.

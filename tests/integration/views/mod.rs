@@ -1,0 +1,1 @@
+//! Views, supervision, changes and landing.
