@@ -73,7 +73,7 @@ impl Effect {
             nested_sandbox: facts.sandbox,
             program,
             pool: pool.paths.clone(),
-            keeps_caches: false,
+            ..Needs::default()
         };
         let mut lease = self.lease(needs.clone(), true, true).await?;
         let cwd = self.working_dir_in(&lease.room.view.opened.tree, &agent.access.cwd).await?;

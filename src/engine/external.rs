@@ -54,7 +54,7 @@ impl Effect {
         let mut keeper = Keeper::start(Confinement::None).await?.map_err(|why| anyhow!(why))?;
         let mut env = run.host.settings.environment.clone();
         run.finish_environment(&mut env, &cwd, &exec.access.secrets);
-        let job = with_command(Job { argv: Vec::new(), env, cwd: Bytes::from_os(cwd), stdin: Bytes::default() }, exec);
+        let job = with_command(Job { env, cwd: Bytes::from_os(cwd), ..Job::default() }, exec);
         self.announce()?;
         let output = self.supervise(&mut keeper, job, deadlines, Listen::Apart).await?;
         run.blocking(|workspace| {

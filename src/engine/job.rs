@@ -154,7 +154,7 @@ impl Effect {
         }
         run.views.fence.redirect_caches(run.views.kind(), needs, &temp, &mut env);
         run.finish_environment(&mut env, &cwd.under(root), &access.secrets);
-        Job { argv: Vec::new(), env, cwd: Bytes::from_os(cwd.under(root)), stdin: Bytes::default() }
+        Job { env, cwd: Bytes::from_os(cwd.under(root)), ..Job::default() }
     }
 
     /// The caller has queued the intent; the process starts once that is on disk.

@@ -121,6 +121,7 @@ impl Cell {
             }
             false => format!("there is no program `{name}` on PATH; install it, or check the spelling"),
         })?;
+        job.files.iter().try_for_each(|(path, content)| fs_err::write(path.as_path(), &content.0))?;
         let mut command = Command::new(program);
         command.arg0(name).args(&job.argv[1..]).env_clear().envs(&job.env.0).process_group(0);
         command.stdin(if job.stdin.0.is_empty() { Stdio::null() } else { Stdio::piped() });

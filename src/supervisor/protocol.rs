@@ -38,12 +38,14 @@ pub enum Confinement {
     None,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Job {
     pub argv: Vec<Bytes>,
     pub env: Environment,
     pub cwd: Bytes,
     pub stdin: Bytes,
+    /// Paths and contents, written before it starts.
+    pub files: Vec<(Bytes, Bytes)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -57,6 +57,8 @@ pub struct Needs {
     /// Set for a program that was named by a path in a private folder.
     pub program: Option<PathBuf>,
     pub pool: PoolPaths,
+    /// For a probe, whose writes to the pool's state are discarded where the view can do that.
+    pub leaves_state: bool,
 }
 
 pub struct Fence {
@@ -161,7 +163,8 @@ impl Fence {
         // Looked up each time, since a pool's first call creates its folder.
         let others = self.pool_state.iter().filter_map(real).filter(|path| !own.contains(path));
         rules.extend(others.map(|path| (path, Rule::Hidden)));
-        rules.extend(needs.pool.writable.iter().filter_map(real).map(|path| (path, Rule::Writable)));
+        let state = if needs.leaves_state { Rule::Throwaway } else { Rule::Writable };
+        rules.extend(needs.pool.writable.iter().filter_map(real).map(|path| (path, state)));
         rules.extend(needs.pool.read_only.iter().filter_map(real).map(|path| (path, Rule::ReadOnly)));
         rules.into_iter().map(|(path, rule)| (Bytes::from_os(path), rule)).collect()
     }

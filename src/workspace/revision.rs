@@ -27,10 +27,12 @@ pub struct Revision {
     newest_change: i64,
 }
 
+type Hashes = HashMap<Stamp, [u8; 32]>;
+
 /// The hashes of files that have not changed since they were last read, kept between runs.
 pub struct HashCache {
     file: PathBuf,
-    known: Mutex<Option<Arc<HashMap<Stamp, [u8; 32]>>>>,
+    known: Mutex<Option<Arc<Hashes>>>,
     saved: Mutex<bool>,
 }
 
@@ -39,7 +41,7 @@ impl HashCache {
         Self { file, known: Mutex::default(), saved: Mutex::new(true) }
     }
 
-    fn load(&self) -> Arc<HashMap<Stamp, [u8; 32]>> {
+    fn load(&self) -> Arc<Hashes> {
         let read = || {
             let bytes = std::fs::read(&self.file).ok()?;
             let (checksum, body) = bytes.split_first_chunk()?;

@@ -25,10 +25,13 @@ const BY_PRODUCTS: [&str; 7] =
 /// Tools such as cargo put this file in folders that hold only what can be made again.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
+/// The folder that some rules apply to, and their text.
+type RuleFile = (PathBuf, Vec<u8>);
+
 #[derive(Default)]
 pub struct RuleCache {
     global: OnceLock<Arc<Gitignore>>,
-    files: Mutex<HashMap<(PathBuf, Vec<u8>), Arc<Gitignore>>>,
+    files: Mutex<HashMap<RuleFile, Arc<Gitignore>>>,
     repositories: Mutex<HashMap<PathBuf, Arc<Repository>>>,
 }
 
