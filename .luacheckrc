@@ -1,0 +1,9 @@
+std = "lua54"
+read_globals = { "swarm" }
+exclude_files = { "target/" }
+-- StyLua wraps code, and an annotation has to stay on one line.
+max_line_length = false
+
+files["connectors/"] = { new_read_globals = { "json" } }
+-- Definitions declare globals and have no bodies.
+files["lua/*.lua"] = { globals = { "swarm", "json", "require" }, unused = false }
