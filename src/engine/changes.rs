@@ -91,7 +91,15 @@ pub fn undo(host: &Host, run: &RunRecord, effect: Option<EffectId>) -> Result<Un
 pub fn apply_staged(host: &Host, run: &RunRecord) -> Result<(Vec<RelPath>, bool)> {
     ensure!(run.stage, "run {} was not started with `--stage`, so its changes have landed already", run.id);
     let ((workspace, _locks), store) = (take_checkout(host, run)?, &host.store);
-    let landed = land_for(&run.id, Cause::Applied, &run_change(store, run, None)?, store, &workspace)?;
+    let (staged, applied) = (run_change(store, run, None)?, compose(store, &store.landings(&run.id)?)?.0);
+    // The run may have gone on since an earlier `apply`, whose files are then the ones to replace.
+    let mut edits = Vec::new();
+    for edit in applied.inverse().edits() {
+        edits.extend(workspace.holds(&edit.path, edit.before)?.then(|| edit.clone()));
+    }
+    let mut rest = Change::from_iter(edits);
+    rest.append(&staged);
+    let landed = land_for(&run.id, Cause::Applied, &rest, store, &workspace)?;
     let passed = store.report(&run.id)?.filter(|report| report.status == Status::Verified);
     let revision = passed.and_then(|report| report.gates.into_values().next()?.revision);
     let verified = revision.is_some() && revision == Some(workspace.revision(&workspace.checkout()?)?.hash);

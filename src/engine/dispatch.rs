@@ -100,7 +100,7 @@ impl<'a> Dispatcher<'a> {
             }
             self.start_live();
             let (call, result) = loop {
-                if let Some(waits) = self.run.waits.all_stuck(self.live.len()) {
+                if let Some(waits) = self.reasons_to_pause()? {
                     return Ok(Ended::Paused(waits));
                 }
                 tokio::select! {
@@ -116,6 +116,17 @@ impl<'a> Dispatcher<'a> {
             self.tasks.learn(&keyed, &delivery.receipt);
             orders = script.advance(Some(delivery));
         }
+    }
+
+    /// A parked call that has been cancelled or answered is about to move, though it does not know that yet.
+    fn reasons_to_pause(&self) -> Result<Option<Vec<Wait>>> {
+        let Some(waits) = self.run.waits.all_stuck(self.live.len()) else { return Ok(None) };
+        for wait in waits.iter().filter(|wait| wait.kind.needs_answer()) {
+            if self.run.store().answer_to(&self.run.id, wait.id)?.is_some() {
+                return Ok(None);
+            }
+        }
+        Ok((!self.live.values().any(|(_, token)| token.is_cancelled())).then_some(waits))
     }
 
     /// Goes as far as the journal can take the script.

@@ -175,7 +175,11 @@ impl Effect {
         if let Some(id) = self.id.get() {
             return Ok(id);
         }
-        let (store, id) = (self.run.store(), next(&self.run.last_effect));
+        let (store, mut id) = (self.run.store(), next(&self.run.last_effect));
+        // An earlier owner may have opened a view under this id, and died before its intent was on disk.
+        while self.run.shelf.unfinished_dir(id).exists() {
+            id = next(&self.run.last_effect);
+        }
         self.keyed.call.request.bodies().iter().try_for_each(|body| store.put(&body.bytes).map(drop))?;
         self.past.0.last().filter(|row| !row.superseded).inspect(|row| store.supersede(&self.run.id, row.id));
         store.record_intent(&self.run.id, id, self.keyed.intent.clone(), now());

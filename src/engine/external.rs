@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::Grant,
-    model::{Answer, Bytes, Change, EffectId, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, excerpt, list},
+    model::{Answer, Bytes, Change, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, excerpt, list},
     store::Recorded,
     supervisor::{Confinement, Job, Keeper},
     verify::judge_exit,
@@ -26,15 +26,12 @@ impl Effect {
             Hash::of_parts(&[purpose.as_bytes(), &intent.key.0, &intent.basis.0, &self.past.0.len().to_le_bytes()])
         };
         let earlier = self.past.0.iter().rfind(|row| may_have_acted(row));
-        let orphans = if earlier.is_none() { run.replay.borrow_mut().take_orphan() } else { None };
-        if let Some(doubt) = self.doubt(earlier, orphans.as_deref())? {
+        if let Some(doubt) = self.doubt(earlier)? {
             let question = Question { choices: vec!["repeat".into(), "skip".into()], ..Question::default() };
             let message = format!("{} {doubt}. Run it now (repeat), or go on without it (skip)?", describe(exec));
             let answer =
                 self.put_to_person(subject("doubt"), WaitKind::UnknownOutcome, message, Some(question), None).await?;
-            // Its own row comes first: once the old action is accounted for, only that row stops a repeat.
             self.announce()?;
-            orphans.into_iter().flatten().for_each(|orphan| run.store().account_for(&run.id, orphan));
             if answer != Some("repeat".into()) {
                 let succeeded = earlier.and_then(|row| row.receipt.clone()).filter(Receipt::is_ok);
                 return Ok(succeeded.unwrap_or_else(|| Answer::Skipped.into()));
@@ -71,8 +68,11 @@ impl Effect {
     }
 
     /// Why running it might be a repeat.
-    fn doubt(&self, earlier: Option<&Recorded>, orphans: Option<&[EffectId]>) -> Result<Option<String>> {
-        if let Some(&[orphan, ..]) = orphans {
+    fn doubt(&self, earlier: Option<&Recorded>) -> Result<Option<String>> {
+        if earlier.is_none() && self.keyed.follows_unknown_outcome {
+            return Ok(Some("was stopped the last time, and may or may not have taken effect".into()));
+        }
+        if let (None, Some(orphan)) = (earlier, self.run.replay.borrow().orphan()) {
             let old = self.run.store().effect_details(&self.run.id, Some(orphan))?.pop().map(|effect| effect.label);
             return Ok(Some(format!(
                 "is new, and may do again what `{}` did before the script changed",
@@ -84,7 +84,7 @@ impl Effect {
                 None => "was cut off, and may or may not have taken effect",
                 Some(receipt) if receipt.expired.is_some() => "timed out, and may or may not have taken effect",
                 Some(_) if row.basis != self.keyed.intent.basis => {
-                    "has run before, but the changes that led up to it are different now"
+                    "has run before, but what led up to it is different now"
                 }
                 Some(receipt) if receipt.is_ok() => "has run before",
                 Some(_) => "has run before and failed, perhaps after taking effect",

@@ -19,7 +19,7 @@ use super::{
     dispatch::{Dispatcher, Ended},
     landing::{lock_checkout, recover_if_abandoned},
     preview::explain,
-    replay::{Replay, Retry, spent},
+    replay::{Replay, Retry, check_redo, spent},
     run::{Completion, Run, millis},
     verdict::{self, Verdict},
     views::Views,
@@ -29,8 +29,8 @@ use crate::{
     admission::{Spent, admit, missing_grants},
     config::Grants,
     model::{
-        Answer, EffectId, Event, Header, Kind, Limit, Millis, Report, Request, Secrets, Status, count, is_isolated,
-        list, now,
+        Answer, EffectId, Event, GateAnswer, Header, Kind, Limit, Millis, Report, Request, Secrets, Status, count,
+        is_isolated, list, now,
     },
     router::Router,
     store::{Cause, Recorded, RunRecord},
@@ -175,14 +175,7 @@ fn prepare(
     let (mut rows, mut asked, mut retry) = (Vec::new(), Vec::new(), Retry::default());
     if let Some(resume) = resume {
         (rows, asked) = (store.recorded(&record.id)?, store.waits(&record.id, false)?);
-        let unknown: Vec<_> =
-            resume.redo.iter().filter(|id| rows.binary_search_by_key(*id, |row| row.id).is_err()).collect();
-        ensure!(
-            unknown.is_empty(),
-            "run {} has no effect {}; `swarm runs show {0}` lists them",
-            record.id,
-            list(unknown)
-        );
+        resume.redo.iter().try_for_each(|id| check_redo(&record.id, &rows, *id))?;
         retry = Retry {
             all_failures: resume.retry_failed,
             trailing_failures: record.status == Status::Failed,
@@ -199,7 +192,7 @@ fn prepare(
 
     let (last_effect, last_position) =
         (rows.last().map_or(0, |row| row.id), rows.iter().map(|row| row.position).max().unwrap_or(0));
-    let (used, gates) = (Spent { time: millis(record.elapsed), ..spent(&rows) }, gate_results(&rows));
+    let (used, gates) = (Spent { time: millis(record.elapsed), ..spent(&rows) }, gate_results(&rows, &retry.effects));
     let (replay, superseded) = Replay::new(rows, &retry);
     let limits = header.limits.overridden_by(&record.grants.limits);
     let (checkout, (sender, completed)) = (Rc::new(Branch::default()), mpsc::unbounded_channel());
@@ -235,17 +228,16 @@ fn last_sign_of_life(record: &RunRecord, rows: &[Recorded]) -> Millis {
     rows.iter().map(|row| row.ended.unwrap_or(row.started)).fold(record.started, Millis::max)
 }
 
-fn gate_results(rows: &[Recorded]) -> GateResults {
-    let mut answers: Vec<_> = rows
-        .iter()
-        .filter(|row| row.kind == "gate")
-        .filter_map(|row| Some((row.position, row.receipt.as_ref()?)))
-        .collect();
-    answers.sort_by_key(|(position, _)| *position);
+/// A pass that is to be redone counts as a no, which a resume asks for again.
+fn gate_results(rows: &[Recorded], redo: &[EffectId]) -> GateResults {
+    let mut answers: Vec<_> =
+        rows.iter().filter(|row| row.kind == "gate").filter_map(|row| Some((row, row.receipt.as_ref()?))).collect();
+    answers.sort_by_key(|(row, _)| row.position);
     let mut results = GateResults::default();
-    for (_, receipt) in answers {
+    for (row, receipt) in answers {
         if let Answer::Gate(answer) = &receipt.answer {
-            results.record(answer, false);
+            let ok = answer.ok && !row.superseded && !redo.contains(&row.id);
+            results.record(&GateAnswer { ok, ..answer.clone() }, false);
         }
     }
     results

@@ -1,10 +1,12 @@
 //! What the journal says about a call: whether its result can be used again, and what was tried before.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     admission::Spent,
-    model::{Answer, Deadlines, EffectId, Hash, Outcome, Receipt},
+    model::{Answer, Deadlines, EffectId, Hash, Outcome, Receipt, RunId},
     store::{Intent, Recorded},
 };
 
@@ -60,8 +62,8 @@ pub fn may_have_acted(row: &Recorded) -> bool {
 #[derive(Default)]
 pub struct Replay {
     unclaimed: HashMap<Hash, Past>,
-    /// The keys of outward actions that no call has claimed.
-    outward: BTreeMap<EffectId, Hash>,
+    /// The outward actions that no call has claimed.
+    outward: BTreeSet<EffectId>,
 }
 
 impl Replay {
@@ -69,10 +71,10 @@ impl Replay {
     pub fn new(rows: Vec<Recorded>, retry: &Retry) -> (Self, Vec<EffectId>) {
         let trailing = if retry.trailing_failures { trailing_failures(&rows) } else { HashSet::new() };
         let mut superseded = Vec::new();
-        let mut replay = Self { unclaimed: HashMap::with_capacity(rows.len()), outward: BTreeMap::new() };
+        let mut replay = Self { unclaimed: HashMap::with_capacity(rows.len()), outward: BTreeSet::new() };
         for mut row in rows {
-            if row.kind == "external" && may_have_acted(&row) && !row.accounted {
-                replay.outward.insert(row.id, row.key);
+            if row.kind == "external" && may_have_acted(&row) {
+                replay.outward.insert(row.id);
             }
             let unwanted = (retry.all_failures && has_failed(&row))
                 || trailing.contains(&row.id)
@@ -94,16 +96,24 @@ impl Replay {
         past
     }
 
-    /// The oldest outward action that the script no longer accounts for, and that nobody has been asked about.
-    pub fn take_orphan(&mut self) -> Option<Vec<EffectId>> {
-        let key = *self.outward.first_key_value()?.1;
-        Some(self.outward.extract_if(.., |_, other| *other == key).map(|(id, _)| id).collect())
+    /// The oldest outward action that the script no longer accounts for. Any new one could be its repeat.
+    pub fn orphan(&self) -> Option<EffectId> {
+        self.outward.first().copied()
     }
 
     /// The standing attempts that no call has asked for.
     pub fn unclaimed(&self) -> impl Iterator<Item = &Recorded> {
         self.unclaimed.values().filter_map(Past::standing)
     }
+}
+
+/// Redoing an attempt that a later one has replaced would do nothing.
+pub fn check_redo(run: &RunId, rows: &[Recorded], id: EffectId) -> Result<()> {
+    let row = rows.iter().find(|row| row.id == id);
+    let row = row.with_context(|| format!("run {run} has no effect {id}; `swarm runs show {run}` lists them"))?;
+    let latest = rows.iter().rfind(|later| later.key == row.key).map_or(id, |later| later.id);
+    ensure!(latest == id, "effect {id} was run again as effect {latest}; use `--redo {latest}`");
+    Ok(())
 }
 
 fn has_failed(row: &Recorded) -> bool {

@@ -13,15 +13,21 @@ use crate::{
     store::Intent,
 };
 
-/// A sum of the hashes of changes, which is the same in whatever order they are added.
+/// What came before a call, as sums of hashes, which are the same in whatever order they are added.
 #[derive(Clone, Copy, Default)]
-struct Basis([u8; 32]);
+struct Basis {
+    changes: [u8; 32],
+    /// Only another outward action depends on these, as a push does on a commit.
+    actions: [u8; 32],
+}
 
 impl Basis {
-    fn add(&mut self, other: [u8; 32]) {
-        let mut carry = 0;
-        for (byte, other) in self.0.iter_mut().zip(other) {
-            [*byte, carry] = (u16::from(*byte) + u16::from(other) + u16::from(carry)).to_le_bytes();
+    fn add(&mut self, other: Self) {
+        for (sum, other) in [(&mut self.changes, other.changes), (&mut self.actions, other.actions)] {
+            let mut carry = 0;
+            for (byte, other) in sum.iter_mut().zip(other) {
+                [*byte, carry] = (u16::from(*byte) + u16::from(other) + u16::from(carry)).to_le_bytes();
+            }
         }
     }
 }
@@ -44,6 +50,13 @@ struct Task {
     seen: HashMap<RelPath, Seen>,
 }
 
+impl Task {
+    fn build_on(&mut self, step: Basis) {
+        self.basis.add(step);
+        self.own.add(step);
+    }
+}
+
 /// A call with all that the effect path needs to know of its task.
 pub struct Keyed {
     pub call: Call,
@@ -54,11 +67,15 @@ pub struct Keyed {
     pub expects: Option<Hash>,
     /// For an `apply`, the isolate that made the change.
     pub origin: Option<Rc<Branch>>,
+    /// For an outward action, whether the last equal one was stopped half way.
+    pub follows_unknown_outcome: bool,
 }
 
 pub struct Tasks {
     tasks: HashMap<TaskId, Task>,
     occurrences: HashMap<Hash, u64>,
+    /// The requests of outward actions that timed out or were cancelled.
+    unknown_outcomes: HashSet<String>,
 }
 
 impl Tasks {
@@ -66,7 +83,7 @@ impl Tasks {
         let (basis, own) = Default::default();
         let root =
             Task { path: path.into(), parent: None, branch, basis, own, joined: HashSet::new(), seen: HashMap::new() };
-        Self { tasks: HashMap::from([(0, root)]), occurrences: HashMap::new() }
+        Self { tasks: HashMap::from([(0, root)]), occurrences: HashMap::new(), unknown_outcomes: HashSet::new() }
     }
 
     fn task(&mut self, id: TaskId) -> &mut Task {
@@ -99,8 +116,7 @@ impl Tasks {
         }
         let (own, seen) = (self.tasks[&child].own, self.tasks[&child].seen.clone());
         let task = self.task(id);
-        task.basis.add(own.0);
-        task.own.add(own.0);
+        task.build_on(own);
         for (path, theirs) in seen {
             // When two have seen a file differently, there is no telling which of them a write builds on.
             let agreed = task
@@ -115,15 +131,19 @@ impl Tasks {
         let task = &self.tasks[&id];
         let request = serde_json::to_string(&call.request).expect("a request has only string keys");
         // An outward action must be recognised even when what came before it has changed.
-        let basis: &[u8] = if call.request.is_external() { &[] } else { &task.basis.0 };
-        let stem = Hash::of_parts(&[request.as_bytes(), task.path.as_bytes(), basis]);
+        let (in_key, basis): (&[u8], _) = match call.request.is_external() {
+            true => (&[], Hash::of_parts(&[&task.basis.changes, &task.basis.actions])),
+            false => (&task.basis.changes, Hash(task.basis.changes)),
+        };
+        let follows_unknown_outcome = self.unknown_outcomes.contains(&request);
+        let stem = Hash::of_parts(&[request.as_bytes(), task.path.as_bytes(), in_key]);
         let earlier = self.occurrences.entry(stem).or_default();
         let key = Hash::of_parts(&[&stem.0, &earlier.to_le_bytes()]);
         *earlier += 1;
         let intent = Intent {
             key,
             task: task.path.clone(),
-            basis: Hash(task.basis.0),
+            basis,
             kind: call.request.kind(),
             label: call.label.clone().unwrap_or_else(|| call.request.summary()),
             phase: call.phase.clone(),
@@ -140,6 +160,7 @@ impl Tasks {
             task: id,
             branch: task.branch.clone(),
             expects,
+            follows_unknown_outcome,
             origin: isolate.map(|isolate| self.branch(isolate).clone()),
         }
     }
@@ -152,13 +173,25 @@ impl Tasks {
         }
     }
 
+    fn learn_action(&mut self, keyed: &Keyed, receipt: &Receipt) {
+        if receipt.expired.is_some() || !receipt.is_result() {
+            self.unknown_outcomes.insert(keyed.intent.request.clone());
+        } else {
+            self.unknown_outcomes.remove(&keyed.intent.request);
+        }
+        if receipt.is_ok() {
+            self.task(keyed.task).build_on(Basis { actions: keyed.intent.key.0, ..Basis::default() });
+        }
+    }
+
     /// Called as the task gets a result.
     pub fn learn(&mut self, keyed: &Keyed, receipt: &Receipt) {
+        if keyed.call.request.is_external() && matches!(receipt.answer, Answer::Command { .. }) {
+            self.learn_action(keyed, receipt);
+        }
         let task = self.task(keyed.task);
         if let Some(change) = receipt.change {
-            let step = Hash::of_parts(&[&keyed.intent.key.0, &change.0]);
-            task.basis.add(step.0);
-            task.own.add(step.0);
+            task.build_on(Basis { changes: Hash::of_parts(&[&keyed.intent.key.0, &change.0]).0, ..Basis::default() });
         }
         task.seen.extend(receipt.changed.iter().map(|path| (path.clone(), Seen::Outdated)));
         match (&keyed.call.request, &receipt.answer) {

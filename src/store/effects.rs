@@ -36,7 +36,6 @@ pub struct Recorded {
     pub ended: Option<Millis>,
     pub position: u32,
     pub superseded: bool,
-    pub accounted: bool,
     pub proposal: Option<Box<Receipt>>,
     pub receipt: Option<Receipt>,
 }
@@ -90,17 +89,11 @@ impl Store {
         self.queue(|journal| execute(journal, "UPDATE effects SET superseded = 1 WHERE run = ? AND id = ?", values));
     }
 
-    /// A person has been told that the script no longer makes this outward action.
-    pub fn account_for(&self, run: &RunId, id: EffectId) {
-        let values = (run.0.clone(), id);
-        self.queue(|journal| execute(journal, "UPDATE effects SET accounted = 1 WHERE run = ? AND id = ?", values));
-    }
-
     /// In order of id.
     pub fn recorded(&self, run: &RunId) -> Result<Vec<Recorded>> {
         let sql =
-            "SELECT id, key, task, basis, kind, started, ended, ifnull(position, 0), superseded, proposal, receipt,
-                   accounted FROM effects WHERE run = ? ORDER BY id";
+            "SELECT id, key, task, basis, kind, started, ended, ifnull(position, 0), superseded, proposal, receipt
+                   FROM effects WHERE run = ? ORDER BY id";
         self.query(sql, [&run.0], |row| {
             Ok(Recorded {
                 id: row.get(0)?,
@@ -114,7 +107,6 @@ impl Store {
                 superseded: row.get(8)?,
                 proposal: json_at(row, 9)?,
                 receipt: json_at(row, 10)?,
-                accounted: row.get(11)?,
             })
         })
     }
