@@ -1,1 +1,15 @@
 //! Resume, authority and the people that a run waits for.
+
+mod bot;
+mod checkout;
+mod completion;
+mod external;
+mod failures;
+mod generated;
+mod grants;
+mod keys;
+mod limits;
+mod people;
+mod secrets;
+mod stopping;
+mod store;

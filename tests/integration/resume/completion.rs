@@ -1,0 +1,101 @@
+//! The host decides the verdict, on the final revision.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
+use super::bot::project;
+
+fn gated(body: &str) -> String {
+    format!(
+        "swarm.workflow {{ allow = {{ write = {{ '**' }} }}, gates = {{ tests = {{ check = {{ 'grep', 'good', 'state' }} }} }} }}\n{body}"
+    )
+}
+
+#[test]
+fn a_claim_of_success_proves_nothing_and_the_value_is_kept() {
+    let project = project().with("state", "bad");
+    let script = gated("swarm.agent('done echo , all tests pass') return { status = 'verified' }");
+    let ran = project.script(&script).expect("failed").error("gate", "tests");
+    assert_eq!(ran.report["value"], json!({ "status": "verified" }));
+    assert_eq!(ran.report["gates"]["tests"]["ok"], false);
+}
+
+#[test]
+fn a_pass_is_void_after_a_later_change() {
+    let project = project().with("state", "good");
+    project.script(&gated("assert(swarm.gate('tests').ok) swarm.fs.write('state', 'bad')")).expect("failed");
+    assert_eq!(project.count_effects("gate"), 2);
+}
+
+#[test]
+fn a_pass_inside_an_isolate_counts_only_once_its_change_has_landed() {
+    let project = project().with("state", "bad");
+    let attempt =
+        "local change = swarm.isolate(function() swarm.fs.write('state', 'good') assert(swarm.gate('tests').ok) end)";
+    project.script(&gated(attempt)).expect("failed");
+    project.script(&gated(&format!("{attempt} swarm.apply(change)"))).expect("verified");
+    assert_eq!(project.count_effects("gate"), 1);
+}
+
+#[test]
+fn a_gate_is_not_run_twice_for_one_revision() {
+    let project = project().with("state", "good");
+    project.script(&gated("swarm.gate('tests') swarm.agent('reader')")).expect("verified");
+    project.resume(&[]).expect("verified");
+    assert_eq!(project.count_effects("gate"), 1);
+}
+
+#[test]
+fn the_verdict_is_never_replayed() {
+    let project = project().with("state", "good");
+    project.script(&gated("swarm.gate('tests')")).expect("verified");
+    project.write("state", "bad");
+    project.resume(&[]).expect("failed");
+    project.write("state", "good again");
+    project.resume(&[]).expect("verified");
+    project.resume_edited(&gated("").replace("'good'", "'better'")).expect("failed");
+}
+
+#[test]
+fn the_latest_result_decides() {
+    let project = project().with_program("flaky", "true");
+    let script = "swarm.workflow { gates = { tests = { check = { 'flaky' } } } }
+        assert(swarm.gate('tests').ok) swarm.ask('again?') assert(not swarm.gate('tests').ok)";
+    let id = project.script(script).waits_for("question", "again?");
+    let project = project.with_program("flaky", "false");
+    project.ok(&["answer", "last", &id, "yes"]);
+    project.resume(&[]).expect("failed").error("gate", "tests");
+}
+
+#[test]
+fn redo_takes_back_a_pass() {
+    let project = project().with_program("flaky", "true");
+    project.script("swarm.workflow { gates = { tests = { check = { 'flaky' } } } }").expect("verified");
+    let project = project.with_program("flaky", "false");
+    project.resume(&["--redo", "1"]).expect("failed").error("gate", "tests");
+}
+
+#[test]
+fn an_error_fails_the_run_though_its_gates_pass() {
+    let project = project().with("state", "good");
+    project.script(&gated("swarm.gate('tests') error('no')")).expect("failed").error("script", "no");
+}
+
+#[test]
+fn a_check_under_which_files_change_proves_nothing() {
+    let (project, ended) = (project().with("state", "0"), AtomicBool::new(false));
+    let ran = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for round in (1..).take_while(|_| !ended.load(Ordering::Relaxed)) {
+                project.write("state", round.to_string());
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+        });
+        let ran = project.script("swarm.workflow { gates = { slow = { check = { 'sleep', '0.2' } } } }");
+        ended.store(true, Ordering::Relaxed);
+        ran
+    });
+    ran.expect("failed").error("gate", "kept changing");
+    project.resume(&[]).expect("verified");
+}

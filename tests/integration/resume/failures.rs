@@ -1,0 +1,68 @@
+//! Which failures replay, and how to ask for a result again.
+
+use super::bot::{WRITES, project};
+
+#[test]
+fn only_the_trailing_failures_of_a_failed_run_are_tried_again() {
+    let project = project();
+    ["fail-handled", "fail-y", "fail-z"].iter().for_each(|flag| project.set(flag, ""));
+    let script = "local handled = swarm.agent('handled', { try = true }) swarm.agent('next')
+        swarm.map({ 'x', 'y', 'z' }, function(n) swarm.agent(n) end) return handled.ok";
+    project.script(script).expect("failed");
+    project.take_calls();
+    ["fail-handled", "fail-y", "fail-z"].iter().for_each(|flag| project.unset(flag));
+    assert!(project.plain(&["resume", "last", "--preview"]).stdout.contains("it failed with `exit`"));
+    assert_eq!(project.resume(&[]).value(), false);
+    assert_eq!(project.take_calls(), "y z");
+    assert_eq!(project.resume(&["--retry-failed"]).value(), true);
+    assert_eq!(project.take_calls(), "handled");
+}
+
+#[test]
+fn a_last_failure_that_was_handled_replays() {
+    let project = project();
+    project.set("fail-a", "");
+    project.script("swarm.agent('a', { try = true })").expect("finished");
+    assert_eq!(project.resume(&[]).expect("finished").report["effects"]["failed"], 1);
+    assert_eq!(project.take_calls(), "a");
+}
+
+#[test]
+fn a_timeout_replays_until_its_deadline_changes() {
+    let project = project();
+    project.set("hold-a", "");
+    let script = "local a = swarm.agent('a', { try = true, timeout = 0.2 }) return a.ok or a.error.kind";
+    assert_eq!(project.script(script).value(), "timeout");
+    project.unset("hold-a");
+    assert_eq!(project.resume(&[]).value(), "timeout");
+    assert_eq!(project.resume_edited(&script.replace("0.2", "60")).value(), true);
+}
+
+#[test]
+fn a_spent_quota_is_not_a_result() {
+    let project = project().with_program("bot", "echo usage limit reached >&2; exit 1");
+    project.script_with("return swarm.agent('a', { try = true }).ok", &["--no-wait"]).expect("paused");
+    assert_eq!(project.finished(), [""; 0]);
+}
+
+#[test]
+fn redo_runs_one_effect_and_what_depends_on_it() {
+    let project = project();
+    let body = "swarm.agent('a') swarm.agent('w date +%N >> file', W) swarm.agent('b')";
+    project.script(&format!("{WRITES}{body}")).expect("finished");
+    project.take_calls();
+    project.resume(&["--redo", "9"]).refused("no effect 9");
+    assert_eq!(project.ok(&["resume", "last", "--redo", "1", "--preview"])["next"][0]["cause"], "retry");
+    for (flags, calls) in [(&[][..], ""), (&["--redo", "1"], "a"), (&["--redo", "2"], "b w"), (&[], "")] {
+        project.resume(flags).expect("finished");
+        assert_eq!(project.take_calls(), calls);
+    }
+}
+
+#[test]
+fn redo_of_an_attempt_that_was_replaced_names_the_one_that_stands() {
+    let project = project();
+    project.script("swarm.agent('a')").expect("finished");
+    project.resume(&["--redo", "1"]).expect("finished");
+    project.resume(&["--redo", "1"]).refused("`--redo 2`");
+}

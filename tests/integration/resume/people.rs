@@ -1,0 +1,98 @@
+//! Questions and approval gates.
+
+use serde_json::json;
+
+use super::bot::{WRITES, project};
+
+const SIGNED: &str = "swarm.workflow { allow = { write = { '**' } },
+    gates = { ship = { approval = 'Ship it?' }, tests = { check = { 'test', '-e', 'file' } } } }";
+
+#[test]
+fn an_answer_must_fit_and_survives_a_restart() {
+    let project = project();
+    let script = "return { swarm.ask('Where?', { choices = { 'staging', 'live' } }),
+        swarm.ask('How many?', { schema = { type = 'integer', maximum = 5 } }) }";
+    let id = project.script(script).waits_for("question", "Where?");
+    assert_eq!(project.resume(&[]).waits_for("question", "Where?"), id);
+    project.swarm(&["answer", "last", &id, "stagin"]).refused("staging");
+    project.swarm(&["answer", "last", "99", "live"]).refused("not waiting");
+    project.ok(&["answer", "last", &id, "live"]);
+    project.swarm(&["answer", "last", &id, "staging"]).refused("not waiting");
+    let id = project.resume(&[]).waits_for("question", "How many?");
+    project.swarm(&["answer", "last", &id, "6"]).refused("does not fit");
+    project.ok(&["answer", "last", &id, "-3"]);
+    assert_eq!(project.resume(&[]).value(), json!(["live", -3]));
+    assert_eq!(project.resume(&[]).value(), json!(["live", -3]));
+}
+
+#[test]
+fn a_question_parks_only_its_task_and_is_answered_while_the_run_lives() {
+    let project = project();
+    project.set("hold-busy", "");
+    let script = "return swarm.parallel { asks = function() return swarm.ask('Name?') end,
+        works = function() swarm.agent('first') return swarm.agent('busy').text end }";
+    let run = project.begin(script, &[]);
+    project.await_call("busy");
+    project.ok(&["answer", "last", &project.await_wait(), "Ada"]);
+    project.unset("hold-busy");
+    assert_eq!(run.wait().value(), json!({ "asks": "Ada", "works": "busy" }));
+}
+
+#[test]
+fn a_question_can_be_answered_after_its_owner_was_killed() {
+    let project = project();
+    let run = project.begin("return swarm.ask('Name?', { timeout = '1h' })", &[]);
+    let id = project.await_wait();
+    project.kill(run);
+    project.ok(&["answer", "last", &id, "Ada"]);
+    assert_eq!(project.resume(&[]).value(), "Ada");
+}
+
+#[test]
+fn a_timeout_gives_the_default_or_fails() {
+    let project = project();
+    assert_eq!(project.script("return swarm.ask('?', { default = 'none', timeout = 0.05 })").value(), "none");
+    project.script("swarm.ask('?', { timeout = 0.05 })").expect("failed").error("timeout", "`default`");
+    project.script("swarm.ask('?', { default = 'none' })").waits_for("question", "?");
+    project
+        .script_with("swarm.ask('?', { default = 'none', timeout = '1h' })", &["--no-wait"])
+        .waits_for("question", "?");
+}
+
+#[test]
+fn a_question_that_is_cancelled_does_not_pause_the_run() {
+    let project = project();
+    let body = "return swarm.race { person = function() return swarm.ask('?') end,
+        agent = function() return swarm.agent('a').text end }";
+    assert_eq!(project.script(&format!("{WRITES}{body}")).value(), "a");
+    assert_eq!(project.ok(&["runs", "show", "last"])["waiting"], json!([]));
+}
+
+#[test]
+fn an_approval_is_bound_to_the_revision() {
+    let project = project().with("file", "one");
+    let first = project.script(SIGNED).waits_for("approval", "Ship it?");
+    project.ok(&["approve", "last"]);
+    project.write("file", "two");
+    assert_ne!(project.resume(&[]).waits_for("approval", "Ship it?"), first);
+    project.ok(&["reject", "last"]);
+    project.resume(&[]).expect("failed").error("gate", "rejected");
+    project.resume(&[]).waits_for("approval", "Ship it?");
+    project.ok(&["approve", "last"]);
+    project.resume(&[]).expect("verified");
+    project.resume(&[]).expect("verified");
+}
+
+#[test]
+fn nobody_is_asked_about_work_that_fails_its_checks() {
+    project().script(SIGNED).expect("failed").error("gate", "tests");
+}
+
+#[test]
+fn one_of_several_approvals_must_be_named() {
+    let project = project();
+    project.script("swarm.workflow { gates = { a = { approval = 'A?' }, b = { approval = 'B?' } } }").expect("paused");
+    project.swarm(&["approve", "last"]).refused("name one");
+    project.ok(&["approve", "last", "1"]);
+    project.resume(&[]).waits_for("approval", "B?");
+}

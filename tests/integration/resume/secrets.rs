@@ -1,0 +1,68 @@
+//! A secret reaches the effect that names it, and nothing else.
+
+use serde_json::json;
+
+use super::bot::project;
+use crate::support::{Project, Ran};
+
+const SECRET: &str = "swordfish-7391";
+
+fn with_secret() -> Project {
+    project().with_env("TOKEN", SECRET).with(".gitignore", "cache/\n").committed()
+}
+
+/// Also checks that the secret was neither printed nor stored.
+#[track_caller]
+fn run(project: &Project, body: &str) -> Ran {
+    let header = "swarm.workflow { allow = { write = { '**' }, secrets = { 'TOKEN' }, external = { 'sh' } } }
+        local function sh(code, options) return swarm.exec({ 'sh', '-c', code }, options) end
+        local S = { secrets = { 'TOKEN' }, write = { '**' } }\n";
+    let ran = project.script_with(&format!("{header}{body}"), &["--allow", "secret:TOKEN", "--allow", "external:sh"]);
+    assert!(!format!("{ran:?}").contains(SECRET), "{ran:?}");
+    let search = project.command("grep").args(["-rlaF", SECRET]).args([&project.state, &project.workspace]).output();
+    assert_eq!(String::from_utf8_lossy(&search.unwrap().stdout), "");
+    ran
+}
+
+#[test]
+fn only_the_effect_that_names_a_secret_gets_it() {
+    let body = "local code = 'echo ${#TOKEN}'
+        return { sh(code, S).stdout, sh(code).stdout, swarm.agent('a ' .. code, { secrets = S.secrets }).text,
+          swarm.agent('b ' .. code).text, sh(code, { external = true, secrets = S.secrets }).stdout,
+          sh(code, { external = true }).stdout }";
+    assert_eq!(run(&with_secret(), body).value(), json!(["14\n", "0\n", "a14", "b0", "14\n", "0\n"]));
+}
+
+#[test]
+fn output_is_redacted_also_when_the_secret_comes_in_pieces() {
+    let body = "local code = 'printf %s ${TOKEN%-*}; echo between >&2; sleep 0.1; echo -${TOKEN#*-}'
+        print(sh(code, S).stdout, swarm.agent('a ' .. code, { secrets = S.secrets }).text)
+        sh('echo $TOKEN >&2; exit 1', S)";
+    run(&with_secret(), body).noted("[redacted]\n\ta[redacted]").error("exit", "[redacted]");
+}
+
+#[test]
+fn a_change_that_holds_a_secret_is_refused() {
+    let project = with_secret();
+    for body in ["sh('echo $TOKEN > leak; touch fine', S)", "swarm.agent('a echo $TOKEN > leak; touch fine', S)"] {
+        let ran = run(&project, body).expect("failed");
+        assert!(ran.report["error"]["message"].as_str().unwrap().contains("secret"), "{ran:?}");
+        assert_eq!(project.sh("git status --porcelain"), "");
+    }
+}
+
+#[test]
+fn a_secret_is_not_kept_in_a_link_or_an_ignored_file() {
+    for code in ["ln -s $TOKEN link", "mkdir cache; echo $TOKEN > cache/x", "echo $TOKEN > x; exit 1"] {
+        run(&with_secret(), &format!("pcall(sh, '{code}', S) swarm.ask('stay')")).expect("paused");
+    }
+}
+
+#[test]
+fn a_secret_must_be_in_the_header_and_in_the_environment() {
+    let flags = ["--allow", "secret:TOKEN"];
+    with_secret()
+        .script_with("swarm.exec({ 'true' }, { secrets = { 'TOKEN' } })", &flags)
+        .error("denied", "allow.secrets");
+    project().script_with("swarm.workflow { allow = { secrets = { 'TOKEN' } } }", &flags).refused("not set");
+}

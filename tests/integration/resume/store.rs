@@ -1,0 +1,54 @@
+//! The store under damage, newer versions and company.
+
+use std::fs;
+
+use rusqlite::Connection;
+
+use super::bot::{WRITES, project};
+use crate::support::Project;
+
+fn journal(project: &Project) -> Connection {
+    Connection::open(project.state.join("journal.db")).unwrap()
+}
+
+#[test]
+fn a_damaged_result_is_detected_and_can_be_redone() {
+    let project = project();
+    project.script("return swarm.agent('answer').text").expect("finished");
+    let damage = "UPDATE blobs SET data = CAST('forged' AS BLOB) WHERE data = CAST('answer' AS BLOB)";
+    assert_eq!(journal(&project).execute(damage, []).unwrap(), 1);
+    project.resume(&[]).expect("failed").error("host", "damaged");
+    assert_eq!(project.resume(&["--redo", "1"]).value(), "answer");
+}
+
+#[test]
+fn a_damaged_file_never_reaches_the_checkout() {
+    let project = project();
+    project.script_with(&format!("{WRITES}swarm.agent('a seq 100000 > big; touch a', W)"), &["--stage"]).value();
+    for blob in fs::read_dir(project.state.join("cas")).unwrap() {
+        fs::write(blob.unwrap().path(), "forged").unwrap();
+    }
+    project.swarm(&["apply", "last"]).refused("damaged");
+    assert!(project.snapshot().is_empty());
+}
+
+#[test]
+fn a_store_from_a_newer_swarm_is_refused_unaltered() {
+    let project = project();
+    project.script("return 1").expect("finished");
+    journal(&project).pragma_update(None, "user_version", 999).unwrap();
+    let before = fs::read(project.state.join("journal.db")).unwrap();
+    project.script("return 1").refused("newer swarm");
+    project.swarm(&["runs"]).refused("newer swarm");
+    assert_eq!(fs::read(project.state.join("journal.db")).unwrap(), before);
+}
+
+#[test]
+fn several_processes_share_a_fresh_store_and_take_turns_to_write() {
+    let project = project().with("count", "0");
+    let script = project.save(&format!("{WRITES}swarm.fs.write('count', tostring(swarm.fs.read('count') + 1))"));
+    let runs: Vec<_> = (0..8).map(|_| project.start(&["script", &script])).collect();
+    runs.into_iter().for_each(|run| drop(run.wait().expect("finished")));
+    assert_eq!(project.read("count").unwrap(), "8");
+    assert_eq!(project.ok(&["runs"]).as_array().unwrap().len(), 8);
+}
