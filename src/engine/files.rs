@@ -72,10 +72,13 @@ impl Effect {
             if node.as_ref().is_some_and(Node::is_dir) {
                 return Self::invalid(format!("`{path}` is a folder; name a file"));
             }
-            let current = node.map(|node| node.store(&store)).transpose()?;
+            let current = node.as_ref().map(|node| node.store(&store)).transpose()?;
             let mode = if let Some(Entry::File { mode, .. }) = current { mode } else { 0o644 };
+            // What was read from a layer says nothing of the file beneath it.
+            let shown = tree.visible(workspace, kind)?.find(&real).filter(|shown| !shown.is_in_checkout());
+            let layered = shown.is_some() && node.as_ref().is_none_or(Node::is_in_checkout);
             let read = expects
-                .filter(|_| !matches!(current, Some(Entry::Symlink { .. })))
+                .filter(|_| !layered && !matches!(current, Some(Entry::Symlink { .. })))
                 .map(|content| Entry::File { content, mode });
             Ok(Edit {
                 path: real,

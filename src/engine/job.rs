@@ -146,6 +146,8 @@ impl Effect {
             };
             env.set("PATH", std::env::join_paths(env.search_path().into_iter().map(moved)).unwrap_or_default());
         }
+        // A view is a file system of its own, and git would not look above it for the repository.
+        env.set("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
         env.set("TMPDIR", &temp);
         env.set("TERM", "dumb");
         if settings.depth() + 1 < settings.max_depth() {

@@ -76,6 +76,7 @@ impl Run {
         let forced = self.host.settings.environment.get("SWARM_VIEWS").map(|kind| kind.text());
         let no_overlay = match forced.as_deref() {
             Some("copy") => "`SWARM_VIEWS=copy` rules them out".into(),
+            None if !self.workspace.is_users_own() => "the workspace has another owner or group".into(),
             None | Some("overlay") => {
                 match self.try_room(Tree::default(), Needs::default(), self.shelf.temporary_dir()).await? {
                     Ok(room) => {

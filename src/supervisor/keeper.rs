@@ -39,6 +39,8 @@ pub fn serve_if_keeper() {
 
 fn serve() -> Result<()> {
     process::setsid().ok();
+    // SAFETY: nothing of ours is open yet. What the host inherited would reach past a job's confinement.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
     // SAFETY: the default disposition runs none of our code. An inherited `SIG_IGN` would lose exit codes.
     unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
     let mut host = Host { socket: io::stdin().as_fd().try_clone_to_owned()?.into(), received: Vec::new() };

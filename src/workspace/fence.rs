@@ -120,7 +120,7 @@ impl Fence {
 
         let hidden = CREDENTIALS
             .iter()
-            .map(in_home)
+            .flat_map(|name| [in_home(name), dirs.home.join(name)])
             .chain(configured(&config.views.hide))
             .chain(sockets().into_iter().filter(outside));
         let hidden = hidden.chain([dirs.state.clone(), dirs.config.clone()]).chain(variable("XDG_RUNTIME_DIR"));

@@ -67,6 +67,8 @@ struct Harvester<'a> {
     workspace: &'a Workspace,
     history: &'a History,
     upper: &'a Path,
+    /// What the job was given, layers included.
+    shown: Node,
     moment: Moment,
     policy: &'a Policy,
     harvest: Harvest,
@@ -85,6 +87,7 @@ impl Workspace {
             workspace: self,
             history: &history,
             upper,
+            shown: opened.tree.visible(self, opened.kind)?,
             moment: opened.moment,
             policy,
             harvest: Harvest::default(),
@@ -136,7 +139,9 @@ impl Harvester<'_> {
             (Some(now), _) => parent.new_rules.ignored(&path, now)?,
             (None, Some(root)) => root,
             (None, None) if self.history.first_since(&path, &self.moment).is_some() => None,
-            (None, None) => Some(path.clone()),
+            (None, None) if self.shown.find(&path).is_some() => Some(path.clone()),
+            // A pipe, or the deletion of a file that a person deleted too. In a layer it would hide a later file.
+            (None, None) => return Ok(()),
         };
         let is_dir = [&now, &was].iter().any(|node| node.as_ref().is_some_and(Node::is_dir));
         if let Some(root) = &ignored {
@@ -181,6 +186,10 @@ impl Harvester<'_> {
         let left_in_upper = parent.now.as_ref().is_some_and(|folder| self.is_in_upper(folder))
             && path.under(self.upper).symlink_metadata().is_ok();
         if !left_in_upper || self.policy.scratch.matches(&path) || self.policy.scratch.matches(&path.join("*")) {
+            return Ok(());
+        }
+        // Python trusts these by the source's size and whole second, so a quick edit would run the old code.
+        if now.is_some() && path.name() == "__pycache__" {
             return Ok(());
         }
         if now.is_some() && self.policy.search_ignored {

@@ -5,7 +5,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     os::unix::fs::MetadataExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::PoisonError,
 };
 
@@ -31,6 +31,17 @@ struct Survey {
     done: Vec<Edit>,
     moved: Vec<RelPath>,
     stamps: HashMap<RelPath, Option<Stamp>>,
+    /// An earlier try left new contents that it had not put in place.
+    had_drafts: bool,
+}
+
+impl Survey {
+    /// Whether an earlier try got to its end, so that a file that has moved was edited after it landed.
+    /// All drafts are written before the first file is touched, and the last step uses up the last of them.
+    fn shows_landed(&self, change: &Change) -> bool {
+        let drafted = change.edits().any(|edit| edit.after.is_some());
+        drafted && !self.had_drafts && self.due.is_empty() && !self.done.is_empty()
+    }
 }
 
 impl Workspace {
@@ -38,8 +49,7 @@ impl Workspace {
     pub fn land(&self, change: &Change) -> Result<Result<(), Failure>> {
         let mut history = self.history.write().unwrap_or_else(PoisonError::into_inner);
         let survey = self.survey(change)?;
-        // If nothing is left to do, a file that has moved was edited after it landed.
-        let outcome = match survey.moved.is_empty() || (survey.due.is_empty() && !survey.done.is_empty()) {
+        let outcome = match survey.moved.is_empty() || survey.shows_landed(change) {
             true => self.write(&change.with_edits(survey.due), &survey.stamps),
             false => Err(conflict(&survey.moved, MOVED).into()),
         };
@@ -54,8 +64,8 @@ impl Workspace {
     }
 
     fn survey(&self, change: &Change) -> Result<Survey> {
-        let (checkout, mut survey) = (self.checkout()?, Survey::default());
-        self.clear_drafts(change, &checkout)?;
+        let checkout = self.checkout()?;
+        let mut survey = Survey { had_drafts: self.clear_drafts(change, &checkout)?, ..Survey::default() };
         for edit in change.edits() {
             let node = checkout.find(&edit.path).filter(|node| !node.is_dir());
             survey.stamps.insert(edit.path.clone(), node.as_ref().map(Node::stamp));
@@ -80,22 +90,19 @@ impl Workspace {
         folders.map(|folder| folder.under(self.root()).join(&name)).collect()
     }
 
-    fn clear_drafts(&self, change: &Change, checkout: &Node) -> Result<()> {
-        let drafts = change.edits().flat_map(|edit| self.draft_places(&edit.path, checkout));
-        Ok(drafts.filter(|draft| draft.symlink_metadata().is_ok()).try_for_each(fs_err::remove_file)?)
+    /// Says whether there were any.
+    fn clear_drafts(&self, change: &Change, checkout: &Node) -> Result<bool> {
+        let places = change.edits().flat_map(|edit| self.draft_places(&edit.path, checkout));
+        let drafts: Vec<_> = places.filter(|draft| draft.symlink_metadata().is_ok()).collect();
+        drafts.iter().try_for_each(fs_err::remove_file)?;
+        Ok(!drafts.is_empty())
     }
 
     fn draft(&self, edit: &Edit, checkout: &Node) -> Result<Option<PathBuf>> {
         let Some(entry) = edit.after else { return Ok(None) };
         let draft = self.draft_places(&edit.path, checkout).swap_remove(0);
         let file = materialise(entry, &draft, &self.store).with_context(|| format!("cannot write `{}`", edit.path))?;
-        if rustix::process::geteuid().is_root() {
-            // The file keeps its owner, or takes its folder's.
-            let like = checkout
-                .find(&edit.path)
-                .map_or_else(|| fs_err::metadata(draft.with_file_name(".")), |old| Ok(old.meta))?;
-            let _ = std::os::unix::fs::lchown(&draft, Some(like.uid()), Some(like.gid()));
-        }
+        keep_owner(&draft, checkout.find(&edit.path))?;
         file.map(|file| file.sync_all()).transpose()?;
         crash_point("landing");
         Ok(Some(draft))
@@ -124,7 +131,7 @@ impl Workspace {
             crash_point("landing");
         }
         for path in change.made_dirs.iter().filter(|path| !has_file_above(&path.join("*"), change, &checkout)) {
-            fs_err::create_dir_all(path.under(self.root()))?;
+            make_folder(&path.under(self.root()))?;
             crash_point("landing");
         }
         for (edit, draft) in edits.iter().zip(drafts).filter_map(|(edit, draft)| Some((edit, draft?))) {
@@ -132,7 +139,7 @@ impl Workspace {
                 !has_file_above(&edit.path, &Change::default(), &checkout),
                 conflict(std::slice::from_ref(&edit.path), MOVED)
             );
-            fs_err::create_dir_all(edit.path.parent().unwrap_or_default().under(self.root()))?;
+            make_folder(&edit.path.parent().unwrap_or_default().under(self.root()))?;
             remove_empty_folders(&edit.path.under(self.root()));
             fs_err::rename(draft, unmoved(&edit.path)?)?;
             crash_point("landing");
@@ -153,7 +160,25 @@ fn same_file(then: Option<Stamp>, now: Option<Stamp>) -> bool {
     then.map(Stamp::without_ctime) == now.map(Stamp::without_ctime)
 }
 
-fn remove_empty_folders(path: &std::path::Path) {
+/// What root makes takes the owner of what it replaces, or else of its folder.
+fn keep_owner(made: &Path, replaced: Option<Node>) -> Result<()> {
+    if rustix::process::geteuid().is_root() {
+        let like = replaced.map_or_else(|| fs_err::metadata(made.with_file_name(".")), |old| Ok(old.meta))?;
+        let _ = std::os::unix::fs::lchown(made, Some(like.uid()), Some(like.gid()));
+    }
+    Ok(())
+}
+
+fn make_folder(path: &Path) -> Result<()> {
+    if !path.is_dir() {
+        path.parent().map(make_folder).transpose()?;
+        fs_err::create_dir(path)?;
+        keep_owner(path, None)?;
+    }
+    Ok(())
+}
+
+fn remove_empty_folders(path: &Path) {
     if path.symlink_metadata().is_ok_and(|meta| meta.is_dir()) {
         entries(path).into_iter().flatten().for_each(|entry| remove_empty_folders(&entry.path()));
         let _ = std::fs::remove_dir(path);

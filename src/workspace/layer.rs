@@ -1,6 +1,7 @@
 //! Trees: the checkout, seen through layers of ignored files and of changes that have not landed.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
@@ -13,6 +14,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
 use super::{
     Harvest, ViewKind, Workspace,
+    reconcile::is_blocked,
     stack::{Node, entries, is_opaque, is_whiteout, materialise, names_in, remove_tree, whiteout},
 };
 use crate::{
@@ -120,17 +122,17 @@ impl Layer {
 
     /// Builds the folders of `layers`, bottom first, and adds them to `below`.
     fn build_all(layers: &[Arc<Self>], below: &mut Vec<PathBuf>, workspace: &Workspace, kind: ViewKind) -> Result<()> {
+        let root = |dirs: &[PathBuf]| Node::root(dirs.iter().rev().cloned(), workspace.root());
         for layer in layers {
             let mut built = locked(&layer.built);
             if !*built {
                 remove_tree(&layer.dir);
                 fs_err::create_dir_all(&layer.dir)?;
                 match &layer.content {
-                    Content::Change(change) => write_change(change, &layer.dir, workspace, kind)?,
+                    Content::Change(change) => write_change(change, &root(below)?, &layer.dir, workspace, kind)?,
                     Content::Merged(parts) => {
                         let mut with = below.clone();
                         Self::build_all(parts, &mut with, workspace, kind)?;
-                        let root = |dirs: &[PathBuf]| Node::root(dirs.iter().rev().cloned(), workspace.root());
                         flatten(&with[below.len()..], &root(&with)?, Some(&root(below)?), &layer.dir, kind)?;
                     }
                     Content::Ignored(_) => {}
@@ -179,18 +181,25 @@ impl Drop for Layer {
     }
 }
 
-fn write_change(change: &Change, dir: &Path, workspace: &Workspace, kind: ViewKind) -> Result<()> {
+fn write_change(change: &Change, below: &Node, dir: &Path, workspace: &Workspace, kind: ViewKind) -> Result<()> {
     let written = change.edits().filter_map(|edit| Some((&edit.path, edit.after?)));
     change.made_dirs.iter().try_for_each(|made| fs_err::create_dir_all(made.under(dir)))?;
     for (path, entry) in written {
         fs_err::create_dir_all(path.parent().unwrap_or_default().under(dir))?;
         materialise(entry, &path.under(dir), &workspace.store)?;
     }
-    // A removed folder gets no whiteout of its own, which would hide files that others put in it.
-    for edit in change.edits().filter(|edit| edit.after.is_none() && !change.made_dirs.contains(&edit.path)) {
-        if edit.path.ancestors().all(|ancestor| change.edit(&ancestor).is_none()) && !edit.path.under(dir).exists() {
-            fs_err::create_dir_all(edit.path.parent().unwrap_or_default().under(dir))?;
-            whiteout(&edit.path.under(dir), kind)?;
+    let mut gone = BTreeSet::from_iter(change.edits().filter(|edit| edit.after.is_none()).map(|edit| &edit.path));
+    for folder in &change.removed_dirs {
+        // As in a landing, a folder stays if it holds a file that the change does not remove.
+        if !is_blocked(folder, change, below)? {
+            gone.insert(folder);
+        }
+    }
+    for path in gone {
+        let here = |path: &RelPath| path.under(dir).symlink_metadata();
+        if here(path).is_err() && !path.ancestors().any(|above| here(&above).is_ok_and(|meta| !meta.is_dir())) {
+            fs_err::create_dir_all(path.parent().unwrap_or_default().under(dir))?;
+            whiteout(&path.under(dir), kind)?;
         }
     }
     Ok(())

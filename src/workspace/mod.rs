@@ -14,6 +14,7 @@ mod stack;
 mod view;
 
 use std::{
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{PoisonError, RwLock, RwLockReadGuard},
 };
@@ -64,6 +65,12 @@ impl Workspace {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// A user namespace maps one user and one group, and an overlay cannot write the files of any other.
+    pub fn is_users_own(&self) -> bool {
+        let own = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        self.root.metadata().is_ok_and(|meta| (meta.uid(), meta.gid()) == own)
     }
 
     /// No change lands while the result lives.

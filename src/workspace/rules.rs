@@ -145,7 +145,8 @@ impl<'w> Rules<'w> {
     fn matches(&self, place: &Path, is_dir: bool) -> bool {
         let verdict =
             self.files.iter().rev().map(|file| file.matched(place, is_dir)).find(|verdict| !verdict.is_none());
-        verdict.map_or_else(|| BY_PRODUCTS.iter().any(|name| place.ends_with(name)), |verdict| verdict.is_ignore())
+        let is_by_product = || place.file_name().is_some_and(|name| BY_PRODUCTS.iter().any(|known| name == *known));
+        verdict.map_or_else(is_by_product, |verdict| verdict.is_ignore())
     }
 
     fn matching_root(&self, path: &RelPath, node: &Node) -> Option<RelPath> {
