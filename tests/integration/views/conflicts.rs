@@ -1,0 +1,98 @@
+//! Writers that meet: effects, people and runs.
+
+use super::*;
+use serde_json::json;
+
+#[test]
+fn parallel_writers_of_one_file_are_merged() {
+    let project = Project::new();
+    project.sh("seq 100 > shared");
+    let body = "swarm.map({ 10, 20, 30, 40, 50, 60, 70, 80 }, function(line)
+          sh(('sed -i %ds/$/x/ shared; mkdir -p new; touch new/%d'):format(line, line), all)
+        end)";
+    value(&project, body);
+    assert_eq!(project.sh("grep -c x shared; wc -l < shared; ls new | wc -l"), "8\n100\n8\n");
+}
+
+#[test]
+fn a_clash_is_kept_and_can_be_applied_later() {
+    let project = Project::new().with("a", "old\n");
+    let body = "local function edit(text) return swarm.isolate(function() swarm.fs.write('a', text) end) end
+        local first, second = edit('first\\n'), edit('second\\n')
+        swarm.apply(first)
+        local refused = swarm.apply(second, { try = true }).error
+        local between = swarm.fs.read('a')
+        swarm.fs.write('a', 'old\\n')
+        swarm.apply(refused.ref)
+        return { refused.kind, between }";
+    assert_eq!(value(&project, body), json!(["conflict", "first\n"]));
+    assert_eq!(project.read("a").unwrap(), "second\n");
+}
+
+#[test]
+fn what_a_person_does_meanwhile_is_never_overwritten() {
+    let cases = [
+        ("sed -i 1d a; hold", "echo mine >> a"),
+        ("hold; sed -i 1d a", "echo mine >> a"),
+        ("rm a; hold", "echo mine >> a"),
+        ("echo job >> a; hold", "rm a"),
+        ("sed -i 1d a; hold", "rm a"),
+        ("sed -i 1d a; hold", "mv a renamed"),
+        ("echo job >> a; hold", "chmod +x a"),
+        ("echo job > new; hold", "echo mine > new"),
+        ("mkdir new; echo job > new/a; hold", "echo mine > new"),
+        ("echo job > new; hold", "mkdir new; echo mine > new/a"),
+    ];
+    for (job, person) in cases {
+        let [project, alone] = [(); 2].map(|()| Project::new().with("a", "1\n2\n3\n4\n5\n6\n").committed());
+        let project = holdable(project);
+        let ran = meanwhile(&project, &format!("return kind('touch also; {job}', {{ write = {{ '**' }} }})"), person);
+        alone.sh(person);
+        assert_eq!((ran.value(), files(&project)), (json!("conflict"), files(&alone)), "{job} against {person}");
+    }
+}
+
+#[test]
+fn a_person_may_work_on_other_files() {
+    let project = holdable(Project::new().with("dir/a", "a").with("b", "b").committed());
+    let person = "echo mine > b; echo mine > dir/mine; git commit -qam mine";
+    meanwhile(&project, "sh('git status; echo job > dir/a; echo job > dir/new; hold', all)", person).value();
+    assert_eq!(project.sh("cat b dir/a dir/mine dir/new"), "mine\njob\nmine\njob\n");
+}
+
+#[test]
+fn a_file_that_a_person_adds_to_a_removed_folder_stays() {
+    let project = holdable(Project::new().with("dir/a", "a"));
+    meanwhile(&project, "kind('rm -r dir; hold', all)", "echo mine > dir/mine").value();
+    assert_eq!(project.read("dir/mine").unwrap(), "mine\n");
+}
+
+#[test]
+fn a_persons_edit_between_a_read_and_a_write_or_an_apply_stays() {
+    let scripts = [
+        "local text = swarm.fs.read('a') sh('hold') swarm.fs.write('a', text .. '!')",
+        "swarm.fs.read('a') sh('hold') swarm.fs.remove('a')",
+        "local change = swarm.isolate(function() sh('echo job > a', all) end) sh('hold') swarm.apply(change)",
+    ];
+    for script in scripts {
+        let project = holdable(Project::new().with("a", "old"));
+        meanwhile(&project, script, "printf mine > a").error("conflict", "outside this run");
+        assert_eq!(project.read("a").unwrap(), "mine", "{script}");
+    }
+    let project = holdable(Project::new().with("a", "old"));
+    meanwhile(&project, scripts[0], "rm a").error("conflict", "outside this run");
+    assert_eq!(project.read("a"), None);
+}
+
+#[test]
+fn a_second_writing_run_waits_and_a_reader_does_not() {
+    let project = holdable(Project::new());
+    let (first, hold) = (start(&project, "sh('hold; echo first >> log', all)"), held(&project));
+    let second = start(&project, "sh('echo second >> log', all)");
+    wait_until("the second run waits", || second.stderr_so_far().contains("waiting for run"));
+    assert_eq!(project.script(&lua("", "return out('ls')")).value(), "");
+    drop(hold);
+    let (first, second) = (first.wait().expect("finished"), second.wait().expect("finished"));
+    assert!(second.stderr.contains(first.report["run"].as_str().unwrap()), "{}", second.stderr);
+    assert_eq!(project.read("log").unwrap(), "first\nsecond\n");
+}

@@ -1,0 +1,120 @@
+//! Ignored paths, and the layers that keep them.
+
+use super::*;
+use serde_json::json;
+
+fn project() -> Project {
+    Project::new().with(".gitignore", "dist/\n*.log\n").with("src", "one")
+}
+
+#[test]
+fn ignored_files_serve_later_effects_of_the_script_and_never_land() {
+    let project = project().committed();
+    let before = project.snapshot();
+    let body = "local made = sh('mkdir dist node_modules; echo a > dist/a; echo b > b.log; echo c > node_modules/c', all)
+        local seen = { made.changed, out('cat dist/a b.log node_modules/c'), swarm.fs.read('dist/a'), swarm.fs.list('**') }
+        sh('rm -r dist b.log')
+        return { seen, out('ls') }";
+    assert_eq!(value(&project, body), json!([[[], "a\nb\nc\n", "a\n", [".gitignore", "src"]], "node_modules\nsrc\n"]));
+    assert_eq!(project.snapshot(), before);
+    assert_eq!(value(&project, "return out('ls')"), "src\n");
+}
+
+#[test]
+fn a_glob_that_names_an_ignored_path_lands_it_over_any_layer() {
+    let project = project();
+    let body = "sh('mkdir dist; echo old > dist/a')
+        return { sh('echo new > dist/a; echo x > x.log', { write = { 'dist/**' } }).changed, out('cat dist/a') }";
+    assert_eq!(value(&project, body), json!([["dist/a"], "new\n"]));
+    assert_eq!((project.read("dist/a").as_deref(), project.read("x.log")), (Some("new\n"), None));
+}
+
+#[test]
+fn a_file_read_from_a_layer_can_be_written_back() {
+    let project = project();
+    let body = "sh('echo a > a.log') swarm.fs.write('a.log', swarm.fs.read('a.log') .. 'b') return out('cat a.log')";
+    assert_eq!(value(&project, body), "a\nb");
+}
+
+#[test]
+fn pythons_bytecode_is_kept_only_inside_an_ignored_folder() {
+    let body = "sh('mkdir -p __pycache__ dist/__pycache__; touch __pycache__/a.pyc dist/__pycache__/b.pyc')
+        return out('find . -name *.pyc')";
+    assert_eq!(value(&project(), body), "./dist/__pycache__/b.pyc\n");
+}
+
+#[test]
+fn an_agents_ignored_files_are_dropped() {
+    let project = project().with_agent("bot", "mkdir dist; echo x > dist/x; echo two > src; echo done");
+    assert_eq!(value(&project, "return { swarm.agent('go', all).changed, out('ls') }"), json!([["src"], "src\n"]));
+}
+
+#[test]
+fn a_tracked_file_is_never_ignored() {
+    let project = project().with("dist/kept", "old").committed();
+    project.sh("git add -f dist/kept");
+    let body = "return { kind('echo x > dist/kept'), sh('echo new > dist/kept; echo x > dist/other', all).changed }";
+    assert_eq!(value(&project, body), json!(["scope", ["dist/kept"]]));
+    assert_eq!(project.sh("ls dist"), "kept\n");
+}
+
+#[test]
+fn a_new_rule_cannot_hide_an_edit() {
+    let body = "return kind('echo src >> .gitignore; echo two > src', { write = { '.gitignore' } })";
+    assert_eq!(value(&project(), body), "scope");
+}
+
+#[test]
+fn many_layers_are_merged_with_their_deletions() {
+    let project = project().with("dist/0", "").with("dist/own", "");
+    let body = "for n = 1, 70 do sh(('echo %d > dist/%d; rm dist/%d; echo . >> count.log'):format(n, n, n - 1)) end
+        return out('ls dist; wc -l < count.log')";
+    assert_eq!(value(&project, body), "70\nown\n70\n");
+}
+
+#[test]
+fn the_output_of_a_refused_or_abandoned_candidate_is_not_kept() {
+    let project = project();
+    let body = "local build = 'echo bad > src; mkdir -p dist; cp src dist/built'
+        sh('mkdir dist; cp src dist/built')
+        local seen = {}
+        for _, candidate in ipairs {
+          function() kind(build) end,
+          function() kind(build .. '; false', { write = { 'src' } }) end,
+          function() sh(build, { scratch = { 'src' } }) end,
+          function() swarm.isolate(function() sh(build, all) end) end,
+        } do
+          candidate()
+          seen[#seen + 1] = out('cat dist/built')
+        end
+        return seen";
+    assert_eq!(value(&project, body), json!(["one", "one", "one", "one"]));
+}
+
+#[test]
+fn a_layer_built_while_another_change_landed_is_not_kept() {
+    let project = holdable(project());
+    let body = "swarm.parallel {
+          build = function() sh('cp src built.log; hold') end,
+          edit = function() sh('until test -e ~/go/now; do sleep 0.01; done') swarm.fs.write('src', 'two') end,
+        }
+        return out('ls')";
+    project.sh("mkdir ~/go");
+    let (started, hold) = (start(&project, body), held(&project));
+    project.sh("touch ~/go/now");
+    wait_until("the edit lands", || project.read("src").unwrap() == "two");
+    drop(hold);
+    assert_eq!(started.wait().value(), "src\n");
+}
+
+#[test]
+fn a_missing_layer_is_made_again_and_its_change_is_not() {
+    let project = project();
+    let body = "sh('mkdir dist; echo built > dist/a; echo line >> src', all) return out('test -e go; cat dist/a')";
+    run(&project, body).expect("failed");
+    project.sh("touch go; find ../state -name layers -type d -prune | grep . | xargs rm -r");
+    let resumed = project.resume(&[]);
+    assert!(resumed.stderr.contains("again"), "{}", resumed.stderr);
+    assert_eq!(resumed.value(), "built\n");
+    assert_eq!(project.read("src").unwrap(), "oneline\n");
+}

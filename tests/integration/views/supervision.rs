@@ -1,0 +1,96 @@
+//! Streams, deadlines, and the end of every process.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::*;
+
+const DAEMONS: &str = "sleep 601 & setsid sleep 602 & (setsid sh -c \"sleep 603 &\" &)";
+
+#[test]
+fn stdin_is_given_whole_and_then_closed() {
+    let body = "local large = ('x'):rep(3 << 20)
+        return { out('cat'), out('cat', { stdin = large }) == large, kind('true', { stdin = large }) }";
+    assert_eq!(value(&Project::new(), body), json!(["", true, "ok"]));
+}
+
+#[test]
+fn both_pipes_are_drained_and_keep_their_bytes() {
+    let body = r#"local both = sh("head -c 1000000 /dev/zero >&2; head -c 2000000 /dev/zero")
+        return { #both.stderr, #both.stdout, out([[printf '\377\0']]) == "\255\0" }"#;
+    assert_eq!(value(&Project::new(), body), json!([1_000_000, 2_000_000, true]));
+}
+
+#[test]
+fn only_the_exit_code_decides() {
+    let body = "return { kind('echo error: FAILED >&2'), kind('echo all passed; exit 1'),
+        sh('kill -9 $$', { try = true }).code, sh('exec >&- 2>&-; sleep 0.1; exit 7', { try = true }).code }";
+    assert_eq!(value(&Project::new(), body), json!(["ok", "exit", 137, 7]));
+}
+
+#[test]
+fn a_timeout_sends_sigterm_and_lands_nothing() {
+    let project = Project::new();
+    let body = r#"local late = sh("trap 'echo goodbye; exit 0' TERM; touch a; sleep 600 & wait",
+          { timeout = 1, write = { "a" }, try = true })
+        return { late.error.kind, late.stdout }"#;
+    assert_eq!(value(&project, body), json!(["timeout", "goodbye\n"]));
+    assert!(files(&project).is_empty());
+}
+
+#[test]
+fn a_job_that_ignores_sigterm_is_killed() {
+    let body = r#"local late = sh("trap '' TERM; sleep 600", { timeout = 1, try = true })
+        return { late.error.kind, late.code }"#;
+    assert_eq!(value(&Project::new(), body), json!(["timeout", 137]));
+}
+
+#[test]
+fn a_flood_keeps_its_head_and_tail_and_stays_out_of_memory() {
+    let project = holdable(Project::new());
+    let body = "local flood = sh('echo head; exec yes', { try = true })
+        sh('hold')
+        return { flood.error.kind, flood.stdout:sub(1, 7), flood.stdout:find('left out%]\\n.?y\\n') ~= nil, #flood.stdout < 1e6 }";
+    let (started, hold) = (start(&project, body), held(&project));
+    let script = project.outside("scripts/test.lua").display().to_string();
+    let text = |process: &Path, name| std::fs::read_to_string(process.join(name)).unwrap_or_default();
+    let mut processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    let status = text(&processes.find(|process| text(process, "cmdline").contains(&script)).unwrap(), "status");
+    let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap();
+    assert!(peak.parse::<u64>().unwrap() < 56 << 10, "the host grew to {peak} kB");
+    drop(hold);
+    assert_eq!(started.wait().value(), json!(["output_limit", "head\ny\n", true, true]));
+}
+
+fn sleepers(project: &Project) -> usize {
+    project.processes().iter().filter(|line| line.starts_with("sleep 60")).count()
+}
+
+#[test]
+fn daemons_that_hold_the_pipes_end_with_their_effect() {
+    for (ending, expected) in [("'", "ok"), ("; sleep 600', { timeout = 1 }", "timeout")] {
+        let project = holdable(Project::new());
+        let body = format!("local ended = kind('{DAEMONS}; sleep 0.1{ending}) sh('hold') return ended");
+        let (started, hold) = (start(&project, &body), held(&project));
+        assert_eq!(sleepers(&project), 0);
+        drop(hold);
+        assert_eq!(started.wait().value(), expected);
+    }
+}
+
+#[test]
+fn nothing_outlives_the_host() {
+    for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
+        let project = Project::new();
+        let started = start(&project, &format!("sh('touch a; {DAEMONS}; sleep 600', all)"));
+        wait_until("the daemons run", || sleepers(&project) == 4);
+        started.signal(signal);
+        let ran = started.wait();
+        if signal != Signal::KILL {
+            ran.expect("interrupted");
+            assert_eq!(sleepers(&project), 0);
+        }
+        wait_until("nothing is left", || project.processes().is_empty());
+        assert!(files(&project).is_empty());
+    }
+}
