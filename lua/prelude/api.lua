@@ -63,7 +63,8 @@ local GIVES_TABLE = { exec = true, agent = true, gate = true, apply = true }
 ---@return any
 function M.perform(name, isolate, options, ...)
   local task, file, line = tasks.current(), host.site()
-  local result, failure, unsent = tasks.ask_host(host.call, name, task.id, task.phase, file, line, isolate, options, ...)
+  local result, failure, unsent =
+    tasks.ask_host(host.call, name, task.id, task.phase, file, line, isolate, options, ...)
   local try = type(options) == "table" and options.try
   if GIVES_TABLE[name] then
     result = result or { ok = false, changed = setmetatable({}, host.array) }
@@ -118,7 +119,12 @@ function M.namespace(name, members)
   end
   return setmetatable(members, {
     __index = function(_, key)
-      tasks.invalid("there is no `%s.%s`; %s", name, tostring(key), host.suggest(tostring(key), sandbox.sorted_keys(members)))
+      tasks.invalid(
+        "there is no `%s.%s`; %s",
+        name,
+        tostring(key),
+        host.suggest(tostring(key), sandbox.sorted_keys(members))
+      )
     end,
   })
 end
@@ -178,33 +184,37 @@ end)
 ---@type table<string, { value: any, loader: swarm.TaskState?, waiters: swarm.TaskState[] }>
 local modules = {}
 
-rawset(_G, "require", host.keep_caller(function(name)
-  while modules[name] and modules[name].loader do
-    local module, task = modules[name], tasks.current()
-    while task and task ~= module.loader do
-      task = task.parent
+rawset(
+  _G,
+  "require",
+  host.keep_caller(function(name)
+    while modules[name] and modules[name].loader do
+      local module, task = modules[name], tasks.current()
+      while task and task ~= module.loader do
+        task = task.parent
+      end
+      if task then
+        tasks.invalid("module `%s` requires itself, directly or through others", name)
+      end
+      module.waiters[#module.waiters + 1] = tasks.current()
+      tasks.wait()
     end
-    if task then
-      tasks.invalid("module `%s` requires itself, directly or through others", name)
+    if not modules[name] then
+      local chunk, module = M.checked(host.module(name)), { loader = tasks.current(), waiters = {} }
+      local _ <close> = setmetatable({}, {
+        __close = function()
+          modules[name], module.loader = module.value ~= nil and module or nil, nil
+          for _, waiter in ipairs(module.waiters) do
+            tasks.wake(waiter)
+          end
+        end,
+      })
+      modules[name] = module
+      local value = chunk(name)
+      module.value = value == nil or value
     end
-    module.waiters[#module.waiters + 1] = tasks.current()
-    tasks.wait()
-  end
-  if not modules[name] then
-    local chunk, module = M.checked(host.module(name)), { loader = tasks.current(), waiters = {} }
-    local _ <close> = setmetatable({}, {
-      __close = function()
-        modules[name], module.loader = module.value ~= nil and module or nil, nil
-        for _, waiter in ipairs(module.waiters) do
-          tasks.wake(waiter)
-        end
-      end,
-    })
-    modules[name] = module
-    local value = chunk(name)
-    module.value = value == nil or value
-  end
-  return modules[name].value
-end))
+    return modules[name].value
+  end)
+)
 
 return M
