@@ -7,7 +7,9 @@ swarm.workflow {
   allow = { write = { "tour-notes/**" } },
   gates = {
     -- grep exits 1 when it finds nothing, which is the good case.
-    no_conflict_markers = { check = { "sh", "-c", "grep -rnI --exclude-dir=.git --exclude-dir=target '^<<<<<<< ' .; test $? = 1" } },
+    no_conflict_markers = {
+      check = { "sh", "-c", "grep -rnI --exclude-dir=.git --exclude-dir=target '^<<<<<<< ' .; test $? = 1" },
+    },
   },
 }
 

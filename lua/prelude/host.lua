@@ -4,6 +4,8 @@
 ---@class swarm.Host
 ---@field keep_caller fun(fn: function): function
 ---@field site fun(thread?: thread): string?, integer?
+---@field exhausted_at fun(): string?, integer? Where memory ran out, if it has.
+---@field marked fun(fn: function, mark: function): function
 ---@field mark fun(file?: string, line?: integer) Notes where the script is, in case it never comes back.
 ---@field tripped fun(): boolean Whether a limit of the VM has ended the script.
 ---@field out_of_memory fun(file?: string, line?: integer)

@@ -24,7 +24,8 @@ end
 ---@return integer
 local function positive(value, what)
   local whole = type(value) == "number" and tointeger(value)
-  return whole and whole >= 1 and whole or invalid("%s must be a whole number of 1 or more, not %s", what, tostring(value))
+  return whole and whole >= 1 and whole
+    or invalid("%s must be a whole number of 1 or more, not %s", what, tostring(value))
 end
 
 ---@param options any
@@ -96,7 +97,10 @@ function swarm.map(items, fn, options)
   local indices, keys, list = {}, {}, {}
   for index, item in pairs(items) do
     if index ~= #indices + 1 then
-      invalid("`swarm.map` takes a list with no gaps, but found the key `%s`; for named tasks use `swarm.parallel`", index)
+      invalid(
+        "`swarm.map` takes a list with no gaps, but found the key `%s`; for named tasks use `swarm.parallel`",
+        index
+      )
     end
     indices[index], list[index] = index, item
     if options.key then
@@ -238,7 +242,12 @@ end
 ---@return swarm.Applied
 function swarm.apply(change, options)
   local metatable = type(change) == "table" and getmetatable(change)
-  return api.perform("apply", metatable and metatable.isolate or nil, options, type(change) == "table" and change.ref or change)
+  return api.perform(
+    "apply",
+    metatable and metatable.isolate or nil,
+    options,
+    type(change) == "table" and change.ref or change
+  )
 end
 
 local isolate, apply = swarm.isolate, swarm.apply
@@ -269,7 +278,10 @@ function swarm.race(branches)
   for _, child in ipairs(children) do
     wait_for(child, true)
   end
-  local change = winner and children[winner].values[1] or error(children[1].failure)
+  if not winner then
+    error(children[1].failure)
+  end
+  local change = children[winner].values[1]
   apply(change)
   return change.value, keys[winner]
 end

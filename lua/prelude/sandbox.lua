@@ -72,7 +72,9 @@ function sandbox.pairs(subject)
     if keys[index] ~= nil then
       return keys[index], rawget(subject, keys[index])
     end
-  end, subject, nil
+  end,
+    subject,
+    nil
 end
 
 ---@param subject table
@@ -114,10 +116,10 @@ end
 
 ---@param chunk string|function
 ---@param name? string
----@param _mode? string Only text is ever loaded.
+---@param _? string The mode: only text is ever loaded.
 ---@param ... table
 ---@return function?, string?
-function sandbox.load(chunk, name, _mode, ...)
+function sandbox.load(chunk, name, _, ...)
   -- Only files have names that begin with `@`.
   return raw.load(chunk, name and (gsub(name, "^@", "=")), "t", ...)
 end
@@ -198,16 +200,11 @@ rawset(math, "randomseed", function(seed, more)
 end)
 randomseed(0)
 
--- A pattern can backtrack for ever inside C, where no hook can ask for the line.
-for _, name in ipairs { "find", "match", "gmatch", "gsub" } do
-  local search = string[name]
-  rawset(string, name, function(subject, ...)
-    if type(subject) == "string" and #subject > 64 then
-      host.mark(host.site())
-    end
-    return search(subject, ...)
-  end)
+-- These can run for ever inside C, where no hook can ask for the line.
+for _, name in ipairs { "find", "match", "gmatch", "gsub", "rep" } do
+  rawset(string, name, host.marked(string[name], host.mark))
 end
+rawset(table, "move", host.marked(move, host.mark))
 
 local assigned = {}
 raw.setmetatable(_G, {

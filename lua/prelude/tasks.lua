@@ -4,7 +4,8 @@
 local host, sandbox = ...
 
 local error, getmetatable, ipairs, rawget, rawset = error, getmetatable, ipairs, rawget, rawset
-local raw_pcall, select, setmetatable, tonumber, type = pcall, select, setmetatable, tonumber, type
+local raw_pcall, raw_xpcall, select = pcall, xpcall, select
+local setmetatable, tonumber, type = setmetatable, tonumber, type
 local close, create, resume, status = coroutine.close, coroutine.create, coroutine.resume, coroutine.status
 local isyieldable, running, yield = coroutine.isyieldable, coroutine.running, coroutine.yield
 local format, gsub, match = string.format, string.gsub, string.match
@@ -28,6 +29,8 @@ local pairs, tostring = sandbox.pairs, sandbox.tostring
 ---@field done? boolean
 ---@field observed? boolean
 ---@field values? table
+---@field raised_in? string
+---@field raised_at? integer
 ---@field failure? swarm.Failure
 
 local M = {}
@@ -78,7 +81,11 @@ function M.failure(raised, file, line)
   local message = gsub(select(2, raw_pcall(tostring, raised)), "^swarm:%d+: ", "")
   local stated_file, stated_line, rest = match(message, "^([^\n]-):(%d+): (.*)$")
   -- Lua shortens long file names in its messages.
-  if stated_file and file and (stated_file == file or match(stated_file, "^%.%.%.") or match(stated_file, "%.lua$")) then
+  if
+    stated_file
+    and file
+    and (stated_file == file or match(stated_file, "^%.%.%.") or match(stated_file, "%.lua$"))
+  then
     file, line, message = match(stated_file, "^%.%.%.") and file or stated_file, tonumber(stated_line), rest
   end
   return setmetatable({ kind = "script", message = message, file = file, line = line }, Failure)
@@ -90,6 +97,14 @@ function M.invalid(message, ...)
   error(M.failure({ kind = "invalid", message = format(message, ...) }, host.site()))
 end
 
+--- The host's functions raise only when memory runs out, and their errors are userdata.
+---@param raised any
+local function trip_if_out_of_memory(raised)
+  if (raised == "not enough memory" or type(raised) == "userdata") and host.exhausted_at() then
+    host.out_of_memory(host.exhausted_at())
+  end
+end
+
 --- Cancellation and the VM's limits pass through every `pcall`.
 ---@param ok boolean
 ---@param ... any
@@ -99,9 +114,7 @@ local function caught(ok, ...)
     return ok, ...
   end
   local raised = ...
-  if raised == "not enough memory" or type(raised) == "userdata" then
-    host.out_of_memory(host.site())
-  end
+  trip_if_out_of_memory(raised)
   if current.cancelled or host.tripped() then
     error(CANCELLED)
   elseif type(raised) == "table" and not getmetatable(raised) and raised.kind and raised.message then
@@ -164,6 +177,22 @@ function M.current()
   return current
 end
 
+---@param task swarm.TaskState
+---@param fn function
+---@param arguments table
+local function run_body(task, fn, arguments)
+  check_may_block()
+  task.values = pack(fn(unpack(arguments, 1, arguments.n)))
+end
+
+--- Runs none of the script's code: hooks may be off here.
+---@param raised any
+---@return any
+local function locate(raised)
+  current.raised_in, current.raised_at = host.site()
+  return raised
+end
+
 ---@param fn function
 ---@param arguments table
 ---@param parent? swarm.TaskState
@@ -174,8 +203,8 @@ local function new_task(fn, arguments, parent, isolated)
   local task = { id = last_id, parent = parent, children = {}, spawned = {}, watchers = {}, alive = 0 }
   task.scope, task.phase = parent and not isolated and parent.scope or task, parent and parent.phase
   task.thread = create(function()
-    check_may_block()
-    task.values = pack(fn(unpack(arguments, 1, arguments.n)))
+    -- Unwinding here, and not from the scheduler, lets a `<close>` clean up with effects.
+    return raw_xpcall(run_body, locate, task, fn, arguments)
   end)
   reserved[task.thread] = true
   local member = task
@@ -271,22 +300,24 @@ local function finish(task)
 end
 
 ---@param task swarm.TaskState
----@param ok boolean
----@param signal any
-local function after_resume(task, ok, signal)
+---@param resumed boolean
+---@param signal any What the task yielded, or whether its function returned.
+---@param raised any
+local function after_resume(task, resumed, signal, raised)
   local thread = task.thread --[[@as thread]]
-  if ok and signal == SUSPEND then
+  if not resumed then
+    raised = signal
+  elseif signal == SUSPEND then
     return
-  elseif ok and status(thread) == "dead" then
+  elseif status(thread) ~= "dead" then
+    raised, task.raised_in, task.raised_at = "`coroutine.yield` was called outside a coroutine", host.site(thread)
+    close(thread)
+  elseif signal then
     return finish(task)
   end
-  local file, line = host.site(thread)
-  if signal == "not enough memory" or type(signal) == "userdata" then
-    host.out_of_memory(file, line)
-  end
+  trip_if_out_of_memory(raised)
   if not host.tripped() then
-    close(thread)
-    task.failure = not task.cancelled and M.failure(ok and "`coroutine.yield` was called outside a coroutine" or signal, file, line) or nil
+    task.failure = not task.cancelled and M.failure(raised, task.raised_in, task.raised_at) or nil
     finish(task)
   end
 end
@@ -296,7 +327,9 @@ local function run_ready()
     current, ready[first_ready], first_ready = ready[first_ready], nil, first_ready + 1
     after_resume(current, resume(current.thread --[[@as thread]]))
   end
-  if root.alive == 0 then
+  if host.tripped() then
+    return
+  elseif root.alive == 0 then
     host.finish(root.values and root.values[1], M.failure_of(root))
   elseif unanswered == 0 then
     local message = "every task is waiting for another; look for a semaphore that is taken twice, or a cycle of `await`"
@@ -391,17 +424,25 @@ for name, replacement in pairs(library) do
   rawset(rawget(_G, "coroutine"), name, replacement)
 end
 
-rawset(_G, "pcall", host.keep_caller(function(fn, ...)
-  return caught(raw_pcall(fn, ...))
-end))
+rawset(
+  _G,
+  "pcall",
+  host.keep_caller(function(fn, ...)
+    return caught(raw_pcall(fn, ...))
+  end)
+)
 
 -- The handler runs after unwinding: before it, hooks are off, and it could loop for ever.
-rawset(_G, "xpcall", host.keep_caller(function(fn, handler, ...)
-  local outcome = pack(caught(raw_pcall(fn, ...)))
-  if outcome[1] then
-    return unpack(outcome, 1, outcome.n)
-  end
-  return false, (select(2, caught(raw_pcall(handler, outcome[2]))))
-end))
+rawset(
+  _G,
+  "xpcall",
+  host.keep_caller(function(fn, handler, ...)
+    local outcome = pack(caught(raw_pcall(fn, ...)))
+    if outcome[1] then
+      return unpack(outcome, 1, outcome.n)
+    end
+    return false, (select(2, caught(raw_pcall(handler, outcome[2]))))
+  end)
+)
 
 return M

@@ -201,8 +201,9 @@ impl Builder<'_> {
 
 pub fn table(lua: &Lua, state: &Rc<State>) -> mlua::Result<Table> {
     let host = Builder { lua, state, table: lua.create_table()? };
-    host.table.raw_set("keep_caller", lua.named_registry_value::<Function>("swarm.keep_caller")?)?;
-    host.table.raw_set("site", lua.named_registry_value::<Function>("swarm.site")?)?;
+    for name in ["keep_caller", "site", "exhausted_at", "marked"] {
+        host.table.raw_set(name, lua.named_registry_value::<Function>(&format!("swarm.{name}"))?)?;
+    }
     add_limits(&host)?;
     add_header(&host)?;
     add_tasks(&host)?;

@@ -40,6 +40,8 @@ impl ScriptSource {
             Self::File { name, path } => (name.clone(), Some(Bytes::from_os(std::path::absolute(path)?)), read(path)?),
             Self::Text { name, text } => (name.clone(), None, text.clone()),
         };
+        // What a failed generator or download leaves behind must not end as a success.
+        ensure!(!text.trim_ascii().is_empty(), "`{name}` is empty, so there is nothing to run");
         let mut program =
             Program { script: Source { name, path, hash: store.put(&text)? }, modules: BTreeMap::new(), inputs };
         let mut wanted = required_names(&text);
