@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use clap::Args;
 use nix::sys::signal::{SigSet, Signal};
 
@@ -60,7 +60,10 @@ fn watch_signals(signals: SigSet, running: Arc<Mutex<Option<Host>>>) {
     std::thread::spawn(move || {
         while signals.wait().is_ok() {
             match &*locked(&running) {
-                Some(host) if !host.halt.is_cancelled() => host.halt.cancel(),
+                Some(host) if !host.halt.is_cancelled() => {
+                    host.note("stopping; interrupt again to skip the grace period".into());
+                    host.halt.cancel();
+                }
                 Some(host) if !host.hurry.is_cancelled() => host.hurry.cancel(),
                 _ => std::process::exit(Status::Interrupted.exit_code().into()),
             }
@@ -130,7 +133,7 @@ fn answerer(host: &Host) -> Answerer {
             (None, "y" | "yes") => Reply::Approve,
             (None, "n" | "no") => Reply::Reject,
             (None, _) => bail!("type yes or no"),
-            (Some(_), "") => Reply::Text(default.as_deref().unwrap_or_default()),
+            (Some(_), "") => Reply::Text(default.as_deref().context("type an answer")?),
             (Some(_), _) => Reply::Text(typed),
         };
         engine::answer(&store, run, Some(wait.id), reply).map(drop)

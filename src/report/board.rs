@@ -7,7 +7,10 @@ use std::{
 
 use console::{StyledObject, style};
 
-use super::text::{inert, one_line, say};
+use super::{
+    summary::waiting,
+    text::{inert, one_line, say},
+};
 use crate::model::{
     Answer, EffectId, EffectInfo, Event, Outcome, Receipt, RunId, Wait, WaitKind, count, excerpt, show_duration,
     show_task,
@@ -33,6 +36,8 @@ struct Running {
 pub struct Board {
     /// With a live picture, what it shows needs no lines of its own.
     live: bool,
+    /// Questions are put at a prompt, so they need no lines that say how to answer.
+    pub prompts: bool,
     started: Instant,
     pub run: Option<RunId>,
     phase: String,
@@ -46,8 +51,8 @@ pub struct Board {
 
 impl Board {
     pub fn new(live: bool) -> Self {
-        let (run, phase, running, waits, done, failed, reused, queued) = Default::default();
-        Self { live, started: Instant::now(), run, phase, running, waits, done, failed, reused, queued }
+        let (prompts, run, phase, running, waits, done, failed, reused, queued) = Default::default();
+        Self { live, prompts, started: Instant::now(), run, phase, running, waits, done, failed, reused, queued }
     }
 
     /// The line that the event leaves behind, if any.
@@ -60,11 +65,12 @@ impl Board {
                     paint(one_line(&name)).bold()
                 );
                 self.run = Some(run);
-                return Some(line);
+                return Some(if self.phase.is_empty() { line } else { format!("{line}\n{}", self.phase_line()) });
             }
             Event::Phase(title) if one_line(&title) != self.phase => {
                 self.phase = one_line(&title);
-                return Some(paint(format!("== {}", self.phase)).cyan().bold().to_string());
+                // A script reaches its first phase before the run is admitted.
+                return self.run.is_some().then(|| self.phase_line());
             }
             Event::Log(text) => return Some(inert(&text)),
             Event::Note(text) => return Some(format!("{} {}", paint("note:").yellow(), inert(&text))),
@@ -80,8 +86,8 @@ impl Board {
             }
             Event::Ended { effect, receipt } => return self.ended(effect, &receipt, at),
             Event::Waiting(wait) => {
-                let line = (!self.live && wait.kind.needs_answer())
-                    .then(|| format!(" waiting {}: {}", wait.id, inert(&wait.message)));
+                let run = self.run.as_ref().filter(|_| !self.prompts && wait.kind.needs_answer());
+                let line = run.map(|run| waiting(run, &wait).trim_end().to_owned());
                 self.waits.insert(wait.id, wait);
                 return line;
             }
@@ -91,6 +97,10 @@ impl Board {
             Event::Phase(_) | Event::Print(_) | Event::Stuck(_) => {}
         }
         None
+    }
+
+    fn phase_line(&self) -> String {
+        paint(format!("== {}", self.phase)).cyan().bold().to_string()
     }
 
     fn ended(&mut self, effect: EffectId, receipt: &Receipt, at: Instant) -> Option<String> {

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use console::{Term, measure_text_width, truncate_str};
+use console::{Term, truncate_str};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{
@@ -59,15 +59,10 @@ impl Terminal {
     pub fn open(options: TerminalOptions) -> Self {
         let inbox = Arc::<Inbox>::default();
         let live = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        let screen = Screen {
-            options,
-            live,
-            board: Board::new(live),
-            drawn: Vec::new(),
-            held: String::new(),
-            asking: None,
-            answered: Vec::new(),
-        };
+        let mut board = Board::new(live);
+        board.prompts = options.answerer.is_some();
+        let screen =
+            Screen { options, live, board, drawn: false, held: String::new(), asking: None, answered: Vec::new() };
         let theirs = inbox.clone();
         Self { inbox, thread: Mutex::new(Some(thread::spawn(move || screen.show(&theirs)))) }
     }
@@ -96,8 +91,8 @@ struct Screen {
     options: TerminalOptions,
     live: bool,
     board: Board,
-    /// The widths of the picture's lines.
-    drawn: Vec<usize>,
+    /// Whether the picture is on the screen.
+    drawn: bool,
     /// For stderr, and not yet written.
     held: String,
     asking: Option<Wait>,
@@ -154,11 +149,8 @@ impl Screen {
     }
 
     fn erase(&mut self) {
-        if !self.drawn.is_empty() {
-            // After a resize, a line may have been folded.
-            let columns = usize::from(Term::stderr().size().1).max(1);
-            let rows: usize = self.drawn.drain(..).map(|width| width.div_ceil(columns).max(1)).sum();
-            self.held += &format!("\r\x1b[{rows}A\x1b[J");
+        if std::mem::take(&mut self.drawn) {
+            self.held += "\r\x1b[J";
         }
     }
 
@@ -169,27 +161,17 @@ impl Screen {
         if let Some(wait) = next {
             // What was typed before the question was shown is no answer to it.
             let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-            let form = match &wait.question {
-                None => "Approve? (yes or no)".into(),
-                Some(question) if !question.choices.is_empty() => format!("Choose from {}", list(&question.choices)),
-                Some(question) => {
-                    question.schema.as_ref().map_or("Answer".into(), |schema| format!("Answer to fit {schema}"))
-                }
-            };
-            self.held += &format!(
-                "{} {}\n{}: ",
-                paint(format!("? {}", wait.id)).yellow().bold(),
-                inert(&wait.message),
-                inert(&form)
-            );
+            self.held += &prompt(&wait);
             self.asking = Some(wait);
         } else if self.live && !closed && self.board.run.is_some() {
             let (rows, columns) = Term::stderr().size();
-            for line in self.board.picture(usize::from(rows).saturating_sub(2).min(20)) {
-                let line = truncate_str(&line, usize::from(columns).saturating_sub(1), "…");
-                self.drawn.push(measure_text_width(&line));
-                self.held += &format!("{line}\n");
+            let picture = self.board.picture(usize::from(rows).saturating_sub(2).min(20));
+            for line in &picture {
+                self.held += &format!("\n{}", truncate_str(line, usize::from(columns).saturating_sub(1), "…"));
             }
+            // The cursor rests on an empty line above the picture, where stray typing or a resize cannot strand any of it.
+            self.held += &format!("\r\x1b[{}A", picture.len());
+            self.drawn = true;
         }
         if !self.held.is_empty() {
             say(&std::mem::take(&mut self.held));
@@ -203,12 +185,12 @@ impl Screen {
         let stdin = std::io::stdin();
         let mut line = String::new();
         if closed || !self.board.waits.contains_key(&wait.id) {
-            self.held.insert(0, '\n');
+            self.held.insert_str(0, if closed { "\n" } else { "(no longer needed)\n" });
         } else if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default())) != Ok(1) {
             return;
         } else if !matches!(stdin.lock().read_line(&mut line), Ok(1..)) {
             self.held.insert_str(0, &format!("\nAnswer from another terminal; `swarm runs show {run}` says how.\n"));
-            self.options.answerer = None;
+            (self.options.answerer, self.board.prompts) = (None, false);
         } else {
             match answerer(run, wait, line.trim()) {
                 Ok(()) => self.answered.push(wait.id),
@@ -217,4 +199,16 @@ impl Screen {
         }
         self.asking = None;
     }
+}
+
+fn prompt(wait: &Wait) -> String {
+    let form = match &wait.question {
+        None => "Approve? (yes or no)".into(),
+        Some(question) if !question.choices.is_empty() => format!("Choose from {}", list(&question.choices)),
+        Some(question) => question.schema.as_ref().map_or("Answer".into(), |schema| format!("Answer to fit {schema}")),
+    };
+    let default = wait.question.as_ref().and_then(|question| question.default.as_ref());
+    let default = default.map(|value| format!(" (Enter for {value})")).unwrap_or_default();
+    let mark = paint(format!("? {}", wait.id)).yellow().bold();
+    format!("{mark} {}\n{}: ", inert(&wait.message), inert(&(form + &default)))
 }
