@@ -1,8 +1,52 @@
 //! The Lua API, its sandbox, and bad input.
 
-use serde_json::json;
+mod bad_input;
+mod effects;
+mod failures;
+mod header;
+mod output;
+mod runaway;
+mod sandbox;
+mod tasks;
+mod terminal;
 
-use crate::support::Project;
+use serde_json::{Value, json};
+
+use crate::support::{Project, Ran};
+
+/// Runs each script in the project, and compares what it returns.
+#[track_caller]
+fn assert_values(project: &Project, cases: &[(&str, Value)]) {
+    let wrong = cases.iter().filter_map(|(lua, expected)| {
+        let run = project.script(lua);
+        (run.code != Some(0) || run.report["value"] != *expected)
+            .then(|| format!("{lua}\n  expected {expected}\n  got {}", run.stdout))
+    });
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// Whether a run ended with this error, at this line of this file, and shows nothing of swarm's insides.
+fn has_error(run: &Ran, (kind, words): (&str, &str), (file, line): (&str, u32)) -> bool {
+    let (error, shown) = (&run.report["error"], format!("{}{}", run.stdout, run.stderr));
+    error["kind"] == kind
+        && error["message"].as_str().is_some_and(|message| message.contains(words))
+        && error["file"].as_str().is_some_and(|path| path.ends_with(file))
+        && error["line"] == line
+        && !["traceback", "panicked", "swarm:", ".rs:"].iter().any(|inside| shown.contains(inside))
+}
+
+/// Each case is a script's second line, and the kind and some words of the error that it must end with.
+#[track_caller]
+fn assert_errors(project: &Project, status: &str, cases: &[(&str, &str, &str)]) {
+    let wrong = cases.iter().filter_map(|(lua, kind, words)| {
+        let run = project.script(&format!("-- first line\n{lua}"));
+        (run.report["status"] != status || !has_error(&run, (kind, words), ("test.lua", 2)))
+            .then(|| format!("{lua}\n  expected {status}, {kind}: {words}\n  got {}{}", run.stdout, run.stderr))
+    });
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
 
 #[test]
 fn the_tour_is_verified_and_leaves_the_checkout_as_it_was() {
