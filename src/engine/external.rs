@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::Grant,
-    model::{Answer, Bytes, Change, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, excerpt, list},
+    model::{Answer, Bytes, Change, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, list},
     store::Recorded,
     supervisor::{Confinement, Job, Keeper},
     verify::judge_exit,
@@ -105,7 +105,10 @@ fn describe(exec: &Exec) -> String {
         text += &format!(" with the secrets {}", list(&exec.access.secrets));
     }
     if let Some(stdin) = &exec.stdin {
-        text += &format!(" with the input {:?} ({} bytes)", excerpt(&stdin.text(), 2000), stdin.bytes.len());
+        // Line breaks stay, since they can change what the input means.
+        let start: String = stdin.text().chars().take(2000).collect();
+        let more = if start.len() < stdin.text().len() { " and more" } else { "" };
+        text += &format!(" with the input {start:?}{more} ({} bytes)", stdin.bytes.len());
     }
     text
 }

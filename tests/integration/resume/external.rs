@@ -156,3 +156,11 @@ fn an_edit_that_leaves_the_actions_alone_asks_nothing() {
     assert_eq!((pushes(&project), project.sh("git tag")), (1, "v1\n".into()));
     project.resume(&["--redo", "4"]).waits_for("unknown_outcome", "has run before");
 }
+
+#[test]
+fn an_approval_shows_the_whole_request() {
+    let call =
+        r"swarm.exec({ 'git', 'apply' }, { external = true, cwd = 'sub', env = { A = 'b c' }, stdin = '# x\ny' })";
+    let shown = r##"`A='b c' git apply` in `sub` with the input "# x\ny" (5 bytes)"##;
+    project().with("sub/file", "").script(&format!("{HEADER}{call}")).waits_for("approval", shown);
+}

@@ -96,3 +96,16 @@ fn runs_show_tells_what_happened() {
     }
     assert!(project.plain(&["runs"]).stdout.contains("demo"));
 }
+
+#[test]
+fn an_agents_change_that_was_landing_is_not_paid_for_again() {
+    for point in 1.. {
+        let project = project();
+        let script = project.save(&format!("{WRITES}swarm.agent('a echo 1 >> x; echo 2 >> y', W)"));
+        if project.crash_at(&format!("landing:{point}"), &["script", &script]).code.is_some() {
+            return assert!(point > 2);
+        }
+        project.resume(&[]).expect("finished");
+        assert_eq!((project.take_calls(), project.sh("cat x y")), ("a".into(), "1\n2\n".into()), "killed at {point}");
+    }
+}
