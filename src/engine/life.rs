@@ -101,7 +101,8 @@ pub fn run(
         anyhow::Ok(live(&run, &mut record, script, orders, completed).await)
     });
     run.views.close_spares();
-    // Waits for views that are still being removed.
+    // Dropping the runtime waits for the views that are being removed, but would skip those still in its queue.
+    let _ = runtime.block_on(runtime.spawn_blocking(|| ()));
     drop((local, runtime));
     run.shelf.close(report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
     report
