@@ -36,6 +36,8 @@ local pairs, tostring = sandbox.pairs, sandbox.tostring
 local M = {}
 
 local SUSPEND, CANCELLED = {}, {}
+-- What Lua puts before an error that arises in the prelude, where it means nothing to a script's author.
+local PRELUDE_LINE = "^swarm:%d+: "
 local ready, first_ready, last_ready = {}, 1, 0
 local last_id, unanswered = -1, 0
 ---@type table<integer, swarm.TaskState>
@@ -78,7 +80,7 @@ function M.failure(raised, file, line)
     raised.file, raised.line = raised.file or file, raised.line or line
     return setmetatable(raised, Failure)
   end
-  local message = gsub(select(2, raw_pcall(tostring, raised)), "^swarm:%d+: ", "")
+  local message = gsub(select(2, raw_pcall(tostring, raised)), PRELUDE_LINE, "")
   local stated_file, stated_line, rest = match(message, "^([^\n]-):(%d+): (.*)$")
   -- Lua shortens long file names in its messages.
   if
@@ -120,7 +122,7 @@ local function caught(ok, ...)
   elseif type(raised) == "table" and not getmetatable(raised) and raised.kind and raised.message then
     return false, M.failure(raised, host.site())
   end
-  return false, raised
+  return false, type(raised) == "string" and gsub(raised, PRELUDE_LINE, "") or raised
 end
 
 ---@param task swarm.TaskState

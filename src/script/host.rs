@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     engine::{CallId, Host, Order, TaskId},
-    model::{Bytes, Event, Failure, Gate, Hash, Kind, Site, list, suggest},
+    model::{Bytes, Event, Failure, Gate, Hash, Kind, Site, excerpt, list, suggest},
     store::{Program, locked},
     workspace::patch,
 };
@@ -281,8 +281,8 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
     host.add("decode", |lua, _, text: Value| {
         let value = Bytes::read(&text, "the argument of `swarm.json.decode`").and_then(|text| {
             let exact = |value| {
-                json::oversized(&value)
-                    .map(|number| format!("{number} is too large for a Lua integer"))
+                json::oversized(&text.0)
+                    .map(|number| format!("{} is too large for a Lua integer", excerpt(number, 40)))
                     .map_or(Ok(value), Err)
             };
             json::parse(&text.0).and_then(exact).map_err(|why| invalid(format!("cannot decode as JSON: {why}")))

@@ -170,12 +170,15 @@ pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
     })
 }
 
-/// The first integer that Lua would have to round.
-pub fn oversized(value: &Value) -> Option<&Value> {
-    match value {
-        Value::Number(number) => (number.is_u64() && !number.is_i64()).then_some(value),
-        Value::Array(items) => items.iter().find_map(oversized),
-        Value::Object(fields) => fields.values().find_map(oversized),
-        _ => None,
-    }
+/// The first integer in valid JSON that Lua would have to round. Once parsed, it could not be told from a float.
+pub fn oversized(text: &[u8]) -> Option<&str> {
+    let (mut quoted, mut escaped) = (false, false);
+    let words = text.split(|&byte| {
+        quoted ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        quoted || !(byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+    });
+    let is_integer = |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+    let mut integers = words.filter_map(|word| std::str::from_utf8(word).ok()).filter(is_integer);
+    integers.find(|word| !word.is_empty() && word.parse::<i64>().is_err())
 }

@@ -90,6 +90,7 @@ fn json_drops_and_invents_nothing() {
     let round_trip = format!("return swarm.json.encode(swarm.json.decode('{text}'))");
     let cases = [
         (round_trip.as_str(), json!(text)),
+        (r#"return #swarm.json.decode [=[["\" 99999999999999999999", 1e30, 0.99999999999999999999]]=]"#, json!(3)),
         ("return swarm.json.encode { {}, swarm.json.array(), swarm.json.null }", json!("[{},[],null]")),
         (r#"return swarm.json.decode('{"a":null}').a == nil"#, json!(true)),
     ];
@@ -102,6 +103,8 @@ fn json_drops_and_invents_nothing() {
         ("swarm.json.encode(print)", "invalid", "function"),
         ("local t = {} t[1] = t swarm.json.encode(t)", "invalid", "itself"),
         ("swarm.json.decode('9223372036854775808')", "invalid", "too large"),
+        ("swarm.json.decode('[1,-9223372036854775809]')", "invalid", "too large"),
+        (r#"swarm.json.decode [[{"\\":123456789012345678901234567890}]]"#, "invalid", "too large"),
     ];
     assert_errors(&project, "failed", &unfit);
 }

@@ -24,6 +24,7 @@ fn try_gives_the_failure_back() {
         ("return swarm.fs.read('a', { try = true })", json!({ "ok": true, "value": "text" })),
         ("return select(2, xpcall(swarm.exec, function(e) return e.kind end, { 'false' }))", json!("exit")),
         ("return select(2, pcall(error, 'plain'))", json!("plain")),
+        ("return select(2, pcall(table.sort, { 1, 'a' }))", json!("attempt to compare string with number")),
     ];
     assert_values(&Project::new().with("a", "text"), &cases);
 }
