@@ -14,7 +14,8 @@ local function launch(call)
   end
   -- Only a message marked `client_composed` is safe from `@file` and `/command` handling.
   local message = { type = "user", client_composed = true, message = { role = "user", content = call.prompt } }
-  return { args = args, stdin = json.encode(message) .. "\n" }
+  -- By default it retries even a 401 for three minutes.
+  return { args = args, stdin = json.encode(message) .. "\n", env = { CLAUDE_CODE_MAX_RETRIES = "2" } }
 end
 
 ---@param block table
@@ -28,9 +29,8 @@ local function activity(block)
 end
 
 ---@param record table
----@param memo table
 ---@return swarm.AgentEvent[]
-local function conclusion(record, memo)
+local function conclusion(record)
   local usage = record.usage or {}
   local events = {
     {
@@ -49,16 +49,15 @@ local function conclusion(record, memo)
     events[2] = {
       type = "failed",
       message = record.result or table.concat(record.errors or { record.subtype }, "\n"),
-      setback = memo.out_of_quota and "quota" or SETBACKS[record.api_error_status],
+      setback = record.api_error == "usage_limit_reached" and "quota" or SETBACKS[record.api_error_status],
     }
   end
   return events
 end
 
 ---@param line string
----@param memo table
 ---@return swarm.AgentEvent[]?
-local function parse(line, memo)
+local function parse(line)
   local record = json.decode(line)
   if type(record) ~= "table" then
     return nil
@@ -66,8 +65,6 @@ local function parse(line, memo)
     return { { type = "session", id = record.session_id }, { type = "model", name = record.model } }
   elseif record.type == "system" and record.subtype == "api_retry" then
     return { { type = "activity", text = "retrying after " .. tostring(record.error) } }
-  elseif record.type == "rate_limit_event" then
-    memo.out_of_quota = record.rate_limit_info.status == "rejected"
   elseif record.type == "assistant" then
     local events = {}
     for _, block in ipairs(record.message.content) do
@@ -75,7 +72,7 @@ local function parse(line, memo)
     end
     return events
   elseif record.type == "result" then
-    return conclusion(record, memo)
+    return conclusion(record)
   end
 end
 

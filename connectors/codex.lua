@@ -1,11 +1,23 @@
 -- Codex, through `codex exec --json`.
 
+--- A project that the user once trusted would have its hooks and MCP servers run, outside Codex's sandbox.
+---@param cwd string
+---@return string
+local function distrust(cwd)
+  local folders, folder = {}, ""
+  for name in cwd:gmatch("/[^/]+") do
+    folder = folder .. name
+    folders[#folders + 1] = json.encode(folder) .. '={trust_level="untrusted"}'
+  end
+  return "projects={" .. table.concat(folders, ",") .. "}"
+end
+
 ---@param call swarm.ConnectorCall
 ---@return swarm.Launch
 local function launch(call)
   -- Under Landlock its own sandbox cannot start, and every command then fails without a trace in the stream.
   local sandbox = not call.can_sandbox and "danger-full-access" or call.writable and "workspace-write" or "read-only"
-  local args = { "-s", sandbox }
+  local args = { "-s", sandbox, "-c", distrust(call.cwd) }
   if call.writable and call.cwd ~= call.workspace then
     table.move({ "--add-dir", call.workspace }, 1, 2, #args + 1, args)
   end

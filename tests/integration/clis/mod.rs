@@ -1,1 +1,9 @@
-//! The real agent CLIs, against a mock model.
+//! The built-in connectors: against recorded streams, and (ignored; see `.ci/real-clis`) the real CLIs and a mock model.
+
+mod confinement;
+mod dialects;
+mod endings;
+mod mock;
+mod prompts;
+mod rig;
+mod workflow;

@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Shared by the scripts in this folder, which run from the top of the repository.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/swarm-ci
+
+is_root() { [ "$(id -u)" = 0 ]; }
+
+step() { printf '\n== %s\n' "$*" >&2; }
+
+# apt_install PROGRAM:PACKAGE...: installs the packages whose programs are missing.
+apt_install() {
+  local pair missing=()
+  for pair; do
+    command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+  done
+  [ ${#missing[@]} != 0 ] || return 0
+  is_root || { echo "Install these packages first: ${missing[*]}" >&2 && return 1; }
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_once NAME INSTALLER PIN...: runs `INSTALLER $cache/NAME PIN...`, unless those pins are there already.
+install_once() {
+  local dir=$cache/$1 installer=$2
+  shift 2
+  [ "$(cat "$dir/pins" 2>/dev/null)" != "$*" ] || return 0
+  rm -rf "$dir"
+  mkdir -p "$cache"
+  "$installer" "$dir" "$@"
+  echo "$*" >"$dir/pins"
+}
+
+from_conda() { micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"; }
+
+from_npm() { npm install --ignore-scripts --no-audit --no-fund --prefix "$@"; }
+
+# Debian's is too old for the agent CLIs.
+use_node() {
+  install_once node from_conda nodejs=22.22.3
+  PATH=$cache/node/bin:$PATH
+}
+
+# Sets `tests` to the integration test binary, and SWARM_TEST_BINARY to the program that it tests.
+build_tests() {
+  local built
+  built=$(cargo test --locked --test integration --no-run --message-format json-render-diagnostics)
+  # shellcheck disable=SC2034
+  tests=$(jq -r 'select(.target.name == "integration").executable' <<<"$built")
+  SWARM_TEST_BINARY=$(jq -r 'select(.target.kind == ["bin"]).executable' <<<"$built")
+  export SWARM_TEST_BINARY
+}
+
+# run_tests TESTS ARGUMENT...: a filter that matches no test is a failure.
+run_tests() {
+  "$@" --list | grep ': test$' >/dev/null || { echo "No test matches: $*" >&2 && return 1; }
+  "$@" --quiet
+}
