@@ -72,11 +72,20 @@ impl Effect {
             if node.as_ref().is_some_and(Node::is_dir) {
                 return Self::invalid(format!("`{path}` is a folder; name a file"));
             }
+            let is_file = |above: &RelPath| base.find(above).is_some_and(|node| !node.is_dir());
+            if let Some(file) = real.ancestors().find(is_file).filter(|_| content.is_some()) {
+                return Self::invalid(format!("cannot write `{path}`: `{file}` is a file, not a folder"));
+            }
             let current = node.as_ref().map(|node| node.store(&store)).transpose()?;
             let mode = if let Some(Entry::File { mode, .. }) = current { mode } else { 0o644 };
             // What was read from a layer says nothing of the file beneath it.
             let shown = tree.visible(workspace, kind)?.find(&real).filter(|shown| !shown.is_in_checkout());
             let layered = shown.is_some() && node.as_ref().is_none_or(Node::is_in_checkout);
+            if layered && content.is_none() && node.is_none() {
+                return Self::invalid(format!(
+                    "`{path}` is an ignored file that a command made; remove it with a command"
+                ));
+            }
             let read = expects
                 .filter(|_| !layered && !matches!(current, Some(Entry::Symlink { .. })))
                 .map(|content| Entry::File { content, mode });

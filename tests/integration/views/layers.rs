@@ -37,6 +37,11 @@ fn a_file_read_from_a_layer_can_be_written_back() {
 }
 
 #[test]
+fn removing_a_file_that_is_only_in_a_layer_is_refused() {
+    run(&project(), "sh('touch a.log') swarm.fs.remove('a.log')").error("invalid", "with a command");
+}
+
+#[test]
 fn pythons_bytecode_is_kept_only_inside_an_ignored_folder() {
     let body = "sh('mkdir -p __pycache__ dist/__pycache__; touch __pycache__/a.pyc dist/__pycache__/b.pyc')
         return out('find . -name *.pyc')";

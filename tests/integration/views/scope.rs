@@ -65,6 +65,11 @@ fn nothing_is_written_through_a_link_that_leaves_the_workspace() {
 }
 
 #[test]
+fn a_write_below_a_file_names_that_file() {
+    run(&Project::new().with("a", "a"), "swarm.fs.write('a/b/c', '')").error("invalid", "`a` is a file");
+}
+
+#[test]
 fn git_never_lands() {
     let project = Project::new().with("a", "a").committed();
     let project = project.with_agent("bot", "echo b > a; git commit -qam mine; echo done");
