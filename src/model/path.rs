@@ -59,7 +59,11 @@ impl RelPath {
 
     /// The same path below `root`, with no trailing slash when this is the root.
     pub fn under(&self, root: &Path) -> PathBuf {
-        if self.is_root() { root.to_owned() } else { root.join(self.as_path()) }
+        // Sized once, since a walk does this for every file.
+        let mut place = PathBuf::with_capacity(root.as_os_str().len() + 1 + self.as_bytes().len());
+        place.push(root);
+        place.extend((!self.is_root()).then(|| self.as_path()));
+        place
     }
 
     pub fn parts(&self) -> impl DoubleEndedIterator<Item = &OsStr> {

@@ -4,7 +4,10 @@ use std::{
     collections::HashMap,
     io::ErrorKind,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{
+        OnceLock, PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::Result;
@@ -15,10 +18,7 @@ use super::{
     rules::Rules,
     stack::{Node, Stamp},
 };
-use crate::{
-    model::{Entry, Globs, Hash, Millis, RelPath},
-    store::locked,
-};
+use crate::model::{Entry, Globs, Hash, Millis, RelPath};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Revision {
@@ -32,26 +32,39 @@ type Hashes = HashMap<Stamp, [u8; 32]>;
 /// The hashes of files that have not changed since they were last read, kept between runs.
 pub struct HashCache {
     file: PathBuf,
-    known: Mutex<Option<Arc<Hashes>>>,
-    saved: Mutex<bool>,
+    known: OnceLock<RwLock<Hashes>>,
+    unsaved: AtomicBool,
 }
 
 impl HashCache {
     pub fn new(file: PathBuf) -> Self {
-        Self { file, known: Mutex::default(), saved: Mutex::new(true) }
+        Self { file, known: OnceLock::new(), unsaved: false.into() }
     }
 
-    fn load(&self) -> Arc<Hashes> {
+    fn known(&self) -> &RwLock<Hashes> {
         let read = || {
             let bytes = std::fs::read(&self.file).ok()?;
             let (checksum, body) = bytes.split_first_chunk()?;
-            postcard::from_bytes(Some(body).filter(|body| Hash::of(body).0 == *checksum)?).ok()
+            let body = Some(body).filter(|body| Hash::of(body).0 == *checksum)?;
+            postcard::from_bytes::<Vec<_>>(body).ok().map(Hashes::from_iter)
         };
-        locked(&self.known).get_or_insert_with(|| Arc::new(read().unwrap_or_default())).clone()
+        self.known.get_or_init(|| read().unwrap_or_default().into())
     }
 
-    fn save(&self) -> Option<()> {
-        let body = postcard::to_stdvec(locked(&self.known).as_deref()?).ok()?;
+    /// Starts afresh once most of what it holds is for files that have gone.
+    fn add(&self, read: Vec<(Stamp, [u8; 32])>, files: usize) {
+        if !read.is_empty() {
+            let mut known = self.known().write().unwrap_or_else(PoisonError::into_inner);
+            if known.len() > 2 * files {
+                known.clear();
+            }
+            known.extend(read);
+            self.unsaved.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn save(&mut self) -> Option<()> {
+        let body = postcard::to_stdvec(self.known.get_mut()?.get_mut().ok()?).ok()?;
         std::fs::create_dir_all(self.file.parent()?).ok()?;
         std::fs::write(&self.file, [&Hash::of(&body).0[..], &body].concat()).ok()
     }
@@ -59,10 +72,91 @@ impl HashCache {
 
 impl Drop for HashCache {
     fn drop(&mut self) {
-        if !*locked(&self.saved) {
+        if *self.unsaved.get_mut() {
             self.save();
         }
     }
+}
+
+/// What a walk gathers from one folder.
+trait Gathered: Default + Send {
+    fn add_subfolder(&mut self, below: Self);
+
+    fn finish(self) -> Self {
+        self
+    }
+}
+
+impl Gathered for Vec<RelPath> {
+    fn add_subfolder(&mut self, below: Self) {
+        self.extend(below);
+    }
+}
+
+#[derive(Default)]
+struct Digest {
+    /// A line for each file, and the hash of each subfolder's listing.
+    listing: Vec<u8>,
+    files: usize,
+    newest_change: i64,
+    /// Hashes that the cache lacks.
+    read: Vec<(Stamp, [u8; 32])>,
+}
+
+impl Digest {
+    fn add_line(&mut self, path: &[u8], kind: u8, hash: Hash) {
+        [path, &[0, kind], &hash.0].iter().for_each(|part| self.listing.extend_from_slice(part));
+    }
+
+    fn add_file(&mut self, path: &RelPath, node: &Node, known: &Hashes) -> Result<()> {
+        let stamp = node.stamp();
+        let entry = match known.get(&stamp) {
+            Some(hash) => node.entry(Hash(*hash)),
+            None => match (stamp.is_settled(), node.hash()) {
+                (settled, Ok(entry)) => {
+                    self.read.extend(settled.then_some((stamp, entry.blob().0)));
+                    entry
+                }
+                // No job can read it either, so its stamp will do.
+                (_, Err(error)) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound) => {
+                    node.entry(Hash::of(&stamp.changed.to_le_bytes()))
+                }
+                (_, Err(error)) => return Err(error.into()),
+            },
+        };
+        let kind = match entry {
+            Entry::File { mode, .. } if mode & 0o100 != 0 => b'x',
+            Entry::File { .. } => b'f',
+            Entry::Symlink { .. } => b'l',
+        };
+        self.add_line(path.as_bytes(), kind, entry.blob());
+        (self.files, self.newest_change) = (self.files + 1, self.newest_change.max(stamp.changed));
+        Ok(())
+    }
+}
+
+impl Gathered for Digest {
+    /// Replaces the listing by one line that stands for it.
+    fn finish(mut self) -> Self {
+        let listing = std::mem::take(&mut self.listing);
+        if self.files > 0 {
+            self.add_line(b"", b'd', Hash::of(&listing));
+        }
+        self
+    }
+
+    fn add_subfolder(&mut self, below: Self) {
+        self.listing.extend(below.listing);
+        self.read.extend(below.read);
+        (self.files, self.newest_change) = (self.files + below.files, self.newest_change.max(below.newest_change));
+    }
+}
+
+type Visit<'a, T> = &'a (dyn Fn(&mut T, RelPath, &Node) -> Result<()> + Sync);
+
+fn note_path(paths: &mut Vec<RelPath>, path: RelPath, _: &Node) -> Result<()> {
+    paths.push(path);
+    Ok(())
 }
 
 /// Decides about an entry, given the outermost ignored path that it is in, if any.
@@ -72,37 +166,15 @@ impl Workspace {
     /// Of the files that are not ignored: their paths, their contents, and whether they can be run.
     pub fn revision(&self, root: &Node) -> Result<Revision> {
         let _no_landing = self.pause_landings();
-        let known = self.hashes.load();
-        let files = self.walk(root, &|_, _, ignored| ignored.is_none(), &|path, node| {
-            let (stamp, settled) = (node.stamp(), node.stamp().is_settled());
-            let (entry, lasting) =
-                match known.get(&stamp).map_or_else(|| node.hash(), |hash| Ok(node.entry(Hash(*hash)))) {
-                    Ok(entry) => (entry, settled),
-                    // No job can read it either, so its stamp will do.
-                    Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound) => {
-                        (node.entry(Hash::of(&stamp.changed.to_le_bytes())), false)
-                    }
-                    Err(error) => return Err(error.into()),
-                };
-            Ok((path, entry, stamp, lasting))
-        })?;
-        let mut listing = Vec::new();
-        for (path, entry, ..) in &files {
-            let kind = match entry {
-                Entry::File { mode, .. } => u8::from(mode & 0o100 != 0),
-                Entry::Symlink { .. } => 2,
-            };
-            [path.as_bytes(), &[0, kind], &entry.blob().0].iter().for_each(|part| listing.extend_from_slice(part));
-        }
-        let lasting = || files.iter().filter(|file| file.3).map(|(_, entry, stamp, _)| (*stamp, entry.blob().0));
-        if lasting().any(|(stamp, _)| !known.contains_key(&stamp)) {
-            *locked(&self.hashes.known) = Some(Arc::new(lasting().collect()));
-            *locked(&self.hashes.saved) = false;
-        }
-        Ok(Revision {
-            hash: Hash::of(&listing),
-            newest_change: files.iter().map(|file| file.2.changed).max().unwrap_or(0),
-        })
+        let guard = self.hashes.known().read().unwrap_or_else(PoisonError::into_inner);
+        let known = &*guard;
+        let digest: Digest =
+            self.walk(root, &|_, _, ignored| ignored.is_none(), &|digest: &mut Digest, path, node| {
+                digest.add_file(&path, node, known)
+            })?;
+        drop(guard);
+        self.hashes.add(digest.read, digest.files);
+        Ok(Revision { hash: Hash::of(&digest.listing), newest_change: digest.newest_change })
     }
 
     /// Sorted. Ignored files are listed only for a glob that names them.
@@ -112,7 +184,7 @@ impl Workspace {
             let globs = ignored.map_or_else(|| globs.clone(), |root| globs.naming(root));
             if node.is_dir() { globs.may_match_below(path) } else { globs.matches(path) }
         };
-        let mut paths = self.walk(root, &wanted, &|path, _| Ok(path))?;
+        let mut paths = self.walk(root, &wanted, &note_path)?;
         paths.sort();
         Ok(paths)
     }
@@ -120,40 +192,29 @@ impl Workspace {
     /// The checkout's files that were written after `time`.
     pub fn written_since(&self, time: Millis) -> Result<Vec<RelPath>> {
         let newer = |node: &Node| node.is_dir() || node.stamp().changed / 1_000_000 > time;
-        self.walk(&self.checkout()?, &|_, node, ignored| ignored.is_none() && newer(node), &|path, _| Ok(path))
+        self.walk(&self.checkout()?, &|_, node, ignored| ignored.is_none() && newer(node), &note_path)
     }
 
     pub fn checkout(&self) -> Result<Node> {
         Node::root([], self.root())
     }
 
-    fn walk<T: Send>(
-        &self,
-        root: &Node,
-        filter: Filter,
-        visit: &(dyn Fn(RelPath, &Node) -> Result<T> + Sync),
-    ) -> Result<Vec<T>> {
+    fn walk<T: Gathered>(&self, root: &Node, filter: Filter, visit: Visit<T>) -> Result<T> {
         walk(&RelPath::default(), root, &Rules::at_root(self, root), filter, visit)
     }
 }
 
-fn walk<T: Send>(
-    path: &RelPath,
-    folder: &Node,
-    rules: &Rules,
-    filter: Filter,
-    visit: &(dyn Fn(RelPath, &Node) -> Result<T> + Sync),
-) -> Result<Vec<T>> {
-    let (mut found, mut folders) = (Vec::new(), Vec::new());
+fn walk<T: Gathered>(path: &RelPath, folder: &Node, rules: &Rules, filter: Filter, visit: Visit<T>) -> Result<T> {
+    let (mut found, mut folders) = (T::default(), Vec::new());
     for (name, node) in folder.children()?.into_iter().filter(|(name, _)| name != ".git") {
         let path = path.join(name);
         match filter(&path, &node, rules.ignored(&path, &node)?.as_ref()) {
             true if node.is_dir() => folders.push((path, node)),
-            true => found.push(visit(path, &node)?),
+            true => visit(&mut found, path, &node)?,
             false => {}
         }
     }
     let below = folders.par_iter().map(|(path, node)| walk(path, node, &rules.enter(path, node), filter, visit));
-    found.extend(below.collect::<Result<Vec<_>>>()?.into_iter().flatten());
-    Ok(found)
+    below.collect::<Result<Vec<_>>>()?.into_iter().for_each(|below| found.add_subfolder(below));
+    Ok(found.finish())
 }

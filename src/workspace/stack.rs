@@ -6,7 +6,7 @@ use std::{
     fs::{Metadata, Permissions},
     io::{self, ErrorKind},
     os::unix::{
-        ffi::OsStrExt,
+        ffi::{OsStrExt, OsStringExt},
         fs::{FileTypeExt, MetadataExt, PermissionsExt},
     },
     path::{Path, PathBuf},
@@ -126,15 +126,15 @@ impl Node {
     /// Sorted by name. A folder that may not be read is empty, as it is to a job.
     pub fn children(&self) -> Result<Vec<(OsString, Self)>> {
         if let [only] = self.sources.as_slice() {
-            let node = |entry: std::fs::DirEntry| {
+            let mut named: Vec<_> = entries(only)?.into_iter().map(|entry| (entry.file_name(), entry)).collect();
+            named.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+            let mut children = Vec::with_capacity(named.len());
+            children.extend(named.into_iter().filter_map(|(name, entry)| {
                 let meta = entry.metadata().ok().filter(|meta| meta.is_dir() || is_content(meta))?;
-                Some((
-                    entry.file_name(),
-                    Self { meta, sources: vec![entry.path()], reaches_checkout: self.reaches_checkout },
-                ))
-            };
-            let mut children: Vec<_> = entries(only)?.into_iter().filter_map(node).collect();
-            children.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+                let sources =
+                    vec![PathBuf::from(OsString::from_vec([only.as_os_str().as_bytes(), name.as_bytes()].join(&b'/')))];
+                Some((name, Self { meta, sources, reaches_checkout: self.reaches_checkout }))
+            }));
             return Ok(children);
         }
         let names = names_in(self.sources.iter().map(PathBuf::as_path))?;
