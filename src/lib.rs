@@ -13,7 +13,7 @@ pub mod config;
 pub mod engine;
 pub mod model;
 mod report;
-mod router;
+pub mod router;
 pub mod script;
 pub mod store;
 mod supervisor;

@@ -54,7 +54,7 @@ local function text_of(result)
 end
 
 -- These give a table with `ok`. The others give a bare value, and a table only under `try`.
-local GIVES_TABLE = { exec = true, agent = true, gate = true, apply = true }
+local GIVES_TABLE = { exec = true, agent = true, gate = true, review = true, apply = true }
 
 ---@param name string
 ---@param isolate? integer
@@ -133,6 +133,8 @@ M.members = {
   exec = effect("exec", 1),
   agent = effect("agent", 1),
   gate = effect("gate", 1),
+  review = effect("review", 1),
+  router = M.namespace("swarm.router", { pools = effect("router.pools", 0), pick = effect("router.pick", 0) }),
   ask = effect("ask", 1),
   sleep = effect("sleep", 1),
   now = effect("now", 0),

@@ -46,12 +46,17 @@ pub fn admit(request: &Request, allow: &Allow, held_back: bool) -> Result<(), Fa
         Request::Agent(agent) => {
             if let Some(allowed) = &allow.agents {
                 require(!allowed.is_empty(), || "`allow.agents` is empty, so this script may call no agent".into())?;
-                let others: Vec<_> = agent.pools.iter().filter(|pool| !allowed.contains(pool)).collect();
+                let others: Vec<_> = agent.wanted.pools.iter().filter(|pool| !allowed.contains(pool)).collect();
                 require(others.is_empty(), || {
                     format!("`allow.agents` lacks {}; add it, or use {}", list(&others), list(allowed))
                 })?;
             }
             admit_access(&agent.access, allow)
+        }
+        Request::Review(_) | Request::Gate { definition: Gate::Review(..), .. } => {
+            require(allow.agents.as_ref().is_none_or(|pools| !pools.is_empty()), || {
+                "a review needs an agent, but `allow.agents` is empty".into()
+            })
         }
         Request::Write { path, .. } | Request::Remove(path) => admit_paths([path], allow),
         _ => Ok(()),

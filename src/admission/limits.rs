@@ -13,6 +13,9 @@ pub struct Spent {
     pub effects: u64,
     pub time: Duration,
     pub usage: Usage,
+    pub agents_in_flight: u64,
+    /// The most tokens, and the highest cost, of any finished call.
+    pub dearest: Option<(u64, f64)>,
 }
 
 impl Spent {
@@ -22,7 +25,7 @@ impl Spent {
             Limit::Effects => self.effects as f64,
             Limit::Time => self.time.as_secs_f64(),
             Limit::Tokens => self.usage.tokens() as f64,
-            Limit::Cost => self.usage.cost.unwrap_or(0.0),
+            Limit::Cost => self.usage.amounts.cost.unwrap_or(0.0),
             Limit::Concurrency | Limit::Depth => 0.0,
         }
     }
@@ -32,6 +35,23 @@ impl Spent {
         which
             .iter()
             .find_map(|limit| limits.get(*limit).filter(|most| self.of(*limit) >= *most).map(|most| (*limit, most)))
+    }
+
+    pub fn finish_agent(&mut self, usage: &Usage) {
+        let (tokens, cost) = self.dearest.unwrap_or_default();
+        self.dearest = Some((tokens.max(usage.tokens()), cost.max(usage.amounts.cost.unwrap_or(0.0))));
+    }
+
+    /// A call's usage is known only when it ends, so each in flight is taken to be as dear as the dearest so far.
+    pub fn has_room_for_agent(&self, limits: &Limits) -> bool {
+        let fits = |limit, each: Option<f64>| {
+            limits.get(limit).is_none_or(|most| {
+                each.is_some_and(|each| self.of(limit) + each * (self.agents_in_flight + 1) as f64 <= most)
+            })
+        };
+        self.agents_in_flight == 0
+            || (fits(Limit::Tokens, self.dearest.map(|dearest| dearest.0 as f64))
+                && fits(Limit::Cost, self.dearest.map(|dearest| dearest.1)))
     }
 
     /// What `swarm.budget` returns.

@@ -1,6 +1,8 @@
 //! What the host needs from an agent CLI, in terms that fit any vendor.
 
 mod brief;
+mod inventory;
+mod session;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -9,12 +11,17 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use brief::with_context;
+pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
+pub use session::Session;
 pub use transcript::{AgentEvent, Failed, Lines, Transcript};
 
-use crate::{config::Environment, model::Bytes};
+use crate::{
+    config::Environment,
+    model::{Bytes, Effort, Hash, Tools},
+};
 
-/// Turns one line of a CLI's output into events.
-pub type Parser = Box<dyn FnMut(&[u8]) -> Result<Vec<AgentEvent>>>;
+/// Turns one line of a CLI's output into events. It is called without one when the output ends.
+pub type Parser = Box<dyn FnMut(Option<&[u8]>) -> Result<Vec<AgentEvent>>>;
 
 pub trait Connector {
     fn facts(&self) -> &Facts;
@@ -23,6 +30,15 @@ pub trait Connector {
     fn launch(&self, brief: &Brief) -> Result<Launch>;
     /// None for a CLI whose whole output is its answer.
     fn parser(&self) -> Result<Option<Parser>>;
+    /// Differs whenever the connector does.
+    fn identity(&self) -> Hash;
+    fn inspect(&self, outputs: &BTreeMap<String, ProbeOutput>, environment: &Environment) -> Result<Inventory>;
+    fn keeps_history(&self) -> bool;
+    /// A glob, below the first state folder, for a conversation's file.
+    fn history(&self, session: &str) -> Result<Option<String>>;
+    fn reads_meters(&self) -> bool;
+    /// For a line of that file.
+    fn meters(&self, line: &[u8]) -> Result<Vec<AgentEvent>>;
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -41,6 +57,24 @@ pub struct Facts {
     /// It confines its own commands with namespaces.
     pub sandbox: bool,
     pub signatures: Signatures,
+    /// Variables that hold API keys.
+    pub keys: Vec<String>,
+    pub controls: Vec<Control>,
+    /// Files that the host reads for it from the repository.
+    pub instructions: Vec<String>,
+    /// Figures that cover the whole of a continued conversation.
+    pub cumulative: Vec<String>,
+    pub probes: BTreeMap<String, Probe>,
+}
+
+/// Something that a call can ask for, and that only some CLIs can enforce.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Control {
+    Tools,
+    Model,
+    Effort,
+    Session,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +85,16 @@ pub struct Brief {
     pub can_sandbox: bool,
     pub cwd: String,
     pub workspace: String,
+    pub temp: String,
+    pub instructions: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    pub tools: Option<Tools>,
+    pub schema: Option<serde_json::Value>,
+    /// The CLI's own id of a conversation to fork.
+    pub session: Option<String>,
+    pub session_file: Option<String>,
+    pub base_url: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -60,6 +104,7 @@ pub struct Launch {
     pub args: Vec<Bytes>,
     pub stdin: Option<Bytes>,
     pub env: BTreeMap<String, Bytes>,
+    pub files: BTreeMap<String, Bytes>,
 }
 
 /// Why a pool cannot serve for now.
@@ -84,9 +129,15 @@ pub struct Signatures {
     pub auth: Vec<String>,
     pub quota: Vec<String>,
     pub rate: Vec<String>,
+    /// How its own error messages begin.
+    pub error: Vec<String>,
 }
 
 impl Signatures {
+    pub fn all(&self) -> impl Iterator<Item = &String> {
+        self.auth.iter().chain(&self.quota).chain(&self.rate)
+    }
+
     pub fn find(&self, error: &str) -> Option<Setback> {
         let error = error.to_lowercase();
         let all = [(Setback::Auth, &self.auth), (Setback::Quota, &self.quota), (Setback::Rate, &self.rate)];

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::Setback;
-use crate::model::Usage;
+use super::{Meter, Setback};
+use crate::model::Amounts;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
@@ -23,7 +23,8 @@ pub enum AgentEvent {
         text: String,
     },
     /// These are summed.
-    Usage(Usage),
+    Usage(Amounts),
+    Meter(Meter),
     Done,
     Failed(Failed),
 }
@@ -32,6 +33,8 @@ pub enum AgentEvent {
 pub struct Failed {
     pub message: String,
     pub setback: Option<Setback>,
+    /// Seconds since 1970.
+    pub resets_at: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +42,9 @@ pub struct Transcript {
     pub answer: String,
     pub session: Option<String>,
     pub model: Option<String>,
-    pub usage: Usage,
+    pub usage: Amounts,
+    /// The latest of each window.
+    pub meters: Vec<Meter>,
     /// None until a terminal event comes.
     pub ending: Option<Result<(), Failed>>,
 }
@@ -51,7 +56,11 @@ impl Transcript {
             AgentEvent::Session { id } => self.session = Some(id),
             AgentEvent::Model { name } => self.model = Some(name),
             AgentEvent::Answer { text } => self.answer = text,
-            AgentEvent::Usage(usage) => self.usage.add(&usage),
+            AgentEvent::Usage(usage) => self.usage = self.usage.plus(&usage),
+            AgentEvent::Meter(meter) => {
+                self.meters.retain(|old| old.minutes != meter.minutes);
+                self.meters.push(meter);
+            }
             AgentEvent::Done => self.ending = Some(Ok(())),
             AgentEvent::Failed(failed) => self.ending = Some(Err(failed)),
         }

@@ -2,10 +2,16 @@
 
 mod answer;
 mod apply;
+mod doctor;
 mod foreground;
+mod health;
+mod pools;
 mod resume;
+mod run;
 mod runs;
 mod script;
+mod setup;
+mod strategy;
 mod undo;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -19,6 +25,8 @@ use crate::{
     engine::Host,
     model::{Failure, Kind, Report, Status},
     report,
+    router::PoolStatus,
+    script::router,
     store::RunRecord,
     workspace::Workspace,
 };
@@ -46,6 +54,7 @@ struct Common {
 #[derive(Subcommand)]
 enum Command {
     Script(script::Script),
+    Run(run::Run),
     Resume(resume::Resume),
     Runs(runs::Runs),
     Approve(answer::Approve),
@@ -53,6 +62,11 @@ enum Command {
     Answer(answer::Answer),
     Apply(apply::Apply),
     Undo(undo::Undo),
+    Pools(pools::Pools),
+    Strategy(strategy::Strategy),
+    Setup(setup::Setup),
+    Doctor(doctor::Doctor),
+    Health(health::Health),
 }
 
 /// What every command works with.
@@ -66,9 +80,19 @@ impl Context {
         self.host.store.find_run(name, &Workspace::locate(&self.common.workspace)?)
     }
 
+    fn output(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
+        self.common.output(document, text);
+    }
+
+    fn pools(&self, afresh: bool) -> Result<Vec<PoolStatus>> {
+        router(&self.host.settings, &self.host.store)?.statuses_blocking(afresh)
+    }
+}
+
+impl Common {
     /// `text` has been made inert.
     fn output(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
-        if self.common.json { report::print_json(document) } else { report::print_styled(&text()) }
+        if self.json { report::print_json(document) } else { report::print_styled(&text()) }
     }
 }
 
@@ -90,6 +114,12 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
+    // These two must work when the config or the store does not.
+    match command {
+        Command::Doctor(command) => return command.run(&common),
+        Command::Setup(command) => return command.run(&common),
+        _ => {}
+    }
     let settings = Settings::load()?;
     if !matches!(command, Command::Runs(_)) {
         settings.check_depth()?;
@@ -106,6 +136,11 @@ fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
         Command::Answer(command) => command.run(&context),
         Command::Apply(command) => command.run(&context),
         Command::Undo(command) => command.run(&context),
+        Command::Run(command) => command.run(&context),
+        Command::Pools(command) => command.run(&context),
+        Command::Strategy(command) => command.run(&context),
+        Command::Health(command) => command.run(&context),
+        Command::Doctor(_) | Command::Setup(_) => unreachable!("they have returned"),
     }
 }
 

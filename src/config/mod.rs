@@ -2,16 +2,20 @@
 
 mod environment;
 mod grants;
+mod repair;
 
 use std::{collections::BTreeMap, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 
 pub use environment::Environment;
 pub use grants::{Grant, Grants};
+pub use repair::{repair, with_pools};
+
+use crate::model::Price;
 
 #[derive(Clone, Debug)]
 pub struct Dirs {
@@ -67,6 +71,38 @@ pub struct ViewConfig {
 pub struct PoolConfig {
     pub connector: Option<String>,
     pub env: BTreeMap<String, String>,
+    /// They follow the connector's `command`.
+    pub args: Vec<String>,
+    /// A model server of the user's own.
+    pub base_url: Option<String>,
+    /// The one model that it runs, unless a call names another.
+    pub model: Option<String>,
+    #[serde(deserialize_with = "tier")]
+    pub tier: Option<u8>,
+    pub family: Option<String>,
+    /// Names and tiers, added to those that the CLI lists.
+    pub models: IndexMap<String, u8>,
+    /// Against other pools, in any unit.
+    pub cost: Option<f64>,
+    /// Percent of each quota window that is left to its owner.
+    #[serde(deserialize_with = "percent")]
+    pub reserve: Option<f64>,
+    pub price: Option<Price>,
+    pub allow_data_retention: bool,
+}
+
+fn tier<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
+    let tier = u8::deserialize(deserializer)?;
+    if (1..=3).contains(&tier) { Ok(Some(tier)) } else { Err(D::Error::custom("a tier is 1, 2 or 3")) }
+}
+
+fn percent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    let share = f64::deserialize(deserializer)?;
+    if (0.0..=100.0).contains(&share) {
+        Ok(Some(share))
+    } else {
+        Err(D::Error::custom("give a percentage, from 0 to 100"))
+    }
 }
 
 /// Everything that a run takes from its surroundings.
@@ -79,17 +115,27 @@ pub struct Settings {
 
 impl Settings {
     pub fn load() -> Result<Self> {
+        Self::without_config()?.with_config()
+    }
+
+    pub fn without_config() -> Result<Self> {
         let environment = Environment::of_this_process();
-        let dirs = Dirs::locate(&environment)?;
-        let file = dirs.config_file();
-        let config = match fs_err::read_to_string(&file) {
-            // Inside a view, the config is hidden.
-            Err(error) if error.kind() == ErrorKind::NotFound || environment.get("SWARM_DEPTH").is_some() => {
-                Config::default()
-            }
-            text => toml::from_str(&text?).with_context(|| format!("cannot read `{}`", file.display()))?,
-        };
-        Ok(Self { environment, dirs, config })
+        Ok(Self { dirs: Dirs::locate(&environment)?, environment, config: Config::default() })
+    }
+
+    pub fn with_config(self) -> Result<Self> {
+        let file = self.dirs.config_file();
+        let unreadable = || format!("cannot use `{}`; correct it, or run `swarm setup`", file.display());
+        let config = toml::from_str(&self.config_text().with_context(unreadable)?).with_context(unreadable)?;
+        Ok(Self { config, ..self })
+    }
+
+    /// Empty if there is no config, or if it is hidden because this process is in a view.
+    pub fn config_text(&self) -> Result<String> {
+        match std::fs::read_to_string(self.dirs.config_file()) {
+            Err(error) if error.kind() == ErrorKind::NotFound || self.depth() > 0 => Ok(String::new()),
+            text => Ok(text?),
+        }
     }
 
     /// How many runs this process is inside.

@@ -1,48 +1,61 @@
-//! Agent calls: route, run, judge, and try the next pool if this one cannot serve.
+//! An agent call: its turns on one pool, and the move to another if that one cannot serve.
 
-use anyhow::{Context, Result};
+use std::sync::Arc;
 
-use super::{effect::Effect, job::Listen};
-use crate::{
-    agent::{AgentEvent, Brief, Lines, Transcript, with_context},
-    model::{Agent, AgentAnswer, Answer, Body, Bytes, Event, Hash, Kind, Limit, Outcome, Receipt, WaitKind, excerpt},
-    router::{Pool, Route},
-    verify::{Judgement, judge_agent, judge_change},
-    workspace::{Needs, patch},
+use anyhow::Result;
+
+use super::{
+    effect::Effect,
+    routing::Seat,
+    turn::{Opening, Turn},
 };
+use crate::{
+    agent::with_context,
+    model::{
+        Agent, AgentAnswer, Answer, Attempt, Body, Change, Failure, Hash, Kind, Outcome, Receipt, RelPath, excerpt,
+        list,
+    },
+    verify::{Judgement, Schema, judge_change, structured},
+    workspace::{Harvest, Tree, patch},
+};
+
+const SCHEMA_REPAIRS: u32 = 2;
+const SCOPE_REPAIRS: u32 = 1;
+
+/// Turns an agent's receipt into its caller's, before it is journaled.
+pub type Finish<'a> = &'a dyn Fn(Receipt) -> Result<Receipt>;
 
 impl Effect {
     pub async fn agent(&self, agent: &Agent) -> Result<Receipt> {
-        let run = &self.run;
-        let route = || run.router.route(&agent.pools, run.header.allow.agents.as_ref());
-        if let Route::Never(failure) = route() {
-            return Err(failure.into());
-        }
+        let receipt = self.consult(agent, Vec::new(), &Ok).await?;
+        self.run.authors.borrow_mut().record(&receipt);
+        Ok(receipt)
+    }
+
+    pub async fn consult(&self, agent: &Agent, avoided_families: Vec<String>, finish: Finish<'_>) -> Result<Receipt> {
+        let demand = self.run.demand(&agent.wanted, agent.session, avoided_families)?;
         self.working_dir_in(&self.tree().await?, &agent.access.cwd).await?;
-        let context = agent.context.iter().map(|(name, value)| Ok((name.as_str(), self.context_text(value)?)));
-        let prompt = with_context(&agent.prompt.text(), context.collect::<Result<Vec<_>>>()?);
+        let prompt = self.first_prompt(agent)?;
         let mut counted = self.past.is_counted();
         loop {
-            let limits = [Limit::Time, Limit::Tokens, Limit::Cost, Limit::Agents];
-            let slot = self.slot(&limits[..if counted { 3 } else { 4 }]).await?;
-            let pool = match route() {
-                Route::Pool(pool) => pool,
-                Route::Never(failure) => return Err(failure.into()),
-                Route::Later(why) => {
-                    drop(slot);
-                    let _parked = self.park(Hash::of(why.as_bytes()), WaitKind::Quota, why, None, false);
-                    return self.unless_cancelled(std::future::pending()).await;
-                }
-            };
-            if !std::mem::replace(&mut counted, true) {
-                run.spend(|spent| spent.agents += 1);
-            }
-            let receipt = self.ask_pool(pool, agent, &prompt).await?;
-            if !matches!(receipt.outcome, Outcome::Abandoned(_)) || run.stop.is_cancelled() {
+            let seat = self.seat(&demand, &mut counted).await?;
+            let receipt = self.converse(&seat, agent, &prompt, finish).await?;
+            if !matches!(receipt.outcome, Outcome::Abandoned(_)) || self.run.stop.is_cancelled() {
                 return Ok(receipt);
             }
             self.abandon(receipt)?;
         }
+    }
+
+    fn first_prompt(&self, agent: &Agent) -> Result<String> {
+        let context = agent.context.iter().map(|(name, value)| Ok((name.as_str(), self.context_text(value)?)));
+        let mut prompt = with_context(&agent.prompt.text(), context.collect::<Result<Vec<_>>>()?);
+        if let Some(schema) = &agent.schema {
+            prompt += &format!(
+                "\n\nYour final message must be one JSON value and nothing else, fitting this JSON Schema:\n{schema}"
+            );
+        }
+        Ok(prompt)
     }
 
     /// A ref stands for its blob, and a change's ref for its patch.
@@ -50,111 +63,179 @@ impl Effect {
         let store = self.run.store();
         match value.text().parse() {
             Ok(hash) if store.has_blob(hash)? => {
-                let Ok(change) = store.get_change(hash) else { return store.get(hash) };
-                let mut text = Vec::new();
-                patch(&change, store, &mut text).map(|()| self.run.host.secrets().redact(&text))
+                store.get_change(hash).map_or_else(|_| store.get(hash), |change| self.patch_text(&change))
             }
             _ => Ok(value.bytes.to_vec()),
         }
     }
 
-    async fn ask_pool(&self, pool: &Pool, agent: &Agent, prompt: &str) -> Result<Receipt> {
-        let (run, facts, deadlines) = (&self.run, pool.connector.facts(), self.keyed.call.deadlines);
-        let (effect, name) = (self.announce()?, format!("the agent on `{}`", pool.name));
-        let tell = |text: &str| {
-            run.host.tell(Event::Activity { effect, text: format!("{}: {}", pool.name, excerpt(text, 200)) })
-        };
-        tell("starting");
-        pool.prepare()?;
-        let program =
-            Some(facts.command[0].clone().into()).filter(|program: &std::path::PathBuf| program.is_absolute());
-        let needs = Needs {
-            network: true,
-            nested_sandbox: facts.sandbox,
-            program,
-            pool: pool.paths.clone(),
-            ..Needs::default()
-        };
-        let mut lease = self.lease(needs.clone(), true, true).await?;
-        let cwd = self.working_dir_in(&lease.room.view.opened.tree, &agent.access.cwd).await?;
-        let mut job = self.job_in(&lease.room, &needs, &cwd, &agent.access);
-        let brief = Brief {
-            prompt: prompt.into(),
-            writable: !agent.access.write.is_empty() || !agent.access.scratch.is_empty(),
-            can_sandbox: !run.views.is_under_landlock(),
-            cwd: job.cwd.to_string(),
-            workspace: lease.room.view.root(&run.workspace).display().to_string(),
-        };
-        let launch = pool.connector.launch(&brief)?;
-        job.argv = facts.command.iter().map(|word| word.as_str().into()).chain(launch.args).collect();
-        job.env.0.extend(pool.environment.0.clone().into_iter().chain(launch.env));
-        job.stdin = launch.stdin.unwrap_or_else(|| Bytes(brief.prompt.into()));
+    fn patch_text(&self, change: &Change) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        patch(change, self.run.store(), &mut text).map(|()| self.run.host.secrets().redact(&text))
+    }
 
-        let (mut transcript, mut lines, mut parser) =
-            (Transcript::default(), Lines::default(), pool.connector.parser()?);
-        let mut unreadable = None;
-        let mut listener = |piece: &[u8], last| {
-            lines.feed(piece, last, |line| {
-                let Some(parser) = &mut parser else { return tell(&String::from_utf8_lossy(line)) };
-                // One line that a connector trips over must not cost the work that is under way.
-                for event in parser(line).map_err(|error| unreadable.get_or_insert(error)).unwrap_or_default() {
-                    if let AgentEvent::Activity { text } = &event {
-                        tell(text);
-                    }
-                    transcript.take(event);
-                }
-            });
+    /// The first turn, and those that give the agent a chance to put its answer or its change right.
+    async fn converse(
+        &self,
+        seat: &Seat<'_>,
+        agent: &Agent,
+        first_prompt: &str,
+        finish: Finish<'_>,
+    ) -> Result<Receipt> {
+        let (run, base) = (&self.run, self.tree().await?);
+        let schema = agent.schema.clone().map(Schema::new).transpose().map_err(|why| Kind::INVALID.because(why))?;
+        let (mut prompt, mut work, mut repairs) =
+            (first_prompt.to_owned(), Harvest::default(), [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
+        let mut answer = AgentAnswer {
+            session: agent.session,
+            route: seat.pick.clone(),
+            inventory: seat.inventory,
+            ..AgentAnswer::default()
         };
-        let output = self.supervise(&mut lease.room.keeper, job, deadlines, Listen::Live(&mut listener)).await?;
-        unreadable.inspect(|error| run.host.note(format!("a line of output was passed over: {error:#}")));
-        if parser.is_none() {
-            let printed = output
-                .stdout
-                .map_or(Ok(Vec::new()), |stdout| run.store().get(stdout))
-                .context("cannot read an answer")?;
-            transcript.answer = String::from_utf8_lossy(&printed).trim_end().into();
-            transcript.ending = Some(Ok(()));
-        }
-        run.spend(|spent| spent.usage.add(&transcript.usage));
-
-        let (lease, harvest) = self.harvest(lease, self.policy(&agent.access)).await?;
-        let judgement = judge_agent(&name, &output.exit, deadlines, &transcript, &facts.signatures);
-        let idle = !agent.access.write.is_empty() && !agent.may_skip && !harvest.change.changes_files();
-        let no_change = || {
-            let said = excerpt(&transcript.answer, 300);
-            Kind::NO_CHANGE
-                .because(format!("{name} changed nothing; pass `may_skip = true` if that is fine. It said: {said}"))
-        };
-        let failure = match &judgement {
-            Judgement::Failed(failure) => Some(failure.clone()),
-            _ => judge_change(&name, &harvest, &agent.access.write, &run.header.allow.write)
-                .or_else(|| idle.then(no_change)),
-        };
-        let Transcript { answer, session, model, usage, .. } = transcript;
-        let (text, stdout, stderr) = (run.store().put(answer.as_bytes())?, output.stdout, output.stderr);
-        let answer = Answer::Agent(Box::new(AgentAnswer {
-            text,
-            pool: pool.name.clone(),
-            model,
-            session,
-            usage,
-            stdout,
-            stderr,
-        }));
-        let mut receipt = self.conclude(answer, &output, &harvest, failure)?;
-        if let (Judgement::Unserved(setback, words), false) = (judgement, output.was_cancelled()) {
-            let why = format!("`{}` {}: {}", pool.name, setback.describe(), excerpt(&words, 200));
-            pool.bench(why.clone());
-            receipt = Receipt {
-                outcome: Outcome::Abandoned(why),
-                kept: receipt.change.or(receipt.kept),
-                ..receipt.answer.into()
+        (answer.pool, answer.family) = (seat.pool.name.clone(), seat.pick.family.clone().unwrap_or_default());
+        let (mut purpose, mut standing) = ("call", None::<Receipt>);
+        loop {
+            let opening = Opening {
+                prompt: &prompt,
+                session: answer.session,
+                tree: self.tree_with(&base, &work.change),
+                has_changes: work.change.changes_files(),
             };
-        } else if receipt.is_result() {
-            // The view goes only once the journal has what was in it.
-            self.secure(&receipt).await?;
+            let mut turn = self.turn(seat, agent, opening).await?;
+            self.add_work(&mut work, std::mem::take(&mut turn.harvest), agent);
+            // After a stray edit is taken back, the answer is still the one to the call.
+            record(&mut answer, &turn, purpose, purpose != "scope");
+            let (failure, repair) = self.assess(agent, &turn, &work, &mut answer, schema.as_ref())?;
+            let mut receipt = self.conclude(Answer::Agent(Box::new(answer.clone())), &turn.output, &work, failure)?;
+            if let (Judgement::Unserved(unserved), false) = (&turn.judgement, turn.output.was_cancelled()) {
+                let why = format!("`{}` {}: {}", answer.pool, unserved.setback.describe(), unserved.message);
+                // What was paid for before a repair could not be had is not thrown away.
+                receipt = match standing.take() {
+                    Some(earlier) => Receipt { answer: receipt.answer, ..earlier },
+                    None => Receipt {
+                        outcome: Outcome::Abandoned(why),
+                        kept: receipt.change.or(receipt.kept),
+                        ..receipt.answer.into()
+                    },
+                };
+            }
+            let finished = finish(receipt.clone())?;
+            if finished.is_result() {
+                self.secure(&finished).await?;
+            }
+            let asks_again = turn.judgement == Judgement::Answered && receipt.is_result();
+            self.give_back(turn.lease, false);
+            match repair.filter(|_| asks_again) {
+                Some((kind, request)) if repairs[usize::from(kind == "schema")] > 0 => {
+                    repairs[usize::from(kind == "schema")] -= 1;
+                    (purpose, prompt, standing) = (kind, request, Some(receipt));
+                }
+                _ => {
+                    run.spend(|spent| spent.finish_agent(&answer.usage));
+                    return Ok(finished);
+                }
+            }
         }
-        self.give_back(lease, false);
-        Ok(receipt)
+    }
+
+    fn tree_with(&self, base: &Tree, change: &Change) -> Tree {
+        let mut tree = base.clone();
+        if !change.is_empty() {
+            tree.add_change(Arc::new(change.clone()), &self.run.shelf);
+        }
+        tree
+    }
+
+    /// Adds one turn's changes to the call's.
+    fn add_work(&self, work: &mut Harvest, turn: Harvest, agent: &Agent) {
+        work.change.append(&turn.change);
+        work.moved.extend(turn.moved);
+        work.holding_secrets.extend(turn.holding_secrets);
+        let permitted = |path: &_| agent.access.write.matches(path) && self.run.header.allow.write.matches(path);
+        work.out_of_scope = work.change.paths().into_iter().filter(|path| !permitted(path)).collect();
+        // A folder that was made for a stray file goes with it.
+        let (change, may_hold) = (work.change.clone(), |dir: &RelPath| permitted(dir) || permitted(&dir.join("*")));
+        work.change.made_dirs.retain(|dir| change.touches_below(dir) || may_hold(dir));
+        work.change.removed_dirs.retain(|dir| change.touches_below(dir) || may_hold(dir));
+    }
+
+    /// Why the call fails as it stands, and what to ask for to put that right.
+    fn assess(
+        &self,
+        agent: &Agent,
+        turn: &Turn,
+        work: &Harvest,
+        answer: &mut AgentAnswer,
+        schema: Option<&Schema>,
+    ) -> Result<(Option<Failure>, Option<Repair>)> {
+        let (store, name) = (self.run.store(), format!("the agent on `{}`", answer.pool));
+        let text = String::from_utf8_lossy(&store.get(answer.text)?).into_owned();
+        let reading = schema.map(|schema| structured(&text, schema)).transpose();
+        answer.value = reading
+            .as_ref()
+            .ok()
+            .and_then(Option::as_ref)
+            .map(|value| store.put(value.to_string().as_bytes()))
+            .transpose()?;
+        let refusal = judge_change(&name, work, &agent.access.write, &self.run.header.allow.write);
+        let was_repair = answer.attempts.last().is_some_and(|attempt| attempt.purpose == "scope");
+        if let Judgement::Failed(failure) = &turn.judgement
+            && !(was_repair && failure.kind == Kind::CONTENT)
+        {
+            return Ok((
+                Some(if was_repair { refusal.unwrap_or_else(|| failure.clone()) } else { failure.clone() }),
+                None,
+            ));
+        }
+        if let Some(refusal) = refusal {
+            let stray: Change = work.out_of_scope.iter().filter_map(|path| work.change.edit(path).cloned()).collect();
+            let request = format!(
+                "You changed {}, but may change only {}. Put those files back exactly as they were, and delete any that you made. Keep your other changes.",
+                list(&work.out_of_scope),
+                agent.access.write
+            );
+            let shown = self.patch_text(&stray)?.into_iter().take(100 << 10).collect();
+            let can_repair = refusal.kind == Kind::SCOPE && !agent.access.write.is_empty();
+            return Ok((
+                Some(refusal),
+                can_repair.then(|| ("scope", with_context(&request, [("what to take back", shown)]))),
+            ));
+        }
+        if !agent.access.write.is_empty() && !agent.may_skip && !work.change.changes_files() {
+            let said = excerpt(&text, 300);
+            // Taking back all that it did does not make the stray edit any less the cause.
+            let failure = match answer.attempts.iter().any(|attempt| attempt.purpose == "scope") {
+                true => Kind::SCOPE
+                    .because(format!("{name} changed only files that it may not, and took that back. It said: {said}")),
+                false => Kind::NO_CHANGE.because(format!(
+                    "{name} changed nothing; pass `may_skip = true` if that is fine. It said: {said}"
+                )),
+            };
+            return Ok((Some(failure), None));
+        }
+        Ok(reading.map_or_else(
+            |why| {
+                let schema = agent.schema.as_ref().map(ToString::to_string).unwrap_or_default();
+                let request = format!("Your answer does not fit the schema: {why}\nAnswer again with one JSON value and nothing else, fitting:\n{schema}");
+                (Some(Kind::SCHEMA.because(format!("the answer of {name} does not fit `schema`: {why}"))), Some(("schema", request)))
+            },
+            |_| (None, None),
+        ))
+    }
+}
+
+/// A turn's purpose, and its prompt.
+type Repair = (&'static str, String);
+
+fn record(answer: &mut AgentAnswer, turn: &Turn, purpose: &str, replaces_text: bool) {
+    let (text, stdout, stderr): (Hash, _, _) = (turn.text, turn.output.stdout, turn.output.stderr);
+    answer.attempts.push(Attempt { purpose: purpose.into(), text, stdout, stderr, usage: turn.usage });
+    answer.usage.add(&turn.usage);
+    answer.model = turn.transcript.model.clone().or(answer.route.model.clone());
+    answer.session = Some(turn.session);
+    if replaces_text {
+        answer.text = text;
+        answer.finished =
+            turn.transcript.ending == Some(Ok(())) && turn.output.exit.code == 0 && turn.output.exit.stopped.is_none();
     }
 }

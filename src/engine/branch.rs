@@ -87,6 +87,18 @@ impl Branch {
         self.held.as_ref().map(|held| held.borrow().change.clone()).unwrap_or_default()
     }
 
+    /// All that lies between the checkout and this tree.
+    pub fn unlanded(&self) -> Change {
+        let mut whole = Change::default();
+        self.lineage
+            .iter()
+            .rev()
+            .map(|(ancestor, _)| &**ancestor)
+            .chain([self])
+            .for_each(|branch| whole.append(&branch.held_change()));
+        whole
+    }
+
     /// This isolate's layers, if they were built from exactly what `target` will hold once it takes the change.
     pub fn layers_for(&self, target: &Rc<Self>) -> Vec<EffectId> {
         let forked_there = self.lineage.first().is_some_and(|(parent, _)| Rc::ptr_eq(parent, target));

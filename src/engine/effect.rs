@@ -110,6 +110,12 @@ impl Effect {
             Request::Exec(exec) => Box::pin(self.command(exec)).await?,
             Request::Agent(agent) => Box::pin(self.agent(agent)).await?,
             Request::Gate { name, definition } => Box::pin(self.gate(name, definition)).await?,
+            Request::Review(review) => Box::pin(self.review(review, &Ok)).await?,
+            Request::Pools => Answer::Value(serde_json::to_value(Box::pin(run.router.statuses(false)).await?)?).into(),
+            Request::Pick(wanted, session) => Answer::Value(serde_json::to_value(
+                Box::pin(run.pick(&run.demand(wanted, *session, Vec::new())?)).await?,
+            )?)
+            .into(),
             Request::Ask(question) => Box::pin(self.ask(question)).await?,
             Request::Apply(change) => self.apply(*change)?,
             Request::Read(path) => Box::pin(self.read(path)).await?,
@@ -143,12 +149,18 @@ impl Effect {
     }
 
     pub fn is_beyond(&self, limits: &[Limit]) -> bool {
-        self.limited && self.run.spent().reached(&self.run.limits, limits).is_some()
+        self.reached(limits).is_some()
+    }
+
+    /// The host's own gates are held to the limits on what agents spend, and to no others.
+    fn reached(&self, limits: &[Limit]) -> Option<(Limit, f64)> {
+        let binding = limits.iter().filter(|limit| self.limited || **limit != Limit::Time);
+        binding.into_iter().find_map(|limit| self.run.spent().reached(&self.run.limits, &[*limit]))
     }
 
     /// Parks the call for good if one of these limits is used up: only a resume can raise it.
     pub async fn within(&self, limits: &[Limit]) -> Result<()> {
-        let Some((limit, most)) = self.run.spent().reached(&self.run.limits, limits).filter(|_| self.limited) else {
+        let Some((limit, most)) = self.reached(limits) else {
             return Ok(());
         };
         let (name, more) = (limit.name(), (most * 2.0).ceil().max(1.0));

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::{command::needs_of, effect::Effect, job::Listen, run::Run};
+use super::{changes::landed_change, command::needs_of, effect::Effect, job::Listen, run::Run};
 use crate::{
-    model::{Answer, Deadlines, Exec, Gate, GateAnswer, Hash, Limit, Receipt, WaitKind, list},
+    model::{Answer, Body, Deadlines, Exec, Gate, GateAnswer, Hash, Limit, Receipt, Review, WaitKind, list},
     verify::definition_hash,
     workspace::{Harvest, Policy, Revision, Tree},
 };
@@ -21,6 +21,7 @@ impl Effect {
         let answer = GateAnswer { definition: definition_hash(gate), ..GateAnswer::default() };
         match gate {
             Gate::Check(exec, deadlines) => self.check(name, exec, *deadlines, answer).await,
+            Gate::Review(criteria, _) => self.review_gate(criteria, answer).await,
             Gate::Approval(question) => self.approval(question, answer).await,
         }
     }
@@ -61,6 +62,37 @@ impl Effect {
         }
         self.give_back(lease, false);
         Ok(receipt)
+    }
+
+    async fn review_gate(&self, criteria: &str, answer: GateAnswer) -> Result<Receipt> {
+        let (run, store, branch) = (&self.run, self.run.store(), &self.keyed.branch);
+        // With no change being taken, the revision and the patch are of the same moment.
+        let turn = branch.turn.lock().await;
+        store.sync().await?;
+        let (mut whole, tree) = (landed_change(store, &run.id)?, branch.tree.borrow().clone());
+        whole.append(&branch.unlanded());
+        let revision = run.revision(tree).await?.hash;
+        drop(turn);
+        let review = Review {
+            criteria: criteria.into(),
+            subject: Body::new(store.put_change(&whole)?.to_string().as_bytes()),
+            account: None,
+        };
+        let bind = |mut receipt: Receipt| {
+            if let Answer::Review(review) = std::mem::take(&mut receipt.answer) {
+                let mut text =
+                    review.concerns.iter().fold(review.summary.clone(), |text, concern| format!("{text}\n- {concern}"));
+                if !review.independent {
+                    text += "\n(The reviewer is of an author's model family, since no other could serve.)";
+                }
+                let (ok, output, revision) =
+                    (review.ok, Some(store.put(text.as_bytes())?), receipt.is_ok().then_some(revision));
+                receipt.answer =
+                    Answer::Gate(GateAnswer { ok, output, revision, review: Some(review), ..answer.clone() });
+            }
+            Ok(receipt)
+        };
+        self.review(&review, &bind).await
     }
 
     async fn approval(&self, question: &str, mut answer: GateAnswer) -> Result<Receipt> {

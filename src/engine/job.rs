@@ -114,6 +114,16 @@ impl Effect {
         Ok(Lease { room, version })
     }
 
+    /// A view for an agent, which is kept if the host dies.
+    pub async fn lease_on(&self, tree: Tree, needs: Needs) -> Result<Lease> {
+        let dir = self.run.shelf.unfinished_dir(self.id()?).join(format!("{:08x}", fastrand::u32(..)));
+        let room = self.run.open_room(tree, needs, dir).await?;
+        while !room.view.opened.moment.has_passed() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(Lease { room, version: self.keyed.branch.version() })
+    }
+
     /// The real path of a job's `cwd`, below the workspace.
     pub async fn working_dir_in(&self, tree: &Tree, cwd: &RelPath) -> Result<RelPath> {
         if cwd.is_root() {

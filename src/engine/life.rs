@@ -20,6 +20,7 @@ use super::{
     landing::{lock_checkout, recover_if_abandoned},
     preview::explain,
     replay::{Replay, Retry, check_redo, spent},
+    review::Authors,
     run::{Completion, Run, millis},
     verdict::{self, Verdict},
     views::Views,
@@ -194,6 +195,10 @@ fn prepare(
     let (last_effect, last_position) =
         (rows.last().map_or(0, |row| row.id), rows.iter().map(|row| row.position).max().unwrap_or(0));
     let (used, gates) = (Spent { time: millis(record.elapsed), ..spent(&rows) }, gate_results(&rows, &retry.effects));
+    let mut authors = Authors::default();
+    rows.iter()
+        .filter_map(|row| row.receipt.as_ref().or(row.proposal.as_deref()))
+        .for_each(|receipt| authors.record(receipt));
     let (replay, superseded) = Replay::new(rows, &retry);
     let limits = header.limits.overridden_by(&record.grants.limits);
     let (checkout, (sender, completed)) = (Rc::new(Branch::default()), mpsc::unbounded_channel());
@@ -206,6 +211,8 @@ fn prepare(
         workspace: Arc::new(workspace),
         shelf: Arc::new(Shelf::open(store.run_dir(&record.id))),
         branch: if record.stage { checkout.fork() } else { checkout },
+        authors: RefCell::new(authors),
+        may_retry_pools: resume.is_some().into(),
         waits: Waits::new(asked),
         replay: RefCell::new(replay),
         gates: RefCell::new(gates),

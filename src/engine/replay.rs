@@ -135,10 +135,12 @@ fn trailing_failures(rows: &[Recorded]) -> HashSet<EffectId> {
 /// A call that was cut off and made again counts once.
 pub fn spent(rows: &[Recorded]) -> Spent {
     let (mut spent, mut unfinished) = (Spent::default(), HashSet::new());
-    for row in rows.iter().filter(|row| row.task != super::verdict::TASK) {
+    for row in rows {
         let answer = row.receipt.as_ref().or(row.proposal.as_deref()).map(|receipt| &receipt.answer);
-        if let Some(Answer::Agent(agent)) = answer {
+        let agent = answer.and_then(Answer::agent);
+        if let Some(agent) = agent {
             spent.usage.add(&agent.usage);
+            spent.finish_agent(&agent.usage);
         }
         let repeat = if is_final(row) {
             !unfinished.is_empty() && unfinished.remove(&row.key)
@@ -146,9 +148,9 @@ pub fn spent(rows: &[Recorded]) -> Spent {
             !unfinished.insert(row.key)
         };
         if !repeat {
-            spent.effects += 1;
+            spent.effects += u64::from(row.task != super::verdict::TASK);
             spent.agents +=
-                u64::from(row.kind == "agent" && (!is_final(row) || matches!(answer, Some(Answer::Agent(_)))));
+                u64::from(agent.is_some() || (!is_final(row) && matches!(row.kind.as_str(), "agent" | "review")));
         }
     }
     spent

@@ -16,6 +16,7 @@ use super::{
     CallId, Delivery,
     branch::{Branch, Missing},
     replay::Replay,
+    review::Authors,
     views::Views,
     waiting::Waits,
 };
@@ -97,6 +98,9 @@ pub struct Run {
     /// The first task's.
     pub branch: Rc<Branch>,
     pub router: Router,
+    pub authors: RefCell<Authors>,
+    /// Set on a resume, until a pool has been tried.
+    pub may_retry_pools: Cell<bool>,
     pub views: Views,
     pub waits: Waits,
     pub replay: RefCell<Replay>,

@@ -44,10 +44,12 @@ impl Verdict {
             .collect();
         let mut due: Vec<_> = results.iter().filter(|result| result.2.is_none()).collect();
         let refused = results.iter().find(|result| result.2 == Some(false));
-        // A person is asked only about work that has passed its checks.
-        if refused.is_some() || due.iter().any(|(_, gate, _)| matches!(gate, Gate::Check(..))) {
-            due.retain(|(_, gate, _)| matches!(gate, Gate::Check(..)));
-        }
+        // Quota and a person's time are spent only on work that has passed what is cheaper.
+        let rank = |gate: &Gate| {
+            [matches!(gate, Gate::Review(..)), matches!(gate, Gate::Approval(_))].iter().rposition(|is| *is)
+        };
+        let cheapest = if refused.is_some() { None } else { due.iter().map(|(_, gate, _)| rank(gate)).min().flatten() };
+        due.retain(|(_, gate, _)| rank(gate) == cheapest);
         if let Some((name, ..)) = due.iter().find(|(name, ..)| self.tries.get(*name) >= Some(&TRIES)) {
             let message = format!(
                 "files kept changing while gate `{name}` ran, so it proves nothing; resume when the checkout is still"
@@ -81,6 +83,10 @@ impl Verdict {
             self.run.gates.borrow().output(gate, revision).map(|output| self.run.store().get(output)).transpose()?;
         let message = match (self.faults.get(name), gate) {
             (Some(fault), _) => format!("gate `{name}` could not pass: {}", fault.message),
+            (None, Gate::Review(..)) => format!(
+                "the reviewer of gate `{name}` said no\n{}",
+                String::from_utf8_lossy(&output.unwrap_or_default())
+            ),
             (None, Gate::Approval(_)) => format!("gate `{name}` was rejected"),
             (None, Gate::Check(exec, _)) => {
                 format!(

@@ -32,12 +32,17 @@ pub struct Allow {
 #[serde(rename_all = "snake_case")]
 pub enum Gate {
     Check(Exec, #[serde(skip)] Deadlines),
+    Review(String, #[serde(skip)] Deadlines),
     Approval(String),
 }
 
 impl Gate {
     pub fn deadlines(&self) -> Deadlines {
-        if let Self::Check(_, deadlines) = self { *deadlines } else { Deadlines::default() }
+        if let Self::Check(_, deadlines) | Self::Review(_, deadlines) = self {
+            *deadlines
+        } else {
+            Deadlines::default()
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Deadlines, EffectId, Failure, Hash, RelPath, is_default};
+use super::{Deadlines, EffectId, Failure, Hash, Pick, RelPath, Usage, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -56,21 +56,62 @@ pub enum Answer {
     Skipped,
     Agent(Box<AgentAnswer>),
     Gate(GateAnswer),
+    Review(Box<ReviewAnswer>),
     Blob(Hash),
     Ref(Hash),
     Paths(Vec<RelPath>),
     Value(Value),
 }
 
+impl Answer {
+    /// The agent behind it, also when that was a reviewer.
+    pub fn agent(&self) -> Option<&AgentAnswer> {
+        match self {
+            Self::Agent(agent) => Some(agent),
+            Self::Review(review) | Self::Gate(GateAnswer { review: Some(review), .. }) => Some(&review.by),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AgentAnswer {
     pub text: Hash,
+    /// With a schema, the JSON that fits it.
+    pub value: Option<Hash>,
+    /// The CLI ended its turn and exited 0, so any verdict of `content` rests on the text alone.
+    pub finished: bool,
     pub pool: String,
+    pub family: String,
     pub model: Option<String>,
-    pub session: Option<String>,
+    pub session: Option<Hash>,
     pub usage: Usage,
+    pub attempts: Vec<Attempt>,
+    pub route: Pick,
+    /// The state of every pool when the route was picked.
+    pub inventory: Hash,
+}
+
+/// One process of an agent call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// `call`, or what it was to repair: `scope` or `schema`.
+    pub purpose: String,
+    pub text: Hash,
     pub stdout: Option<Hash>,
     pub stderr: Option<Hash>,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReviewAnswer {
+    pub ok: bool,
+    pub summary: String,
+    pub concerns: Vec<String>,
+    pub subject: Hash,
+    /// The reviewer's model family is not an author's.
+    pub independent: bool,
+    pub by: AgentAnswer,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,37 +122,8 @@ pub struct GateAnswer {
     pub revision: Option<Hash>,
     pub definition: Hash,
     pub saw_layers: Vec<String>,
-}
-
-/// Tokens, and cost in US dollars. `None` is not reported.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    #[serde(skip_serializing_if = "is_default")]
-    pub input: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub cache_read: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub cache_write: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub output: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub cost: Option<f64>,
-}
-
-impl Usage {
-    pub fn tokens(&self) -> u64 {
-        [self.input, self.cache_read, self.cache_write, self.output].into_iter().flatten().fold(0, u64::saturating_add)
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        let sum = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
-        self.input = sum(self.input, other.input);
-        self.cache_read = sum(self.cache_read, other.cache_read);
-        self.cache_write = sum(self.cache_write, other.cache_write);
-        self.output = sum(self.output, other.output);
-        self.cost = self.cost.into_iter().chain(other.cost).reduce(|a, b| a + b);
-    }
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub review: Option<Box<ReviewAnswer>>,
 }
 
 impl Receipt {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Body, Bytes, Gate, Globs, Hash, RelPath, Site, excerpt, is_default, show_duration};
+use super::{Body, Bytes, Gate, Globs, Hash, RelPath, Site, Wanted, excerpt, is_default, show_duration};
 
 /// A request, and what may change about it without its being run again.
 #[derive(Clone, Debug)]
@@ -25,21 +25,35 @@ pub struct Deadlines {
 
 impl Deadlines {
     pub const COMMAND: Duration = Duration::from_secs(30 * 60);
-    pub const AGENT: Duration = Duration::from_secs(2 * 60 * 60);
-    pub const AGENT_IDLE: Duration = Duration::from_secs(15 * 60);
+    pub const AGENT: Self =
+        Self { timeout: Some(Duration::from_secs(2 * 60 * 60)), idle: Some(Duration::from_secs(15 * 60)) };
+
+    pub fn or(self, defaults: Self) -> Self {
+        Self { timeout: self.timeout.or(defaults.timeout), idle: self.idle.or(defaults.idle) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Exec(Exec),
-    Agent(Agent),
-    Gate { name: String, definition: Gate },
+    Agent(Box<Agent>),
+    Gate {
+        name: String,
+        definition: Gate,
+    },
+    Review(Review),
+    Pools,
+    /// With the conversation to go on with, if any.
+    Pick(Wanted, Option<Hash>),
     Ask(Question),
     Apply(Hash),
     Read(RelPath),
     List(Globs),
-    Write { path: RelPath, data: Body },
+    Write {
+        path: RelPath,
+        data: Body,
+    },
     Remove(RelPath),
     Put(Body),
     Get(Hash),
@@ -88,7 +102,7 @@ impl Exec {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Agent {
     pub prompt: Body,
     #[serde(flatten)]
@@ -98,9 +112,23 @@ pub struct Agent {
     /// Text, or the ref of a blob or a change.
     #[serde(skip_serializing_if = "is_default")]
     pub context: BTreeMap<String, Body>,
-    /// In order of preference; empty for any.
     #[serde(skip_serializing_if = "is_default")]
-    pub pools: Vec<String>,
+    pub schema: Option<Value>,
+    /// The conversation to go on with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub session: Option<Hash>,
+    #[serde(flatten)]
+    pub wanted: Wanted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Review {
+    pub criteria: String,
+    /// Text, or the ref of a blob or a change.
+    pub subject: Body,
+    /// What the author of a change said about it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub account: Option<Hash>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -121,6 +149,9 @@ impl Request {
             Self::Exec(_) => "exec",
             Self::Agent(_) => "agent",
             Self::Gate { .. } => "gate",
+            Self::Review(_) => "review",
+            Self::Pools => "router.pools",
+            Self::Pick(..) => "router.pick",
             Self::Ask(_) => "ask",
             Self::Apply(_) => "apply",
             Self::Read(_) => "fs.read",
@@ -150,7 +181,8 @@ impl Request {
             Self::List(globs) => globs.texts().join(" "),
             Self::Put(Body { hash, .. }) | Self::Get(hash) | Self::Apply(hash) => hash.short(),
             Self::Sleep(duration) => show_duration(*duration),
-            Self::Now | Self::Budget => String::new(),
+            Self::Review(review) => excerpt(&review.criteria, 80),
+            Self::Now | Self::Budget | Self::Pools | Self::Pick(..) => String::new(),
         }
     }
 
@@ -159,7 +191,7 @@ impl Request {
         match self {
             Self::Exec(exec) | Self::Gate { definition: Gate::Check(exec, _), .. } => exec.stdin.iter().collect(),
             Self::Agent(agent) => agent.context.values().chain([&agent.prompt]).collect(),
-            Self::Write { data, .. } | Self::Put(data) => vec![data],
+            Self::Write { data, .. } | Self::Put(data) | Self::Review(Review { subject: data, .. }) => vec![data],
             _ => Vec::new(),
         }
     }

@@ -2,12 +2,14 @@
 
 mod board;
 mod history;
+mod pools;
 mod summary;
 mod terminal;
 mod text;
 
 pub use board::say_notes;
 pub use history::{preview, run_detail, run_list};
+pub use pools::{findings, health, pools, strategy};
 pub use summary::{problem, summary};
 pub use terminal::{Answerer, Terminal, TerminalOptions};
 pub use text::{inert, one_line, path_lines, print, print_json, print_styled, say};

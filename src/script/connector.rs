@@ -13,8 +13,11 @@ use super::{
     sources::{compile, read},
 };
 use crate::{
-    agent::{Brief, Connector, Facts, Launch, Parser},
-    config::{Dirs, Environment},
+    agent::{AgentEvent, Brief, Connector, Facts, Inventory, Launch, Parser, ProbeOutput},
+    config::{Dirs, Environment, Settings},
+    model::Hash,
+    router::Router,
+    store::Store,
 };
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/connectors");
@@ -78,6 +81,7 @@ fn convert<T: DeserializeOwned + Default>(value: &Value) -> Result<T> {
     Ok(if prune(&mut json) { serde_json::from_value(json)? } else { T::default() })
 }
 
+#[derive(Clone)]
 struct LuaConnector {
     vm: Rc<Vm>,
     file: String,
@@ -85,6 +89,11 @@ struct LuaConnector {
     state: Value,
     launch: Option<Function>,
     parse: Option<Function>,
+    finish: Option<Function>,
+    inspect: Option<Function>,
+    history: Option<Function>,
+    meters: Option<Function>,
+    identity: Hash,
 }
 
 impl LuaConnector {
@@ -103,13 +112,36 @@ impl LuaConnector {
             value => value.as_function().cloned().map(Some).with_context(|| format!("`{name}` must be a function")),
         };
         let (state, launch, parse) = (take("state")?, function("launch")?, function("parse")?);
+        let (finish, inspect, history, meters) =
+            (function("finish")?, function("inspect")?, function("history")?, function("meters")?);
         let facts: Facts = convert(&returned)?;
         ensure!(!facts.command.is_empty(), "`command` must list a program and its arguments");
-        Ok(Self { vm: vm.clone(), file, facts, state, launch, parse })
+        ensure!(facts.tier.is_none_or(|tier| (1..=3).contains(&tier)), "`tier` must be 1, 2 or 3");
+        ensure!(facts.probes.is_empty() == inspect.is_none(), "`probes` and `inspect` go together");
+        Ok(Self {
+            vm: vm.clone(),
+            file,
+            facts,
+            state,
+            launch,
+            parse,
+            finish,
+            inspect,
+            history,
+            meters,
+            identity: Hash::of(text),
+        })
     }
 
-    fn within<T>(&self, part: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        work().with_context(|| format!("`{part}` of connector `{}`", self.file))
+    /// A function that the connector lacks gives the default.
+    fn ask<T: DeserializeOwned + Default>(
+        &self,
+        name: &str,
+        function: Option<&Function>,
+        arguments: impl IntoLuaMulti,
+    ) -> Result<T> {
+        let answer = function.map_or(Ok(T::default()), |function| convert(&self.vm.call(function, arguments)?));
+        answer.with_context(|| format!("`{name}` of connector `{}`", self.file))
     }
 }
 
@@ -119,24 +151,47 @@ impl Connector for LuaConnector {
     }
 
     fn state(&self, environment: &Environment) -> Result<Vec<String>> {
-        self.within("state", || match &self.state {
-            Value::Function(state) => convert(&self.vm.call(state, self.vm.value(environment)?)?),
-            list => convert(list),
-        })
+        match &self.state {
+            Value::Function(state) => self.ask("state", Some(state), self.vm.value(environment)?),
+            list => convert(list).with_context(|| format!("`state` of connector `{}`", self.file)),
+        }
     }
 
     fn launch(&self, brief: &Brief) -> Result<Launch> {
-        let Some(launch) = &self.launch else { return Ok(Launch::default()) };
-        self.within("launch", || convert(&self.vm.call(launch, self.vm.value(brief)?)?))
+        self.ask("launch", self.launch.as_ref(), self.vm.value(brief)?)
     }
 
     fn parser(&self) -> Result<Option<Parser>> {
-        let Some(parse) = self.parse.clone() else { return Ok(None) };
-        let (vm, file, memo) = (self.vm.clone(), self.file.clone(), self.vm.lua.create_table().map_err(lua_error)?);
-        Ok(Some(Box::new(move |line| {
-            let events = vm.call(&parse, (LuaString::wrap(line), &memo)).and_then(|events| convert(&events));
-            events.with_context(|| format!("`parse` of connector `{file}`"))
-        })))
+        let (this, memo) = (self.clone(), self.vm.lua.create_table().map_err(lua_error)?);
+        let parser = move |line: Option<&[u8]>| match line {
+            Some(line) => this.ask("parse", this.parse.as_ref(), (LuaString::wrap(line), &memo)),
+            None => this.ask("finish", this.finish.as_ref(), &memo),
+        };
+        Ok(self.parse.as_ref().map(|_| Box::new(parser) as Parser))
+    }
+
+    fn identity(&self) -> Hash {
+        self.identity
+    }
+
+    fn inspect(&self, outputs: &BTreeMap<String, ProbeOutput>, environment: &Environment) -> Result<Inventory> {
+        self.ask("inspect", self.inspect.as_ref(), (self.vm.value(outputs)?, self.vm.value(environment)?))
+    }
+
+    fn keeps_history(&self) -> bool {
+        self.history.is_some()
+    }
+
+    fn history(&self, session: &str) -> Result<Option<String>> {
+        self.ask("history", self.history.as_ref(), session)
+    }
+
+    fn reads_meters(&self) -> bool {
+        self.meters.is_some()
+    }
+
+    fn meters(&self, line: &[u8]) -> Result<Vec<AgentEvent>> {
+        self.ask("meters", self.meters.as_ref(), LuaString::wrap(line))
     }
 }
 
@@ -163,4 +218,8 @@ pub fn load_connectors(dirs: &Dirs) -> Result<BTreeMap<String, Rc<dyn Connector>
         Ok((name, Rc::new(connector) as Rc<dyn Connector>))
     };
     sources.into_iter().map(load).collect()
+}
+
+pub fn router(settings: &Settings, store: &Store) -> Result<Router> {
+    Router::new(&load_connectors(&settings.dirs)?, settings, store)
 }

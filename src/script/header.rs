@@ -53,17 +53,23 @@ fn read_gate(name: &str, value: &Value) -> Result<Gate, Failure> {
     let owner = format!("gate `{name}`");
     let shape = || {
         invalid(format!(
-            "{owner} must be {{ check = {{ \"program\", \"argument\" }} }} or {{ approval = \"question\" }}"
+            "{owner} must be {{ check = {{ \"program\", \"argument\" }} }}, {{ review = \"criteria\" }} or {{ approval = \"question\" }}"
         ))
     };
     if value.as_table().is_none_or(|table| table.raw_len() > 0) {
         return Err(shape());
     }
-    let options = Options::new(value, &owner, &[&["check", "approval"], CHECK])?;
+    let options = Options::new(value, &owner, &[&["check", "review", "approval", "idle"], CHECK])?;
+    if let Some(criteria) = options.get("review")? {
+        let options = Options::new(value, &format!("review {owner}"), &[&["review", "timeout", "idle"]])?;
+        let deadlines = Deadlines { timeout: options.get("timeout")?, idle: options.get("idle")? };
+        return Ok(Gate::Review(criteria, deadlines.or(Deadlines::AGENT)));
+    }
     if let Some(question) = options.get("approval")? {
         return Options::new(value, &format!("approval {owner}"), &[&["approval"]]).map(|_| Gate::Approval(question));
     }
     let check = options.get::<Value>("check")?.ok_or_else(shape)?;
+    Options::new(value, &owner, &[&["check"], CHECK])?;
     check_not_a_string(&check)?;
     let deadlines = Deadlines { timeout: options.get("timeout")?.or(Some(Deadlines::COMMAND)), idle: None };
     Ok(Gate::Check(read_exec(&check, &format!("the check of {owner}"), &options)?, deadlines))

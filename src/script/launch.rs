@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use super::{ScriptSource, load_connectors, machine::Machine, sources::edited};
+use super::{ScriptSource, machine::Machine, router, sources::edited};
 use crate::{
     config::Grants,
     engine::{self, Host, Preview, Resume},
@@ -86,7 +86,7 @@ pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> 
 }
 
 fn load(host: &Host, program: &Program) -> Result<(Machine, Router)> {
-    Ok((Machine::new(host, program)?, Router::new(&load_connectors(&host.settings.dirs)?, &host.settings)?))
+    Ok((Machine::new(host, program)?, router(&host.settings, &host.store)?))
 }
 
 fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord, Lock)> {

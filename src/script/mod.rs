@@ -1,5 +1,6 @@
 //! Lua: the sandbox that runs workflows, and the one that runs connectors. The only user of `mlua`.
 
+mod builtin;
 mod connector;
 mod header;
 mod host;
@@ -13,6 +14,7 @@ mod results;
 mod sources;
 mod watchdog;
 
-pub use connector::load_connectors;
+pub use builtin::built_in_workflow;
+pub use connector::{load_connectors, router};
 pub use launch::{Continuation, Start, Version, preview, resume, start};
 pub use sources::ScriptSource;

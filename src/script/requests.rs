@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     model::{
-        Access, Agent, Body, Bytes, Call, Deadlines, Exec, Failure, Gate, Question, Request, Site, excerpt, suggest,
+        Access, Agent, Author, Body, Bytes, Call, Deadlines, Effort, Exec, Failure, Gate, Hash, Question, ROLES,
+        Request, Review, Site, Tools, Wanted, excerpt, suggest,
     },
     verify::Schema,
 };
@@ -19,7 +20,9 @@ const COMMON: &[&str] = &["try", "label"];
 /// What a gate's check takes too.
 pub const CHECK: &[&str] = &["scratch", "cwd", "env", "secrets", "stdin", "timeout", "network"];
 const EXEC: &[&str] = &["write", "external"];
-const AGENT: &[&str] = &["write", "scratch", "may_skip", "cwd", "context", "pool", "secrets", "timeout", "idle"];
+const AGENT: &[&str] =
+    &["write", "scratch", "may_skip", "cwd", "schema", "context", "session", "secrets", "timeout", "idle"];
+const ROUTE: &[&str] = &["role", "tier", "effort", "pool", "model", "independent", "tools"];
 const ASK: &[&str] = &["choices", "schema", "default", "timeout"];
 
 pub fn read_call(
@@ -30,7 +33,8 @@ pub fn read_call(
 ) -> Result<Call, Failure> {
     let own: &[&[&str]] = match name {
         "exec" => &[EXEC, CHECK, COMMON],
-        "agent" => &[AGENT, COMMON],
+        "agent" | "router.pick" => &[AGENT, ROUTE, COMMON],
+        "review" => &[&["subject", "timeout", "idle"], COMMON],
         "ask" => &[ASK, COMMON],
         _ => &[COMMON],
     };
@@ -49,10 +53,15 @@ pub fn read_call(
             Request::Exec(read_exec(subject, &what("command"), &options)?)
         }
         "agent" => {
-            deadlines.timeout.get_or_insert(Deadlines::AGENT);
-            deadlines.idle.get_or_insert(Deadlines::AGENT_IDLE);
-            Request::Agent(read_agent(Body::read(subject, &what("prompt"))?, &options)?)
+            deadlines = deadlines.or(Deadlines::AGENT);
+            Request::Agent(Box::new(read_agent(Body::read(subject, &what("prompt"))?, &options)?))
         }
+        "review" => {
+            deadlines = deadlines.or(Deadlines::AGENT);
+            Request::Review(read_review(String::read(subject, &what("criteria"))?, &options.raw("subject"))?)
+        }
+        "router.pools" => Request::Pools,
+        "router.pick" => Request::Pick(read_wanted(&options)?, options.get("session")?),
         "gate" => {
             let name = String::read(subject, &what("name"))?;
             let unknown =
@@ -123,33 +132,98 @@ fn read_agent(prompt: Body, options: &Options) -> Result<Agent, Failure> {
     if prompt.bytes.trim_ascii().is_empty() {
         return Err(invalid("the prompt of `swarm.agent` is empty".into()));
     }
-    // A change, or the failure that kept one, stands for its ref.
-    let by_ref = |value: Value| match value.as_table().and_then(|table| table.raw_get::<Value>("ref").ok()) {
-        Some(reference @ Value::String(_)) => reference,
-        _ => value,
-    };
     let context = options.or_default::<BTreeMap<String, Value>>("context")?.into_iter();
     let context = context
         .map(|(name, value)| Body::read(&by_ref(value), &format!("`{name}` in `context`")).map(|body| (name, body)));
-    let (access, may_skip, pools) =
-        (read_access(options)?, options.or_default("may_skip")?, options.or_default("pool")?);
-    Ok(Agent { prompt, access, may_skip, context: context.collect::<Result<_, _>>()?, pools })
+    let (access, may_skip, wanted) = (read_access(options)?, options.or_default("may_skip")?, read_wanted(options)?);
+    let schema = read_schema(options)?.map(|(json, _)| json);
+    Ok(Agent {
+        prompt,
+        access,
+        may_skip,
+        context: context.collect::<Result<_, _>>()?,
+        schema,
+        session: options.get("session")?,
+        wanted,
+    })
+}
+
+fn field(value: &Value, name: &str) -> Option<Value> {
+    value.as_table()?.raw_get(name).ok().filter(|field: &Value| !field.is_nil())
+}
+
+/// An agent's result, a change, or the failure that kept one, stands for its ref.
+fn by_ref(value: Value) -> Value {
+    field(&value, "ref").unwrap_or(value)
+}
+
+fn read_review(criteria: String, subject: &Value) -> Result<Review, Failure> {
+    if subject.is_nil() {
+        return Err(invalid("`swarm.review` needs a `subject`: a ref, an agent's result or a change".into()));
+    }
+    // An agent that changed files is judged by its change.
+    let change = field(subject, "change");
+    let account = change.as_ref().and(field(subject, "ref")).map(|text| Hash::read(&text, "`subject`")).transpose()?;
+    Ok(Review {
+        criteria,
+        subject: Body::read(&change.unwrap_or_else(|| by_ref(subject.clone())), "`subject`")?,
+        account,
+    })
+}
+
+fn one_of<T: Copy>(options: &Options, name: &str, known: &[(&str, T)]) -> Result<Option<T>, Failure> {
+    let Some(word) = options.get::<String>(name)? else { return Ok(None) };
+    let unknown =
+        || invalid(format!("`{name}` cannot be `{word}`; {}", suggest(&word, known.iter().map(|known| known.0))));
+    known.iter().find(|known| known.0 == word).map(|known| Some(known.1)).ok_or_else(unknown)
+}
+
+fn read_wanted(options: &Options) -> Result<Wanted, Failure> {
+    let results = match options.raw("independent") {
+        one if field(&one, "ref").is_some() => vec![one],
+        _ => options.or_default("independent")?,
+    };
+    let author = |result: &Value| {
+        let by = field(result, "reviewer").unwrap_or_else(|| result.clone());
+        let text = |name| field(&by, name).and_then(|value| String::read(&value, "").ok());
+        let author = text("pool").zip(text("family")).map(|(pool, family)| Author { pool, family });
+        author.ok_or_else(|| invalid("`independent` must list results of `swarm.agent` or `swarm.review`".into()))
+    };
+    let tools = options.get::<Value>("tools")?.map(|tools| {
+        let tools = Options::new(&tools, "`tools`", &[&["allow", "deny"]])?;
+        Ok::<_, Failure>(Tools { allow: tools.get("allow")?, deny: tools.or_default("deny")? })
+    });
+    let pools: Option<Vec<String>> = options.get("pool")?;
+    if pools.as_ref().is_some_and(Vec::is_empty) {
+        return Err(invalid("`pool` is an empty list; leave it out to let any pool serve".into()));
+    }
+    Ok(Wanted {
+        role: one_of(options, "role", &ROLES.map(|(role, _)| (role, role)))?.map(Into::into),
+        tier: one_of(options, "tier", &[("1", 1), ("2", 2), ("3", 3)])?,
+        effort: one_of(options, "effort", &Effort::ALL.map(|effort| (effort.name(), effort)))?,
+        pools: pools.unwrap_or_default(),
+        model: options.get("model")?,
+        independent: results.iter().map(author).collect::<Result<_, _>>()?,
+        tools: tools.transpose()?,
+    })
+}
+
+fn read_schema(options: &Options) -> Result<Option<(serde_json::Value, Schema)>, Failure> {
+    let read =
+        |value| json::schema_from_lua(&value).and_then(|json| Schema::new(json.clone()).map(|schema| (json, schema)));
+    options.get::<Value>("schema")?.map(read).transpose().map_err(|why| invalid(format!("`schema`: {why}")))
 }
 
 fn read_question(text: String, options: &Options) -> Result<Question, Failure> {
     let wrong = |option: &'static str| move |why: String| invalid(format!("`{option}`: {why}"));
-    let schema = options
-        .get::<Value>("schema")?
-        .map(|schema| json::schema_from_lua(&schema))
-        .transpose()
-        .map_err(wrong("schema"))?;
+    let (schema, rules) = read_schema(options)?.unzip();
     let default = options
         .get::<Value>("default")?
         .map(|value| json::from_lua(&value, Leniency::None))
         .transpose()
         .map_err(wrong("default"))?;
     let choices: Vec<String> = options.or_default("choices")?;
-    let rules = schema.clone().map(Schema::new).transpose().map_err(wrong("schema"))?;
+
     if let Some(default) = &default {
         rules.map_or(Ok(()), |rules| rules.check(default)).map_err(wrong("default"))?;
         if !choices.is_empty() && schema.is_none() && !choices.iter().any(|choice| default == choice) {

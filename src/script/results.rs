@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use mlua::{IntoLua, Lua, Table, Value};
+use serde_json::json;
 
 use super::json;
 use crate::{
-    model::{Answer, EffectId, Failure, Hash, Receipt, RelPath},
+    model::{AgentAnswer, Answer, EffectId, Failure, Hash, Receipt, RelPath},
     store::Store,
 };
 
@@ -30,9 +31,13 @@ pub fn failure(lua: &Lua, failure: &Failure, effect: Option<EffectId>, kept: Opt
     Ok(table)
 }
 
+fn identity(agent: &AgentAnswer) -> serde_json::Value {
+    json!({ "pool": agent.pool, "family": agent.family, "model": agent.model, "usage": agent.usage })
+}
+
 /// `name` is the call's, as in `fs.read`.
 pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result<Value> {
-    let (mut fields, mut texts) = (serde_json::json!({ "ok": receipt.is_ok() }), Vec::new());
+    let (mut fields, mut texts) = (json!({ "ok": receipt.is_ok() }), Vec::new());
     match &receipt.answer {
         Answer::Ref(change) if name == "seal" => fields["ref"] = change.to_string().into(),
         Answer::Ref(blob) => return blob.to_string().into_lua(lua).map_err(lua_error),
@@ -48,10 +53,21 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
             texts = vec![("stdout", None), ("stderr", None)];
         }
         Answer::Agent(agent) => {
-            (fields["pool"], fields["model"]) = (agent.pool.as_str().into(), agent.model.as_deref().into());
-            (fields["usage"], fields["ref"]) = (serde_json::to_value(agent.usage)?, agent.text.to_string().into());
-            fields["session"] = agent.session.as_deref().into();
+            fields = identity(agent);
+            (fields["ok"], fields["ref"], fields["session"]) =
+                (receipt.is_ok().into(), json!(agent.text), json!(agent.session));
+            fields["change"] = json!(receipt.change);
+            fields["value"] = agent
+                .value
+                .map(|value| anyhow::Ok(serde_json::from_slice(&store.get(value)?)?))
+                .transpose()?
+                .unwrap_or_default();
             texts = vec![("text", Some(agent.text))];
+        }
+        Answer::Review(review) => {
+            fields = json!({ "ok": review.ok, "summary": review.summary, "concerns": review.concerns, "subject": review.subject });
+            fields["reviewer"] = identity(&review.by);
+            fields["reviewer"]["independent"] = review.independent.into();
         }
         Answer::Gate(gate) => {
             (fields["ok"], fields["revision"]) =
@@ -62,6 +78,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
             "exec" => texts = vec![("stdout", None), ("stderr", None)],
             "agent" => texts = vec![("text", None)],
             "gate" => texts = vec![("output", None)],
+            "review" => fields = json!({ "ok": false, "summary": "", "concerns": [] }),
             "apply" => {}
             _ => return Ok(Value::Nil),
         },
@@ -78,7 +95,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
     let build = || {
         let table: Table = lua.unpack(json::to_lua(lua, &fields)?)?;
         loaded.iter().try_for_each(|(field, bytes)| table.raw_set(*field, lua.create_string(bytes)?))?;
-        if name != "gate" {
+        if name != "gate" && name != "review" {
             table.raw_set(if name == "seal" { "files" } else { "changed" }, paths(lua, &receipt.changed)?)?;
         }
         Ok(Value::Table(table))

@@ -10,6 +10,7 @@ mod ledger;
 mod locks;
 mod runs;
 mod schema;
+mod shared;
 mod waits;
 mod writer;
 

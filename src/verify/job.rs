@@ -1,8 +1,9 @@
 //! Whether a command or an agent succeeded.
 
+use super::{NonAnswer, non_answer};
 use crate::{
     agent::{Setback, Signatures, Transcript},
-    model::{Deadlines, Failure, Globs, Kind, list, show_duration},
+    model::{Deadlines, Failure, Globs, Kind, Millis, excerpt, list, show_duration},
     supervisor::{OUTPUT_LIMIT, Stop},
     workspace::{Harvest, conflict},
 };
@@ -73,8 +74,15 @@ pub fn judge_change(name: &str, harvest: &Harvest, write: &Globs, ceiling: &Glob
 pub enum Judgement {
     Answered,
     Failed(Failure),
-    /// The pool could not serve, which says nothing about the call.
-    Unserved(Setback, String),
+    Unserved(Unserved),
+}
+
+/// The pool could not serve, which says nothing about the call.
+#[derive(Debug, PartialEq)]
+pub struct Unserved {
+    pub setback: Setback,
+    pub resets: Option<Millis>,
+    pub message: String,
 }
 
 /// Agents exit 0 after failing, and print errors while succeeding, so the stream's terminal event is read first.
@@ -83,21 +91,34 @@ pub fn judge_agent(
     exit: &Exit,
     deadlines: Deadlines,
     transcript: &Transcript,
+    worked: bool,
     signatures: &Signatures,
 ) -> Judgement {
+    let unserved = |setback, resets_at: Option<i64>, words: &str| {
+        Judgement::Unserved(Unserved {
+            setback,
+            resets: resets_at.map(|seconds| seconds.saturating_mul(1000)),
+            message: excerpt(words, 200),
+        })
+    };
     if let Some(failure) = exit.cut_short(name, deadlines) {
         return Judgement::Failed(failure);
     }
-    let (words, stated) = match &transcript.ending {
-        Some(Err(failed)) => (failed.message.as_str(), failed.setback),
-        Some(Ok(())) if exit.code == 0 && transcript.answer.trim().is_empty() => {
-            return Judgement::Failed(Kind::CONTENT.because(format!("{name} gave an empty answer")));
+    let in_answer = non_answer(&transcript.answer, worked, signatures);
+    let (words, stated, resets_at) = match (&transcript.ending, in_answer) {
+        (Some(Err(failed)), _) => (failed.message.as_str(), failed.setback, failed.resets_at),
+        (_, Some(NonAnswer::ProviderError(Some(setback)))) => return unserved(setback, None, &transcript.answer),
+        (Some(Ok(())), None) if exit.code == 0 => return Judgement::Answered,
+        (Some(Ok(())), Some(fault)) if exit.code == 0 => {
+            return Judgement::Failed(
+                Kind::CONTENT
+                    .because(with_last_words(format!("{name} {}", fault.describe()), transcript.answer.trim())),
+            );
         }
-        Some(Ok(())) if exit.code == 0 => return Judgement::Answered,
-        _ => (exit.last_words.as_str(), None),
+        _ => (exit.last_words.as_str(), None, None),
     };
     match stated.or_else(|| signatures.find(words)) {
-        Some(setback) => Judgement::Unserved(setback, words.into()),
+        Some(setback) => unserved(setback, resets_at, words),
         None if exit.code != 0 => Judgement::Failed(
             Kind::EXIT.because(with_last_words(format!("{name} exited with code {}", exit.code), words)),
         ),

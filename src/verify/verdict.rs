@@ -30,12 +30,18 @@ impl GateResults {
             let refusals = self.refusals(answer.definition, revision) + u32::from(!answer.ok);
             self.by_revision.insert(
                 (answer.definition, revision),
-                Known { ok: answer.ok, this_invocation, refusals, output: answer.output },
+                Known {
+                    ok: answer.ok,
+                    this_invocation: this_invocation || answer.review.is_some(),
+                    refusals,
+                    output: answer.output,
+                },
             );
         }
     }
 
-    /// None if the gate must be run. A resume asks again for a no, whose cause may lie outside the revision.
+    /// None if the gate must be run. A resume asks again after a no, whose cause may lie outside the
+    /// revision; but not a reviewer, or resuming would be a way to roll for a yes.
     pub fn on(&self, gate: &Gate, revision: Hash) -> Option<bool> {
         self.by_revision
             .get(&(definition_hash(gate), revision))

@@ -2,6 +2,7 @@
 
 mod clis;
 mod resume;
+mod routing;
 mod scripts;
 mod support;
 mod views;

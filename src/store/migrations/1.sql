@@ -63,6 +63,12 @@ CREATE TABLE waits (
   UNIQUE (run, subject)
 ) WITHOUT ROWID;
 
+-- What all runs share: how pools stand, what probes found, the strategy.
+CREATE TABLE shared (
+  key      TEXT PRIMARY KEY,
+  document TEXT NOT NULL       -- JSON
+) WITHOUT ROWID;
+
 -- Larger blobs are files in cas/.
 CREATE TABLE blobs (
   hash BLOB NOT NULL UNIQUE,

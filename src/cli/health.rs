@@ -1,0 +1,25 @@
+//! `swarm health`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Context;
+use crate::{engine, report, script::router};
+
+/// Judge saved answers again, and show disagreements and clusters of benchings
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm health --runs 500")]
+pub struct Health {
+    /// How many of the latest runs to look at
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    runs: u32,
+}
+
+impl Health {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let store = &context.host.store;
+        let health = engine::health(store, &router(&context.host.settings, store)?, self.runs)?;
+        context.output(&health, || report::health(&health));
+        Ok(u8::from(!health.ok))
+    }
+}

@@ -1,0 +1,71 @@
+//! `swarm pools`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+use super::Context;
+use crate::{
+    agent::Meter,
+    model::{now, parse_duration, suggest},
+    report,
+    router::Standings,
+    script::router,
+};
+
+/// Show each pool's state and quota
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm pools\n  swarm pools meter work week 40 --resets-in 3d")]
+pub struct Pools {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Probe again, and give benched pools another chance unless their reset time is known
+    #[arg(long)]
+    refresh: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record how much of a quota window is used, for a CLI that does not report it
+    Meter {
+        pool: String,
+        /// `5h`, `day`, `week` or `month`
+        #[arg(value_parser = window)]
+        window: u32,
+        /// From 0 to 100
+        #[arg(value_parser = percent)]
+        percent: f64,
+        /// When the window resets [default: as last recorded, or else in half a window]
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        resets_in: Option<Duration>,
+    },
+}
+
+fn window(text: &str) -> Result<u32, String> {
+    let name = text.replace("daily", "day").replace("ly", "").replace("7d", "week");
+    let known = Meter::WINDOWS.iter().find(|(known, _)| *known == name);
+    known.map(|(_, minutes)| *minutes).ok_or_else(|| suggest(text, Meter::WINDOWS.map(|(name, _)| name)))
+}
+
+pub fn percent(text: &str) -> Result<f64, String> {
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|share| (0.0..=100.0).contains(share))
+        .ok_or_else(|| "give a percentage, from 0 to 100".into())
+}
+
+impl Pools {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        if let Some(Command::Meter { pool, window, percent, resets_in }) = self.command {
+            router(&context.host.settings, &context.host.store)?.pool(&pool)?;
+            Standings::update(&context.host.store, |standings| {
+                standings.of(&pool).set_meter(window, percent, resets_in, now())
+            })?;
+        }
+        let pools = context.pools(self.refresh)?;
+        context.output(&pools, || report::pools(&pools));
+        Ok(0)
+    }
+}

@@ -1,0 +1,95 @@
+//! `swarm run`
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use clap::{Args, builder::PossibleValuesParser};
+use serde_json::json;
+
+use super::{
+    Context,
+    foreground::{Foreground, RunFlags},
+};
+use crate::{
+    model::{Effort, ROLES},
+    script::{self, Start, built_in_workflow},
+};
+
+/// Make one routed agent call, and give one verdict
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  swarm run 'Where are dates parsed?' --role scout\n  swarm run --prompt-file task.md --write 'src/**' --check 'cargo test'"
+)]
+pub struct Run {
+    /// What the agent is to do
+    #[arg(required_unless_present = "prompt_file", conflicts_with = "prompt_file")]
+    prompt: Option<String>,
+    /// Read the prompt from a file, or from stdin with `-`
+    #[arg(long, value_name = "FILE")]
+    prompt_file: Option<PathBuf>,
+    /// Let the agent change these paths
+    #[arg(long, value_name = "GLOB")]
+    write: Vec<String>,
+    /// A command that must pass afterwards; it is split into words, and nothing is expanded
+    #[arg(long, value_name = "CMD", value_parser = command)]
+    check: Vec<Words>,
+    /// Sets the least tier of model
+    #[arg(long, value_parser = PossibleValuesParser::new(ROLES.map(|(role, _)| role)))]
+    role: Option<String>,
+    /// How hard the model is to think
+    #[arg(long)]
+    effort: Option<Effort>,
+    /// Use this pool; repeat it for fallbacks, in order
+    #[arg(long)]
+    pool: Vec<String>,
+    /// Use this model
+    #[arg(long)]
+    model: Option<String>,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+/// Named, or clap would take each word for a value of its own.
+pub type Words = Vec<String>;
+
+pub fn command(line: &str) -> Result<Words, String> {
+    let words = shell_words::split(line).map_err(|error| error.to_string())?;
+    match words.iter().find(|word| ["&&", "||", "|", ";", ">", "<"].contains(&word.as_str())) {
+        Some(operator) => {
+            Err(format!("no shell runs it, so `{operator}` would be an argument; repeat the flag, or write sh -c '…'"))
+        }
+        None if words.is_empty() => Err("it is empty".into()),
+        None => Ok(words),
+    }
+}
+
+pub fn read_text(file: &std::path::Path) -> Result<String> {
+    let text =
+        if file.as_os_str() == "-" { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
+    Ok(text
+        .with_context(|| format!("cannot read `{}`", file.display()))?
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n"))
+}
+
+impl Run {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let prompt = self.prompt_file.as_deref().map(read_text).transpose()?.or(self.prompt).unwrap_or_default();
+        anyhow::ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+        let route = json!({ "role": self.role, "effort": self.effort, "model": self.model, "pool": Some(self.pool).filter(|pools| !pools.is_empty()) });
+        let mut inputs = self.flags.inputs();
+        inputs.extend(
+            [("write", json!(self.write)), ("checks", json!(self.check)), ("route", route)]
+                .map(|(name, value)| (name.into(), value.to_string())),
+        );
+        inputs.insert("prompt".into(), prompt);
+        let source = built_in_workflow("run").context("the `run` workflow is missing from this build")?;
+        Foreground::take()?.run(context, &self.flags, |host, grants| {
+            let workspace = context.common.workspace.clone();
+            script::start(
+                host,
+                &Start { source: source.clone(), workspace, inputs: inputs.clone(), grants, stage: false },
+            )
+        })
+    }
+}

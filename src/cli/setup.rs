@@ -1,0 +1,102 @@
+//! `swarm setup`
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::Common;
+use crate::{
+    config::{self, Config, Settings},
+    report,
+    router::Router,
+    script::load_connectors,
+    store::Store,
+};
+
+/// Find agent CLIs, choose pools, and write or repair the config
+#[derive(Args)]
+#[command(after_help = "It never asks for credentials: sign in with each CLI itself.\n\nExample:\n  swarm setup --yes")]
+pub struct Setup {
+    /// Take every CLI that is found, without asking
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Setup {
+    pub(super) fn run(self, common: &Common) -> Result<u8> {
+        let mut settings = Settings::without_config()?;
+        settings.check_depth()?;
+        ensure!(
+            self.yes || std::io::stdin().is_terminal(),
+            "there is no terminal to ask on; add `--yes` to take every CLI that is found"
+        );
+        let (file, store, connectors) =
+            (settings.dirs.config_file(), Store::open(&settings.dirs.state)?, load_connectors(&settings.dirs)?);
+        let old = if file.exists() { fs_err::read(&file)? } else { Vec::new() };
+        let (mended, repairs) = config::repair(&String::from_utf8_lossy(&old), |name| connectors.contains_key(name));
+        let configured: Config = toml::from_str(&mended)?;
+
+        let found = Router::new(&connectors, &settings, &store)?.statuses_blocking(true)?;
+        let mut added = Vec::new();
+        for pool in &found {
+            let known = configured
+                .pools
+                .iter()
+                .any(|(name, known)| *name == pool.name || known.connector.as_ref() == Some(&pool.name));
+            if !known && self.agrees(&format!("{}Use it?", report::pools(std::slice::from_ref(pool))))? {
+                added.push(pool.name.as_str());
+            }
+        }
+        // With no pool named, every CLI on PATH would be one.
+        ensure!(
+            found.is_empty() || !added.is_empty() || !configured.pools.is_empty(),
+            "no pool was chosen, so nothing was written"
+        );
+        let text = config::with_pools(&mended, &added);
+        settings.config = toml::from_str(&text)?;
+        if !repairs.is_empty() {
+            ensure!(
+                self.agrees(&format!("{}\nTurn those lines into comments?", report::inert(&repairs.join("\n"))))?,
+                "nothing was written"
+            );
+        }
+        if !added.is_empty() || !repairs.is_empty() || old.is_empty() || str::from_utf8(&old).is_err() {
+            save(&file, &text)?;
+        }
+        let pools = Router::new(&connectors, &settings, &store)?.statuses_blocking(false)?;
+        common.output(
+            &json!({ "config": file.to_string_lossy(), "added": added, "repaired": repairs, "pools": pools }),
+            || {
+                format!(
+                    "{}{}config   {}\n",
+                    report::path_lines("disabled", &repairs),
+                    report::pools(&pools),
+                    file.display()
+                )
+            },
+        );
+        Ok(0)
+    }
+
+    fn agrees(&self, question: &str) -> Result<bool> {
+        let mut reply = String::new();
+        if !self.yes {
+            report::say(&format!("{question} [Y/n] "));
+            ensure!(std::io::stdin().read_line(&mut reply)? > 0, "nothing was written");
+        }
+        Ok(!reply.trim().to_lowercase().starts_with('n'))
+    }
+}
+
+/// A config that is a link, as from a folder of dotfiles, stays one.
+fn save(file: &std::path::Path, text: &str) -> Result<()> {
+    let real = file.canonicalize().unwrap_or_else(|_| file.into());
+    let folder = real.parent().unwrap_or(&real);
+    fs_err::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(&real).map(drop)?)
+}

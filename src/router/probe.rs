@@ -1,0 +1,182 @@
+//! Asks a pool's CLI about itself, in a way that changes nothing.
+
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::Pool;
+use crate::{
+    agent::{Inventory, Probe, ProbeOutput},
+    config::Settings,
+    model::{Bytes, Hash, Millis, excerpt, now},
+    store::Store,
+    supervisor::{Confinement, Ending, Job, Keeper, Overlay, Rule, Watch},
+    workspace::{Fence, Needs, PoolPaths, remove_tree},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const LONGEST_OUTPUT: usize = 8 << 20;
+/// Sign-ins and models change without the program changing.
+const KEPT_FOR: Millis = 6 * 60 * 60 * 1000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Findings {
+    pub inventory: Inventory,
+    /// Why the probes told nothing.
+    pub fault: Option<String>,
+    identity: Hash,
+    pub probed: Millis,
+}
+
+pub async fn findings(
+    pool: &Pool,
+    others: &[PoolPaths],
+    settings: &Settings,
+    store: &Store,
+    afresh: bool,
+) -> Result<Findings> {
+    let Some(program) = pool.program.as_ref().filter(|_| !pool.connector.facts().probes.is_empty()) else {
+        return Ok(Findings::default());
+    };
+    let (key, identity) = (format!("findings/{}", pool.name), identity(pool, program)?);
+    let cached: Findings = store.shared(&key)?;
+    if !afresh && cached.identity == identity && (0..KEPT_FOR).contains(&(now() - cached.probed)) {
+        return Ok(cached);
+    }
+    let mut found = Findings { identity, probed: now(), ..Findings::default() };
+    match inspect(pool, program, others, settings, store).await {
+        Ok(inventory) => found.inventory = inventory,
+        Err(error) => found.fault = Some(excerpt(&format!("{error:#}"), 300)),
+    }
+    // What a person is about to put right is asked again, as is whether a login has come to replace a key.
+    let Inventory { version, login, signed_in, .. } = &found.inventory;
+    let lasting = version.is_some() && *signed_in != Some(false) && (*login || !pool.has_stray_keys());
+    store.update_shared(&key, |stored: &mut Findings| {
+        *stored = if lasting { found.clone() } else { Findings::default() }
+    })?;
+    Ok(found)
+}
+
+/// Changes with the program's file, the connector or the pool's variables.
+fn identity(pool: &Pool, program: &Path) -> Result<Hash> {
+    let file = fs_err::metadata(program)?;
+    let parts = (
+        file.dev(),
+        file.ino(),
+        file.len(),
+        file.ctime(),
+        file.ctime_nsec(),
+        pool.connector.identity(),
+        pool.environment(false),
+    );
+    Ok(Hash::of(&serde_json::to_vec(&parts)?))
+}
+
+async fn inspect(
+    pool: &Pool,
+    program: &Path,
+    others: &[PoolPaths],
+    settings: &Settings,
+    store: &Store,
+) -> Result<Inventory> {
+    let probes = pool.connector.facts().probes.iter().map(|(name, probe)| async move {
+        anyhow::Ok((name.clone(), run(pool, program, probe, others, settings, store).await?))
+    });
+    let outputs: BTreeMap<_, _> = futures_util::future::try_join_all(probes).await?.into_iter().collect();
+    let inventory = pool.connector.inspect(&outputs, &pool.environment(false))?;
+    if let Some(failed) = outputs.values().find(|output| output.code != 0).filter(|_| inventory.version.is_none()) {
+        bail!("a probe exited with code {}: {}", failed.code, failed.stderr);
+    }
+    Ok(inventory)
+}
+
+async fn run(
+    pool: &Pool,
+    program: &Path,
+    probe: &Probe,
+    others: &[PoolPaths],
+    settings: &Settings,
+    store: &Store,
+) -> Result<ProbeOutput> {
+    let needs =
+        Needs { program: Some(program.into()), pool: pool.paths.clone(), leaves_state: true, ..Needs::default() };
+    let mut jail = Jail::open(settings, store, others, &needs).await?;
+    let mut env = settings.environment.harmless();
+    env.merge(settings.environment.only(&settings.config.views.env));
+    env.merge(pool.environment(true));
+    env.set("TMPDIR", jail.cwd());
+    if !pool.paths.writable.iter().any(|state| state.exists()) {
+        // It has never run, so it has no login to find, and would fail to create its state.
+        env.0.retain(|name, value| {
+            !name.starts_with("XDG_") && !pool.paths.writable.iter().any(|state| state == value.as_path())
+        });
+        env.set("HOME", jail.cwd());
+    }
+    let argv = [Bytes::from_os(program)].into_iter().chain(probe.args.iter().cloned()).collect();
+    let job = Job { argv, env, cwd: Bytes::from_os(jail.cwd()), stdin: probe.stdin.clone(), ..Job::default() };
+    let (never, mut streams) = (CancellationToken::new(), [Vec::new(), Vec::new()]);
+    let watch = Watch { timeout: TIMEOUT, idle: None, cancel: &never, hurry: &never };
+    let ending = jail.keeper.run(job, watch, |stream, piece| {
+        let kept = &mut streams[stream as usize];
+        kept.extend(piece.iter().take(LONGEST_OUTPUT - kept.len()));
+        Ok(if kept.len() < LONGEST_OUTPUT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    });
+    match ending.await? {
+        Ending::NotStarted(why) => bail!(why),
+        Ending::Exited { stopped: Some(_), .. } => bail!("a probe did not end within {} seconds", TIMEOUT.as_secs()),
+        Ending::Exited { code, .. } => {
+            let [stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+            Ok(ProbeOutput { code, stdout, stderr })
+        }
+    }
+}
+
+/// A keeper with an empty folder for a workspace, confined as well as this machine allows.
+pub struct Jail {
+    keeper: Keeper,
+    dir: PathBuf,
+    /// Why overlay views, and then copy views, cannot be had.
+    pub refusals: Vec<String>,
+}
+
+impl Jail {
+    pub async fn open(settings: &Settings, store: &Store, pools: &[PoolPaths], needs: &Needs) -> Result<Self> {
+        let dir = store.dir().join("probes").join(format!("{:016x}", fastrand::u64(..)));
+        let [cwd, upper, work] = ["cwd", "upper", "work"].map(|name| Bytes::from_os(dir.join(name)));
+        [&cwd, &upper, &work].iter().try_for_each(|folder| fs_err::create_dir_all(folder.as_path()))?;
+        let rules = Fence::new(settings, cwd.as_path(), pools).rules(needs);
+        let overlay = Overlay { target: cwd.clone(), lowers: vec![cwd.clone()], upper, work };
+        let readable = rules
+            .iter()
+            .map(|(path, rule)| (path.clone(), if *rule == Rule::Throwaway { Rule::ReadOnly } else { *rule }));
+        let landlock = Confinement::Landlock { rules: readable.chain([(cwd, Rule::Writable)]).collect() };
+        let namespaces = Confinement::Namespaces { rules, overlay, network: false, nested_sandbox: false };
+        let copy_only = settings.environment.get("SWARM_VIEWS").is_some_and(|kind| kind.0 == b"copy");
+        let mut refusals = Vec::from_iter(copy_only.then(|| "`SWARM_VIEWS=copy` rules them out".into()));
+        for confinement in [namespaces, landlock, Confinement::None].into_iter().skip(refusals.len()) {
+            match Keeper::start(confinement).await? {
+                Ok(keeper) => return Ok(Self { keeper, dir, refusals }),
+                Err(why) => refusals.push(why),
+            }
+        }
+        bail!("cannot start any process: {}", refusals.join("; "))
+    }
+
+    fn cwd(&self) -> PathBuf {
+        self.dir.join("cwd")
+    }
+}
+
+impl Drop for Jail {
+    fn drop(&mut self) {
+        remove_tree(&self.dir);
+    }
+}

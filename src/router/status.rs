@@ -1,0 +1,176 @@
+//! Everything that selection knows about one pool at one moment.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Bench, Findings, Pool, Standing, Strategy};
+use crate::{
+    agent::{Control, Meter, Model, Setback},
+    model::{Effort, Millis, list, show_duration},
+};
+
+/// A short window stops new work here, leaving room for the calls in flight to finish.
+const SHORT_WINDOW_GATE: f64 = 90.0;
+/// Meters lag, so each call in flight is taken to have used this many points already.
+const POINTS_IN_FLIGHT: f64 = 3.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PoolState {
+    #[default]
+    Available,
+    /// It gets work, with a reservation.
+    Constrained,
+    Unverified,
+    Unavailable,
+}
+
+impl PoolState {
+    pub fn name(self) -> &'static str {
+        ["available", "constrained", "unverified", "unavailable"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PoolStatus {
+    pub name: String,
+    pub connector: String,
+    pub state: PoolState,
+    pub reason: Option<String>,
+    /// What a person can do about it.
+    pub fix: Option<String>,
+    /// It is unavailable only for now, and comes back by itself at this time.
+    pub back_at: Option<Millis>,
+    pub program: Option<String>,
+    pub version: Option<String>,
+    pub family: String,
+    /// Of the model that it runs when none is named.
+    pub tier: u8,
+    /// The config's choice of model.
+    pub model: Option<String>,
+    pub models: Vec<Model>,
+    pub preferred: BTreeMap<Effort, String>,
+    pub allow_data_retention: bool,
+    pub controls: Vec<Control>,
+    pub cost: f64,
+    pub reserve: f64,
+    pub metered: bool,
+    pub meters: Vec<Meter>,
+    /// Points by which it is behind the pace that would use up its quota. Work in flight counts.
+    pub surplus: f64,
+    pub in_flight: u32,
+    pub most_in_flight: Option<u32>,
+    pub bench: Option<Bench>,
+    #[serde(skip)]
+    pub turn: u64,
+}
+
+impl PoolStatus {
+    pub(super) fn new(pool: &Pool, found: &Findings, standing: &Standing, strategy: &Strategy, now: Millis) -> Self {
+        let (facts, config, inventory) = (pool.connector.facts(), &pool.config, &found.inventory);
+        let named = config.models.iter().map(|(name, tier)| Model {
+            name: name.clone(),
+            tier: *tier,
+            family: None,
+            default: false,
+            retains_data: false,
+            price: None,
+        });
+        // Another server has none of the vendor's models.
+        let discovered = inventory
+            .models
+            .iter()
+            .filter(|model| config.base_url.is_none() && !config.models.contains_key(&model.name));
+        let models: Vec<Model> = named.chain(discovered.cloned()).collect();
+        let usual = models.iter().find(|model| config.model.as_ref().map_or(model.default, |name| *name == model.name));
+        // A model that nothing is known about is not taken to be as able as the CLI's own.
+        let otherwise = if config.model.is_some() || config.base_url.is_some() { 1 } else { facts.tier.unwrap_or(2) };
+        let plan = strategy.subscriptions.get(&pool.name).cloned().unwrap_or_default();
+        let mut status = Self {
+            name: pool.name.clone(),
+            connector: config.connector.clone().unwrap_or_else(|| pool.name.clone()),
+            program: pool.program.as_ref().map(|program| program.display().to_string()),
+            version: inventory.version.clone(),
+            family: pool.family().into(),
+            tier: config.tier.or(usual.map(|model| model.tier)).unwrap_or(otherwise),
+            model: config.model.clone(),
+            models,
+            preferred: strategy.preferences(&pool.name),
+            allow_data_retention: config.allow_data_retention,
+            controls: facts.controls.clone(),
+            cost: config.cost.or(plan.cost).unwrap_or(0.0),
+            reserve: config.reserve.or(plan.reserve).unwrap_or(0.0),
+            ..Self::default()
+        };
+        let (program, probed) = (&facts.command[0], !facts.probes.is_empty());
+        let signed_in = if config.base_url.is_some() || !probed { Some(true) } else { inventory.signed_in };
+        let (update, sign_in) =
+            (format!("check that `{program}` runs, and update it"), format!("run `{program}` and sign in"));
+        match () {
+            () if pool.program.is_none() => status.set(
+                PoolState::Unavailable,
+                format!("`{program}` is not on PATH"),
+                format!("install `{program}`"),
+            ),
+            () if probed && inventory.version.is_none() => {
+                status.set(
+                    PoolState::Unverified,
+                    found.fault.clone().unwrap_or_else(|| "it did not give its version".into()),
+                    update,
+                );
+            }
+            () if !inventory.missing.is_empty() => {
+                status.set(PoolState::Unverified, format!("this version lacks {}", list(&inventory.missing)), update)
+            }
+            () if signed_in == Some(false) => status.set(PoolState::Unavailable, "it is not signed in".into(), sign_in),
+            () if signed_in.is_none() => {
+                (status.state, status.reason) =
+                    (PoolState::Constrained, Some("its sign-in is not known until a call is made".into()));
+            }
+            () => {}
+        }
+        status.with_standing(standing, now)
+    }
+
+    fn set(&mut self, state: PoolState, reason: String, fix: String) {
+        (self.state, self.reason, self.fix) = (state, Some(reason), Some(fix));
+    }
+
+    pub fn with_standing(mut self, standing: &Standing, now: Millis) -> Self {
+        self.meters = standing.meters.iter().map(|meter| meter.at(now)).collect();
+        (self.metered, self.in_flight, self.turn) =
+            (!self.meters.is_empty(), standing.flights.len() as u32, standing.turn);
+        (self.most_in_flight, self.bench) = (standing.ramp, standing.bench_at(now).cloned());
+        let long = self.meters.iter().filter(|meter| meter.is_long());
+        self.surplus = long.map(|meter| meter.surplus(now) - self.reserve).reduce(f64::min).unwrap_or(0.0)
+            - POINTS_IN_FLIGHT * f64::from(self.in_flight);
+        if matches!(self.state, PoolState::Unverified | PoolState::Unavailable) {
+            return self;
+        }
+        let ceiling = |meter: &Meter| {
+            if meter.is_long() { 100.0 - self.reserve } else { SHORT_WINDOW_GATE.min(100.0 - self.reserve) }
+        };
+        let kept =
+            if self.reserve > 0.0 { format!(", and {}% is kept in reserve", self.reserve) } else { String::new() };
+        let full = self.meters.iter().filter(|meter| meter.used >= ceiling(meter));
+        let holds = full
+            .map(|meter| (meter.resets(), format!("its {} window is {:.0}% used{kept}", meter.window(), meter.used)));
+        let benched =
+            self.bench.iter().map(|bench| (bench.until, format!("it {}: {}", bench.setback.describe(), bench.message)));
+        if let Some((until, why)) = holds.chain(benched).max() {
+            let wait = show_duration(std::time::Duration::from_millis((until - now).max(0) as u64));
+            (self.state, self.back_at, self.reason) =
+                (PoolState::Unavailable, Some(until), Some(format!("{why} (back in {wait})")));
+            self.fix = self.needs_sign_in().then(|| "sign in again, and run `swarm pools --refresh`".into());
+        } else if let Some(most) = standing.ramp {
+            (self.state, self.reason) =
+                (PoolState::Constrained, Some(format!("after a setback, it gets at most {most} at once")));
+        }
+        self
+    }
+
+    pub fn needs_sign_in(&self) -> bool {
+        self.bench.as_ref().is_some_and(|bench| bench.setback == Setback::Auth)
+    }
+}

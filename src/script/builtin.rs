@@ -1,0 +1,12 @@
+//! The workflows that are part of the binary.
+
+use include_dir::{Dir, include_dir};
+
+use super::ScriptSource;
+
+static WORKFLOWS: Dir = include_dir!("$CARGO_MANIFEST_DIR/workflows");
+
+pub fn built_in_workflow(name: &str) -> Option<ScriptSource> {
+    let file = WORKFLOWS.get_file(format!("{name}.lua"))?;
+    Some(ScriptSource::Text { name: format!("{name}.lua"), text: file.contents().into() })
+}

@@ -1,0 +1,254 @@
+//! Whether an agent's text is an answer at all. Passing says nothing about whether it is right.
+
+use serde_json::Value;
+
+use super::Schema;
+use crate::agent::{Setback, Signatures};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NonAnswer {
+    Empty,
+    Announcement,
+    ProviderError(Option<Setback>),
+}
+
+impl NonAnswer {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Empty => "gave an empty answer",
+            Self::Announcement => "only said what it was going to do",
+            Self::ProviderError(_) => "answered with a provider's error",
+        }
+    }
+}
+
+/// Anything longer has something to say, even if it begins by quoting an error.
+const SHORT: usize = 600;
+
+#[rustfmt::skip]
+const ERRORS: &[&str] = &[
+    "api error", "apierror", "apiconnectionerror", "ratelimiterror", "authenticationerror", "error code", "request failed",
+    "request timed out", "execution error", "connection error", "stream error", "stream disconnected", "provider returned error",
+    "an error occurred while processing your request", "rate limit exceeded", "rate limit reached", "quota exceeded",
+    "usage limit reached", "resource has been exhausted", "resource_exhausted", "you've hit your usage limit", "you've hit your limit",
+    "you have reached your usage limit", "you exceeded your current quota", "credit balance is too low", "your credit balance is too low",
+    "invalid api key", "not logged in", "overloaded", "the model is overloaded", "prompt is too long",
+];
+
+#[rustfmt::skip]
+const INTENTIONS: &[&str] = &[
+    "i'll", "i will", "i'm going to", "i am going to", "i'm about to", "i need to", "i'd be happy to", "i can help", "let me", "let's",
+    "i'm now", "i am now", "i'm", "i am",
+];
+
+#[rustfmt::skip]
+const WORK: &[&str] = &[
+    "start", "begin", "look", "take a", "have a look", "check", "read", "examin", "investigat", "analy", "review", "search", "run",
+    "fix", "implement", "updat", "write", "writing", "creat", "add", "explor", "inspect", "find", "open", "see", "get", "dig", "work",
+    "make", "making", "proceed", "go ahead", "go through", "gather", "do that", "do it", "do this", "try", "help", "refactor", "verify",
+    "scan", "report back", "think", "with that", "on it", "debug", "locat", "understand", "apply", "edit",
+];
+
+const FILLER: &[&str] = &[
+    "sure",
+    "ok",
+    "okay",
+    "alright",
+    "great",
+    "certainly",
+    "of course",
+    "got it",
+    "understood",
+    "first",
+    "now",
+    "next",
+    "then",
+];
+const STALLING: &[&str] =
+    &["working on it", "on it", "one moment", "just a moment", "please wait", "hold on", "stand by", "starting now"];
+
+/// `worked` says that the agent changed files, which makes a bare announcement harmless.
+pub fn non_answer(text: &str, worked: bool, signatures: &Signatures) -> Option<NonAnswer> {
+    let text = text.trim();
+    if text.chars().all(|c| c.is_whitespace() || c.is_control() || c == '\u{200b}' || c == '\u{feff}') {
+        return Some(NonAnswer::Empty);
+    }
+    if text.len() > SHORT {
+        return None;
+    }
+    let text = text.to_lowercase().replace('’', "'");
+    if is_provider_error(&text, signatures) {
+        return Some(NonAnswer::ProviderError(signatures.find(&text)));
+    }
+    (!worked && only_announces(&text)).then_some(NonAnswer::Announcement)
+}
+
+fn is_provider_error(text: &str, signatures: &Signatures) -> bool {
+    if let Ok(body) = serde_json::from_str::<Value>(text) {
+        return body["error"]["message"].is_string()
+            && ["type", "code", "status"].iter().any(|field| !body["error"][field].is_null());
+    }
+    // A second paragraph is the agent's comment on the error.
+    if text.contains("\n\n") {
+        return false;
+    }
+    let text = text.trim_start_matches(['[', '⚠', '✕', '✗', ' ']);
+    let labelled = text.strip_prefix("error:").map(str::trim_start);
+    let status = labelled.and_then(|rest| {
+        rest.get(..4).filter(|start| start.ends_with([' ', ':'])).or(Some(rest))?.get(..3)?.parse::<u16>().ok()
+    });
+    let own: Vec<String> = signatures.all().map(|phrase| phrase.to_lowercase()).collect();
+    // A message goes on with punctuation or a status code; a sentence about one goes on with a word.
+    let begins = |phrase: &str| {
+        let rest = labelled.unwrap_or(text).strip_prefix(phrase);
+        rest.is_some_and(|rest| {
+            labelled.is_some()
+                || !rest.trim_start().starts_with(char::is_alphabetic) && !rest.starts_with(char::is_alphanumeric)
+        })
+    };
+    status.is_some_and(|status| matches!(status, 401 | 403 | 429 | 500 | 502..=504 | 529))
+        || ERRORS.iter().copied().chain(own.iter().map(String::as_str)).any(begins)
+        || (labelled.is_some() && signatures.find(text).is_some())
+        || signatures.error.iter().any(|start| text.starts_with(&start.to_lowercase()))
+}
+
+fn only_announces(text: &str) -> bool {
+    let ends = [". ", "! ", ": ", "… ", "\n", " — "];
+    let broken = ends.iter().fold(text.to_owned(), |text, end| text.replace(end, "\n"));
+    let sentences: Vec<&str> = broken.lines().map(without_filler).filter(|sentence| !sentence.is_empty()).collect();
+    let announces = |sentence: &&str| {
+        let plans = INTENTIONS
+            .iter()
+            .filter_map(|intention| sentence.strip_prefix(intention)?.strip_prefix(' '))
+            .map(without_filler);
+        STALLING.contains(sentence) || plans.into_iter().any(|plan| WORK.iter().any(|verb| plan.starts_with(verb)))
+    };
+    !sentences.is_empty() && sentences.iter().all(announces)
+}
+
+fn without_filler(mut sentence: &str) -> &str {
+    loop {
+        sentence = sentence.trim_matches([' ', ',', '.', '!', ':', '…']);
+        let after = |word: &&str| sentence.strip_prefix(word).filter(|rest| !rest.starts_with(char::is_alphanumeric));
+        match FILLER.iter().find_map(after) {
+            Some(rest) => sentence = rest,
+            None => return sentence,
+        }
+    }
+}
+
+/// The JSON in an answer: all of it, its one fenced block, or what lies between its outermost brackets.
+pub fn structured(text: &str, schema: &Schema) -> Result<Value, String> {
+    let fenced = match text.split("```").collect::<Vec<_>>()[..] {
+        [_, block, _] => Some(block.trim_start_matches("json")),
+        _ => None,
+    };
+    let between = |open, close| text.get(text.find(open)?..=text.rfind(close)?);
+    let mut readings = [Some(text), fenced, between('{', '}'), between('[', ']')].into_iter().flatten();
+    let value = readings.find_map(|reading| serde_json::from_str::<Value>(reading).ok());
+    let value = value.ok_or_else(|| {
+        format!(
+            "it is not one JSON value: {}",
+            serde_json::from_str::<Value>(text).map_or_else(|error| error.to_string(), |_| String::new())
+        )
+    })?;
+    schema.check(&value).map(|()| value)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn judge(text: &str) -> Option<NonAnswer> {
+        non_answer(text, false, &Signatures { quota: vec!["Plan exhausted".into()], ..Signatures::default() })
+    }
+
+    /// These samples and their classes are model-labelled.
+    #[test]
+    fn answers_pass_even_when_short_or_about_errors() {
+        for text in [
+            "4",
+            "No.",
+            "OK",
+            "Done.",
+            "[]",
+            "?",
+            "429",
+            "429 Too Many Requests",
+            "Internal Server Error",
+            "Let me check: 4",
+            "I'll go with option B.",
+            "I will not delete the tests, because they are right.",
+            "Let me know if you want the other file changed too.",
+            "I'm not sure; the log does not say.",
+            "I'll read it. The bug is on line 12 of parse.rs.",
+            "Rate limit exceeded errors come from the retry loop in client.rs, which never backs off.",
+            "The client fails with \"API Error: 429\" because it ignores Retry-After.",
+            "Error: cannot find module 'left-pad' is what npm prints; add it to package.json.",
+            "TypeError: x is undefined\n\nThat is thrown at app.js:4, where x is read before it is set.",
+            "API Error: 500\n\nThis is the line in your log; the upstream was down at that time.",
+            "Overloaded functions are resolved at compile time.",
+            "Not logged in users see the landing page.",
+            "Plan exhausted is the message to show when credits run out.",
+            "{\"error\": null, \"answer\": 4}",
+            "{\"error\": \"off by one\", \"line\": 3}",
+            "Error: 404 lines are too long",
+            "答案是四。",
+        ] {
+            assert_eq!(judge(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn non_answers_are_told_apart() {
+        for text in ["", " \n\t", "\u{200b}"] {
+            assert_eq!(judge(text), Some(NonAnswer::Empty), "{text:?}");
+        }
+        for text in [
+            "I'll start by reading the failing test.",
+            "I’ll look into it.",
+            "Sure! Let me take a look at the repository structure.",
+            "Okay, I'm going to investigate the parser. Then I'll fix the bug.",
+            "Let me check the files:",
+            "First, I need to understand the code base...",
+            "I'm now analyzing the project.",
+            "Working on it...",
+            "I will now run the tests and report back.",
+            "I'd be happy to help with that! Let me search for the function.",
+        ] {
+            assert_eq!(judge(text), Some(NonAnswer::Announcement), "{text}");
+            assert_eq!(non_answer(text, true, &Signatures::default()), None, "{text}");
+        }
+        for text in [
+            "API Error: 529 {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}",
+            "API Error: Request rejected (429) · rate_limit_error",
+            "[API Error: got status: UNAVAILABLE]",
+            "Error: 429 Too Many Requests",
+            "Error: rate limit exceeded for this organization",
+            "Error code: 401 - invalid x-api-key",
+            "Rate limit exceeded. Please try again later.",
+            "You’ve hit your usage limit. Try again at 8:54 AM.",
+            "Invalid API key · Please run /login",
+            "Credit balance is too low",
+            "Request timed out.",
+            "{\"error\":{\"message\":\"The server had an error\",\"type\":\"server_error\"}}",
+        ] {
+            assert_eq!(judge(text), Some(NonAnswer::ProviderError(None)), "{text}");
+        }
+        assert_eq!(judge("Plan exhausted."), Some(NonAnswer::ProviderError(Some(Setback::Quota))));
+    }
+
+    #[test]
+    fn json_is_found_only_where_there_is_one_value() {
+        let schema = Schema::new(json!({"type": "object", "required": ["ok"]})).unwrap();
+        for text in ["{\"ok\":false}", "Here:\n```json\n{\"ok\":false}\n```\nDone {}.", "My verdict is {\"ok\":false}."]
+        {
+            assert_eq!(structured(text, &schema), Ok(json!({"ok": false})), "{text}");
+        }
+        for text in ["fine", "{}", "It asked for {\"ok\":true}, but I say {\"ok\":false}", "{\"ok\":true"] {
+            assert!(structured(text, &schema).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+use serde_json::{Value, json};
+
+use super::MODELS;
+use crate::support::Project;
+
+fn pick(project: &Project, options: &str) -> Value {
+    project.script(&format!("return swarm.router.pick {options}")).value()
+}
+
+#[test]
+fn capability_comes_first_and_nothing_lowers_the_floor() {
+    let project = Project::new()
+        .with_echoes(&["a", "b", "c"])
+        .with_config("pools.a.tier = 1\npools.b.tier = 2\npools.c.tier = 3");
+    for (options, pool) in [
+        ("{ role = 'scout' }", "a"),
+        ("{}", "b"),
+        ("{ role = 'test' }", "b"),
+        ("{ role = 'security', tier = 1 }", "c"),
+        ("{ role = 'docs', tier = 3 }", "c"),
+        ("{ role = 'audit', pool = { 'a', 'b', 'c' } }", "c"),
+    ] {
+        let pick = pick(&project, options);
+        assert_eq!(pick["pool"], pool, "{options}: {pick}");
+        let candidates = pick["candidates"].as_array().unwrap();
+        assert!(candidates.len() == 3 && candidates.iter().all(|candidate| candidate["reason"] != ""), "{pick}");
+    }
+    project
+        .script("swarm.agent('x', { role = 'review', pool = 'b' })")
+        .expect("failed")
+        .error("no_route", "tier 2, and the call needs tier 3");
+    project.script("swarm.agent('x', { pool = 'bb' })").error("no_route", "did you mean `b`");
+    project.script("swarm.agent('x', { role = 'revew' })").error("invalid", "did you mean `review`");
+    project.script("swarm.agent('x', { tools = { deny = 'Bash' } })").error("no_route", "cannot enforce `tools`");
+    project.script("swarm.agent('x', { model = 'big' })").error("no_route", "cannot be told which model");
+    assert!(["a", "b", "c"].iter().all(|name| project.calls(name).is_empty()));
+}
+
+#[test]
+fn the_pool_most_behind_wins_and_keeps_the_work_until_it_is_clearly_beaten() {
+    let project =
+        Project::new().with_echoes(&["a", "b", "dear"]).with_config("pools.a = {}\npools.b = {}\npools.dear.cost = 5");
+    let served = || {
+        project.script("local pick = swarm.router.pick(); local got = swarm.agent('x').pool; assert(got == pick.pool); return got").value()
+    };
+    project.meter("a", "week", "40", "84h");
+    project.meter("b", "week", "20", "84h");
+    project.meter("dear", "week", "45", "84h");
+    assert_eq!(served(), "b");
+    project.meter("b", "week", "48", "84h");
+    assert_eq!(served(), "b", "8 points are not enough");
+    project.meter("dear", "week", "0", "84h");
+    assert_eq!(served(), "b", "a dearer pool does not take work for pace");
+    project.meter("b", "week", "52", "84h");
+    assert_eq!(served(), "a");
+    project.meter("a", "5h", "89", "1h");
+    assert_eq!(served(), "a", "a short window does not affect pace");
+    project.meter("a", "5h", "90", "1h");
+    assert_eq!(served(), "b");
+}
+
+#[test]
+fn a_reserve_is_left_for_the_owner() {
+    let project = Project::new().with_echoes(&["a"]).with_config("pools.a.reserve = 20");
+    project.meter("a", "week", "80", "1d");
+    let run = project.script_with("swarm.agent('x')", &["--no-wait"]).expect("paused");
+    assert_eq!(run.report["waiting"][0]["kind"], "quota");
+    assert!(run.stdout.contains("kept in reserve") && project.calls("a").is_empty(), "{}", run.stdout);
+}
+
+#[test]
+fn work_in_flight_in_another_run_counts_and_is_forgotten_when_that_run_dies() {
+    let project = Project::new()
+        .with_agent("a", "echo >> ~/.a/calls; sleep 600")
+        .with_agent("b", "echo >> ~/.b/calls; sleep 600");
+    let busy =
+        project.start(&["script", &project.save("swarm.map({1,2,3,4,5,6,7,8}, function() swarm.agent('x') end)")]);
+    crate::support::wait_until("all have started", || project.calls("a").len() + project.calls("b").len() == 8);
+    assert_eq!((project.calls("a").len(), project.calls("b").len()), (4, 4));
+    let in_flight = || {
+        project.script("local pools = swarm.router.pools(); return { pools[1].in_flight, pools[2].in_flight }").value()
+    };
+    assert_eq!(in_flight(), json!([4, 4]));
+    drop(busy);
+    assert_eq!(in_flight(), json!([0, 0]));
+}
+
+#[test]
+fn models_are_chosen_by_tier_and_a_pin_passes_the_same_checks() {
+    let project = Project::new().with_rich_agent("rich", MODELS, "say fine");
+    assert_eq!(pick(&project, "{}")["model"], Value::Null);
+    assert_eq!(pick(&project, "{ role = 'audit' }")["model"], "big");
+    project.script("swarm.agent('x', { model = 'small' })").error("no_route", "`small` is tier 1");
+    project.script("swarm.agent('x', { model = 'bigg' })").error("no_route", "did you mean `big`");
+    project.script("swarm.agent('x', { model = 'nosy', role = 'docs' })").error("no_route", "retains data");
+    let project = project.with_config("pools.rich.allow_data_retention = true").with("RULES.md", "Be brief.");
+    project
+        .script("swarm.agent('x', { model = 'nosy', role = 'docs', effort = 'low', tools = { allow = {} } })")
+        .value();
+    let call: Value = serde_json::from_str(&project.calls("rich")[0]).unwrap();
+    assert_eq!(
+        (&call["model"], &call["effort"], &call["tools"]),
+        (&json!("nosy"), &json!("low"), &json!({"allow": []}))
+    );
+    assert!(call["instructions"].as_str().unwrap().contains("Be brief."));
+    let answer = &project.effects()[0]["receipt"]["answer"]["agent"];
+    assert!(answer["route"]["reason"].is_string() && answer["inventory"].is_string(), "{answer}");
+}
+
+#[test]
+fn pools_that_fail_their_probe_get_no_work() {
+    let project = Project::new()
+        .with_rich_agent("mute", "nonsense", "say fine")
+        .with_rich_agent("old", r#"{"version":"0.1","missing":["--json"]}"#, "say fine")
+        .with_rich_agent("out", r#"{"version":"1","signed_in":false}"#, "say fine")
+        .with_rich_agent("unsure", r#"{"version":"1"}"#, "say fine");
+    let states: Vec<_> =
+        project.swarm(&["pools"]).report.as_array().unwrap().iter().map(|pool| pool["state"].clone()).collect();
+    assert_eq!(json!(states), json!(["unverified", "unverified", "unavailable", "constrained"]));
+    assert_eq!(std::fs::read_dir(&project.home).unwrap().count(), 1, "probing made something beside .gitconfig");
+    project.script("swarm.agent('x', { pool = { 'mute', 'old', 'out' } })").error("no_route", "lacks `--json`");
+    assert_eq!(project.script("return swarm.agent('x').pool").value(), "unsure");
+}
+
+#[test]
+fn findings_are_cached_until_the_program_changes() {
+    let project =
+        Project::new().with_rich_agent("rich", r#"{"version":"'$$-$(cat /proc/sys/kernel/random/uuid)'"}"#, "");
+    let version = |project: &Project| project.swarm(&["pools"]).report[0]["version"].as_str().unwrap().to_owned();
+    assert_eq!(version(&project), version(&project));
+    assert_eq!(version(&project.with_rich_agent("rich", r#"{"version":"2"}"#, "")), "2");
+}
+
+#[test]
+fn a_stray_key_is_withheld_from_a_cli_that_has_a_login() {
+    let project = Project::new().with_env("RICH_KEY", "stray");
+    let project = project.with_rich_agent("keyed", r#"{"version":"1"}"#, "say key=$RICH_KEY");
+    let project = project.with_rich_agent("plan", r#"{"version":"1","login":true}"#, "say key=$RICH_KEY");
+    let said = project
+        .script("return { swarm.agent('x', { pool = 'keyed' }).text, swarm.agent('x', { pool = 'plan' }).text }")
+        .value();
+    assert_eq!(said, json!(["key=stray", "key="]));
+}
+
+#[test]
+fn independent_rules_out_the_author_and_prefers_another_family() {
+    let project =
+        Project::new().with_echoes(&["a", "b"]).with_config("pools.a = {}\npools.a2.connector = 'a'\npools.b = {}");
+    let script =
+        "local first = swarm.agent('x'); return { first.pool, swarm.agent('y', { independent = { first } }).pool }";
+    assert_eq!(project.script(script).value(), json!(["a", "b"]));
+    project
+        .script("swarm.agent('y', { pool = 'a', independent = { swarm.agent('x', { pool = 'a' }) } })")
+        .error("no_route", "independent");
+}
