@@ -24,7 +24,7 @@ function json.decode(text) end
 ---@field keys? string[] API key variables. They come from the user's environment only when the CLI has no login of its own.
 ---@field state? string[]|fun(env: table<string, string>): string[] Folders that it writes. A leading `~` is the home folder.
 ---@field settings? string[] Names in the first state folder that would change later runs, and so are read-only. Folders end in `/`. Missing ones are created empty.
----@field private? string[] Files outside its state that only this CLI may read.
+---@field public private? string[] Files outside its state that only this CLI may read.
 ---@field sandbox? boolean It confines its own commands with namespaces.
 ---@field controls? ("tools"|"model"|"effort"|"session")[] What `launch` can enforce. A call that needs more goes elsewhere.
 ---@field instructions? string[] A repository's instruction files that the CLI does not read by itself as swarm starts it.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Failure, Hash, RunId, Usage, Wait};
+use super::{Failure, Hash, RunId, Usage, Wait, is_default};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -74,7 +74,7 @@ pub struct Counts {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct RunUsage {
     pub agents: u64,
-    #[serde(flatten)]
+    #[serde(flatten, skip_serializing_if = "is_default")]
     pub total: Usage,
 }
 

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use mlua::{Function, Lua, Table, chunk::ChunkMode};
 
+use super::builtin::standard_module;
 use crate::{
     model::{Bytes, Failure, Hash, Kind, Site},
     store::{Program, Source, Store},
@@ -89,6 +90,10 @@ pub fn find_module(script: &Source, name: &str, store: &Store) -> Result<(Source
         name.split(['.', '/']).all(plain) && !name.ends_with(".lua"),
         "`{name}` is not a module name; for `lib/util.lua` beside the script, write require(\"lib.util\")"
     );
+    if let Some(standard) = name.strip_prefix("std.") {
+        let text = standard_module(standard).with_context(|| format!("the standard library has no module `{name}`"))?;
+        return Ok((Source { name: format!("std/{standard}.lua"), path: None, hash: store.put(text)? }, text.into()));
+    }
     let beside =
         script.path.as_ref().with_context(|| format!("there is no module `{name}`, since the script is not a file"))?;
     let stem = name.replace('.', "/");

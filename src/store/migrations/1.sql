@@ -36,7 +36,6 @@ CREATE TABLE effects (
   ended      INTEGER,
   position   INTEGER,          -- the order in which the script got its results
   superseded INTEGER NOT NULL DEFAULT 0, -- no longer replayed
-  accounted  INTEGER NOT NULL DEFAULT 0, -- an external that left the script, as a person has been told
   PRIMARY KEY (run, id)
 ) WITHOUT ROWID;
 

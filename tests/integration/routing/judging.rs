@@ -48,13 +48,13 @@ fn a_schema_gets_two_repairs_in_the_same_conversation() {
     let run = project.script(&script);
     assert_eq!(run.report["usage"]["agents"], 1);
     assert_eq!(run.value(), json!([{"n": 7}, "{\"n\":7}"]));
-    let calls: Vec<Value> = project.calls("rich").iter().map(|call| serde_json::from_str(call).unwrap()).collect();
+    let calls: Vec<Value> = project.sent_to("rich").iter().map(|call| serde_json::from_str(call).unwrap()).collect();
     assert_eq!(json!([calls[0]["session"], calls[1]["session"], calls[2]["session"]]), json!([null, "s1", "s2"]));
     assert!(calls[1]["prompt"].as_str().unwrap().contains("at `/n`") && calls[0]["schema"]["required"] == json!(["n"]));
 
     let project = Project::new().with_rich_agent("rich", MODELS, &agent(4));
     assert_eq!(project.script(&script).value(), json!(["schema", "{\"n\":0}"]));
-    assert_eq!(project.calls("rich").len(), 3);
+    assert_eq!(project.sent_to("rich").len(), 3);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn an_agent_gets_one_chance_to_take_a_stray_edit_back() {
     let stubborn = project("rm x/y");
     let before = stubborn.snapshot();
     stubborn.script(script).expect("failed").error("scope", "`t`");
-    assert_eq!((stubborn.snapshot(), stubborn.calls("a").len()), (before, 2));
+    assert_eq!((stubborn.snapshot(), stubborn.sent_to("a").len()), (before, 2));
 }
 
 #[test]

@@ -35,7 +35,7 @@ impl Project {
     }
 
     /// The lines of `~/.NAME/calls`.
-    fn calls(&self, name: &str) -> Vec<String> {
+    fn sent_to(&self, name: &str) -> Vec<String> {
         std::fs::read_to_string(self.home.join(format!(".{name}/calls")))
             .unwrap_or_default()
             .lines()

@@ -52,14 +52,14 @@ fn a_review_gate_sees_the_whole_change_and_a_later_change_needs_a_new_review() {
     let once = project
         .script(&format!("{header} swarm.fs.write('b.txt', 'first') assert(swarm.gate('review').ok)"))
         .expect("verified");
-    assert_eq!((project.calls("a").len(), &once.report["usage"]["agents"]), (1, &json!(1)));
+    assert_eq!((project.sent_to("a").len(), &once.report["usage"]["agents"]), (1, &json!(1)));
     project
         .script(&format!(
             "{header} swarm.fs.write('c.txt', 'early') swarm.gate('review') swarm.fs.write('d.txt', 'late')"
         ))
         .expect("verified");
     let asked = project.sh("cat ~/.a/review");
-    assert!(project.calls("a").len() == 3 && asked.contains("+early") && asked.contains("+late"), "{asked}");
+    assert!(project.sent_to("a").len() == 3 && asked.contains("+early") && asked.contains("+late"), "{asked}");
 }
 
 #[test]
@@ -84,13 +84,13 @@ fn no_review_is_paid_for_after_a_failed_check_or_bought_again_by_resuming() {
     project
         .script("swarm.workflow { gates = { review = { review = 'good' }, tests = { check = { 'false' } } } }")
         .expect("failed");
-    assert_eq!(project.calls("a").len(), 0);
+    assert_eq!(project.sent_to("a").len(), 0);
     project
         .script("swarm.workflow { gates = { review = { review = 'good' } } }")
         .expect("failed")
         .error("gate", "too long");
     project.resume(&[]).expect("failed");
-    assert_eq!(project.calls("a").len(), 1);
+    assert_eq!(project.sent_to("a").len(), 1);
     project
         .script("swarm.workflow { limits = { agents = 0 }, gates = { review = { review = 'good' } } }")
         .expect("paused");

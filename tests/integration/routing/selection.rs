@@ -33,7 +33,7 @@ fn capability_comes_first_and_nothing_lowers_the_floor() {
     project.script("swarm.agent('x', { role = 'revew' })").error("invalid", "did you mean `review`");
     project.script("swarm.agent('x', { tools = { deny = 'Bash' } })").error("no_route", "cannot enforce `tools`");
     project.script("swarm.agent('x', { model = 'big' })").error("no_route", "cannot be told which model");
-    assert!(["a", "b", "c"].iter().all(|name| project.calls(name).is_empty()));
+    assert!(["a", "b", "c"].iter().all(|name| project.sent_to(name).is_empty()));
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_reserve_is_left_for_the_owner() {
     project.meter("a", "week", "80", "1d");
     let run = project.script_with("swarm.agent('x')", &["--no-wait"]).expect("paused");
     assert_eq!(run.report["waiting"][0]["kind"], "quota");
-    assert!(run.stdout.contains("kept in reserve") && project.calls("a").is_empty(), "{}", run.stdout);
+    assert!(run.stdout.contains("kept in reserve") && project.sent_to("a").is_empty(), "{}", run.stdout);
 }
 
 #[test]
@@ -75,8 +75,8 @@ fn work_in_flight_in_another_run_counts_and_is_forgotten_when_that_run_dies() {
         .with_agent("b", "echo >> ~/.b/calls; sleep 600");
     let busy =
         project.start(&["script", &project.save("swarm.map({1,2,3,4,5,6,7,8}, function() swarm.agent('x') end)")]);
-    crate::support::wait_until("all have started", || project.calls("a").len() + project.calls("b").len() == 8);
-    assert_eq!((project.calls("a").len(), project.calls("b").len()), (4, 4));
+    crate::support::wait_until("all have started", || project.sent_to("a").len() + project.sent_to("b").len() == 8);
+    assert_eq!((project.sent_to("a").len(), project.sent_to("b").len()), (4, 4));
     let in_flight = || {
         project.script("local pools = swarm.router.pools(); return { pools[1].in_flight, pools[2].in_flight }").value()
     };
@@ -97,7 +97,7 @@ fn models_are_chosen_by_tier_and_a_pin_passes_the_same_checks() {
     project
         .script("swarm.agent('x', { model = 'nosy', role = 'docs', effort = 'low', tools = { allow = {} } })")
         .value();
-    let call: Value = serde_json::from_str(&project.calls("rich")[0]).unwrap();
+    let call: Value = serde_json::from_str(&project.sent_to("rich")[0]).unwrap();
     assert_eq!(
         (&call["model"], &call["effort"], &call["tools"]),
         (&json!("nosy"), &json!("low"), &json!({"allow": []}))

@@ -24,11 +24,11 @@ fn a_fan_out_finishes_while_one_pool_runs_dry_and_another_loses_its_sign_in() {
     assert_eq!((&run.report["value"], &run.report["usage"]["agents"]), (&json!(100), &json!(100)));
     assert_eq!(run.report["effects"], json!({"ran": 100, "reused": 0, "failed": 0}));
     // Only what was already in flight reached a pool after its first error.
-    let sent = (project.calls("a").len(), project.calls("b").len());
+    let sent = (project.sent_to("a").len(), project.sent_to("b").len());
     assert!((11..=18).contains(&sent.0) && (16..=23).contains(&sent.1), "{sent:?}");
 
     assert_eq!(project.script("return swarm.agent('another run').pool").value(), "c");
-    assert_eq!((project.calls("a").len(), project.calls("b").len()), sent);
+    assert_eq!((project.sent_to("a").len(), project.sent_to("b").len()), sent);
     let health = project.swarm(&["health"]);
     assert_eq!((health.code, health.report["clusters"][0].as_array().unwrap().len()), (Some(1), 2));
 }
@@ -41,7 +41,7 @@ fn a_run_waits_for_a_stated_reset_and_the_pool_returns_by_itself() {
     let run =
         project.script("swarm.workflow { limits = { agents = 1 } }; return swarm.agent('x').text").expect("finished");
     assert_eq!(
-        (&run.report["value"], &run.report["usage"]["agents"], project.calls("rich").len()),
+        (&run.report["value"], &run.report["usage"]["agents"], project.sent_to("rich").len()),
         (&json!("fine"), &json!(1), 2)
     );
 }

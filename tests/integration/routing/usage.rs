@@ -43,7 +43,7 @@ fn a_fan_out_cannot_overshoot_a_token_or_cost_limit() {
             "swarm.workflow {{ limits = {{ {limit} }} }}; return #swarm.map({{1,2,3,4,5,6}}, function() return swarm.agent('x') end)"
         );
         assert_eq!(project.script(&script).expect("paused").report["waiting"][0]["kind"], "limit");
-        assert_eq!(project.calls("rich").len(), 3);
-        assert_eq!((project.resume(&["--limit", raised]).value(), project.calls("rich").len()), (json!(6), 6));
+        assert_eq!(project.sent_to("rich").len(), 3);
+        assert_eq!((project.resume(&["--limit", raised]).value(), project.sent_to("rich").len()), (json!(6), 6));
     }
 }

@@ -1,0 +1,1 @@
+//! The standard library and the workflows that are shipped.
