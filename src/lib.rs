@@ -11,12 +11,13 @@ pub mod agent;
 pub mod cli;
 pub mod config;
 pub mod engine;
+pub mod mcp;
 pub mod model;
-mod report;
+pub mod report;
 pub mod router;
 pub mod script;
 pub mod store;
-mod supervisor;
+pub mod supervisor;
 pub mod verify;
 mod workspace;
 

@@ -36,7 +36,9 @@ pub fn admit(request: &Request, allow: &Allow, held_back: bool) -> Result<(), Fa
             admit_program(exec, Some(&allow.external), "external")?;
             admit_access(&exec.access, allow)
         }
-        Request::Exec(exec) | Request::Gate { definition: Gate::Check(exec, _), .. } => {
+        Request::Exec(exec)
+        | Request::Gate { definition: Gate::Check(exec, _), .. }
+        | Request::AddGate { definition: Gate::Check(exec, _), .. } => {
             admit_program(exec, allow.exec.as_ref(), "exec")?;
             require(!exec.network || allow.network, || {
                 "`network` needs `allow = { network = true }` in `swarm.workflow`".into()

@@ -1,7 +1,9 @@
 //! What a script may do. Pure functions: nothing here does I/O.
 
 mod authority;
+mod lending;
 mod limits;
 
 pub use authority::{admit, admit_change, missing_grants};
+pub use lending::{check_within, lend};
 pub use limits::Spent;

@@ -2,17 +2,27 @@
 
 mod answer;
 mod apply;
+mod cancel;
+mod checking;
 mod doctor;
+mod evidence;
 mod foreground;
 mod health;
+mod importing;
+mod library;
 mod pools;
 mod resume;
 mod run;
 mod runs;
 mod script;
+mod serving;
+mod session;
 mod setup;
+mod steer;
 mod strategy;
+mod testing;
 mod undo;
+mod upkeep;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -60,8 +70,26 @@ enum Command {
     Approve(answer::Approve),
     Reject(answer::Reject),
     Answer(answer::Answer),
+    Steer(steer::Steer),
+    Cancel(cancel::Cancel),
     Apply(apply::Apply),
     Undo(undo::Undo),
+    #[command(flatten)]
+    Checking(checking::Command),
+    #[command(flatten)]
+    Serving(serving::Command),
+    #[command(flatten)]
+    Library(library::Command),
+    #[command(flatten)]
+    Testing(testing::Command),
+    #[command(flatten)]
+    Evidence(evidence::Command),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
+    #[command(flatten)]
+    Session(session::Command),
+    #[command(flatten)]
+    Importing(importing::Command),
     Pools(pools::Pools),
     Strategy(strategy::Strategy),
     Setup(setup::Setup),
@@ -136,7 +164,17 @@ fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
         Command::Answer(command) => command.run(&context),
         Command::Apply(command) => command.run(&context),
         Command::Undo(command) => command.run(&context),
+        Command::Steer(command) => command.run(&context),
+        Command::Cancel(command) => command.run(&context),
         Command::Run(command) => command.run(&context),
+        Command::Checking(command) => command.run(&context),
+        Command::Serving(command) => command.run(&context),
+        Command::Library(command) => command.run(&context),
+        Command::Testing(command) => command.run(&context),
+        Command::Evidence(command) => command.run(&context),
+        Command::Upkeep(command) => command.run(&context),
+        Command::Session(command) => command.run(&context),
+        Command::Importing(command) => command.run(&context),
         Command::Pools(command) => command.run(&context),
         Command::Strategy(command) => command.run(&context),
         Command::Health(command) => command.run(&context),

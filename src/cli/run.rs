@@ -88,7 +88,14 @@ impl Run {
             let workspace = context.common.workspace.clone();
             script::start(
                 host,
-                &Start { source: source.clone(), workspace, inputs: inputs.clone(), grants, stage: false },
+                &Start {
+                    source: source.clone(),
+                    workspace,
+                    inputs: inputs.clone(),
+                    grants,
+                    stage: false,
+                    ceiling: None,
+                },
             )
         })
     }

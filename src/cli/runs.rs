@@ -10,7 +10,7 @@ use crate::{
     model::{EffectId, Status},
     report,
     store::RunRecord,
-    workspace::{Workspace, patch},
+    workspace::{Workspace, from_repository_top, patch},
 };
 
 /// List this workspace's runs, or look into one
@@ -29,6 +29,8 @@ pub struct Runs {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Evidence(super::evidence::RunsCommand),
     /// Show a run's effects, its result and what it waits for
     Show {
         /// A run's id, a unique prefix of one, or `last`
@@ -61,11 +63,12 @@ impl Runs {
                 }
                 context.output(&runs.iter().map(overview).collect::<Value>(), || report::run_list(&runs, self.all));
             }
+            Some(Command::Evidence(command)) => return command.run(context),
             Some(Command::Show { run }) => show(context, &context.find_run(&run)?)?,
             Some(Command::Diff { run, effect }) => {
                 let (run, mut text) = (context.find_run(&run)?, Vec::new());
                 let change = engine::run_change(store, &run, effect)?;
-                patch(&change, store, &mut text)?;
+                patch(&from_repository_top(&change, &run.workspace), store, &mut text)?;
                 match context.common.json {
                     true => report::print_json(
                         &json!({ "run": run.id, "changed": change.paths(), "diff": String::from_utf8_lossy(&text) }),

@@ -24,6 +24,9 @@ pub struct Script {
     /// Hold the run's whole change back until `swarm apply`
     #[arg(long)]
     stage: bool,
+    /// Rehearse the script on made-up results, and run nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl Script {
@@ -32,12 +35,12 @@ impl Script {
             true => ScriptSource::from_reader("stdin", std::io::stdin())?,
             false => ScriptSource::File { name: self.file.display().to_string(), path: self.file },
         };
-        Foreground::take()?.run(context, &self.flags, |host, grants| {
-            let workspace = context.common.workspace.clone();
-            script::start(
-                host,
-                &Start { source: source.clone(), workspace, inputs: self.flags.inputs(), grants, stage: self.stage },
-            )
-        })
+        let (workspace, inputs) = (context.common.workspace.clone(), self.flags.inputs());
+        let start = Start { source, workspace, inputs, grants: self.flags.grants(), stage: self.stage, ceiling: None };
+        if self.dry_run {
+            return super::checking::dry_run(context, &start);
+        }
+        Foreground::take()?
+            .run(context, &self.flags, |host, grants| script::start(host, &Start { grants, ..start.clone() }))
     }
 }

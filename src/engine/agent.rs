@@ -33,7 +33,7 @@ impl Effect {
     }
 
     pub async fn consult(&self, agent: &Agent, avoided_families: Vec<String>, finish: Finish<'_>) -> Result<Receipt> {
-        let demand = self.run.demand(&agent.wanted, agent.session, avoided_families)?;
+        let demand = self.demand(&agent.wanted, agent.session, avoided_families)?;
         self.working_dir_in(&self.tree().await?, &agent.access.cwd).await?;
         let prompt = self.first_prompt(agent)?;
         let mut counted = self.past.is_counted();
@@ -151,7 +151,7 @@ impl Effect {
         work.change.append(&turn.change);
         work.moved.extend(turn.moved);
         work.holding_secrets.extend(turn.holding_secrets);
-        let permitted = |path: &_| agent.access.write.matches(path) && self.run.header.allow.write.matches(path);
+        let permitted = |path: &_| agent.access.write.matches(path) && self.allow().write.matches(path);
         work.out_of_scope = work.change.paths().into_iter().filter(|path| !permitted(path)).collect();
         // A folder that was made for a stray file goes with it.
         let (change, may_hold) = (work.change.clone(), |dir: &RelPath| permitted(dir) || permitted(&dir.join("*")));
@@ -177,7 +177,7 @@ impl Effect {
             .and_then(Option::as_ref)
             .map(|value| store.put(value.to_string().as_bytes()))
             .transpose()?;
-        let refusal = judge_change(&name, work, &agent.access.write, &self.run.header.allow.write);
+        let refusal = judge_change(&name, work, &agent.access.write, &self.allow().write);
         let was_repair = answer.attempts.last().is_some_and(|attempt| attempt.purpose == "scope");
         if let Judgement::Failed(failure) = &turn.judgement
             && !(was_repair && failure.kind == Kind::CONTENT)

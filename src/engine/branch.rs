@@ -17,7 +17,7 @@ use crate::{
 /// A layer whose folder is gone, and how to make it again.
 pub struct Missing {
     pub effect: EffectId,
-    pub command: Exec,
+    pub command: Box<Exec>,
     pub deadlines: Deadlines,
     pub below: Tree,
     pub rebuilt: OnceCell<()>,

@@ -52,7 +52,7 @@ impl Effect {
         let refusal = harvest
             .moved_refs
             .then(moved_refs)
-            .or_else(|| judge_change(&name, &harvest, &exec.access.write, &self.run.header.allow.write));
+            .or_else(|| judge_change(&name, &harvest, &exec.access.write, &self.allow().write));
         // A failed test run still leaves a good build cache.
         let sound = refusal.is_none()
             && output.exit.stopped.is_none()

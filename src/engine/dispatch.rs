@@ -16,6 +16,8 @@ use super::{
     effect::Effect,
     replay::Past,
     run::{Completion, Run},
+    scope::Scope,
+    steering,
     tasks::{Keyed, Tasks},
 };
 use crate::{
@@ -27,6 +29,7 @@ pub enum Ended {
     Script(Result<Value, Failure>),
     Paused(Vec<Wait>),
     Interrupted,
+    Cancelled,
 }
 
 /// A call that has neither been delivered nor started.
@@ -54,7 +57,7 @@ impl<'a> Dispatcher<'a> {
         let (asked, reused, replayable, sealed, new_modules, live) = Default::default();
         Self {
             run,
-            tasks: Tasks::new(task, run.branch.clone()),
+            tasks: Tasks::new(task, run.branch.clone(), Scope::root(run.header.allow.clone(), &run.limits)),
             program,
             asked,
             reused,
@@ -90,6 +93,8 @@ impl<'a> Dispatcher<'a> {
         mut orders: Vec<Order>,
         completed: &mut UnboundedReceiver<Completion>,
     ) -> Result<Ended> {
+        let mut poll = tokio::time::interval_at(tokio::time::Instant::now() + steering::POLL, steering::POLL);
+        poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             let ended = self.replay(script, orders)?;
             if let Some(program) = self.program.as_ref().filter(|_| std::mem::take(&mut self.new_modules)) {
@@ -106,6 +111,9 @@ impl<'a> Dispatcher<'a> {
                 tokio::select! {
                     biased;
                     () = self.run.host.halt.cancelled() => return Ok(Ended::Interrupted),
+                    _ = poll.tick() => if self.run.take_cancellations()? {
+                        return Ok(Ended::Cancelled);
+                    },
                     Some(completion) = completed.recv() => break completion,
                     () = self.run.waits.changed.notified() => {}
                 }
@@ -161,7 +169,11 @@ impl<'a> Dispatcher<'a> {
                     self.new_modules = true;
                 }
             }
-            Order::Fork { task, parent, key, isolated } => self.tasks.fork(task, parent, &key, isolated),
+            Order::Fork { task, parent, key, isolated } => {
+                self.tasks.fork(task, parent, &key, isolated, &self.run.shelf)
+            }
+            Order::Lend { task, allow, limits } => self.tasks.lend(task, *allow, limits),
+            Order::Deliver(delivery) => self.sealed.push_back(*delivery),
             Order::Join { task, child } => self.tasks.join(task, child),
             Order::Call { id, task, call, isolate } => {
                 let keyed = self.tasks.key(task, *call, isolate);
@@ -189,7 +201,10 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn ask(&mut self, id: CallId, asked: Asked) {
-        if let Some(position) = asked.past.replayable(&asked.keyed.intent, asked.keyed.call.deadlines, asked.cancelled)
+        // A child's limit that has been raised since lets the call through.
+        let lifted = asked.keyed.refusal.is_none() && asked.past.met_limit();
+        if let Some(position) =
+            asked.past.replayable(&asked.keyed.intent, asked.keyed.call.deadlines, asked.cancelled).filter(|_| !lifted)
         {
             self.replayable.insert((position, id));
         }
@@ -214,7 +229,7 @@ impl<'a> Dispatcher<'a> {
             && receipt.layers.contains(&effect)
             && !self.run.shelf.layer_dir(effect).exists()
         {
-            let (command, below) = (command.clone(), keyed.branch.tree.borrow().clone());
+            let (command, below) = (command.clone(), keyed.scope.tree(&keyed.branch, &self.run.shelf));
             let missing = Missing { effect, command, deadlines: keyed.call.deadlines, below, rebuilt: OnceCell::new() };
             self.run.missing.borrow_mut().insert(effect, Rc::new(missing));
         }

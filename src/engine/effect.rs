@@ -15,8 +15,8 @@ use super::{
 use crate::{
     admission::admit,
     model::{
-        Answer, EffectId, EffectInfo, Event, Failure, Hash, Kind, Limit, Millis, Outcome, Receipt, Request, WaitKind,
-        now, show_duration,
+        Allow, Answer, EffectId, EffectInfo, Event, Failure, Hash, Kind, Limit, Millis, Outcome, Receipt, Request,
+        WaitKind, now, show_duration,
     },
     workspace::Moment,
 };
@@ -104,7 +104,15 @@ impl Effect {
             return Ok(Receipt { layers: Vec::new(), ..*finished.clone() });
         }
         self.unless_cancelled(self.reserve()).await??;
-        admit(request, &run.header.allow, !self.keyed.branch.is_checkout())?;
+        // A child may call its parent's gates, whatever they run.
+        let is_runs_gate = matches!(request, Request::Gate { name, definition } if run.is_gate(name, definition));
+        admit(request, if is_runs_gate { &run.header.allow } else { self.allow() }, !self.keyed.branch.is_checkout())?;
+        if let Some(refusal) = self.keyed.refusal.clone().map_or_else(
+            || request.acts().then(|| self.obsolete()).transpose().map(Option::flatten),
+            |refusal| Ok(Some(refusal)),
+        )? {
+            return Err(refusal.into());
+        }
         Ok(match request {
             Request::Exec(exec) if exec.external => Box::pin(self.external(exec)).await?,
             Request::Exec(exec) => Box::pin(self.command(exec)).await?,
@@ -113,9 +121,12 @@ impl Effect {
             Request::Review(review) => Box::pin(self.review(review, &Ok)).await?,
             Request::Pools => Answer::Value(serde_json::to_value(Box::pin(run.router.statuses(false)).await?)?).into(),
             Request::Pick(wanted, session) => Answer::Value(serde_json::to_value(
-                Box::pin(run.pick(&run.demand(wanted, *session, Vec::new())?)).await?,
+                Box::pin(run.pick(&self.demand(wanted, *session, Vec::new())?)).await?,
             )?)
             .into(),
+            Request::AddGate { name, definition } => self.add_gate(name, definition)?,
+            Request::Steering => self.guidance()?,
+            Request::Expand(child) | Request::Check(child) => Answer::Ref(child.source.hash).into(),
             Request::Ask(question) => Box::pin(self.ask(question)).await?,
             Request::Apply(change) => self.apply(*change)?,
             Request::Read(path) => Box::pin(self.read(path)).await?,
@@ -136,8 +147,12 @@ impl Effect {
                 Receipt::default()
             }
             Request::Now => Answer::Value((now() as f64 / 1000.0).into()).into(),
-            Request::Budget => Answer::Value(run.spent().left(&run.limits)).into(),
+            Request::Budget => Answer::Value(self.keyed.scope.budget(run.spent().left(&run.limits))).into(),
         })
+    }
+
+    pub fn allow(&self) -> &Allow {
+        &self.keyed.scope.allow
     }
 
     async fn reserve(&self) -> Result<()> {
@@ -209,6 +224,7 @@ impl Effect {
     pub fn announce(&self) -> Result<EffectId> {
         let (id, intent) = (self.id()?, &self.keyed.intent);
         if !self.announced.replace(true) {
+            self.run.steering.watch(id, &self.cancel);
             self.run.host.tell(Event::Started(EffectInfo {
                 id,
                 kind: intent.kind,
@@ -222,6 +238,7 @@ impl Effect {
     pub fn report_end(&self, receipt: &Receipt) -> Result<()> {
         if self.announced.get() || receipt.change.is_some() || receipt.failure().is_some() {
             self.run.host.tell(Event::Ended { effect: self.announce()?, receipt: Box::new(receipt.clone()) });
+            self.run.steering.forget(self.id()?);
         }
         Ok(())
     }

@@ -88,22 +88,22 @@ impl Effect {
             }
             let read = expects
                 .filter(|_| !layered && !matches!(current, Some(Entry::Symlink { .. })))
-                .map(|content| Entry::File { content, mode });
+                .map(|seen| seen.map(|content| Entry::File { content, mode }));
             Ok(Edit {
                 path: real,
-                before: read.or(current),
+                before: read.unwrap_or(current),
                 after: content.map(|content| Entry::File { content, mode }),
             })
         });
         let change = Change::from_iter([edit.await?]);
-        admit_change(&change, &self.run.header.allow)?;
+        admit_change(&change, self.allow())?;
         self.propose(&change)
     }
 
     pub fn apply(&self, hash: Hash) -> Result<Receipt> {
         let (store, secrets) = (self.run.store(), self.run.host.secrets());
         let change = store.get_change(hash)?;
-        if let Err(denied) = admit_change(&change, &self.run.header.allow) {
+        if let Err(denied) = admit_change(&change, self.allow()) {
             return Ok(Receipt { kept: Some(hash), ..Receipt::default() }.refused(Kind::SCOPE.because(denied.message)));
         }
         for (path, blob) in change.edits().filter_map(|edit| Some((&edit.path, edit.after?.blob()))) {

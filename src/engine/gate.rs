@@ -47,6 +47,7 @@ impl Effect {
         answer.ok =
             output.exit.code == 0 && output.exit.stopped.is_none() && !output.exit.overflowed && altered.is_empty();
         answer.revision = (steady && !output.was_cancelled()).then_some(before.hash);
+        answer.tainted = self.keyed.scope.has_layers();
         answer.saw_layers = tree.layer_names();
         answer.output = output.stdout;
         if !altered.is_empty() {

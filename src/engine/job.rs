@@ -62,7 +62,7 @@ impl Run {
 
 impl Effect {
     /// Waits for one of the run's process slots.
-    pub async fn slot(&self, limits: &[Limit]) -> Result<SemaphorePermit<'_>> {
+    pub async fn slot(&self, limits: &[Limit]) -> Result<Vec<SemaphorePermit<'_>>> {
         let run = &self.run;
         let queue = |step| {
             run.queued.set(run.queued.get().saturating_add_signed(step));
@@ -70,6 +70,10 @@ impl Effect {
         };
         loop {
             self.within(limits).await?;
+            let mut permits = Vec::new();
+            for lent in self.keyed.scope.process_limits() {
+                permits.push(self.unless_cancelled(lent.acquire()).await??);
+            }
             let permit = match run.processes.try_acquire() {
                 Ok(permit) => permit,
                 Err(_) => {
@@ -81,7 +85,8 @@ impl Effect {
             };
             // A limit may have run out in the queue. A parked call must not hold a slot.
             if !self.is_beyond(limits) {
-                return Ok(permit);
+                permits.push(permit);
+                return Ok(permits);
             }
         }
     }
@@ -91,7 +96,7 @@ impl Effect {
         loop {
             let next =
                 self.keyed.branch.missing.borrow().iter().find(|missing| !missing.rebuilt.initialized()).cloned();
-            let Some(missing) = next else { return Ok(self.keyed.branch.tree.borrow().clone()) };
+            let Some(missing) = next else { return Ok(self.keyed.scope.tree(&self.keyed.branch, &self.run.shelf)) };
             missing.rebuilt.get_or_try_init(|| Box::pin(self.rebuild(&missing))).await?;
         }
     }
@@ -100,7 +105,7 @@ impl Effect {
     pub async fn lease(&self, needs: Needs, fresh: bool, agent: bool) -> Result<Lease> {
         let (run, branch, tree) = (&self.run, &self.keyed.branch, self.tree().await?);
         let (version, changes) = (branch.version(), branch.changes());
-        let room = match (!fresh).then(|| run.spare_room(branch, &needs)).flatten() {
+        let room = match (!fresh && !self.keyed.scope.has_layers()).then(|| run.spare_room(branch, &needs)).flatten() {
             Some(room) => room,
             None => {
                 let dir = if agent { run.shelf.unfinished_dir(self.id()?) } else { run.shelf.temporary_dir() };
@@ -215,8 +220,7 @@ impl Effect {
     }
 
     pub fn policy(&self, access: &Access) -> Policy {
-        let (ceiling, write, scratch) =
-            (self.run.header.allow.write.clone(), access.write.clone(), access.scratch.clone());
+        let (ceiling, write, scratch) = (self.allow().write.clone(), access.write.clone(), access.scratch.clone());
         Policy {
             ceiling,
             write,
@@ -257,6 +261,8 @@ impl Effect {
     }
 
     pub fn give_back(&self, lease: Lease, reusable: bool) {
+        // A view that shows a child script's layers must not serve anyone else.
+        let reusable = reusable && !self.keyed.scope.has_layers();
         self.run.release(lease.room, &self.keyed.branch, reusable.then_some(lease.version));
     }
 }

@@ -37,9 +37,14 @@ impl Effect {
                     kept: Some(proposed),
                     ..Receipt::default()
                 };
+            } else if let Some(obsolete) = self.obsolete()? {
+                receipt = receipt.refused(obsolete);
             } else {
                 (receipt, landed) = self.take_change(receipt, run.store().get_change(proposed)?).await?;
             }
+        }
+        if receipt.outcome == Outcome::Cancelled && run.steering.was_revoked(id) {
+            receipt = receipt.refused(Kind::REJECTED.because("it was cancelled with `swarm cancel`"));
         }
         let position = next(&run.last_position);
         match landed {
@@ -76,7 +81,7 @@ impl Effect {
             return Ok((taken, None));
         }
         run.store().record_proposal(&run.id, id, &taken);
-        let (store, begun, tree) = (run.store().clone(), landing.clone(), branch.tree.borrow().clone());
+        let (store, begun, tree) = (run.store().clone(), landing.clone(), self.keyed.scope.tree(branch, &run.shelf));
         let outcome = run.blocking(move |workspace| {
             let outcome = begin_and_land(&store, workspace, &begun, &fitted)?;
             Ok(outcome.inspect(|()| tree.uncover(&fitted)))
@@ -94,8 +99,9 @@ impl Run {
             None if !keyed.call.request.is_external() => {}
             _ => branch.take_change(Change::default(), &self.shelf),
         }
+        self.steering.absorb(keyed, receipt);
         for layer in &receipt.layers {
-            branch.take_layer(*layer, &self.shelf);
+            keyed.scope.take_layer(branch, *layer, &self.shelf);
             branch.missing.borrow_mut().extend(self.missing.borrow().get(layer).cloned());
         }
         Ok(())

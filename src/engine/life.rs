@@ -22,6 +22,7 @@ use super::{
     replay::{Replay, Retry, check_redo, spent},
     review::Authors,
     run::{Completion, Run, millis},
+    steering::Steering,
     verdict::{self, Verdict},
     views::Views,
     waiting::Waits,
@@ -30,8 +31,8 @@ use crate::{
     admission::{Spent, admit, missing_grants},
     config::Grants,
     model::{
-        Answer, EffectId, Event, GateAnswer, Header, Kind, Limit, Millis, Report, Request, Secrets, Status, count,
-        is_isolated, list, now,
+        Answer, EffectId, Event, Failure, GateAnswer, Header, Kind, Limit, Millis, Report, Request, Secrets, Status,
+        count, is_isolated, list, now,
     },
     router::Router,
     store::{Cause, Recorded, RunRecord},
@@ -97,6 +98,7 @@ pub fn run(
         run.probe_views().await?;
         host.store.own_run(&record);
         host.store.close_waits(&record.id, None);
+        host.store.settle_cancellations(&record.id, None);
         superseded.into_iter().for_each(|effect| host.store.supersede(&record.id, effect));
         host.tell(Event::Began { run: record.id.clone(), name: record.name.clone(), resumed: resume.is_some() });
         anyhow::Ok(live(&run, &mut record, script, orders, completed).await)
@@ -213,6 +215,7 @@ fn prepare(
         branch: if record.stage { checkout.fork() } else { checkout },
         authors: RefCell::new(authors),
         may_retry_pools: resume.is_some().into(),
+        steering: Steering::default(),
         waits: Waits::new(asked),
         replay: RefCell::new(replay),
         gates: RefCell::new(gates),
@@ -264,25 +267,25 @@ async fn live(
     if let Ended::Script(Ok(value)) = &mut ended {
         report.value = value.take();
         note_unaccounted(run);
-        if !run.header.gates.is_empty() {
+        if !run.all_gates().is_empty() {
             let mut verdict = Verdict::new(run);
             let orders = verdict.advance(None);
             ended = Dispatcher::new(run, verdict::TASK, None).drive(&mut verdict, orders, &mut completed).await;
             decided = Some(verdict.gates);
         }
     }
+    if let (Ended::Script(Ok(_)), Err(replaced)) = (&ended, run.check_objective()) {
+        ended = Ended::Script(Err(Failure::from_error(replaced, Kind::HOST)));
+    }
     (report.status, report.error, report.waiting) = match ended {
         Ended::Script(Ok(_)) => (if decided.is_some() { Status::Verified } else { Status::Finished }, None, Vec::new()),
         Ended::Script(Err(failure)) => (Status::Failed, Some(failure), Vec::new()),
         Ended::Paused(waits) => (Status::Paused, None, waits),
+        Ended::Cancelled => (Status::Cancelled, None, Vec::new()),
         Ended::Interrupted => (Status::Interrupted, None, Vec::new()),
     };
     let latest = || {
-        run.header
-            .gates
-            .iter()
-            .filter_map(|(name, gate)| Some((name.clone(), run.gates.borrow().latest(gate)?)))
-            .collect()
+        run.all_gates().into_iter().filter_map(|(name, gate)| Some((name, run.gates.borrow().latest(&gate)?))).collect()
     };
     report.gates = decided.unwrap_or_else(latest);
     (report.effects, report.usage.agents, report.usage.total) =
@@ -316,6 +319,10 @@ async fn record_end(run: &Run, report: &mut Report) -> Result<()> {
         error.message = String::from_utf8_lossy(&secrets.redact(error.message.as_bytes())).into();
     }
     store.stop_run(&run.id, report);
+    // A pause that crossed a request to cancel leaves that request to its sender.
+    if report.status != Status::Paused {
+        store.settle_cancellations(&run.id, None);
+    }
     store.sync().await
 }
 

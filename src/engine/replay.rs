@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     admission::Spent,
-    model::{Answer, Deadlines, EffectId, Hash, Outcome, Receipt, RunId},
+    model::{Answer, Deadlines, EffectId, Hash, Kind, Outcome, Receipt, RunId},
     store::{Intent, Recorded},
 };
 
@@ -37,6 +37,12 @@ impl Past {
             Outcome::Abandoned(_) => false,
         };
         holds.then_some(row.position)
+    }
+
+    pub fn met_limit(&self) -> bool {
+        self.standing()
+            .and_then(|row| row.receipt.as_ref()?.failure())
+            .is_some_and(|failure| failure.kind == Kind::LIMIT)
     }
 
     /// The attempt that was under way when an earlier owner stopped.

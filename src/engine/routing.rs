@@ -24,7 +24,7 @@ pub struct Seat<'a> {
     /// The pools as they were at the pick, in the CAS.
     pub inventory: Hash,
     flight: Flight,
-    _slot: SemaphorePermit<'a>,
+    _slot: Vec<SemaphorePermit<'a>>,
 }
 
 impl Seat<'_> {
@@ -59,10 +59,17 @@ impl Drop for Seat<'_> {
 }
 
 impl Run {
+    /// The route that a call would get now.
+    pub async fn pick(&self, demand: &Demand) -> Result<Pick> {
+        Ok(select(&self.router.statuses(false).await?, demand))
+    }
+}
+
+impl Effect {
     /// A conversation stays on its pool.
     pub fn demand(&self, wanted: &Wanted, session: Option<Hash>, avoided_families: Vec<String>) -> Result<Demand> {
         let mut wanted = wanted.clone();
-        if let Some(session) = session.map(|session| Session::load(self.store(), session)).transpose()? {
+        if let Some(session) = session.map(|session| Session::load(self.run.store(), session)).transpose()? {
             let elsewhere = || {
                 Kind::NO_ROUTE.because(format!(
                     "the conversation is on `{}`, and cannot go on in {}",
@@ -73,16 +80,9 @@ impl Run {
             anyhow::ensure!(wanted.pools.is_empty() || wanted.pools.contains(&session.pool), elsewhere());
             wanted.pools = vec![session.pool];
         }
-        Ok(Demand { wanted, allowed: self.header.allow.agents.clone(), avoided_families })
+        Ok(Demand { wanted, allowed: self.allow().agents.clone(), avoided_families })
     }
 
-    /// The route that a call would get now.
-    pub async fn pick(&self, demand: &Demand) -> Result<Pick> {
-        Ok(select(&self.router.statuses(false).await?, demand))
-    }
-}
-
-impl Effect {
     /// `counted` says whether the call has been charged to the `agents` limit, which happens once.
     pub async fn seat(&self, demand: &Demand, counted: &mut bool) -> Result<Seat<'_>> {
         let run = &*self.run;
@@ -119,7 +119,7 @@ impl Effect {
     }
 
     /// Picking and departing are one step, so that a burst from any number of runs spreads.
-    fn take_seat<'a>(&'a self, demand: &Demand, slot: SemaphorePermit<'a>) -> Result<Option<Seat<'a>>> {
+    fn take_seat<'a>(&'a self, demand: &Demand, slot: Vec<SemaphorePermit<'a>>) -> Result<Option<Seat<'a>>> {
         let (run, strategy) = (&*self.run, Strategy::load(self.run.store())?);
         let flight = Flight { run: run.id.clone(), process: std::process::id(), call: self.call };
         let (pick, statuses) = Standings::update(run.store(), |standings| {

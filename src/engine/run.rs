@@ -15,8 +15,10 @@ use tokio_util::sync::CancellationToken;
 use super::{
     CallId, Delivery,
     branch::{Branch, Missing},
+    clock::Clock,
     replay::Replay,
     review::Authors,
+    steering::Steering,
     views::Views,
     waiting::Waits,
 };
@@ -44,6 +46,7 @@ pub struct Host {
     pub attended: bool,
     /// Pause instead of waiting for something with a known end.
     pub no_wait: bool,
+    pub clock: Clock,
     secrets: Arc<OnceLock<Secrets>>,
 }
 
@@ -58,6 +61,7 @@ impl Host {
             hurry,
             attended: false,
             no_wait: false,
+            clock: Clock::default(),
             secrets: Arc::default(),
         })
     }
@@ -101,6 +105,7 @@ pub struct Run {
     pub authors: RefCell<Authors>,
     /// Set on a resume, until a pool has been tried.
     pub may_retry_pools: Cell<bool>,
+    pub steering: Steering,
     pub views: Views,
     pub waits: Waits,
     pub replay: RefCell<Replay>,

@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use crate::{
-    model::{Call, EffectId, Failure, Header, Receipt},
+    model::{Allow, Call, EffectId, Failure, Header, Limits, Receipt},
     store::Source,
 };
 
 /// The first task is 0.
-pub type TaskId = u32;
+pub type TaskId = u64;
 pub type CallId = u64;
 
 pub trait Script {
@@ -52,6 +52,14 @@ pub enum Order {
         isolate: TaskId,
     },
     Cancel(CallId),
+    /// Makes a task that has just been forked the first of a child script.
+    Lend {
+        task: TaskId,
+        allow: Box<Allow>,
+        limits: Limits,
+    },
+    /// A result that the script has made itself, to be handed back in its turn.
+    Deliver(Box<Delivery>),
     End(Result<Value, Failure>),
     /// The script or its inputs are unfit to run.
     Refuse(Failure),

@@ -7,10 +7,11 @@ use std::{
     rc::Rc,
 };
 
-use super::{TaskId, branch::Branch};
+use super::{TaskId, branch::Branch, scope::Scope};
 use crate::{
-    model::{Answer, Call, Hash, Receipt, RelPath, Request, child_task},
+    model::{Allow, Answer, Call, Failure, Hash, Kind, Limits, Receipt, RelPath, Request, child_task},
     store::Intent,
+    workspace::Shelf,
 };
 
 /// What came before a call, as sums of hashes, which are the same in whatever order they are added.
@@ -34,7 +35,8 @@ impl Basis {
 
 #[derive(Clone, Copy)]
 enum Seen {
-    Content(Hash),
+    /// None if there was no file.
+    Content(Option<Hash>),
     /// The task has changed the file by other means since.
     Outdated,
 }
@@ -43,6 +45,9 @@ struct Task {
     path: String,
     parent: Option<TaskId>,
     branch: Rc<Branch>,
+    scope: Rc<Scope>,
+    /// The replacement that set the objective that it works on, or 0.
+    objective: u32,
     basis: Basis,
     /// The part of the basis that it did not inherit.
     own: Basis,
@@ -63,8 +68,12 @@ pub struct Keyed {
     pub intent: Intent,
     pub task: TaskId,
     pub branch: Rc<Branch>,
+    pub scope: Rc<Scope>,
+    pub objective: u32,
+    /// Set if a child script's limit does not allow the call.
+    pub refusal: Option<Failure>,
     /// For a write, what the task last read there.
-    pub expects: Option<Hash>,
+    pub expects: Option<Option<Hash>>,
     /// For an `apply`, the isolate that made the change.
     pub origin: Option<Rc<Branch>>,
     /// For an outward action, whether the last equal one was stopped half way.
@@ -79,10 +88,19 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn new(path: &str, branch: Rc<Branch>) -> Self {
+    pub fn new(path: &str, branch: Rc<Branch>, scope: Rc<Scope>) -> Self {
         let (basis, own) = Default::default();
-        let root =
-            Task { path: path.into(), parent: None, branch, basis, own, joined: HashSet::new(), seen: HashMap::new() };
+        let root = Task {
+            path: path.into(),
+            parent: None,
+            branch,
+            scope,
+            objective: 0,
+            basis,
+            own,
+            joined: HashSet::new(),
+            seen: HashMap::new(),
+        };
         Self { tasks: HashMap::from([(0, root)]), occurrences: HashMap::new(), unknown_outcomes: HashSet::new() }
     }
 
@@ -94,14 +112,19 @@ impl Tasks {
         &self.tasks[&task].branch
     }
 
-    pub fn fork(&mut self, id: TaskId, parent: TaskId, key: &str, isolated: bool) {
+    pub fn fork(&mut self, id: TaskId, parent: TaskId, key: &str, isolated: bool, shelf: &Shelf) {
         let above = &self.tasks[&parent];
         let branch = if isolated { above.branch.fork() } else { above.branch.clone() };
+        if isolated {
+            branch.tree.replace(above.scope.tree(&above.branch, shelf));
+        }
         let (path, basis) = (child_task(&above.path, Some(key).filter(|_| !isolated)), above.basis);
         let task = Task {
             path,
             parent: Some(parent),
             branch,
+            scope: above.scope.clone(),
+            objective: above.objective,
             basis,
             own: Basis::default(),
             joined: HashSet::new(),
@@ -110,12 +133,19 @@ impl Tasks {
         self.tasks.insert(id, task);
     }
 
+    pub fn lend(&mut self, id: TaskId, allow: Allow, limits: Limits) {
+        let task = self.task(id);
+        task.scope = task.scope.lend(allow, limits, &task.branch);
+    }
+
     pub fn join(&mut self, id: TaskId, child: TaskId) {
         if !Rc::ptr_eq(self.branch(id), self.branch(child)) || !self.task(id).joined.insert(child) {
             return;
         }
-        let (own, seen) = (self.tasks[&child].own, self.tasks[&child].seen.clone());
+        let (own, seen, objective) =
+            (self.tasks[&child].own, self.tasks[&child].seen.clone(), self.tasks[&child].objective);
         let task = self.task(id);
+        task.objective = task.objective.max(objective);
         task.build_on(own);
         for (path, theirs) in seen {
             // When two have seen a file differently, there is no telling which of them a write builds on.
@@ -155,6 +185,10 @@ impl Tasks {
             _ => None,
         };
         Keyed {
+            refusal: task.scope.charge(&call.request).err(),
+            scope: task.scope.clone(),
+            // A change that was made for an old objective stays one.
+            objective: isolate.map_or(task.objective, |isolate| task.objective.min(self.tasks[&isolate].objective)),
             call,
             intent,
             task: id,
@@ -165,7 +199,7 @@ impl Tasks {
         }
     }
 
-    fn last_read(&self, task: TaskId, path: &RelPath) -> Option<Hash> {
+    fn last_read(&self, task: TaskId, path: &RelPath) -> Option<Option<Hash>> {
         let mut lineage = std::iter::successors(Some(&self.tasks[&task]), |task| Some(&self.tasks[&task.parent?]));
         match lineage.find_map(|task| task.seen.get(path))? {
             Seen::Content(content) => Some(*content),
@@ -189,17 +223,28 @@ impl Tasks {
         if keyed.call.request.is_external() && matches!(receipt.answer, Answer::Command { .. }) {
             self.learn_action(keyed, receipt);
         }
+        keyed.scope.learn(receipt);
         let task = self.task(keyed.task);
         if let Some(change) = receipt.change {
             task.build_on(Basis { changes: Hash::of_parts(&[&keyed.intent.key.0, &change.0]).0, ..Basis::default() });
         }
         task.seen.extend(receipt.changed.iter().map(|path| (path.clone(), Seen::Outdated)));
         match (&keyed.call.request, &receipt.answer) {
+            (_, Answer::Guidance(guidance)) => {
+                task.objective =
+                    guidance.iter().rfind(|message| message.replace).map_or(task.objective, |message| message.id);
+            }
             (Request::Read(path), Answer::Blob(content)) => {
-                task.seen.insert(path.clone(), Seen::Content(*content));
+                task.seen.insert(path.clone(), Seen::Content(Some(*content)));
+            }
+            (Request::Read(path), _) if receipt.failure().is_some_and(|failure| failure.kind == Kind::INVALID) => {
+                task.seen.insert(path.clone(), Seen::Content(None));
+            }
+            (Request::Remove(path), _) if receipt.is_ok() && keyed.expects.is_some() => {
+                task.seen.insert(path.clone(), Seen::Content(None));
             }
             (Request::Write { path, data }, _) if receipt.is_ok() && keyed.expects.is_some() => {
-                task.seen.insert(path.clone(), Seen::Content(data.hash));
+                task.seen.insert(path.clone(), Seen::Content(Some(data.hash)));
             }
             _ => {}
         }

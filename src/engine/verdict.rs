@@ -37,7 +37,8 @@ impl Verdict {
         let known = |name: &String, gate| {
             if self.faults.contains_key(name) { Some(false) } else { run.gates.borrow().on(gate, revision) }
         };
-        let results: Vec<_> = run.header.gates.iter().map(|(name, gate)| (name, gate, known(name, gate))).collect();
+        let gates = run.all_gates();
+        let results: Vec<_> = gates.iter().map(|(name, gate)| (name, gate, known(name, gate))).collect();
         self.gates = results
             .iter()
             .filter_map(|(name, _, ok)| Some(((*name).clone(), GateReport { ok: (*ok)?, revision: Some(revision) })))

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::RelPath;
 
 #[derive(Clone, Default)]
-pub struct Globs(Arc<[Pattern]>);
+pub struct Globs(Arc<[Pattern]>, /** Other sets that a path must be in too. */ Vec<Self>);
 
 struct Pattern {
     negated: bool,
@@ -76,7 +76,20 @@ impl Pattern {
 
 impl Globs {
     pub fn parse<S: AsRef<str>>(patterns: &[S]) -> Result<Self, String> {
-        patterns.iter().map(|text| Pattern::parse(text.as_ref())).collect::<Result<_, _>>().map(Self)
+        patterns
+            .iter()
+            .map(|text| Pattern::parse(text.as_ref()))
+            .collect::<Result<_, _>>()
+            .map(|patterns| Self(patterns, Vec::new()))
+    }
+
+    /// The paths that are in both.
+    pub fn within(&self, outer: &Self) -> Self {
+        if outer.is_empty() {
+            Self::default()
+        } else {
+            Self(self.0.clone(), self.1.iter().chain([outer]).cloned().collect())
+        }
     }
 
     fn side(&self, negated: bool) -> impl Iterator<Item = &Pattern> {
@@ -89,7 +102,7 @@ impl Globs {
 
     pub fn matches(&self, path: &RelPath) -> bool {
         let matches = |pattern: &Pattern| pattern.matches(path.as_path());
-        self.side(false).any(matches) && !self.side(true).any(matches)
+        self.side(false).any(matches) && !self.side(true).any(matches) && self.1.iter().all(|outer| outer.matches(path))
     }
 
     pub fn may_match_below(&self, directory: &RelPath) -> bool {
@@ -99,6 +112,7 @@ impl Globs {
     fn reaches(&self, directory: &Path) -> bool {
         self.side(false).any(|pattern| pattern.may_match_below(directory))
             && !self.side(true).any(|pattern| pattern.matches_all_below(directory))
+            && self.1.iter().all(|outer| outer.reaches(directory))
     }
 
     /// The globs that spell out the last part of `ignored`, which is what lets an ignored path land.
@@ -111,7 +125,10 @@ impl Globs {
                     && compile(part).is_ok_and(|m| m.is_match(&name)))
         };
         let kept = self.0.iter().filter(|pattern| pattern.negated || pattern.text.split('/').any(names));
-        Self(kept.map(|p| Pattern { negated: p.negated, text: p.text.clone(), matchers: p.matchers.clone() }).collect())
+        Self(
+            kept.map(|p| Pattern { negated: p.negated, text: p.text.clone(), matchers: p.matchers.clone() }).collect(),
+            self.1.clone(),
+        )
     }
 
     /// The first of these globs that can match nothing that `ceiling` does.
@@ -142,7 +159,11 @@ impl fmt::Debug for Globs {
 
 impl fmt::Display for Globs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&if self.is_empty() { "nothing".into() } else { super::list(self.texts()) })
+        f.write_str(&if self.is_empty() { "nothing".into() } else { super::list(self.texts()) })?;
+        self.1
+            .iter()
+            .filter(|outer| *outer != self && !self.is_empty())
+            .try_for_each(|outer| write!(f, " within {outer}"))
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Header {
 }
 
 /// The most that a script may do. `None` is any.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Allow {
     pub write: Globs,
     pub exec: Option<Vec<String>>,
@@ -28,10 +28,31 @@ pub struct Allow {
     pub external: Vec<String>,
 }
 
+impl Allow {
+    /// What both allow.
+    pub fn within(&self, outer: &Self) -> Self {
+        let common = |ours: &Vec<String>, theirs: &Vec<String>| {
+            ours.iter().filter(|name| theirs.contains(name)).cloned().collect()
+        };
+        let either = |ours: &Option<_>, theirs: &Option<_>| match (ours, theirs) {
+            (Some(ours), Some(theirs)) => Some(common(ours, theirs)),
+            _ => ours.clone().or_else(|| theirs.clone()),
+        };
+        Self {
+            write: self.write.within(&outer.write),
+            exec: either(&self.exec, &outer.exec),
+            agents: either(&self.agents, &outer.agents),
+            network: self.network && outer.network,
+            secrets: common(&self.secrets, &outer.secrets),
+            external: common(&self.external, &outer.external),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gate {
-    Check(Exec, #[serde(skip)] Deadlines),
+    Check(Box<Exec>, #[serde(skip)] Deadlines),
     Review(String, #[serde(skip)] Deadlines),
     Approval(String),
 }
@@ -108,6 +129,13 @@ pub struct Limits(pub BTreeMap<Limit, f64>);
 impl Limits {
     pub fn get(&self, limit: Limit) -> Option<f64> {
         self.0.get(&limit).copied().or(limit.default())
+    }
+
+    /// The lower of each.
+    pub fn within(&self, outer: &Self) -> Self {
+        let mut both = self.overridden_by(outer);
+        both.0.iter_mut().for_each(|(limit, value)| *value = value.min(self.0.get(limit).copied().unwrap_or(*value)));
+        both
     }
 
     pub fn overridden_by(&self, other: &Self) -> Self {

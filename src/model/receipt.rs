@@ -57,10 +57,20 @@ pub enum Answer {
     Agent(Box<AgentAnswer>),
     Gate(GateAnswer),
     Review(Box<ReviewAnswer>),
+    Guidance(Vec<Guidance>),
     Blob(Hash),
     Ref(Hash),
     Paths(Vec<RelPath>),
     Value(Value),
+}
+
+/// What a person sent with `swarm steer`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guidance {
+    pub id: u32,
+    pub text: String,
+    /// It is the new objective.
+    pub replace: bool,
 }
 
 impl Answer {
@@ -122,6 +132,9 @@ pub struct GateAnswer {
     pub revision: Option<Hash>,
     pub definition: Hash,
     pub saw_layers: Vec<String>,
+    /// It saw a child script's layers, so it does not count towards the verdict.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tainted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub review: Option<Box<ReviewAnswer>>,
 }

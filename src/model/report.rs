@@ -18,11 +18,12 @@ pub enum Status {
     Refused,
     Paused,
     Interrupted,
+    Cancelled,
 }
 
 impl Status {
     pub fn name(self) -> &'static str {
-        ["running", "verified", "finished", "failed", "refused", "paused", "interrupted"][self as usize]
+        ["running", "verified", "finished", "failed", "refused", "paused", "interrupted", "cancelled"][self as usize]
     }
 
     pub fn is_success(self) -> bool {
@@ -35,7 +36,7 @@ impl Status {
             Self::Failed => 1,
             Self::Refused => 2,
             Self::Paused | Self::Running => 3,
-            Self::Interrupted => 130,
+            Self::Interrupted | Self::Cancelled => 130,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Body, Bytes, Gate, Globs, Hash, RelPath, Site, Wanted, excerpt, is_default, show_duration};
+use super::{Allow, Body, Bytes, Gate, Globs, Hash, Limits, RelPath, Site, Wanted, excerpt, is_default, show_duration};
 
 /// A request, and what may change about it without its being run again.
 #[derive(Clone, Debug)]
@@ -36,12 +36,20 @@ impl Deadlines {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    Exec(Exec),
+    Exec(Box<Exec>),
     Agent(Box<Agent>),
     Gate {
         name: String,
         definition: Gate,
     },
+    AddGate {
+        name: String,
+        definition: Gate,
+    },
+    Expand(Box<Expansion>),
+    /// Answered without the engine.
+    Check(Box<Expansion>),
+    Steering,
     Review(Review),
     Pools,
     /// With the conversation to go on with, if any.
@@ -121,6 +129,17 @@ pub struct Agent {
     pub wanted: Wanted,
 }
 
+/// A child script, and what its parent passes it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Expansion {
+    /// Of a workflow; None for generated source.
+    pub name: Option<String>,
+    pub source: Body,
+    pub inputs: BTreeMap<String, Value>,
+    pub allow: Allow,
+    pub limits: Limits,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Review {
     pub criteria: String,
@@ -150,6 +169,10 @@ impl Request {
             Self::Agent(_) => "agent",
             Self::Gate { .. } => "gate",
             Self::Review(_) => "review",
+            Self::AddGate { .. } => "add_gate",
+            Self::Expand(_) => "expand",
+            Self::Check(_) => "check",
+            Self::Steering => "steering",
             Self::Pools => "router.pools",
             Self::Pick(..) => "router.pick",
             Self::Ask(_) => "ask",
@@ -170,19 +193,33 @@ impl Request {
         matches!(self, Self::Exec(exec) if exec.external)
     }
 
+    pub fn calls_agent(&self) -> bool {
+        matches!(self, Self::Agent(_) | Self::Review(_) | Self::Gate { definition: Gate::Review(..), .. })
+    }
+
+    /// Whether it is meant to leave a mark on the checkout, the world or the verdict.
+    pub fn acts(&self) -> bool {
+        match self {
+            Self::Exec(exec) => exec.external || !exec.access.write.is_empty(),
+            Self::Agent(agent) => !agent.access.write.is_empty(),
+            other => matches!(other, Self::Write { .. } | Self::Remove(_) | Self::Apply(_) | Self::AddGate { .. }),
+        }
+    }
+
     /// One short line about the subject.
     pub fn summary(&self) -> String {
         match self {
             Self::Exec(exec) => exec.summary(),
             Self::Agent(agent) => excerpt(&agent.prompt.text(), 80),
-            Self::Gate { name, .. } => name.clone(),
+            Self::Gate { name, .. } | Self::AddGate { name, .. } => name.clone(),
+            Self::Expand(child) | Self::Check(child) => child.name.clone().unwrap_or_else(|| child.source.hash.short()),
             Self::Ask(question) => excerpt(&question.text, 80),
             Self::Read(path) | Self::Write { path, .. } | Self::Remove(path) => path.to_string(),
             Self::List(globs) => globs.texts().join(" "),
             Self::Put(Body { hash, .. }) | Self::Get(hash) | Self::Apply(hash) => hash.short(),
             Self::Sleep(duration) => show_duration(*duration),
             Self::Review(review) => excerpt(&review.criteria, 80),
-            Self::Now | Self::Budget | Self::Pools | Self::Pick(..) => String::new(),
+            Self::Now | Self::Budget | Self::Steering | Self::Pools | Self::Pick(..) => String::new(),
         }
     }
 
@@ -190,6 +227,7 @@ impl Request {
     pub fn bodies(&self) -> Vec<&Body> {
         match self {
             Self::Exec(exec) | Self::Gate { definition: Gate::Check(exec, _), .. } => exec.stdin.iter().collect(),
+            Self::Expand(child) => vec![&child.source],
             Self::Agent(agent) => agent.context.values().chain([&agent.prompt]).collect(),
             Self::Write { data, .. } | Self::Put(data) | Self::Review(Review { subject: data, .. }) => vec![data],
             _ => Vec::new(),

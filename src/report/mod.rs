@@ -1,10 +1,13 @@
 //! What people and programs are shown. Nothing here can change a run.
 
 mod board;
+pub mod diagnostics;
+pub mod evidence;
 mod history;
 mod pools;
 mod summary;
 mod terminal;
+pub mod tests;
 mod text;
 
 pub use board::say_notes;

@@ -12,7 +12,7 @@ pub fn status_word(status: Status) -> StyledObject<&'static str> {
     match status {
         Status::Verified | Status::Finished => style(status.name()).green(),
         Status::Failed | Status::Refused => style(status.name()).red(),
-        Status::Running | Status::Paused | Status::Interrupted => style(status.name()).yellow(),
+        Status::Running | Status::Paused | Status::Interrupted | Status::Cancelled => style(status.name()).yellow(),
     }
 }
 

@@ -16,3 +16,10 @@ pub fn built_in_workflow(name: &str) -> Option<ScriptSource> {
     let file = WORKFLOWS.get_file(format!("{name}.lua"))?;
     Some(ScriptSource::Text { name: format!("{name}.lua"), text: file.contents().into() })
 }
+
+pub fn workflow_names() -> impl Iterator<Item = &'static str> {
+    WORKFLOWS
+        .files()
+        .filter_map(|file| file.path().to_str()?.strip_suffix(".lua"))
+        .filter(|name| !name.ends_with("_test"))
+}

@@ -26,7 +26,7 @@ pub fn read_header(value: &Value, site: Site) -> Result<Header, Failure> {
     })
 }
 
-fn read_allow(value: &Value) -> Result<Allow, Failure> {
+pub fn read_allow(value: &Value) -> Result<Allow, Failure> {
     let allow = Options::new(value, "`allow`", &[&["write", "exec", "agents", "network", "secrets", "external"]])?;
     Ok(Allow {
         write: allow.or_default("write")?,
@@ -38,7 +38,7 @@ fn read_allow(value: &Value) -> Result<Allow, Failure> {
     })
 }
 
-fn read_limits(value: &Value) -> Result<Limits, Failure> {
+pub fn read_limits(value: &Value) -> Result<Limits, Failure> {
     let (options, mut limits) = (Options::new(value, "`limits`", &[&Limit::ALL.map(Limit::name)])?, Limits::default());
     for limit in Limit::ALL.into_iter().filter(|limit| !options.raw(limit.name()).is_nil()) {
         let value = options.raw(limit.name());
@@ -49,7 +49,7 @@ fn read_limits(value: &Value) -> Result<Limits, Failure> {
     Ok(limits)
 }
 
-fn read_gate(name: &str, value: &Value) -> Result<Gate, Failure> {
+pub fn read_gate(name: &str, value: &Value) -> Result<Gate, Failure> {
     let owner = format!("gate `{name}`");
     let shape = || {
         invalid(format!(
@@ -72,5 +72,5 @@ fn read_gate(name: &str, value: &Value) -> Result<Gate, Failure> {
     Options::new(value, &owner, &[&["check"], CHECK])?;
     check_not_a_string(&check)?;
     let deadlines = Deadlines { timeout: options.get("timeout")?.or(Some(Deadlines::COMMAND)), idle: None };
-    Ok(Gate::Check(read_exec(&check, &format!("the check of {owner}"), &options)?, deadlines))
+    Ok(Gate::Check(Box::new(read_exec(&check, &format!("the check of {owner}"), &options)?), deadlines))
 }

@@ -10,6 +10,7 @@ use std::{
 use mlua::{FromLuaMulti, Function, IntoLua, IntoLuaMulti, Lua, LuaString, MultiValue, Table, Value, Variadic};
 
 use super::{
+    check::reference,
     header::read_header,
     inputs::read_inputs,
     json::{self, Leniency},
@@ -42,7 +43,7 @@ pub struct Inner {
     /// How much of the header is behind us: none, the inputs, or all.
     stage: u8,
     inputs_read: bool,
-    gates: BTreeMap<String, Gate>,
+    pub gates: BTreeMap<String, Gate>,
     last_call: CallId,
     /// Each open call's name, and the bytes that it holds outside Lua's memory.
     open: HashMap<CallId, (&'static str, usize)>,
@@ -69,8 +70,8 @@ impl State {
         let mut inner = self.inner.borrow_mut();
         let mut orders = std::mem::take(&mut inner.orders);
         let failed = inner.tripped.is_some() || matches!(orders.last(), Some(Order::End(Err(_))));
-        if !std::mem::replace(&mut inner.inputs_read, true) && !self.program.inputs.is_empty() && !failed {
-            let message = format!("the script declares no inputs, but was given {}", list(self.program.inputs.keys()));
+        if !std::mem::replace(&mut inner.inputs_read, true) && self.program.given_inputs().next().is_some() && !failed {
+            let message = format!("the script declares no inputs, but was given {}", list(self.program.given_inputs()));
             inner.tripped = Some(Order::Refuse(invalid(message).at(self.last_seen())));
         }
         orders.extend(inner.tripped.take());
@@ -230,12 +231,12 @@ fn add_limits(host: &Builder) -> mlua::Result<()> {
 fn add_header(host: &Builder) -> mlua::Result<()> {
     host.add("inputs", |lua, state, (declared, file, line): (Value, _, _)| {
         state.inner.borrow_mut().inputs_read = true;
-        let values = state.header_part(1, (file, line), |_| read_inputs(&declared, &state.program.inputs));
+        let values = state.header_part(1, (file, line), |_| read_inputs(&declared, &state.program));
         values.map(|values| json::to_lua(lua, &values)).transpose()
     })?;
     host.add("workflow", |_, state, (declared, file, line): (Value, _, _)| {
         Ok(state.header_part(2, (file, line), |site| read_header(&declared, site)).map(|header| {
-            state.inner.borrow_mut().gates.clone_from(&header.gates);
+            state.inner.borrow_mut().gates.extend(header.gates.clone());
             state.order(Order::Header(Box::new(header)));
             true
         }))
@@ -273,6 +274,7 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
             known.iter().filter_map(|name| Some(name.as_string()?.to_string_lossy())),
         ))
     })?;
+    host.add("reference", |_, _, ()| Ok(reference()))?;
     host.add("fingerprint", |lua, _, value: Value| either(lua, fingerprint(&value)))?;
     host.add("encode", |lua, _, value: Value| {
         let text = json::from_lua(&value, Leniency::None).map(|json| json.to_string());

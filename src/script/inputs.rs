@@ -11,12 +11,13 @@ use super::{
 };
 use crate::{
     model::{Failure, suggest},
+    store::Program,
     verify::Schema,
 };
 
-pub fn read_inputs(declared: &LuaValue, given: &BTreeMap<String, String>) -> Result<Value, Failure> {
+pub fn read_inputs(declared: &LuaValue, program: &Program) -> Result<Value, Failure> {
     let declared = BTreeMap::<String, LuaValue>::read(declared, "the argument of `swarm.inputs`")?;
-    if let Some(name) = given.keys().find(|name| !declared.contains_key(*name)) {
+    if let Some(name) = program.given_inputs().find(|name| !declared.contains_key(*name)) {
         return Err(invalid(format!("the script has no input `{name}`; {}", suggest(name, declared.keys()))));
     }
     let (mut values, mut missing) = (Map::new(), Vec::new());
@@ -27,7 +28,12 @@ pub fn read_inputs(declared: &LuaValue, given: &BTreeMap<String, String>) -> Res
             return Err(wrong("declare it with a JSON Schema, such as { type = \"integer\", default = 3 }".into()));
         }
         let schema = Schema::new(rules.clone()).map_err(wrong)?;
-        let value = match (given.get(&name), rules.get("default")) {
+        let value = match (program.inputs.get(&name), program.values.get(&name).or(rules.get("default"))) {
+            (None, Some(value)) if program.values.contains_key(&name) => {
+                let empty_list = rules["type"] == "array" && value.as_object().is_some_and(Map::is_empty);
+                let value = if empty_list { Value::Array(Vec::new()) } else { value.clone() };
+                schema.check(&value).map(|()| value).map_err(wrong)?
+            }
             (Some(text), _) => schema.read(text).map_err(wrong)?,
             (None, Some(default)) => {
                 schema.check(default).map(|()| default.clone()).map_err(|why| wrong(format!("its default {why}")))?

@@ -7,16 +7,17 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use super::{ScriptSource, machine::Machine, router, sources::edited};
+use super::{ScriptSource, check::check, family::Family, machine::Setting, router, sources::edited};
 use crate::{
     config::Grants,
     engine::{self, Host, Preview, Resume},
-    model::{Report, RunId, Status, list, now},
+    model::{Allow, Report, RunId, Status, list, now},
     router::Router,
     store::{Lock, Program, RunRecord},
     workspace::Workspace,
 };
 
+#[derive(Clone)]
 pub struct Start {
     pub source: ScriptSource,
     pub workspace: PathBuf,
@@ -25,6 +26,8 @@ pub struct Start {
     pub grants: Grants,
     /// Hold the run's whole change back from the checkout.
     pub stage: bool,
+    /// The most that the header may ask for.
+    pub ceiling: Option<Allow>,
 }
 
 /// Which script to go on with, if its files have changed.
@@ -47,7 +50,8 @@ pub struct Continuation {
 pub fn start(host: &Host, start: &Start) -> Result<Report> {
     let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);
     let program = start.source.store(start.inputs.clone(), &host.store)?;
-    let (mut machine, router) = load(host, &program)?;
+    let setting = Setting { ceiling: start.ceiling.clone(), ..Setting::new(host, &workspace) };
+    let (mut machine, router) = load(setting, &program)?;
     let (id, _owner) = host.store.reserve_run()?;
     let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
     let (grants, stage, status, created) = (start.grants.clone(), start.stage, Status::Running, now());
@@ -74,19 +78,21 @@ pub fn start(host: &Host, start: &Start) -> Result<Report> {
 pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
     let host = &host.for_one_run();
     let (record, _owner) = take_over(host, run, how)?;
-    let (mut machine, router) = load(host, &record.program)?;
+    let (mut machine, router) = load(Setting::new(host, &record.workspace), &record.program)?;
     engine::run(host, router, record, Some(how.resume.clone()), &mut machine)
 }
 
 pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> {
     let host = &host.for_one_run();
     let (record, _owner) = take_over(host, run, how)?;
-    let (mut machine, router) = load(host, &record.program)?;
+    let (mut machine, router) = load(Setting::new(host, &record.workspace), &record.program)?;
     engine::preview(host, router, record, how.resume.clone(), &mut machine)
 }
 
-fn load(host: &Host, program: &Program) -> Result<(Machine, Router)> {
-    Ok((Machine::new(host, program)?, router(&host.settings, &host.store)?))
+fn load(setting: Setting, program: &Program) -> Result<(Family, Router)> {
+    check(&setting, program, None)?.refusal().map_or(Ok(()), Err)?;
+    let router = router(&setting.host.settings, &setting.host.store)?;
+    Ok((Family::new(setting, program)?, router))
 }
 
 fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord, Lock)> {
@@ -107,6 +113,8 @@ fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord,
         }
         _ => {}
     }
+    record.program.inherited =
+        record.program.inputs.keys().filter(|name| !how.inputs.contains_key(*name)).cloned().collect();
     record.program.inputs.extend(how.inputs.clone());
     record.grants.extend(&how.grants);
     Ok((record, owner))

@@ -1,6 +1,11 @@
 //! A workflow in its sandbox, as the machine that the engine drives.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use anyhow::Result;
 use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, Value, VmState};
@@ -13,7 +18,7 @@ use super::{
 };
 use crate::{
     engine::{Delivery, Host, Order, Script},
-    model::{Failure, Kind, Site},
+    model::{Allow, Failure, Gate, Kind, Site},
     store::{Program, locked},
 };
 
@@ -34,6 +39,23 @@ pub fn out_of_memory() -> Failure {
     ))
 }
 
+/// What a script's VM is given besides the script.
+#[derive(Clone)]
+pub struct Setting {
+    pub host: Host,
+    pub workspace: PathBuf,
+    /// For a child, its ancestors' gates.
+    pub gates: BTreeMap<String, Gate>,
+    /// For a library's workflow, the authority that the library declares.
+    pub ceiling: Option<Allow>,
+}
+
+impl Setting {
+    pub fn new(host: &Host, workspace: &Path) -> Self {
+        Self { host: host.clone(), workspace: workspace.into(), gates: BTreeMap::new(), ceiling: None }
+    }
+}
+
 pub struct Machine {
     lua: Lua,
     state: Rc<State>,
@@ -44,15 +66,28 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(host: &Host, program: &Program) -> Result<Self> {
+    pub fn new(Setting { host, gates, .. }: &Setting, program: &Program) -> Result<Self> {
         let libraries = StdLib::COROUTINE | StdLib::MATH | StdLib::STRING | StdLib::TABLE | StdLib::UTF8;
         let lua = Lua::new_with(libraries, LuaOptions::default()).map_err(lua_error)?;
         let main = Some(compile(&lua, &program.script.name, &host.store.get(program.script.hash)?, None)?);
         let watchdog = Watchdog::start(host.observer.clone());
         let state =
             Rc::new(State { host: host.clone(), program: program.clone(), watchdog, inner: RefCell::default() });
+        state.inner.borrow_mut().gates.clone_from(gates);
         let (begin, deliver) = install(&lua, &state).map_err(lua_error)?;
         Ok(Self { lua, state, main, begin, deliver })
+    }
+
+    pub fn gates(&self) -> BTreeMap<String, Gate> {
+        self.state.inner.borrow().gates.clone()
+    }
+
+    pub fn know_gate(&self, name: &str, gate: &Gate) {
+        self.state.inner.borrow_mut().gates.insert(name.into(), gate.clone());
+    }
+
+    pub fn last_seen(&self) -> Site {
+        self.state.last_seen()
     }
 
     fn run(&mut self, delivery: Option<Delivery>) -> Result<()> {

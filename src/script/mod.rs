@@ -1,20 +1,30 @@
 //! Lua: the sandbox that runs workflows, and the one that runs connectors. The only user of `mlua`.
 
 mod builtin;
+mod catalog;
+pub mod check;
 mod connector;
+pub mod drafts;
+mod family;
 mod header;
 mod host;
+pub mod import;
 mod inputs;
 mod json;
 mod launch;
+pub mod libraries;
 mod machine;
 mod options;
+pub mod rehearsal;
 mod requests;
 mod results;
 mod sources;
+pub mod testing;
 mod watchdog;
 
 pub use builtin::built_in_workflow;
+pub use catalog::{Found, find_workflow};
 pub use connector::{load_connectors, router};
 pub use launch::{Continuation, Start, Version, preview, resume, start};
+pub use machine::Setting;
 pub use sources::ScriptSource;

@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, time::Duration};
 use mlua::Value;
 
 use super::{
+    header::{read_allow, read_gate, read_limits},
     json::{self, Leniency},
     options::{FromScript, Options, invalid},
 };
 use crate::{
     model::{
-        Access, Agent, Author, Body, Bytes, Call, Deadlines, Effort, Exec, Failure, Gate, Hash, Question, ROLES,
-        Request, Review, Site, Tools, Wanted, excerpt, suggest,
+        Access, Agent, Author, Body, Bytes, Call, Deadlines, Effort, Exec, Expansion, Failure, Gate, Hash, Question,
+        ROLES, Request, Review, Site, Tools, Wanted, excerpt, suggest,
     },
     verify::Schema,
 };
@@ -36,6 +37,7 @@ pub fn read_call(
         "agent" | "router.pick" => &[AGENT, ROUTE, COMMON],
         "review" => &[&["subject", "timeout", "idle"], COMMON],
         "ask" => &[ASK, COMMON],
+        "expand" | "call" | "check" => &[&["inputs", "allow", "limits"], COMMON],
         _ => &[COMMON],
     };
     let owner = format!("`swarm.{name}`");
@@ -50,7 +52,7 @@ pub fn read_call(
     let request = match name {
         "exec" => {
             deadlines.timeout.get_or_insert(Deadlines::COMMAND);
-            Request::Exec(read_exec(subject, &what("command"), &options)?)
+            Request::Exec(Box::new(read_exec(subject, &what("command"), &options)?))
         }
         "agent" => {
             deadlines = deadlines.or(Deadlines::AGENT);
@@ -60,6 +62,16 @@ pub fn read_call(
             deadlines = deadlines.or(Deadlines::AGENT);
             Request::Review(read_review(String::read(subject, &what("criteria"))?, &options.raw("subject"))?)
         }
+        "expand" => Request::Expand(read_expansion(Body::read(subject, &what("source"))?, None, &options)?),
+        "check" => Request::Check(read_expansion(Body::read(subject, &what("source"))?, None, &options)?),
+        "call" => {
+            Request::Expand(read_expansion(Body::default(), Some(String::read(subject, &what("name"))?), &options)?)
+        }
+        "add_gate" => {
+            let name = String::read(subject, &what("name"))?;
+            Request::AddGate { definition: read_gate(&name, subjects.get(1).unwrap_or(&Value::Nil))?, name }
+        }
+        "steering" => Request::Steering,
         "router.pools" => Request::Pools,
         "router.pick" => Request::Pick(read_wanted(&options)?, options.get("session")?),
         "gate" => {
@@ -146,6 +158,23 @@ fn read_agent(prompt: Body, options: &Options) -> Result<Agent, Failure> {
         session: options.get("session")?,
         wanted,
     })
+}
+
+fn read_expansion(source: Body, name: Option<String>, options: &Options) -> Result<Box<Expansion>, Failure> {
+    let input = |(name, value): (String, Value)| {
+        json::from_lua(&value, Leniency::Text)
+            .map(|json| (name.clone(), json))
+            .map_err(|why| invalid(format!("input `{name}` is not JSON: {why}")))
+    };
+    let inputs =
+        options.or_default::<BTreeMap<String, Value>>("inputs")?.into_iter().map(input).collect::<Result<_, _>>()?;
+    Ok(Box::new(Expansion {
+        name,
+        source,
+        inputs,
+        allow: read_allow(&options.raw("allow"))?,
+        limits: read_limits(&options.raw("limits"))?,
+    }))
 }
 
 fn field(value: &Value, name: &str) -> Option<Value> {

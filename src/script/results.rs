@@ -44,6 +44,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
         Answer::Blob(blob) => return lua.create_string(store.get(*blob)?).map(Value::String).map_err(lua_error),
         Answer::Paths(found) => return paths(lua, found).map(Value::Table).map_err(lua_error),
         Answer::Value(value) => return json::to_lua(lua, value).map_err(lua_error),
+        Answer::Guidance(guidance) => return json::to_lua(lua, &json!(guidance)).map_err(lua_error),
         Answer::Command { code, stdout, stderr } => {
             fields["code"] = (*code).into();
             texts = vec![("stdout", *stdout), ("stderr", *stderr)];

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use mlua::{Function, Lua, Table, chunk::ChunkMode};
 
-use super::builtin::standard_module;
+use super::{builtin::standard_module, import::as_lua};
 use crate::{
     model::{Bytes, Failure, Hash, Kind, Site},
     store::{Program, Source, Store},
@@ -44,7 +44,7 @@ impl ScriptSource {
         // What a failed generator or download leaves behind must not end as a success.
         ensure!(!text.trim_ascii().is_empty(), "`{name}` is empty, so there is nothing to run");
         let mut program =
-            Program { script: Source { name, path, hash: store.put(&text)? }, modules: BTreeMap::new(), inputs };
+            Program { script: Source { name, path, hash: store.put(&text)? }, inputs, ..Program::default() };
         let mut wanted = required_names(&text);
         while let Some(name) = wanted.pop() {
             if !program.modules.contains_key(&name)
@@ -71,7 +71,7 @@ fn read_limited(name: &str, reader: impl Read) -> Result<Vec<u8>> {
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let name = path.display().to_string();
-    read_limited(&name, std::fs::File::open(path).with_context(|| format!("cannot read `{name}`"))?)
+    as_lua(path, read_limited(&name, std::fs::File::open(path).with_context(|| format!("cannot read `{name}`"))?)?)
 }
 
 /// A guess from the text: a name that it misses is stored when it is required, and a wrong one finds no file.

@@ -8,6 +8,7 @@ mod crash;
 mod effects;
 mod ledger;
 mod locks;
+mod messages;
 mod runs;
 mod schema;
 mod shared;
@@ -29,6 +30,7 @@ pub use crash::crash_point;
 pub use effects::{EffectDetail, Intent, Recorded};
 pub use ledger::{Cause, Landing};
 pub use locks::Lock;
+pub use messages::{Message, Sent};
 pub use runs::{Program, RunRecord, Source};
 pub use waits::Asked;
 

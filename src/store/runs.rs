@@ -1,7 +1,7 @@
 //! The table of runs.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -24,6 +24,19 @@ pub struct Program {
     pub modules: BTreeMap<String, Source>,
     /// As typed after `--input`.
     pub inputs: BTreeMap<String, String>,
+    /// Inputs that a parent script gave, which have their types already.
+    #[serde(skip)]
+    pub values: BTreeMap<String, serde_json::Value>,
+    /// Inputs from an earlier invocation, which an edited script may have dropped.
+    #[serde(skip)]
+    pub inherited: BTreeSet<String>,
+}
+
+impl Program {
+    /// The inputs that the script must declare.
+    pub fn given_inputs(&self) -> impl Iterator<Item = &String> {
+        self.inputs.keys().chain(self.values.keys()).filter(|name| !self.inherited.contains(*name))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

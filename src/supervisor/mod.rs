@@ -8,11 +8,13 @@
 
 mod capture;
 mod client;
+pub mod detach;
 mod keeper;
 mod landlock;
 mod mounts;
 mod namespaces;
 mod protocol;
+pub mod tool;
 
 pub use capture::{Capture, OUTPUT_LIMIT};
 pub use client::{Ending, Keeper, Stop, Watch};

@@ -25,6 +25,9 @@ pub struct GateResults {
 impl GateResults {
     /// In the order in which the results came, since the latest decides.
     pub fn record(&mut self, answer: &GateAnswer, this_invocation: bool) {
+        if answer.tainted {
+            return;
+        }
         self.latest.insert(answer.definition, GateReport { ok: answer.ok, revision: answer.revision });
         if let Some(revision) = answer.revision {
             let refusals = self.refusals(answer.definition, revision) + u32::from(!answer.ok);

@@ -199,12 +199,19 @@ impl Harvester<'_> {
         Ok(())
     }
 
+    /// The secret may be in the name.
+    fn note_secret(&mut self, path: &RelPath) {
+        self.harvest
+            .holding_secrets
+            .push(RelPath::parse(&self.policy.secrets.redact(path.as_bytes())).unwrap_or_default());
+    }
+
     fn search(&mut self, path: &RelPath) -> Result<()> {
         let place = path.under(self.upper);
         let meta = fs_err::symlink_metadata(&place)?;
         unlock(&place, &meta);
         if meta.is_file() && self.policy.secrets.appear_in(fs_err::File::open(&place)?)? {
-            self.harvest.holding_secrets.push(path.clone());
+            self.note_secret(path);
         } else if meta.is_dir() {
             entries(&place)?.iter().try_for_each(|entry| self.search(&path.join(entry.file_name())))?;
         }
@@ -230,7 +237,7 @@ impl Harvester<'_> {
         if let Some(now) = now.filter(|_| !self.policy.secrets.is_empty())
             && (self.policy.secrets.appear_in(now.open()?)? || self.policy.secrets.appear_in(path.as_bytes())?)
         {
-            self.harvest.holding_secrets.push(path.clone());
+            self.note_secret(path);
             return Ok(());
         }
         if !permitted {

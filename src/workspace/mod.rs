@@ -26,7 +26,7 @@ pub use harvest::{Harvest, Policy};
 pub use history::Moment;
 pub use layer::{Shelf, Tree};
 pub use mirror::Mirror;
-pub use patch::patch;
+pub use patch::{from_repository_top, patch};
 pub use reconcile::{Survival, conflict};
 pub use revision::Revision;
 pub use stack::{Node, remove_tree};

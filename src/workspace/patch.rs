@@ -1,12 +1,12 @@
 //! Writes a change as a patch that `git apply` takes.
 
-use std::io::Write;
+use std::{io::Write, path::Path};
 
 use anyhow::Result;
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput, sources::byte_lines};
 
 use crate::{
-    model::{Change, Entry, RelPath},
+    model::{Change, Edit, Entry, RelPath},
     store::Store,
 };
 
@@ -24,6 +24,16 @@ pub fn patch(change: &Change, store: &Store, out: &mut impl Write) -> Result<()>
         }
     }
     Ok(())
+}
+
+/// `change` with its paths given from the top of the repository that holds `workspace`.
+/// Git reads a patch's paths from there, and silently skips those outside the current folder.
+pub fn from_repository_top(change: &Change, workspace: &Path) -> Change {
+    let top = workspace.ancestors().find(|folder| folder.join(".git").exists());
+    let prefix = top.and_then(|top| workspace.strip_prefix(top).ok()).unwrap_or(Path::new(""));
+    let moved =
+        |path: &RelPath| prefix.iter().chain(path.parts()).fold(RelPath::default(), |above, name| above.join(name));
+    change.edits().map(|edit| Edit { path: moved(&edit.path), ..edit.clone() }).collect()
 }
 
 fn git_mode(entry: Entry) -> &'static str {

@@ -62,6 +62,16 @@ CREATE TABLE waits (
   UNIQUE (run, subject)
 ) WITHOUT ROWID;
 
+-- Guidance, and requests to cancel.
+CREATE TABLE messages (
+  run     TEXT NOT NULL,
+  id      INTEGER NOT NULL,
+  message TEXT NOT NULL,       -- JSON
+  sent    INTEGER NOT NULL,
+  settled INTEGER,             -- when what was cancelled had stopped
+  PRIMARY KEY (run, id)
+) WITHOUT ROWID;
+
 -- What all runs share: how pools stand, what probes found, the strategy.
 CREATE TABLE shared (
   key      TEXT PRIMARY KEY,

@@ -8,6 +8,7 @@ mod failures;
 mod generated;
 mod grants;
 mod keys;
+mod later;
 mod limits;
 mod people;
 mod secrets;

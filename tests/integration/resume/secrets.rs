@@ -53,7 +53,7 @@ fn a_change_that_holds_a_secret_is_refused() {
 
 #[test]
 fn a_secret_is_not_kept_in_a_link_or_an_ignored_file() {
-    for code in ["ln -s $TOKEN link", "mkdir cache; echo $TOKEN > cache/x", "echo $TOKEN > x; exit 1"] {
+    for code in ["touch $TOKEN", "ln -s $TOKEN link", "mkdir cache; echo $TOKEN > cache/x", "echo $TOKEN > x; exit 1"] {
         run(&with_secret(), &format!("pcall(sh, '{code}', S) swarm.ask('stay')")).expect("paused");
     }
 }

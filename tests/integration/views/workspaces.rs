@@ -38,6 +38,8 @@ fn a_subfolder_follows_its_repositorys_rules_and_cannot_write_above_itself() {
     let body = "return { sh('echo b | tee a new.o kept.o', all).changed, kind('echo x > ../above', all) }";
     assert_eq!(value(&project, body), json!([["a", "kept.o"], "exit"]));
     assert_eq!(project.read("../above"), None);
+    std::fs::write(project.outside("patch"), project.plain(&["runs", "diff", "last"]).stdout).unwrap();
+    assert_eq!(project.sh("git apply -R ../../patch; cat a"), "a");
 }
 
 #[test]

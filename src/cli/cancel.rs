@@ -1,0 +1,38 @@
+//! `swarm cancel`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::Context;
+use crate::{
+    engine,
+    model::{EffectId, show_duration},
+};
+
+/// Stop a run, or one of its effects, and wait until its processes have gone
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm cancel last\n  swarm cancel k7m2qx --effect 12")]
+pub struct Cancel {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// Stop only this effect, which fails with `rejected`
+    #[arg(long, value_name = "ID")]
+    effect: Option<EffectId>,
+}
+
+impl Cancel {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let run = context.find_run(&self.run)?;
+        let took = engine::cancel(&context.host.store, &run, self.effect)?;
+        let status = context.find_run(&run.id.0)?.status;
+        context.output(&json!({ "run": run.id, "effect": self.effect, "status": status, "took_ms": took }), || {
+            let took = show_duration(Duration::from_millis(took.max(0) as u64));
+            let what = self.effect.map_or("it".into(), |effect| format!("effect {effect}"));
+            format!("{what} stopped in {took}; run {} is {}\n", run.id, status.name())
+        });
+        Ok(0)
+    }
+}

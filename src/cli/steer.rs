@@ -1,0 +1,35 @@
+//! `swarm steer`
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::Context;
+use crate::{engine, model::Status};
+
+/// Send guidance to a run, which its script takes at its next decision
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  swarm steer last 'Keep the old flag working'\n  swarm steer last --replace 'Only fix the parser'"
+)]
+pub struct Steer {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// The guidance
+    text: String,
+    /// Make it the new objective: gates that the script added are retired, and work on the old one can no longer land
+    #[arg(long)]
+    replace: bool,
+}
+
+impl Steer {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let run = context.find_run(&self.run)?;
+        let id = engine::steer(&context.host.store, &run, &self.text, self.replace)?;
+        context.output(&json!({ "run": run.id, "id": id, "replace": self.replace }), || match run.status {
+            Status::Running => format!("sent to run {}\n", run.id),
+            _ => format!("kept for run {0}\nnext     swarm resume {0}\n", run.id),
+        });
+        Ok(0)
+    }
+}

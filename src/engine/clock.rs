@@ -1,0 +1,4 @@
+//! The time that a script sees.
+
+#[derive(Clone, Debug, Default)]
+pub struct Clock {}

@@ -1,0 +1,152 @@
+//! What a script may do and spend: the run's own script, or a child that was lent a part of that.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Instant,
+};
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::branch::Branch;
+use crate::{
+    admission::Spent,
+    model::{Allow, EffectId, Failure, Kind, Limit, Limits, Receipt, Request},
+    workspace::{Shelf, Tree},
+};
+
+pub struct Scope {
+    pub allow: Allow,
+    /// How many more levels of children it may have.
+    depth: u32,
+    loan: Option<Loan>,
+}
+
+/// The part of a scope that only a child has. The run's own limits are the run's to keep.
+struct Loan {
+    parent: Rc<Scope>,
+    limits: Limits,
+    spent: Cell<Spent>,
+    began: Instant,
+    processes: Option<Semaphore>,
+    /// The branch that it shares with its parent, which must never see its layers.
+    home: Rc<Branch>,
+    layers: RefCell<Vec<EffectId>>,
+    has_layers: Cell<bool>,
+}
+
+impl Scope {
+    pub fn root(allow: Allow, limits: &Limits) -> Rc<Self> {
+        Rc::new(Self { allow, depth: limits.get(Limit::Depth).unwrap_or(0.0) as u32, loan: None })
+    }
+
+    pub fn lend(self: &Rc<Self>, allow: Allow, limits: Limits, home: &Rc<Branch>) -> Rc<Self> {
+        let stated = |limit| limits.0.get(&limit).copied();
+        let depth = self.depth.saturating_sub(1).min(stated(Limit::Depth).map_or(u32::MAX, |depth| depth as u32));
+        let loan = Loan {
+            parent: self.clone(),
+            processes: stated(Limit::Concurrency).map(|most| Semaphore::new(most as usize)),
+            limits,
+            spent: Cell::default(),
+            began: Instant::now(),
+            home: home.clone(),
+            layers: RefCell::new(self.layers_over(home)),
+            has_layers: self.has_layers().into(),
+        };
+        Rc::new(Self { allow: allow.within(&self.allow), depth, loan: Some(loan) })
+    }
+
+    pub fn is_child(&self) -> bool {
+        self.loan.is_some()
+    }
+
+    /// Its own, and then its ancestors'.
+    fn loans(&self) -> impl Iterator<Item = &Loan> {
+        std::iter::successors(self.loan.as_ref(), |loan| loan.parent.loan.as_ref())
+    }
+
+    pub fn process_limits(&self) -> impl Iterator<Item = &Semaphore> {
+        self.loans().filter_map(|loan| loan.processes.as_ref())
+    }
+
+    /// Counts a call as it is made, which happens the same way on a replay.
+    pub fn charge(&self, request: &Request) -> Result<(), Failure> {
+        if matches!(request, Request::Expand(_)) && self.depth == 0 {
+            return Err(Kind::LIMIT.because("child scripts are nested as deep as the `depth` limit allows"));
+        }
+        let all = [Limit::Effects, Limit::Time, Limit::Agents, Limit::Tokens, Limit::Cost];
+        let binding = &all[..if request.calls_agent() { 5 } else { 2 }];
+        for loan in self.loans() {
+            let stated: Vec<_> = binding.iter().copied().filter(|limit| loan.limits.0.contains_key(limit)).collect();
+            if let Some((limit, most)) = loan.now().reached(&loan.limits, &stated) {
+                return Err(
+                    Kind::LIMIT.because(format!("the child script has used up its `{}` limit of {most}", limit.name()))
+                );
+            }
+        }
+        self.spend(|spent| {
+            (spent.effects, spent.agents) = (spent.effects + 1, spent.agents + u64::from(request.calls_agent()))
+        });
+        Ok(())
+    }
+
+    pub fn learn(&self, receipt: &Receipt) {
+        receipt.answer.agent().into_iter().for_each(|agent| self.spend(|spent| spent.usage.add(&agent.usage)));
+    }
+
+    fn spend(&self, change: impl Fn(&mut Spent)) {
+        for loan in self.loans() {
+            let mut spent = loan.spent.get();
+            change(&mut spent);
+            loan.spent.set(spent);
+        }
+    }
+
+    /// What `swarm.budget` gives, from what is left of the run's limits.
+    pub fn budget(&self, mut left: Value) -> Value {
+        for loan in self.loans() {
+            let own = loan.now().left(&loan.limits);
+            for name in loan.limits.0.keys().map(|limit| limit.name()) {
+                if left[name].as_f64().is_none_or(|outer| own[name].as_f64() < Some(outer)) {
+                    left[name] = own[name].clone();
+                }
+            }
+        }
+        left[Limit::Depth.name()] = self.depth.into();
+        left
+    }
+
+    pub fn has_layers(&self) -> bool {
+        self.loan.as_ref().is_some_and(|loan| loan.has_layers.get())
+    }
+
+    /// The layers that this script alone sees on top of `branch`.
+    pub fn layers_over(&self, branch: &Rc<Branch>) -> Vec<EffectId> {
+        self.loan
+            .iter()
+            .filter(|loan| Rc::ptr_eq(&loan.home, branch))
+            .flat_map(|loan| loan.layers.borrow().clone())
+            .collect()
+    }
+
+    pub fn tree(&self, branch: &Rc<Branch>, shelf: &Shelf) -> Tree {
+        let mut tree = branch.tree.borrow().clone();
+        self.layers_over(branch).into_iter().for_each(|layer| tree.add_layer(layer, shelf));
+        tree
+    }
+
+    pub fn take_layer(&self, branch: &Rc<Branch>, layer: EffectId, shelf: &Shelf) {
+        self.loan.iter().for_each(|loan| loan.has_layers.set(true));
+        match self.loan.as_ref().filter(|loan| Rc::ptr_eq(&loan.home, branch)) {
+            Some(loan) => loan.layers.borrow_mut().push(layer),
+            None => branch.take_layer(layer, shelf),
+        }
+    }
+}
+
+impl Loan {
+    fn now(&self) -> Spent {
+        Spent { time: self.began.elapsed(), ..self.spent.get() }
+    }
+}

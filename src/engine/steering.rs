@@ -1,0 +1,175 @@
+//! What people send to a run from outside, and the gates that a script adds to its objective.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, HashMap, HashSet},
+    time::Duration,
+};
+
+use anyhow::{Result, bail, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::{effect::Effect, run::Run, tasks::Keyed};
+use crate::{
+    model::{Answer, EffectId, Failure, Gate, Guidance, Kind, Millis, Receipt, Report, Request, Status, now},
+    store::{Message, RunRecord, Sent, Store},
+};
+
+pub const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Steering {
+    /// The last guidance that the script has taken.
+    taken: Cell<u32>,
+    /// The replacement that set the current objective, or 0 for the first.
+    objective: Cell<u32>,
+    added_gates: RefCell<BTreeMap<String, Gate>>,
+    /// The effects that a person could cancel, and those that one has.
+    running: RefCell<HashMap<EffectId, CancellationToken>>,
+    revoked: RefCell<HashSet<EffectId>>,
+}
+
+impl Steering {
+    pub fn watch(&self, effect: EffectId, cancel: &CancellationToken) {
+        self.running.borrow_mut().insert(effect, cancel.clone());
+    }
+
+    pub fn was_revoked(&self, effect: EffectId) -> bool {
+        self.revoked.borrow().contains(&effect)
+    }
+
+    pub fn forget(&self, effect: EffectId) {
+        self.running.borrow_mut().remove(&effect);
+    }
+
+    pub fn absorb(&self, keyed: &Keyed, receipt: &Receipt) {
+        match (&keyed.call.request, &receipt.answer) {
+            (Request::AddGate { name, definition }, _) if receipt.is_ok() => {
+                self.added_gates.borrow_mut().insert(name.clone(), definition.clone());
+            }
+            (_, Answer::Guidance(guidance)) => {
+                self.taken.set(guidance.last().map_or(self.taken.get(), |last| last.id));
+                if let Some(replacement) = guidance.iter().rfind(|message| message.replace) {
+                    self.objective.set(replacement.id);
+                    self.added_gates.take();
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Run {
+    /// The header's gates, and those added since the objective was last replaced.
+    pub fn all_gates(&self) -> BTreeMap<String, Gate> {
+        self.header.gates.clone().into_iter().chain(self.steering.added_gates.borrow().clone()).collect()
+    }
+
+    pub fn is_gate(&self, name: &str, definition: &Gate) -> bool {
+        self.header.gates.get(name) == Some(definition)
+            || self.steering.added_gates.borrow().get(name) == Some(definition)
+    }
+
+    /// A run cannot succeed at an objective that was replaced while it was not looking.
+    pub fn check_objective(&self) -> Result<()> {
+        let message =
+            "the objective was replaced, and the script ended without calling `swarm.steering` to take the new one";
+        ensure!(
+            self.store().latest_replacement(&self.id)? <= self.steering.objective.get(),
+            Kind::REJECTED.because(message)
+        );
+        Ok(())
+    }
+
+    /// Acts on requests to cancel, and says whether one is for the whole run.
+    pub fn take_cancellations(&self) -> Result<bool> {
+        let mut whole = false;
+        for sent in self.store().messages(&self.id)?.into_iter().filter(|sent| sent.settled.is_none()) {
+            let Message::Cancel(effect) = sent.message else { continue };
+            match effect.map(|effect| (effect, self.steering.running.borrow().get(&effect).cloned())) {
+                None => whole = true,
+                Some((effect, Some(cancel))) => {
+                    self.steering.revoked.borrow_mut().insert(effect);
+                    cancel.cancel();
+                }
+                Some((_, None)) => self.store().settle_cancellations(&self.id, Some(sent.id)),
+            }
+        }
+        Ok(whole)
+    }
+}
+
+impl Effect {
+    pub fn guidance(&self) -> Result<Receipt> {
+        ensure!(!self.keyed.scope.is_child(), Kind::DENIED.because("only the run's own script can take steering"));
+        let sent =
+            self.run.store().messages(&self.run.id)?.into_iter().filter(|sent| sent.id > self.run.steering.taken.get());
+        let guidance = sent.filter_map(|Sent { id, message, .. }| match message {
+            Message::Steer { text, replace } => Some(Guidance { id, text, replace }),
+            Message::Cancel(_) => None,
+        });
+        Ok(Answer::Guidance(guidance.collect()).into())
+    }
+
+    pub fn add_gate(&self, name: &str, definition: &Gate) -> Result<Receipt> {
+        let known =
+            self.run.header.gates.contains_key(name) || self.run.steering.added_gates.borrow().contains_key(name);
+        let changed = || {
+            Kind::DENIED.because(format!(
+                "there is a gate `{name}` already, and a script can never change one; use another name"
+            ))
+        };
+        ensure!(!known || self.run.is_gate(name, definition), changed());
+        Ok(Receipt::default())
+    }
+
+    /// Why this call may no longer change anything, if its task still works on an objective that was replaced.
+    pub fn obsolete(&self) -> Result<Option<Failure>> {
+        let replaced = self.run.store().latest_replacement(&self.run.id)? > self.keyed.objective;
+        Ok(replaced.then(|| Kind::REJECTED.because("the objective was replaced; `swarm.steering` gives the new one")))
+    }
+}
+
+/// Returns the guidance's number. The script gets it from its next `swarm.steering`.
+pub fn steer(store: &Store, run: &RunRecord, text: &str, replace: bool) -> Result<u32> {
+    ensure!(!text.trim().is_empty(), "the guidance is empty");
+    ensure!(!run.status.is_success(), "run {} has ended, so there is nothing to steer", run.id);
+    store.send_message(&run.id, &Message::Steer { text: text.into(), replace })
+}
+
+/// Stops a run or one of its effects, and returns how long its processes took to go.
+pub fn cancel(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> Result<Millis> {
+    match effect {
+        Some(id) => {
+            let running = run.status == Status::Running
+                && store.effect_details(&run.id, Some(id))?.pop().is_some_and(|effect| effect.ended.is_none());
+            ensure!(
+                running,
+                "effect {id} of run {} is not running; `swarm runs show {0}` lists those that are",
+                run.id
+            );
+        }
+        None if matches!(run.status, Status::Running | Status::Paused | Status::Interrupted) => {}
+        None => bail!("run {} has ended already, as {}", run.id, run.status.name()),
+    }
+    let (sent, id) = (now(), store.send_message(&run.id, &Message::Cancel(effect))?);
+    while store.messages(&run.id)?.iter().any(|sent| sent.id == id && sent.settled.is_none()) {
+        // With no owner, nothing is running, and the record is this process's to make.
+        if let Some(_owner) = (!store.is_live(&run.id)).then(|| store.lock_run(&run.id).ok()).flatten() {
+            let report = store.report(&run.id)?.unwrap_or_else(|| Report {
+                run: Some(run.id.clone()),
+                status: Status::Interrupted,
+                ..Report::default()
+            });
+            if effect.is_none() && matches!(report.status, Status::Paused | Status::Interrupted) {
+                store.close_waits(&run.id, None);
+                store.stop_run(&run.id, &Report { status: Status::Cancelled, waiting: Vec::new(), ..report });
+            }
+            store.settle_cancellations(&run.id, None);
+            store.sync_blocking()?;
+        } else {
+            std::thread::sleep(POLL / 10);
+        }
+    }
+    Ok(now() - sent)
+}

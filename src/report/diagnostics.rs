@@ -1,0 +1,1 @@
+//! A script's problems, with their source.

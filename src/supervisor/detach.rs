@@ -1,0 +1,1 @@
+//! Starts a process that outlives this one.

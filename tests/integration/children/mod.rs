@@ -1,0 +1,4 @@
+//! Child scripts, added gates, steering and cancelling.
+
+mod expansion;
+mod steering;

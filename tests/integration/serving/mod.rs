@@ -1,0 +1,1 @@
+//! Commands that let an agent, or a closed terminal, drive runs.

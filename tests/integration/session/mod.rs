@@ -1,0 +1,1 @@
+//! Commands that move conversations between vendors.
