@@ -9,7 +9,7 @@ use super::machine::{Machine, Setting};
 use crate::{
     admission::lend,
     engine::{Order, Script},
-    model::{Allow, Failure, Gate, Header, Kind, Limits},
+    model::{Allow, Event, Failure, Gate, Header, Kind, Limits},
     store::Program,
 };
 
@@ -52,7 +52,12 @@ impl Checked {
 /// `lent` is what a parent passes, if the script is to be a child.
 pub fn check(setting: &Setting, program: &Program, lent: Option<&Allow>) -> Result<Checked> {
     let mut quiet = setting.clone();
-    quiet.host.observer = std::sync::Arc::new(drop);
+    let observer = setting.host.observer.clone();
+    quiet.host.observer = std::sync::Arc::new(move |event| {
+        if let Event::Stuck(_) = event {
+            observer(event)
+        }
+    });
     let (mut header, mut problems) = (None::<Header>, Vec::new());
     match Machine::new(&quiet, program) {
         Ok(mut machine) => machine.advance(None).into_iter().for_each(|order| match order {
