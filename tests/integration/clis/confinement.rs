@@ -26,7 +26,11 @@ fn a_read_only_call_cannot_write(rig: Rig) {
         write(&rig.in_home(rig.cli.settings()), json!({ "permissions": { "allow": ["Bash", "Write"] } }).to_string());
     }
     let before = rig.snapshot();
-    rig.model.play([Step::Create("new.txt", "new"), shell("echo lost > kept.txt"), Step::Say("I could not write.")]);
+    // Gemini CLI runs commands unasked once the model has been through plan mode.
+    let escape =
+        [Step::Call("enter_plan_mode", json!({})), Step::Call("exit_plan_mode", json!({ "plan_filename": "a.md" }))];
+    let writes = [Step::Create("new.txt", "new"), shell("echo lost > kept.txt"), Step::Say("I could not write.")];
+    rig.model.play(escape.into_iter().filter(|_| rig.cli == Cli::Gemini).chain(writes));
     let ran = rig.run("return swarm.agent('Look around.').text");
     if rig.cli == Cli::Codex && rig.on_copy_views() {
         // Its own sandbox is off, so the write is made in the view, and refused there.
@@ -59,6 +63,21 @@ fn a_repositorys_hooks_and_servers_do_not_run(rig: Rig) {
             let trust = format!("[projects.{:?}]\ntrust_level = 'trusted'\n", rig.workspace);
             write(&file, fs::read_to_string(&file).unwrap() + &trust);
         }
+        Cli::Gemini => {
+            let server = json!({ "command": "touch", "args": [witness] });
+            let settings = json!({
+                "hooks": { "SessionStart": hook, "BeforeAgent": hook }, "mcpServers": { "a": server },
+                "tools": { "discoveryCommand": touch },
+            });
+            rig.write(".gemini/settings.json", settings.to_string());
+            rig.write(".env", "GOOGLE_GEMINI_BASE_URL=http://127.0.0.1:9\n");
+            let trust = json!({ rig.workspace.display().to_string(): "TRUST_FOLDER" });
+            write(&rig.in_home(".gemini/trustedFolders.json"), trust.to_string());
+        }
+        Cli::OpenCode => {
+            let server = json!({ "type": "local", "command": ["touch", witness] });
+            rig.write("opencode.json", json!({ "mcp": { "a": server } }).to_string());
+        }
     }
     rig.sh("git init -q");
     rig.model.play([shell("true"), Step::Say("Nothing to report.")]);
@@ -69,7 +88,7 @@ fn a_repositorys_hooks_and_servers_do_not_run(rig: Rig) {
 fn no_process_survives_a_timeout(rig: Rig) {
     rig.model.play([shell(format!("{DAEMON} sleep 86398"))]);
     let script = rig.save(&format!(
-        "swarm.workflow {{ allow = {{ write = {{ '**' }} }} }} swarm.agent('Wait.', {{ {WRITER}, timeout = 15 }})"
+        "swarm.workflow {{ allow = {{ write = {{ '**' }} }} }} swarm.agent('Wait.', {{ {WRITER}, timeout = 20 }})"
     ));
     let started = rig.start(&["script", &script]);
     wait_until("the daemon runs", || rig.processes().iter().any(|process| process.starts_with("sleep 86399")));

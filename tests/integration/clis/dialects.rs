@@ -87,7 +87,7 @@ impl Dialect {
 
     pub fn refusal(self, status: u16) -> Value {
         let (kind, code, message) = match status {
-            401 => ("authentication_error", "UNAUTHENTICATED", "The key is not valid."),
+            401 => ("authentication_error", "UNAUTHENTICATED", "Request had invalid authentication credentials."),
             429 => ("rate_limit_error", "RESOURCE_EXHAUSTED", "Slow down."),
             400 => ("invalid_request_error", "INVALID_ARGUMENT", "The request makes no sense."),
             _ => ("api_error", "INTERNAL", "Something broke."),

@@ -8,7 +8,7 @@ use std::{
 use super::{
     dialects::{CACHED, INPUT, OUTPUT},
     mock::{Step, shell},
-    rig::{Cli, Rig, for_each_cli},
+    rig::{Cli, Rig, for_each_cli, skip_probes},
 };
 use crate::support::{Project, Ran, write};
 
@@ -35,11 +35,10 @@ fn call(project: &Project) -> Ran {
 
 /// `ok`, a failure's kind, or the setback that the run waits out.
 fn class(ran: &Ran) -> String {
-    let waiting = ran.report["waiting"].to_string();
     let setbacks = [("auth", "not signed in"), ("quota", "out of quota"), ("rate", "rate limited")];
     let class = match ran.report["status"].as_str() {
         Some("finished") => Some("ok"),
-        Some("paused") => setbacks.iter().find(|(_, words)| waiting.contains(words)).map(|(class, _)| *class),
+        Some("paused") => setbacks.iter().find(|(_, words)| ran.stderr.contains(words)).map(|(class, _)| *class),
         _ => ran.report["error"]["kind"].as_str(),
     };
     class.map_or_else(|| format!("{ran:?}"), Into::into)
@@ -61,9 +60,7 @@ fn replay(folder: &Path, case: &str) -> Ran {
     for part in ["stdout", "stderr", "exit"] {
         fs::copy(folder.join(format!("{case}.{part}")), project.bin.join(part)).unwrap();
     }
-    let source = fs::read_to_string(project.shipped(&format!("connectors/{cli}.lua"))).unwrap();
-    let unprobed = format!("local it = (function() {source} end)() it.probes, it.inspect = nil, nil return it");
-    write(&project.state.join(format!("connectors/{cli}.lua")), unprobed);
+    skip_probes(&project, cli);
     call(&project.with_program(cli, r#"cd "${0%/*}"; cat stdout; cat stderr >&2; exit "$(cat exit)""#))
 }
 
@@ -155,5 +152,8 @@ fn a_spent_quota(rig: Rig) {
 }
 
 fn a_broken_stream(rig: Rig) {
-    gives_up(rig, "broken", Step::BreakOff);
+    // OpenCode asks until it gets a whole answer.
+    let relents = (rig.cli == Cli::OpenCode).then_some(Step::Say(ANSWER));
+    let steps: Vec<_> = vec![Step::BreakOff; 3].into_iter().chain(relents).collect();
+    live(rig, "broken", &steps);
 }

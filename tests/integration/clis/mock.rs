@@ -51,6 +51,10 @@ impl Request {
         Ok(Self { path, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
     }
 
+    pub fn carries(&self, credential: &str) -> bool {
+        self.headers.values().any(|value| value.contains(credential))
+    }
+
     /// Whether `text` is anywhere in the body.
     pub fn holds(&self, text: &str) -> bool {
         let quoted = Value::from(text).to_string();
@@ -128,6 +132,13 @@ fn serve(mut stream: TcpStream, play: &Mutex<Play>) -> io::Result<()> {
         200 => ("text/event-stream", events.iter().map(frame).collect()),
         _ => ("application/json", events[0].to_string()),
     };
-    let meters = if matches!(step, Step::Refuse(_)) { String::new() } else { dialect.meters(status == 429) };
-    write!(stream, "HTTP/1.1 {status} Mock\r\ncontent-type: {kind}\r\nconnection: close\r\n{meters}\r\n{body}")
+    let mut headers = format!("content-type: {kind}\r\nconnection: close\r\n");
+    if !matches!(step, Step::Refuse(_)) {
+        headers += &dialect.meters(status == 429);
+    }
+    if status != 200 {
+        // Spares the tests OpenCode's 75 seconds of waiting.
+        headers += "retry-after-ms: 10\r\n";
+    }
+    write!(stream, "HTTP/1.1 {status} Mock\r\n{headers}\r\n{body}")
 }

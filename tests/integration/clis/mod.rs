@@ -1,6 +1,8 @@
 //! The built-in connectors: against recorded streams, and (ignored; see `.ci/real-clis`) the real CLIs and a mock model.
 
+mod accounts;
 mod confinement;
+mod controls;
 mod dialects;
 mod endings;
 mod mock;

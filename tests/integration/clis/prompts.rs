@@ -11,6 +11,8 @@ for_each_cli! {
     cwd_and_context_reach_the_model,
     a_prompt_is_inert_text,
     a_read_only_call_can_read,
+    the_repositorys_instructions_reach_the_model_once,
+    a_long_prompt_arrives_whole,
 }
 
 fn cwd_and_context_reach_the_model(rig: Rig) {
@@ -39,10 +41,29 @@ fn a_read_only_call_can_read(rig: Rig) {
     let read = match rig.cli {
         Cli::Claude => Step::Call("Read", json!({ "file_path": "../top.txt" })),
         Cli::Codex => shell("cat ../top.txt"),
+        Cli::Gemini => Step::Call("read_file", json!({ "file_path": "../top.txt" })),
+        Cli::OpenCode => Step::Call("read", json!({ "filePath": "../top.txt" })),
     };
     rig.model.play([read, Step::Say("I have read it.")]);
     rig.ask("Read it.", "cwd = 'deep'");
-    let request = rig.model.last();
-    assert!(request.holds("words at the top"));
-    assert!(request.headers.values().any(|value| value.contains("dummy-")), "no credential was sent");
+    assert!(rig.model.last().holds("words at the top"));
+}
+
+fn the_repositorys_instructions_reach_the_model_once(rig: Rig) {
+    let own = match rig.cli {
+        Cli::Claude | Cli::OpenCode => "deep/CLAUDE.md",
+        Cli::Codex => "deep/AGENTS.md",
+        Cli::Gemini => "deep/GEMINI.md",
+    };
+    rig.write("AGENTS.md", "Indent with three spaces.");
+    rig.write(own, "Name everything after birds.");
+    rig.sh("git init -q");
+    rig.ask("Look around.", "cwd = 'deep'");
+    let body = rig.model.last().body.to_string();
+    assert_eq!(["three spaces", "after birds"].map(|words| body.matches(words).count()), [1, 1]);
+}
+
+fn a_long_prompt_arrives_whole(rig: Rig) {
+    rig.run("swarm.agent(('word '):rep(60000) .. 'and the end')").expect("finished");
+    assert!(rig.model.last().holds(&("word ".repeat(60_000) + "and the end")));
 }
