@@ -2,9 +2,36 @@
 
 local schema = {}
 
+---@param name string
+---@return fun(description?: string): swarm.Schema
+local function scalar(name)
+  return function(description)
+    return { type = name, description = description }
+  end
+end
+
+schema.string = scalar("string")
+schema.integer = scalar("integer")
+schema.number = scalar("number")
+schema.boolean = scalar("boolean")
+
+---@param choices string[]
+---@param description? string
+---@return swarm.Schema
+function schema.enum(choices, description)
+  return { type = "string", enum = choices, description = description }
+end
+
+---@param items swarm.Schema
+---@param description? string
+---@return swarm.Schema
+function schema.array(items, description)
+  return { type = "array", items = items, description = description }
+end
+
 --- An object with exactly these fields, all required.
----@param fields table<string, table>
----@return table
+---@param fields table<string, swarm.Schema>
+---@return swarm.Schema
 function schema.object(fields)
   local required = swarm.json.array()
   for name in pairs(fields) do

@@ -1,6 +1,8 @@
 -- Has an agent make a check pass, without touching the tests.
 --   swarm script workflows/fix.lua --input check="npm test" --input write="src/** lib/**"
 
+local repair = require("std.repair")
+
 local inputs = swarm.inputs {
   check = { type = "string", default = "cargo test", description = "The shell command that must pass" },
   write = { type = "string", default = "src/**", description = "Globs that the agent may change, split at spaces" },
@@ -25,29 +27,30 @@ swarm.workflow {
 }
 
 local PROMPT = [[
-The command `%s` fails in this project; the end of its output is below.
+The command `%s` fails in this project; its output is below.
 Find the cause and fix it. Change only files that match: %s
 Do not change, skip or delete any test.]]
 
--- The agent's edits stay in an isolate, and reach the checkout only once the check passes on them.
-local fixed = swarm.isolate(function()
-  swarm.phase("Check")
-  local check = swarm.gate("check")
-  for round = 1, inputs.rounds do
-    if check.ok then
-      break
-    end
+swarm.phase("Check")
+local fixed, failure = pcall(repair.run, {
+  name = ("`%s`"):format(inputs.check),
+  rounds = inputs.rounds,
+  check = function()
+    return swarm.gate("check")
+  end,
+  edit = function(output, round)
     swarm.phase(("Round %d of %d"):format(round, inputs.rounds))
     swarm.agent(PROMPT:format(inputs.check, inputs.write), {
       write = write,
-      context = { output = check.output:sub(-20000) },
+      context = { output = output },
       label = "fix " .. inputs.check,
     })
-    check = swarm.gate("check")
+  end,
+})
+if not fixed then
+  ---@cast failure std.RepairFailure
+  if failure.repeated == false then
+    failure.message = failure.message .. ("; to go on, resume with `--input rounds=%d`"):format(inputs.rounds * 2)
   end
-  if not check.ok then
-    local message = "`%s` still fails, so nothing landed; to go on, resume with `--input rounds=%d`"
-    error { kind = "gate", message = message:format(inputs.check, inputs.rounds * 2) }
-  end
-end)
-swarm.apply(fixed)
+  error(failure, 0)
+end

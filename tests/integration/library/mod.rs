@@ -1,1 +1,36 @@
 //! The standard library and the workflows that are shipped.
+
+mod goal;
+mod modules;
+
+use serde_json::Value;
+
+use crate::support::{Project, Ran};
+
+impl Project {
+    /// A pool that runs `body` with its prompt in `$prompt`. `note WORD` keeps count of what it really did.
+    fn with_worker(self, name: &str, body: &str) -> Self {
+        self.with_agent(name, &format!("prompt=$(cat); note() {{ echo \"$1\" >> ~/.{name}/notes; }}\n{body}"))
+    }
+
+    /// What a worker has noted since the last time, sorted.
+    fn take_notes(&self, name: &str) -> Vec<String> {
+        let notes = self.sh(&format!("mkdir -p ~/.{name}; cd ~/.{name}; touch notes; sort notes; rm notes"));
+        notes.lines().map(Into::into).collect()
+    }
+
+    fn workflow_arguments(&self, name: &str, inputs: &[&str]) -> Vec<String> {
+        let inputs = inputs.iter().map(|input| format!("--input={input}"));
+        ["script".into(), self.shipped(&format!("workflows/{name}.lua"))].into_iter().chain(inputs).collect()
+    }
+
+    fn run_shipped(&self, name: &str, inputs: &[&str], flags: &[&str]) -> Ran {
+        let arguments = self.workflow_arguments(name, inputs);
+        self.swarm(&arguments.iter().map(String::as_str).chain(flags.iter().copied()).collect::<Vec<_>>())
+    }
+}
+
+/// Shell code that prints this JSON.
+fn say(answer: Value) -> String {
+    format!("printf '%s\\n' '{}'", answer.to_string().replace('\'', r"'\''"))
+}

@@ -1,0 +1,77 @@
+-- A planner writes and runs scripts until the checks and an independent review pass. `swarm goal` starts it.
+
+local plan = require("std.plan")
+
+local WORD = { type = "string" }
+
+local inputs = swarm.inputs {
+  goal = { type = "string", pattern = "\\S", description = "What is to be true at the end" },
+  checks = {
+    type = "array",
+    items = { type = "array", items = WORD },
+    default = {},
+    description = "Commands that must pass, each a list of words",
+  },
+  write = { type = "array", items = WORD, minItems = 1, default = { "**" }, description = "Globs that may change" },
+  protect = { type = "array", items = WORD, default = {}, description = "Globs that may not" },
+  rounds = { type = "integer", minimum = 1, default = 8, description = "The most decisions of the planner" },
+}
+
+local write, gates, checks = { table.unpack(inputs.write) }, {}, {}
+for _, glob in ipairs(inputs.protect) do
+  write[#write + 1] = "!" .. glob
+end
+for index, check in ipairs(inputs.checks) do
+  checks[index] = index == 1 and "check" or "check" .. index
+  gates[checks[index]] = { check = check }
+end
+
+swarm.workflow {
+  name = "goal",
+  description = "Plan and work until the checks and an independent review pass",
+  allow = { write = write },
+  limits = { agents = 50 },
+  gates = gates,
+}
+
+local CRITERIA = "The change meets the whole of this goal, and weakens no test or check in order to pass:\n"
+
+-- The review is not in the header, because it must go with the goal when a person replaces that.
+local function review_against(goal)
+  swarm.add_gate("review", { review = CRITERIA .. goal })
+end
+review_against(inputs.goal)
+
+local commands = {}
+for index, name in ipairs(checks) do
+  commands[name] = inputs.checks[index]
+end
+
+local outcome = plan.run {
+  goal = inputs.goal,
+  allow = { write = write },
+  checks = checks,
+  review = "review",
+  rounds = inputs.rounds,
+  evidence = { ["The commands behind the gates"] = swarm.json.encode(commands) },
+  steering = function()
+    local messages, goal = swarm.steering(), nil
+    for _, message in ipairs(messages) do
+      goal = message.replace and message.text or goal
+    end
+    if goal then
+      review_against(goal)
+    end
+    return messages
+  end,
+  blocked = function(reason)
+    return swarm.ask("The planner is blocked: " .. reason .. "\nHow should it go on?")
+  end,
+}
+
+if not outcome.ok then
+  local left = #outcome.open > 0 and table.concat(outcome.open, ", ") or "the latest guidance"
+  local message = "the goal is not met after round %d; left: %s. To go on, resume with `--input rounds=%d`"
+  error { kind = "limit", message = message:format(outcome.rounds, left, inputs.rounds * 2) }
+end
+return outcome.reason
