@@ -28,6 +28,7 @@ function json.decode(text) end
 ---@field sandbox? boolean It confines its own commands with namespaces.
 ---@field controls? ("tools"|"model"|"effort"|"session")[] What `launch` can enforce. A call that needs more goes elsewhere.
 ---@field instructions? string[] A repository's instruction files that the CLI does not read by itself as swarm starts it.
+---@field hides? string[] Paths, in each folder from the workspace down to `cwd`, that it would run code from. Its view lacks them.
 ---@field cumulative? ("input"|"cache_read"|"cache_write"|"output"|"cost")[] Usage that covers the whole conversation when one is continued.
 ---@field signatures? table<swarm.Setback|"error", string[]> Phrases, in any case, that reveal a setback in an error. `error` lists how the CLI's own error messages begin.
 ---@field probes? table<string, swarm.Probe> Run with no network and without `keys`; what they write is discarded.

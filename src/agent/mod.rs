@@ -1,18 +1,22 @@
 //! What the host needs from an agent CLI, in terms that fit any vendor.
 
 mod brief;
+mod codec;
+mod conversation;
 mod inventory;
 mod session;
 mod transcript;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, rc::Rc};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use brief::with_context;
+pub use codec::{Codec, Reader, Target, Written, read_history};
+pub use conversation::Said;
 pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
-pub use session::Session;
+pub use session::{Digest, EventLog, Session};
 pub use transcript::{AgentEvent, Failed, Lines, Transcript};
 
 use crate::{
@@ -34,6 +38,10 @@ pub trait Connector {
     fn identity(&self) -> Hash;
     fn inspect(&self, outputs: &BTreeMap<String, ProbeOutput>, environment: &Environment) -> Result<Inventory>;
     fn keeps_history(&self) -> bool;
+    /// None if its conversations cannot be read or written.
+    fn codec(&self) -> Result<Option<Rc<dyn Codec>>> {
+        Ok(None)
+    }
     /// A glob, below the first state folder, for a conversation's file.
     fn history(&self, session: &str) -> Result<Option<String>>;
     fn reads_meters(&self) -> bool;
@@ -62,6 +70,8 @@ pub struct Facts {
     pub controls: Vec<Control>,
     /// Files that the host reads for it from the repository.
     pub instructions: Vec<String>,
+    /// Repository paths that it would run code from, and so does not get to see.
+    pub hides: Vec<String>,
     /// Figures that cover the whole of a continued conversation.
     pub cumulative: Vec<String>,
     pub probes: BTreeMap<String, Probe>,

@@ -1,29 +1,84 @@
 //! A conversation, as a chain of turns in the CAS. A turn never changes, so continuing one forks it.
 
+use std::io::Write;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::{Lines, Said, conversation::Shortener};
 use crate::{
-    model::{Amounts, Hash, Kind},
-    store::Store,
+    model::{Amounts, Carried, Hash, Kind},
+    store::{BlobWriter, Store},
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Session {
     pub earlier: Option<Hash>,
-    pub prompt: Hash,
-    pub answer: Hash,
-    pub pool: String,
+    /// This turn's, as JSON Lines.
+    pub events: Hash,
+    /// None for one that was imported from a file.
+    pub pool: Option<String>,
     /// The CLI's own id for the conversation.
     pub native: Option<String>,
+    /// What the CLI's own history held when this turn ended.
+    pub mirrored: Option<Digest>,
     /// As the CLI reported them for this turn.
     pub reported: Amounts,
 }
 
+/// Stands for a sequence of events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Digest {
+    pub events: u64,
+    chain: [u8; 16],
+}
+
+impl Digest {
+    pub fn add(&mut self, event: &Said) {
+        let next = Hash::of_parts(&[&self.chain, event.speaker().as_bytes(), event.text().as_bytes()]);
+        self.chain.copy_from_slice(&next.0[..16]);
+        self.events += 1;
+    }
+}
+
+/// Writes events to the CAS as they come.
+pub struct EventLog(BlobWriter);
+
+impl EventLog {
+    pub fn new(store: &Store) -> Self {
+        Self(store.blob_writer())
+    }
+
+    pub fn add(&mut self, event: &Said, redact: impl Fn(&[u8]) -> Vec<u8>) -> Result<()> {
+        Ok(self.0.write_all(&[redact(&serde_json::to_vec(event)?), vec![b'\n']].concat())?)
+    }
+
+    pub fn finish(self) -> Result<Hash> {
+        self.0.finish()
+    }
+}
+
+struct EventSink<F>(Lines, F);
+
+impl<F: FnMut(Said)> Write for EventSink<F> {
+    fn write(&mut self, piece: &[u8]) -> std::io::Result<usize> {
+        self.0.feed(piece, false, |line| serde_json::from_slice(line).into_iter().for_each(&mut self.1));
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Session {
     pub fn load(store: &Store, hash: Hash) -> Result<Self> {
-        let wrong = |_| Kind::INVALID.because("`session` must be the `session` of an earlier agent result").into();
+        let wrong = |_| {
+            Kind::INVALID
+                .because("`session` must be the `session` of an agent's result, or an id from `swarm session list`")
+                .into()
+        };
         serde_json::from_slice(&store.get(hash)?).map_err(wrong)
     }
 
@@ -31,14 +86,21 @@ impl Session {
         store.put(&serde_json::to_vec(self)?)
     }
 
-    /// The conversation as context, oldest first, for a CLI that cannot fork one of its own.
-    pub fn retell(&self, store: &Store) -> Result<Vec<(&'static str, Vec<u8>)>> {
-        let (mut said, mut turn) = (Vec::new(), Some(self.clone()));
-        while let Some(Self { earlier, prompt, answer, .. }) = turn {
-            said.extend([("your answer", store.get(answer)?), ("earlier message", store.get(prompt)?)]);
-            turn = earlier.map(|earlier| Self::load(store, earlier)).transpose()?;
+    /// Every event from the first turn on, with the pool that it came from. Only one is in memory at a time.
+    pub fn replay(&self, store: &Store, mut each: impl FnMut(Option<&str>, Said)) -> Result<()> {
+        let mut turns = vec![self.clone()];
+        while let Some(earlier) = turns.last().and_then(|turn| turn.earlier) {
+            turns.push(Self::load(store, earlier)?);
         }
-        said.reverse();
-        Ok(said)
+        turns.iter().rev().try_for_each(|turn| {
+            store.copy_blob(turn.events, &mut EventSink(Lines::default(), |event| each(turn.pool.as_deref(), event)))
+        })
+    }
+
+    /// As much of the conversation as another CLI can be given.
+    pub fn portable(&self, store: &Store) -> Result<(Vec<Said>, Carried)> {
+        let mut shortener = Shortener::default();
+        self.replay(store, |_, event| shortener.push(event))?;
+        Ok(shortener.finish())
     }
 }

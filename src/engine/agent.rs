@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{
     effect::Effect,
+    progress::{GO_ON, Progress},
     routing::Seat,
     turn::{Opening, Turn},
 };
@@ -33,16 +34,27 @@ impl Effect {
     }
 
     pub async fn consult(&self, agent: &Agent, avoided_families: Vec<String>, finish: Finish<'_>) -> Result<Receipt> {
-        let demand = self.demand(&agent.wanted, agent.session, avoided_families)?;
-        self.working_dir_in(&self.tree().await?, &agent.access.cwd).await?;
-        let prompt = self.first_prompt(agent)?;
-        let mut counted = self.past.is_counted();
+        let (session, tree) = (self.session_named(agent.session.as_ref())?, self.tree().await?);
+        self.working_dir_in(&tree, &agent.access.cwd).await?;
+        let (prompt, mut counted) = (self.first_prompt(agent)?, self.past.is_counted());
+        self.run.router.survey(false).await?;
+        let mut unfinished = self.recover(agent, &tree).await?;
         loop {
-            let seat = self.seat(&demand, &mut counted).await?;
-            let receipt = self.converse(&seat, agent, &prompt, finish).await?;
+            let (opening, progress) = match unfinished.clone() {
+                Some(progress) => (("continuation", GO_ON.into()), progress),
+                None => (("call", prompt.clone()), Progress { session, ..Progress::default() }),
+            };
+            let seat = self
+                .seat(&self.demand(&agent.wanted, progress.session, avoided_families.clone())?, &mut counted)
+                .await?;
+            let receipt = self.converse(&seat, agent, opening, progress, finish).await?;
+            if receipt.is_result() {
+                self.discard_dead_views();
+            }
             if !matches!(receipt.outcome, Outcome::Abandoned(_)) || self.run.stop.is_cancelled() {
                 return Ok(receipt);
             }
+            unfinished = self.progress_of(&receipt)?.or(unfinished);
             self.abandon(receipt)?;
         }
     }
@@ -79,66 +91,67 @@ impl Effect {
         &self,
         seat: &Seat<'_>,
         agent: &Agent,
-        first_prompt: &str,
+        (mut purpose, mut prompt): Request,
+        mut progress: Progress,
         finish: Finish<'_>,
     ) -> Result<Receipt> {
         let (run, base) = (&self.run, self.tree().await?);
         let schema = agent.schema.clone().map(Schema::new).transpose().map_err(|why| Kind::INVALID.because(why))?;
-        let (mut prompt, mut work, mut repairs) =
-            (first_prompt.to_owned(), Harvest::default(), [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
-        let mut answer = AgentAnswer {
-            session: agent.session,
-            route: seat.pick.clone(),
-            inventory: seat.inventory,
-            ..AgentAnswer::default()
-        };
+        let (mut work, mut repairs) =
+            (Harvest { change: progress.change.clone(), ..Harvest::default() }, [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
+        let mut answer = AgentAnswer { route: seat.pick.clone(), inventory: seat.inventory, ..AgentAnswer::default() };
         (answer.pool, answer.family) = (seat.pool.name.clone(), seat.pick.family.clone().unwrap_or_default());
-        let (mut purpose, mut standing) = ("call", None::<Receipt>);
         loop {
-            let opening = Opening {
-                prompt: &prompt,
-                session: answer.session,
-                tree: self.tree_with(&base, &work.change),
-                has_changes: work.change.changes_files(),
-            };
-            let mut turn = self.turn(seat, agent, opening).await?;
+            let mut turn = self
+                .turn(
+                    seat,
+                    agent,
+                    Opening { prompt: &prompt, progress: &progress, tree: self.tree_with(&base, &work.change) },
+                )
+                .await?;
+            // Edits are as much progress as a record of making them, which some CLIs do not keep.
+            answer.resumable = turn.progressed || turn.harvest.change.changes_files() || !answer.attempts.is_empty();
             self.add_work(&mut work, std::mem::take(&mut turn.harvest), agent);
+            answer.resumable &= work.moved.is_empty() && work.holding_secrets.is_empty();
             // After a stray edit is taken back, the answer is still the one to the call.
             record(&mut answer, &turn, purpose, purpose != "scope");
             let (failure, repair) = self.assess(agent, &turn, &work, &mut answer, schema.as_ref())?;
             let mut receipt = self.conclude(Answer::Agent(Box::new(answer.clone())), &turn.output, &work, failure)?;
             if let (Judgement::Unserved(unserved), false) = (&turn.judgement, turn.output.was_cancelled()) {
                 let why = format!("`{}` {}: {}", answer.pool, unserved.setback.describe(), unserved.message);
-                // What was paid for before a repair could not be had is not thrown away.
-                receipt = match standing.take() {
-                    Some(earlier) => Receipt { answer: receipt.answer, ..earlier },
-                    None => Receipt {
-                        outcome: Outcome::Abandoned(why),
-                        kept: receipt.change.or(receipt.kept),
-                        ..receipt.answer.into()
-                    },
+                receipt = Receipt {
+                    outcome: Outcome::Abandoned(why),
+                    kept: receipt.change.or(receipt.kept),
+                    ..receipt.answer.into()
                 };
             }
-            let finished = finish(receipt.clone())?;
-            if finished.is_result() {
-                self.secure(&finished).await?;
-            }
-            let asks_again = turn.judgement == Judgement::Answered && receipt.is_result();
+            let repair = repair.filter(|(kind, _)| {
+                receipt.is_result()
+                    && turn.judgement == Judgement::Answered
+                    && repairs[usize::from(*kind == "schema")] > 0
+            });
+            // Until the call has its result, a crash leaves this turn as progress for the next attempt.
+            let interim = Receipt {
+                outcome: Outcome::Abandoned("the run stopped".into()),
+                kept: receipt.change.or(receipt.kept),
+                ..receipt.answer.clone().into()
+            };
+            let finished = finish(if repair.is_some() { interim } else { receipt })?;
+            self.secure(&finished).await?;
             self.give_back(turn.lease, false);
-            match repair.filter(|_| asks_again) {
-                Some((kind, request)) if repairs[usize::from(kind == "schema")] > 0 => {
-                    repairs[usize::from(kind == "schema")] -= 1;
-                    (purpose, prompt, standing) = (kind, request, Some(receipt));
-                }
-                _ => {
+            let Some(request) = repair else {
+                if finished.is_result() {
                     run.spend(|spent| spent.finish_agent(&answer.usage));
-                    return Ok(finished);
                 }
-            }
+                return Ok(finished);
+            };
+            repairs[usize::from(request.0 == "schema")] -= 1;
+            ((purpose, prompt), progress) =
+                (request, Progress { session: answer.session, change: work.change.clone() });
         }
     }
 
-    fn tree_with(&self, base: &Tree, change: &Change) -> Tree {
+    pub fn tree_with(&self, base: &Tree, change: &Change) -> Tree {
         let mut tree = base.clone();
         if !change.is_empty() {
             tree.add_change(Arc::new(change.clone()), &self.run.shelf);
@@ -167,7 +180,7 @@ impl Effect {
         work: &Harvest,
         answer: &mut AgentAnswer,
         schema: Option<&Schema>,
-    ) -> Result<(Option<Failure>, Option<Repair>)> {
+    ) -> Result<(Option<Failure>, Option<Request>)> {
         let (store, name) = (self.run.store(), format!("the agent on `{}`", answer.pool));
         let text = String::from_utf8_lossy(&store.get(answer.text)?).into_owned();
         let reading = schema.map(|schema| structured(&text, schema)).transpose();
@@ -225,11 +238,18 @@ impl Effect {
 }
 
 /// A turn's purpose, and its prompt.
-type Repair = (&'static str, String);
+type Request = (&'static str, String);
 
 fn record(answer: &mut AgentAnswer, turn: &Turn, purpose: &str, replaces_text: bool) {
     let (text, stdout, stderr): (Hash, _, _) = (turn.text, turn.output.stdout, turn.output.stderr);
-    answer.attempts.push(Attempt { purpose: purpose.into(), text, stdout, stderr, usage: turn.usage });
+    answer.attempts.push(Attempt {
+        purpose: purpose.into(),
+        text,
+        stdout,
+        stderr,
+        usage: turn.usage,
+        history: turn.carried,
+    });
     answer.usage.add(&turn.usage);
     answer.model = turn.transcript.model.clone().or(answer.route.model.clone());
     answer.session = Some(turn.session);

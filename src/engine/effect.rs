@@ -97,7 +97,8 @@ impl Effect {
     async fn work(&self) -> Result<Receipt> {
         let (run, request) = (&self.run, &self.keyed.call.request);
         if let Some(row) = self.past.cut_off().filter(|row| row.basis == self.keyed.intent.basis)
-            && let Some(finished) = &row.proposal
+            && let Some(finished) =
+                row.proposal.as_ref().filter(|proposal| !matches!(proposal.outcome, Outcome::Abandoned(_)))
         {
             self.id.set(Some(row.id));
             // Its layer was built for a tree that may have moved since.
@@ -121,7 +122,7 @@ impl Effect {
             Request::Review(review) => Box::pin(self.review(review, &Ok)).await?,
             Request::Pools => Answer::Value(serde_json::to_value(Box::pin(run.router.statuses(false)).await?)?).into(),
             Request::Pick(wanted, session) => Answer::Value(serde_json::to_value(
-                Box::pin(run.pick(&self.demand(wanted, *session, Vec::new())?)).await?,
+                Box::pin(run.pick(&self.demand(wanted, self.session_named(session.as_ref())?, Vec::new())?)).await?,
             )?)
             .into(),
             Request::AddGate { name, definition } => self.add_gate(name, definition)?,

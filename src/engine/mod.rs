@@ -2,6 +2,7 @@
 
 mod agent;
 mod branch;
+mod carry;
 mod changes;
 pub mod clock;
 mod command;
@@ -17,12 +18,14 @@ mod job;
 mod landing;
 mod life;
 mod preview;
+mod progress;
 mod replay;
 mod review;
 mod routing;
 mod run;
 mod scope;
 mod script;
+pub mod sessions;
 mod steering;
 mod tasks;
 mod turn;

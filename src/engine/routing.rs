@@ -8,7 +8,7 @@ use tokio::sync::SemaphorePermit;
 use super::{effect::Effect, run::Run};
 use crate::{
     agent::{Meter, Session},
-    model::{Hash, Kind, Limit, Pick, WaitKind, Wanted, list, now},
+    model::{Hash, Kind, Limit, Pick, WaitKind, Wanted, now},
     router::{Demand, Flight, Pool, Standings, Strategy, select},
     verify::Unserved,
 };
@@ -66,21 +66,12 @@ impl Run {
 }
 
 impl Effect {
-    /// A conversation stays on its pool.
     pub fn demand(&self, wanted: &Wanted, session: Option<Hash>, avoided_families: Vec<String>) -> Result<Demand> {
-        let mut wanted = wanted.clone();
-        if let Some(session) = session.map(|session| Session::load(self.run.store(), session)).transpose()? {
-            let elsewhere = || {
-                Kind::NO_ROUTE.because(format!(
-                    "the conversation is on `{}`, and cannot go on in {}",
-                    session.pool,
-                    list(&wanted.pools)
-                ))
-            };
-            anyhow::ensure!(wanted.pools.is_empty() || wanted.pools.contains(&session.pool), elsewhere());
-            wanted.pools = vec![session.pool];
-        }
-        Ok(Demand { wanted, allowed: self.allow().agents.clone(), avoided_families })
+        let home = session
+            .map(|session| Session::load(self.run.store(), session))
+            .transpose()?
+            .and_then(|session| session.pool);
+        Ok(Demand { wanted: wanted.clone(), allowed: self.allow().agents.clone(), avoided_families, home })
     }
 
     /// `counted` says whether the call has been charged to the `agents` limit, which happens once.

@@ -2,7 +2,7 @@
 
 use std::{
     io::{Read, Seek, SeekFrom},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::Result;
@@ -10,15 +10,16 @@ use anyhow::Result;
 use super::{
     effect::Effect,
     job::{Lease, Listen, Output},
+    progress::{Progress, TurnNote},
     routing::Seat,
 };
 use crate::{
-    agent::{AgentEvent, Brief, Control, Lines, Meter, Session, Transcript, with_context},
-    model::{Agent, Amounts, Bytes, Event, Globs, Hash, RelPath, Usage, excerpt},
+    agent::{AgentEvent, Brief, Control, Facts, Lines, Meter, Session, Transcript},
+    model::{Agent, Amounts, Bytes, Carried, Event, Hash, RelPath, Usage, excerpt},
     router::Pool,
     supervisor::Job,
     verify::{Judgement, judge_agent},
-    workspace::{Harvest, Needs, Tree},
+    workspace::{Harvest, Needs, Tree, boot},
 };
 
 /// How much of a conversation's file is searched for meters, and how much of an instruction file is passed on.
@@ -34,6 +35,9 @@ pub struct Turn {
     pub usage: Usage,
     /// The conversation with this turn added.
     pub session: Hash,
+    /// It used a tool, so there is something to go on from.
+    pub progressed: bool,
+    pub carried: Option<Carried>,
     pub text: Hash,
     /// Kept until the journal has what was in the view.
     pub lease: Lease,
@@ -41,10 +45,10 @@ pub struct Turn {
 
 pub struct Opening<'a> {
     pub prompt: &'a str,
-    pub session: Option<Hash>,
+    /// Where earlier turns have left the conversation and the files.
+    pub progress: &'a Progress,
     /// The task's tree, with what earlier turns of this call changed.
     pub tree: Tree,
-    pub has_changes: bool,
 }
 
 impl Effect {
@@ -64,27 +68,14 @@ impl Effect {
             ..Needs::default()
         };
         let cwd = self.working_dir_in(&opening.tree, &agent.access.cwd).await?;
-        let instructions = self.instructions(&opening.tree, &cwd, &facts.instructions).await?;
-        let mut lease = self.lease_on(opening.tree, needs.clone()).await?;
+        let mut tree = opening.tree;
+        let (instructions, hidden) = self.look_around(&tree, &cwd, facts).await?;
+        tree.hide(hidden, &run.shelf);
+        let mut lease = self.lease_on(tree, needs.clone()).await?;
         let job = self.job_in(&lease.room, &needs, &cwd, &agent.access);
-
-        let earlier = opening.session.map(|session| Session::load(store, session)).transpose()?;
-        let session_file = earlier.as_ref().and_then(|earlier| history_file(pool, earlier.native.as_ref()?));
-        // A conversation whose file has gone is retold, like one that the CLI cannot fork.
-        let forkable = |earlier: &&Session| {
-            let findable = session_file.is_some() || !pool.connector.keeps_history();
-            earlier.pool == pool.name
-                && earlier.native.is_some()
-                && facts.controls.contains(&Control::Session)
-                && findable
-        };
-        let native = earlier.as_ref().filter(forkable);
-        let prompt = match earlier.as_ref().filter(|_| native.is_none()) {
-            Some(earlier) => {
-                format!("{}\n\n{}", with_context("Our conversation so far:", earlier.retell(store)?), opening.prompt)
-            }
-            None => opening.prompt.into(),
-        };
+        let earlier = opening.progress.session;
+        let handover = self.hand_over(pool, earlier, job.cwd.as_path(), seat.pick.model.clone()).await?;
+        let (prompt, native) = (handover.retold + opening.prompt, handover.native.as_ref());
         let brief = Brief {
             prompt,
             writable: !agent.access.write.is_empty() || !agent.access.scratch.is_empty(),
@@ -97,16 +88,30 @@ impl Effect {
             effort: agent.wanted.effort.filter(|_| facts.controls.contains(&Control::Effort)),
             tools: agent.wanted.tools.clone(),
             schema: agent.schema.clone(),
-            session: native.and_then(|earlier| earlier.native.clone()),
-            session_file: session_file.as_ref().filter(|_| native.is_some()).map(|file| file.display().to_string()),
+            session: native.map(|native| native.id.clone()),
+            session_file: native.and_then(|native| Some(native.file.as_ref()?.display().to_string())),
             base_url: pool.config.base_url.clone(),
         };
         let job = self.launch(job, pool, &brief)?;
-        let (output, mut transcript) = self.listen(&mut lease, job, pool, &tell).await?;
+        let opened = lease.room.view.opened.clone();
+        let began = |native: &str| {
+            let (prompt, earlier_change) = (opening.prompt.into(), opening.progress.change.clone());
+            TurnNote {
+                boot: boot(),
+                opened: opened.moment.time,
+                pool: pool.name.clone(),
+                native: Some(native.into()),
+                prompt,
+                earlier,
+                earlier_change,
+            }
+            .leave(&opened);
+        };
+        let (output, mut transcript) = self.listen(&mut lease, job, pool, &tell, &began).await?;
         transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
 
         let (lease, harvest) = self.harvest(lease, self.policy(&agent.access)).await?;
-        let worked = opening.has_changes || harvest.change.changes_files();
+        let worked = opening.progress.change.changes_files() || harvest.change.changes_files();
         let judgement = judge_agent(
             &format!("the agent on `{}`", pool.name),
             &output.exit,
@@ -117,17 +122,17 @@ impl Effect {
         );
         let unserved = if let Judgement::Unserved(unserved) = &judgement { Some(unserved) } else { None };
         let quota = if output.was_cancelled() { None } else { seat.report(&transcript.meters, unserved)? };
-        let reported =
-            transcript.usage.since(&native.map(|earlier| earlier.reported).unwrap_or_default(), &facts.cumulative);
+        let reported = transcript.usage.since(&handover.reported, &facts.cumulative);
         let usage = self.usage(seat, &brief, &transcript, reported, quota, unserved.is_none());
         run.spend(|spent| spent.usage.add(&usage));
 
-        let (prompt, text) = (store.put(opening.prompt.as_bytes())?, store.put(transcript.answer.as_bytes())?);
         let (native, reported) = (transcript.session.clone(), transcript.usage);
-        let session =
-            Session { earlier: opening.session, prompt, answer: text, pool: pool.name.clone(), native, reported }
-                .save(store)?;
-        Ok(Turn { output, transcript, judgement, harvest, usage, session, text, lease })
+        let this_turn = Session { earlier, pool: Some(pool.name.clone()), native, reported, ..Session::default() };
+        let answer = Some(transcript.answer.as_str())
+            .filter(|_| transcript.ending == Some(Ok(())) && unserved.is_none() && output.exit.stopped.is_none());
+        let (session, progressed) = self.record_turn(pool, this_turn, opening.prompt, answer).await?;
+        let (text, carried) = (store.put(transcript.answer.as_bytes())?, handover.carried);
+        Ok(Turn { output, transcript, judgement, harvest, usage, session, progressed, carried, text, lease })
     }
 
     fn launch(&self, mut job: Job, pool: &Pool, brief: &Brief) -> Result<Job> {
@@ -135,6 +140,8 @@ impl Effect {
         let fixed = pool.connector.facts().command.iter().chain(&pool.config.args);
         job.argv = fixed.map(|word| word.as_str().into()).chain(launch.args).collect();
         job.env.0.extend(pool.environment(self.run.router.has_login(pool)).0.into_iter().chain(launch.env));
+        // What the user has set for the pool comes last.
+        job.env.merge(pool.environment(true).only(&pool.config.env.keys().collect::<Vec<_>>()));
         job.stdin = launch.stdin.unwrap_or_else(|| brief.prompt.as_str().into());
         job.files = launch
             .files
@@ -150,6 +157,7 @@ impl Effect {
         job: Job,
         pool: &Pool,
         tell: &dyn Fn(&str),
+        began: &dyn Fn(&str),
     ) -> Result<(Output, Transcript)> {
         let (mut transcript, mut lines, mut parser) =
             (Transcript::default(), Lines::default(), pool.connector.parser()?);
@@ -160,8 +168,10 @@ impl Effect {
             };
             // One line that a connector trips over must not cost the work that is under way.
             for event in parser(line).map_err(|error| unreadable.get_or_insert(error)).unwrap_or_default() {
-                if let AgentEvent::Activity { text } = &event {
-                    tell(text);
+                match &event {
+                    AgentEvent::Activity { text } => tell(text),
+                    AgentEvent::Session { id } if transcript.session.as_ref() != Some(id) => began(id),
+                    _ => {}
                 }
                 transcript.take(event);
             }
@@ -196,52 +206,42 @@ impl Effect {
         Usage::new(reported, estimated)
     }
 
-    /// The repository's instruction files, from the workspace down to `cwd`.
-    async fn instructions(&self, tree: &Tree, cwd: &RelPath, names: &[String]) -> Result<Option<String>> {
-        let (tree, kind, names) = (tree.clone(), self.run.views.kind(), names.to_vec());
+    /// From the workspace down to `cwd`: the text of the repository's instruction files, and the paths to hide.
+    async fn look_around(&self, tree: &Tree, cwd: &RelPath, facts: &Facts) -> Result<(Option<String>, Vec<RelPath>)> {
+        let (tree, kind, names) = (tree.clone(), self.run.views.kind(), facts.instructions.clone());
+        let hides = facts.hides.clone();
         let mut folders: Vec<_> = [cwd.clone()].into_iter().chain(cwd.ancestors()).collect();
         folders.reverse();
-        let text = self.run.blocking(move |workspace| {
-            let (visible, mut text, mut seen) = (tree.visible(workspace, kind)?, String::new(), Vec::new());
-            for path in folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))) {
-                // One name is often a link to another, and a link that leaves the workspace is not followed.
-                let Some(real) = visible.resolve(&path, workspace.root()).ok().filter(|real| !seen.contains(real))
-                else {
-                    continue;
-                };
-                let mut bytes = Vec::new();
-                if visible
-                    .find(&real)
-                    .is_some_and(|file| file.open().and_then(|file| file.take(TAIL).read_to_end(&mut bytes)).is_ok())
-                {
-                    text += &format!("# {path}\n\n{}\n\n", String::from_utf8_lossy(&bytes).trim());
-                    seen.push(real);
+        self.run
+            .blocking(move |workspace| {
+                let (visible, mut text, mut seen) = (tree.visible(workspace, kind)?, String::new(), Vec::new());
+                for path in folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))) {
+                    // One name is often a link to another, and a link that leaves the workspace is not followed.
+                    let Some(real) = visible.resolve(&path, workspace.root()).ok().filter(|real| !seen.contains(real))
+                    else {
+                        continue;
+                    };
+                    let mut bytes = Vec::new();
+                    if visible.find(&real).is_some_and(|file| {
+                        file.open().and_then(|file| file.take(TAIL).read_to_end(&mut bytes)).is_ok()
+                    }) {
+                        text += &format!("# {path}\n\n{}\n\n", String::from_utf8_lossy(&bytes).trim());
+                        seen.push(real);
+                    }
                 }
-            }
-            Ok(text)
-        });
-        Ok(Some(text.await?).filter(|text| !text.is_empty()))
+                let hidden = folders.iter().flat_map(|folder| hides.iter().map(|name| folder.join(name)));
+                Ok((
+                    Some(text).filter(|text| !text.is_empty()),
+                    hidden.filter(|path| visible.find(path).is_some()).collect(),
+                ))
+            })
+            .await
     }
-}
-
-fn history_file(pool: &Pool, session: &str) -> Option<PathBuf> {
-    let globs = Globs::parse(&[pool.connector.history(session).ok()??]).ok()?;
-    let (state, mut folders) = (pool.paths.writable.first()?, vec![RelPath::default()]);
-    while let Some(folder) = folders.pop() {
-        for entry in std::fs::read_dir(folder.under(state)).into_iter().flatten().flatten() {
-            let (path, kind) = (folder.join(entry.file_name()), entry.file_type().ok()?);
-            if kind.is_file() && globs.matches(&path) {
-                return Some(entry.path());
-            }
-            folders.extend((kind.is_dir() && globs.may_match_below(&path)).then_some(path));
-        }
-    }
-    None
 }
 
 fn meters_on_file(pool: &Pool, session: &str) -> Vec<Meter> {
     let tail = || {
-        let (mut file, mut bytes) = (std::fs::File::open(history_file(pool, session)?).ok()?, Vec::new());
+        let (mut file, mut bytes) = (std::fs::File::open(pool.history_file(session)?).ok()?, Vec::new());
         file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(TAIL))).ok()?;
         file.read_to_end(&mut bytes).ok().map(|_| bytes)
     };

@@ -28,7 +28,9 @@ pub use globs::Globs;
 pub use hash::Hash;
 pub use header::{Allow, Gate, Header, Limit, Limits};
 pub use path::RelPath;
-pub use receipt::{AgentAnswer, Answer, Attempt, GateAnswer, Guidance, Outcome, Receipt, ReviewAnswer};
+pub use receipt::{
+    AgentAnswer, Answer, Attempt, Carried, GateAnswer, Guidance, Outcome, Passage, Receipt, ReviewAnswer,
+};
 pub use redact::{Redactor, Secrets};
 pub use report::{Counts, GateReport, Report, Status};
 pub use request::{Access, Agent, Call, Deadlines, Exec, Expansion, Question, Request, Review};

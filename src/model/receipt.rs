@@ -91,6 +91,8 @@ pub struct AgentAnswer {
     pub value: Option<Hash>,
     /// The CLI ended its turn and exited 0, so any verdict of `content` rests on the text alone.
     pub finished: bool,
+    /// It was cut short after it had got somewhere, so the next attempt goes on from `session`.
+    pub resumable: bool,
     pub pool: String,
     pub family: String,
     pub model: Option<String>,
@@ -105,12 +107,36 @@ pub struct AgentAnswer {
 /// One process of an agent call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
-    /// `call`, or what it was to repair: `scope` or `schema`.
+    /// `call`, `continuation`, or what it was to repair: `scope` or `schema`.
     pub purpose: String,
     pub text: Hash,
     pub stdout: Option<Hash>,
     pub stderr: Option<Hash>,
     pub usage: Usage,
+    pub history: Option<Carried>,
+}
+
+/// How an earlier conversation reached an attempt, and how many of its events did not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Carried {
+    pub passage: Passage,
+    /// The target cannot take them.
+    pub left_out: u64,
+    /// The history was too long: these lost their middles, and these went altogether.
+    pub clipped: u64,
+    pub dropped: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Passage {
+    /// The CLI forked its own.
+    #[default]
+    Forked,
+    /// In the CLI's own format.
+    Written,
+    /// In the prompt.
+    Retold,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

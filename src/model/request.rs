@@ -53,7 +53,7 @@ pub enum Request {
     Review(Review),
     Pools,
     /// With the conversation to go on with, if any.
-    Pick(Wanted, Option<Hash>),
+    Pick(Wanted, Option<String>),
     Ask(Question),
     Apply(Hash),
     Read(RelPath),
@@ -124,7 +124,7 @@ pub struct Agent {
     pub schema: Option<Value>,
     /// The conversation to go on with.
     #[serde(skip_serializing_if = "is_default")]
-    pub session: Option<Hash>,
+    pub session: Option<String>,
     #[serde(flatten)]
     pub wanted: Wanted,
 }

@@ -5,6 +5,7 @@ pub mod diagnostics;
 pub mod evidence;
 mod history;
 mod pools;
+pub mod sessions;
 mod summary;
 mod terminal;
 pub mod tests;

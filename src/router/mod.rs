@@ -1,5 +1,6 @@
 //! Pools, what is known about each, and which of them serves a call.
 
+mod native;
 mod pool;
 mod probe;
 mod select;
@@ -12,6 +13,7 @@ use std::{collections::BTreeMap, rc::Rc};
 use anyhow::{Context, Result};
 use tokio::sync::OnceCell;
 
+pub use native::Native;
 pub use pool::Pool;
 pub use probe::{Findings, Jail};
 pub use select::{Demand, select};

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -23,7 +23,9 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const LONGEST_OUTPUT: usize = 8 << 20;
+const LONGEST_OUTPUT: usize = 64 << 20;
+/// When writing, an argument of this name is replaced by a file that holds the input.
+pub const INPUT: &str = "swarm-input.json";
 /// Sign-ins and models change without the program changing.
 const KEPT_FOR: Millis = 6 * 60 * 60 * 1000;
 
@@ -52,7 +54,7 @@ pub async fn findings(
         return Ok(cached);
     }
     let mut found = Findings { identity, probed: now(), ..Findings::default() };
-    match inspect(pool, program, others, settings, store).await {
+    match inspect(pool, others, settings, store).await {
         Ok(inventory) => found.inventory = inventory,
         Err(error) => found.fault = Some(excerpt(&format!("{error:#}"), 300)),
     }
@@ -80,15 +82,9 @@ fn identity(pool: &Pool, program: &Path) -> Result<Hash> {
     Ok(Hash::of(&serde_json::to_vec(&parts)?))
 }
 
-async fn inspect(
-    pool: &Pool,
-    program: &Path,
-    others: &[PoolPaths],
-    settings: &Settings,
-    store: &Store,
-) -> Result<Inventory> {
+async fn inspect(pool: &Pool, others: &[PoolPaths], settings: &Settings, store: &Store) -> Result<Inventory> {
     let probes = pool.connector.facts().probes.iter().map(|(name, probe)| async move {
-        anyhow::Ok((name.clone(), run(pool, program, probe, others, settings, store).await?))
+        anyhow::Ok((name.clone(), run_program(pool, probe, Purpose::Probe, others, settings, store).await?))
     });
     let outputs: BTreeMap<_, _> = futures_util::future::try_join_all(probes).await?.into_iter().collect();
     let inventory = pool.connector.inspect(&outputs, &pool.environment(false))?;
@@ -98,16 +94,35 @@ async fn inspect(
     Ok(inventory)
 }
 
-async fn run(
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose<'a> {
+    /// Whatever it writes is discarded.
+    Probe,
+    /// Of the pool's real state, which a CLI may need to lock.
+    Read,
+    /// As from this folder, which it sees read-only.
+    Write(&'a Path),
+}
+
+/// Runs a pool's program with no network and no key.
+pub async fn run_program(
     pool: &Pool,
-    program: &Path,
     probe: &Probe,
+    purpose: Purpose<'_>,
     others: &[PoolPaths],
     settings: &Settings,
     store: &Store,
 ) -> Result<ProbeOutput> {
-    let needs =
-        Needs { program: Some(program.into()), pool: pool.paths.clone(), leaves_state: true, ..Needs::default() };
+    let program = pool.program.as_ref().with_context(|| format!("the CLI of `{}` is not on PATH", pool.name))?;
+    let folder = if let Purpose::Write(folder) = purpose { Some(folder.to_owned()) } else { None };
+    let mut paths = pool.paths.clone();
+    paths.read_only.extend(folder.clone());
+    let needs = Needs {
+        program: Some(program.into()),
+        pool: paths,
+        leaves_state: purpose == Purpose::Probe,
+        ..Needs::default()
+    };
     let mut jail = Jail::open(settings, store, others, &needs).await?;
     let mut env = settings.environment.harmless();
     env.merge(settings.environment.only(&settings.config.views.env));
@@ -121,7 +136,19 @@ async fn run(
         env.set("HOME", jail.cwd());
     }
     let argv = [Bytes::from_os(program)].into_iter().chain(probe.args.iter().cloned()).collect();
-    let job = Job { argv, env, cwd: Bytes::from_os(jail.cwd()), stdin: probe.stdin.clone(), ..Job::default() };
+    let cwd = folder.unwrap_or_else(|| jail.cwd());
+    env.set("PWD", &cwd);
+    let input = (Bytes::from_os(jail.cwd().join(INPUT)), probe.stdin.clone());
+    let job = match purpose {
+        Purpose::Write(_) => Job {
+            argv: with_input(argv, &input.0),
+            env,
+            cwd: Bytes::from_os(cwd),
+            files: vec![input],
+            ..Job::default()
+        },
+        _ => Job { argv, env, cwd: Bytes::from_os(cwd), stdin: input.1, ..Job::default() },
+    };
     let (never, mut streams) = (CancellationToken::new(), [Vec::new(), Vec::new()]);
     let watch = Watch { timeout: TIMEOUT, idle: None, cancel: &never, hurry: &never };
     let ending = jail.keeper.run(job, watch, |stream, piece| {
@@ -137,6 +164,10 @@ async fn run(
             Ok(ProbeOutput { code, stdout, stderr })
         }
     }
+}
+
+fn with_input(argv: Vec<Bytes>, file: &Bytes) -> Vec<Bytes> {
+    argv.into_iter().map(|word| if word.0 == INPUT.as_bytes() { file.clone() } else { word }).collect()
 }
 
 /// A keeper with an empty folder for a workspace, confined as well as this machine allows.

@@ -16,6 +16,8 @@ pub struct Demand {
     pub allowed: Option<Vec<String>>,
     /// These serve only if no other family can.
     pub avoided_families: Vec<String>,
+    /// The pool that holds the conversation, which keeps it if it can serve.
+    pub home: Option<String>,
 }
 
 /// What a pool would run for a call.
@@ -42,7 +44,9 @@ pub fn select(pools: &[PoolStatus], demand: &Demand) -> Pick {
     };
     let ready: Vec<&PoolStatus> =
         fitting.iter().filter(|(pool, offer)| obstacle(pool, offer).is_none()).map(|(pool, _)| *pool).collect();
-    let winner = choose(&ready, &demand.wanted.pools);
+    let home = ready.iter().find(|pool| demand.wanted.pools.is_empty() && demand.home.as_ref() == Some(&pool.name));
+    let winner =
+        home.map(|home| (*home, "it holds the conversation".into())).or_else(|| choose(&ready, &demand.wanted.pools));
 
     let mut pick = Pick { floor: demand.wanted.floor(), ..Pick::default() };
     for (pool, offer) in pools.iter().zip(&offers) {
@@ -178,6 +182,7 @@ fn choose<'a>(ready: &[&'a PoolStatus], preference: &[String]) -> Option<(&'a Po
 fn lost_to(pool: &PoolStatus, winner: &PoolStatus, demand: &Demand) -> String {
     match () {
         () if !demand.wanted.pools.is_empty() => format!("the call prefers `{}`", winner.name),
+        () if demand.home.as_ref() == Some(&winner.name) => format!("`{}` holds the conversation", winner.name),
         () if pool.surplus <= winner.surplus => {
             format!("it is no further behind its pace than `{}` ({})", winner.name, pace(pool))
         }

@@ -1,6 +1,11 @@
 //! Connectors written in Lua. They run in a VM of their own, which has no effects.
 
-use std::{cell::Cell, collections::BTreeMap, rc::Rc};
+use std::{
+    cell::{Cell, OnceCell},
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use include_dir::{Dir, include_dir};
@@ -8,12 +13,13 @@ use mlua::{Function, HookTriggers, IntoLuaMulti, Lua, LuaOptions, LuaString, Std
 use serde::de::DeserializeOwned;
 
 use super::{
+    codec::LuaCodec,
     json::{self, Leniency},
     results::lua_error,
     sources::{compile, read},
 };
 use crate::{
-    agent::{AgentEvent, Brief, Connector, Facts, Inventory, Launch, Parser, ProbeOutput},
+    agent::{AgentEvent, Brief, Codec, Connector, Facts, Inventory, Launch, Parser, ProbeOutput},
     config::{Dirs, Environment, Settings},
     model::Hash,
     router::Router,
@@ -25,8 +31,8 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/connectors");
 /// Millions of instructions that one call may take.
 const FUEL: u32 = 200;
 
-struct Vm {
-    lua: Lua,
+pub struct Vm {
+    pub lua: Lua,
     fuel: Rc<Cell<u32>>,
 }
 
@@ -61,18 +67,30 @@ impl Vm {
         Ok(Self { lua, fuel })
     }
 
-    fn call(&self, function: &Function, arguments: impl IntoLuaMulti) -> Result<Value> {
+    /// Runs a file with globals of its own, and gives the table that it returns.
+    pub fn load(&self, file: &str, text: &[u8]) -> Result<Table> {
+        let own_globals = || {
+            let globals = self.lua.create_table()?;
+            globals
+                .set_metatable(Some(self.lua.create_table_from([("__index", self.lua.globals())])?))
+                .map(|()| globals)
+        };
+        let returned = self.call(&compile(&self.lua, file, text, Some(own_globals().map_err(lua_error)?))?, ())?;
+        returned.as_table().cloned().context("it must return a table")
+    }
+
+    pub fn call(&self, function: &Function, arguments: impl IntoLuaMulti) -> Result<Value> {
         self.fuel.set(FUEL);
         function.call(arguments).map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
     }
 
-    fn value(&self, value: &impl serde::Serialize) -> Result<Value> {
+    pub fn value(&self, value: &impl serde::Serialize) -> Result<Value> {
         json::to_lua(&self.lua, &serde_json::to_value(value)?).map_err(lua_error)
     }
 }
 
 /// Lua cannot say whether an empty table is a list or a map, so it is read as absent.
-fn convert<T: DeserializeOwned + Default>(value: &Value) -> Result<T> {
+pub fn convert<T: DeserializeOwned + Default>(value: &Value) -> Result<T> {
     fn prune(json: &mut serde_json::Value) -> bool {
         json.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| prune(field)));
         !(json.is_null() || json.as_object().is_some_and(serde_json::Map::is_empty))
@@ -94,16 +112,14 @@ struct LuaConnector {
     history: Option<Function>,
     meters: Option<Function>,
     identity: Hash,
+    /// Where a codec of the user's would be.
+    own_codec: PathBuf,
+    codec: OnceCell<Option<Rc<dyn Codec>>>,
 }
 
 impl LuaConnector {
-    fn load(vm: &Rc<Vm>, file: String, text: &[u8]) -> Result<Self> {
-        let own_globals = || {
-            let globals = vm.lua.create_table()?;
-            globals.set_metatable(Some(vm.lua.create_table_from([("__index", vm.lua.globals())])?)).map(|()| globals)
-        };
-        let returned = vm.call(&compile(&vm.lua, &file, text, Some(own_globals().map_err(lua_error)?))?, ())?;
-        let table: &Table = returned.as_table().context("a connector must return a table")?;
+    fn load(vm: &Rc<Vm>, file: String, text: &[u8], own_codec: PathBuf) -> Result<Self> {
+        let table = vm.load(&file, text)?;
         let take = |name: &str| {
             table.raw_get::<Value>(name).and_then(|value| table.raw_remove(name).map(|()| value)).map_err(lua_error)
         };
@@ -114,7 +130,7 @@ impl LuaConnector {
         let (state, launch, parse) = (take("state")?, function("launch")?, function("parse")?);
         let (finish, inspect, history, meters) =
             (function("finish")?, function("inspect")?, function("history")?, function("meters")?);
-        let facts: Facts = convert(&returned)?;
+        let facts: Facts = convert(&Value::Table(table.clone()))?;
         ensure!(!facts.command.is_empty(), "`command` must list a program and its arguments");
         ensure!(facts.tier.is_none_or(|tier| (1..=3).contains(&tier)), "`tier` must be 1, 2 or 3");
         ensure!(facts.probes.is_empty() == inspect.is_none(), "`probes` and `inspect` go together");
@@ -130,6 +146,8 @@ impl LuaConnector {
             history,
             meters,
             identity: Hash::of(text),
+            own_codec,
+            codec: OnceCell::new(),
         })
     }
 
@@ -178,6 +196,19 @@ impl Connector for LuaConnector {
         self.ask("inspect", self.inspect.as_ref(), (self.vm.value(outputs)?, self.vm.value(environment)?))
     }
 
+    fn codec(&self) -> Result<Option<Rc<dyn Codec>>> {
+        if let Some(loaded) = self.codec.get() {
+            return Ok(loaded.clone());
+        }
+        let built_in = BUILT_IN.get_file(Path::new("codecs").join(self.own_codec.file_name().unwrap_or_default()));
+        let source = match self.own_codec.is_file() {
+            true => Some((self.own_codec.display().to_string(), read(&self.own_codec)?)),
+            false => built_in.map(|file| (file.path().display().to_string(), file.contents().to_vec())),
+        };
+        let loaded = source.map(|(file, text)| LuaCodec::load(&self.vm, file, &text)).transpose()?;
+        Ok(self.codec.get_or_init(|| loaded.map(|codec| Rc::new(codec) as Rc<dyn Codec>)).clone())
+    }
+
     fn keeps_history(&self) -> bool {
         self.history.is_some()
     }
@@ -197,7 +228,7 @@ impl Connector for LuaConnector {
 
 /// The built-in connectors and the user's, which replace those of the same name.
 pub fn load_connectors(dirs: &Dirs) -> Result<BTreeMap<String, Rc<dyn Connector>>> {
-    let name = |path: &std::path::Path| {
+    let name = |path: &Path| {
         Some(path.file_name()?.to_str()?.strip_suffix(".lua")?.to_owned()).filter(|name| !name.starts_with('.'))
     };
     let mut sources: BTreeMap<_, _> = BUILT_IN
@@ -213,8 +244,9 @@ pub fn load_connectors(dirs: &Dirs) -> Result<BTreeMap<String, Rc<dyn Connector>
     }
     let vm = Rc::new(Vm::new().map_err(lua_error)?);
     let load = |(name, (file, text)): (String, (String, Vec<u8>))| {
-        let connector = LuaConnector::load(&vm, file.clone(), &text)
-            .map_err(|error| anyhow!("cannot load connector `{file}`: {error:#}"))?;
+        let connector =
+            LuaConnector::load(&vm, file.clone(), &text, dirs.config.join(format!("connectors/codecs/{name}.lua")))
+                .map_err(|error| anyhow!("cannot load connector `{file}`: {error:#}"))?;
         Ok((name, Rc::new(connector) as Rc<dyn Connector>))
     };
     sources.into_iter().map(load).collect()

@@ -3,6 +3,7 @@
 mod builtin;
 mod catalog;
 pub mod check;
+mod codec;
 mod connector;
 pub mod drafts;
 mod family;

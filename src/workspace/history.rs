@@ -21,7 +21,7 @@ fn read(clock: ClockId) -> i64 {
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
     generation: u64,
-    time: i64,
+    pub time: i64,
 }
 
 impl Moment {
@@ -90,6 +90,11 @@ impl Workspace {
     pub fn now(&self) -> Moment {
         let history = self.history();
         Moment { generation: history.generation, time: clock() }
+    }
+
+    /// The opening of a view under an earlier owner. Whatever has landed since counts as someone else's edit.
+    pub fn then(&self, time: i64) -> Moment {
+        Moment { time, ..self.now() }
     }
 
     /// Whether nothing has landed, or is landing, since `moment`. Never blocks.

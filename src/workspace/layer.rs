@@ -18,7 +18,7 @@ use super::{
     stack::{Node, entries, is_opaque, is_whiteout, materialise, names_in, remove_tree, whiteout},
 };
 use crate::{
-    model::{Change, EffectId, RelPath},
+    model::{Change, Edit, EffectId, Entry, Hash, RelPath},
     store::locked,
 };
 
@@ -97,7 +97,8 @@ fn backdate(path: &Path) {
     let _ = utimensat(CWD, path, &Timestamps { last_access: old, last_modification: old }, AtFlags::SYMLINK_NOFOLLOW);
 }
 
-fn boot() -> String {
+/// Differs after each restart of the machine.
+pub fn boot() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| "unknown".into())
 }
 
@@ -243,6 +244,14 @@ impl Tree {
         let layer = Layer::new(shelf.temporary_dir(), Content::Change(change), 0);
         push(&mut self.all, layer.clone(), shelf);
         push(&mut self.changes, layer, shelf);
+    }
+
+    /// Takes files or folders out of sight. To a job they were never there.
+    pub fn hide(&mut self, paths: Vec<RelPath>, shelf: &Shelf) {
+        let gone = |path| Edit { path, before: Some(Entry::Symlink { target: Hash::default() }), after: None };
+        if !paths.is_empty() {
+            self.add_change(Arc::new(paths.into_iter().map(gone).collect()), shelf);
+        }
     }
 
     /// Takes out of the layers whatever would cover a change that has just landed in the checkout.

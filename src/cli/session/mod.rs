@@ -1,15 +1,175 @@
-//! Commands that move conversations between vendors.
+//! `swarm session`
 
-use anyhow::Result;
-use clap::Subcommand;
+use std::{path::PathBuf, sync::Arc};
 
-use super::Context;
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{
+    Context,
+    foreground::{Foreground, RunFlags},
+};
+use crate::{
+    agent::Session,
+    engine::sessions::{self, Conversation},
+    model::{Event, count, list},
+    report,
+    script::{self, ScriptSource, Start, load_connectors, router},
+    workspace::Workspace,
+};
+
+const CONTINUE: &str = include_str!("../../../lua/continue.lua");
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Bring a conversation in from an agent CLI, go on with it on any vendor, and hand it back
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  swarm session import history.jsonl\n  swarm session continue 3fa9 --pool work 'Now add tests'"
+    )]
+    Session(Action),
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// List the conversations that were imported or continued
+    #[command(after_help = "Example:\n  swarm session list")]
+    List,
+    /// Take a conversation that you had in a CLI
+    #[command(
+        after_help = "Examples:\n  swarm session import history.jsonl\n  swarm session import --from work 74c56bd4-b4cc-4666-a1b9-e4e3b2cb7f4d"
+    )]
+    Import {
+        /// Its history file, or with `--from`, the CLI's own id for it
+        source: PathBuf,
+        /// The pool whose CLI has it
+        #[arg(long, value_name = "POOL")]
+        from: Option<String>,
+    },
+    /// Show a conversation as one timeline
+    #[command(after_help = "Example:\n  swarm session show 3fa9")]
+    Show {
+        /// An id, a unique prefix of one, or the `session` of an agent's result
+        id: String,
+    },
+    Continue(Continue),
+    /// Write a conversation into a CLI's own catalog, and print the command that opens it
+    #[command(after_help = "Example:\n  swarm session export 3fa9 --to work")]
+    Export {
+        /// An id, a unique prefix of one, or the `session` of an agent's result
+        id: String,
+        /// The pool whose CLI is to have it
+        #[arg(long, value_name = "POOL")]
+        to: String,
+    },
+}
+
+/// Send a message in a conversation, on any pool
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm session continue 3fa9 --pool work --write 'src/**' 'Now fix it'")]
+pub struct Continue {
+    /// An id, a unique prefix of one, or the `session` of an agent's result
+    id: String,
+    /// The message
+    text: String,
+    /// Use this pool; repeat it for fallbacks, in order
+    #[arg(long)]
+    pool: Vec<String>,
+    /// Let the agent change these paths
+    #[arg(long, value_name = "GLOB")]
+    write: Vec<String>,
+    #[command(flatten)]
+    flags: RunFlags,
+}
 
 impl Command {
-    pub(super) fn run(self, _context: &Context) -> Result<u8> {
-        match self {}
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (Self::Session(action), store, settings) = (self, &context.host.store, &context.host.settings);
+        match action {
+            Action::List => {
+                let all = sessions::conversations(store)?;
+                context.output(&all, || report::sessions::list(&all));
+            }
+            Action::Import { source, from } => {
+                let imported = match from {
+                    Some(pool) => {
+                        sessions::import_from(store, &router(settings, store)?, &pool, &source.to_string_lossy())?
+                    }
+                    None => sessions::import_file(store, &load_connectors(&settings.dirs)?, &source)?,
+                };
+                if !imported.set_aside.is_empty() {
+                    context
+                        .host
+                        .note(format!("lines {} were not understood, and were set aside", list(&imported.set_aside)));
+                }
+                context.output(&imported, || {
+                    format!(
+                        "{}  {}  {}\n",
+                        imported.id,
+                        count(imported.events, "event"),
+                        report::one_line(&imported.title)
+                    )
+                });
+            }
+            Action::Show { id } => {
+                let conversation = sessions::find_conversation(store, &id)?;
+                report::sessions::timeline(&conversation, context.common.json, |each| {
+                    Session::load(store, conversation.head)?.replay(store, each)
+                })?;
+            }
+            Action::Continue(message) => return message.run(context),
+            Action::Export { id, to } => {
+                let (conversation, workspace) =
+                    (sessions::find_conversation(store, &id)?, Workspace::locate(&context.common.workspace)?);
+                let exported = sessions::export(store, &router(settings, store)?, &conversation, &to, &workspace)?;
+                if let lost @ 1.. = exported.history.left_out + exported.history.dropped + exported.history.clipped {
+                    context.host.note(format!(
+                        "{} had to be left out or shortened; `--json` has the counts",
+                        count(lost, "event")
+                    ));
+                }
+                context.output(&exported, || format!("{}\n", report::one_line(&exported.command)));
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Continue {
+    fn run(self, context: &Context) -> Result<u8> {
+        ensure!(!self.text.trim().is_empty(), "the message is empty");
+        let store = &context.host.store;
+        let conversation: Conversation = sessions::find_conversation(store, &self.id)?;
+        sessions::check_idle(&conversation)?;
+        let lists = [("write", json!(self.write).to_string()), ("pools", json!(self.pool).to_string())];
+        let inputs = lists.into_iter().chain([("session", conversation.head.to_string()), ("text", self.text.clone())]);
+        let start = Start {
+            source: ScriptSource::Text { name: "continue.lua".into(), text: CONTINUE.into() },
+            workspace: context.common.workspace.clone(),
+            inputs: inputs.map(|(name, value)| (name.into(), value)).collect(),
+            grants: self.flags.grants(),
+            stage: false,
+            ceiling: None,
+        };
+        let code = Foreground::take()?.run(context, &self.flags, |host, grants| {
+            let (outer, conversation, text, mut host) =
+                (host.clone(), conversation.clone(), self.text.clone(), host.clone());
+            // The run begins before its first effect does, so the message has its owner before it is sent.
+            host.observer = Arc::new(move |event| {
+                if let Event::Began { run, .. } = &event
+                    && let Err(error) = sessions::own_message(&outer.store, &conversation, run, &text)
+                {
+                    outer.note(format!("{error:#}"));
+                    outer.halt.cancel();
+                }
+                outer.tell(event);
+            });
+            script::start(&host, &Start { grants, ..start.clone() })
+        })?;
+        if !context.common.json {
+            report::say(&format!("timeline swarm session show {}\n", conversation.id));
+        }
+        sessions::conversations(store).map(|_| code)
     }
 }

@@ -80,17 +80,14 @@ fn an_agent_gets_one_chance_to_take_a_stray_edit_back() {
 }
 
 #[test]
-fn a_session_forks_and_stays_on_its_pool() {
+fn a_session_forks_and_prefers_its_own_pool() {
     let project = Project::new().with_agent("a", "grep -o 'word-[a-z]*' | sort -u | xargs").with_echoes(&["b"]);
     let script = "local root = swarm.agent('word-root', { pool = 'a' })
         local left = swarm.agent('word-left', { session = root.session })
         local right = swarm.agent('word-right', { session = root.session })
-        local moved = swarm.agent('x', { session = root.session, pool = 'b', try = true })
-        return { swarm.agent('word-z', { session = left.session }).text, right.text, moved.error.kind }";
-    assert_eq!(
-        project.script(script).value(),
-        json!(["word-left word-root word-z", "word-right word-root", "no_route"])
-    );
+        local moved = swarm.agent('x', { session = root.session, pool = 'b' })
+        return { swarm.agent('word-z', { session = left.session }).text, right.text, moved.pool }";
+    assert_eq!(project.script(script).value(), json!(["word-left word-root word-z", "word-right word-root", "b"]));
 }
 
 #[test]

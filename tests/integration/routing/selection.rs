@@ -108,6 +108,21 @@ fn models_are_chosen_by_tier_and_a_pin_passes_the_same_checks() {
 }
 
 #[test]
+fn what_a_connector_hides_is_not_in_its_view_or_its_change() {
+    let project = Project::new()
+        .with_program("plain", "ls -A | xargs")
+        .with("a", "")
+        .with(".plugins/x.js", "")
+        .with("plugins.json", "");
+    crate::support::write(
+        &project.state.join("connectors/plain.lua"),
+        "return { command = { 'plain' }, hides = { '.plugins', 'plugins.json' } }",
+    );
+    let before = project.snapshot();
+    assert_eq!((project.script("return swarm.agent('x').text").value(), project.snapshot()), (json!("a"), before));
+}
+
+#[test]
 fn pools_that_fail_their_probe_get_no_work() {
     let project = Project::new()
         .with_rich_agent("mute", "nonsense", "say fine")

@@ -1,0 +1,168 @@
+//! Takes a conversation into a turn, on its own pool or another, and brings the turn's events back.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::{effect::Effect, sessions::resolve_session};
+use crate::{
+    agent::{Codec, Control, Digest, EventLog, Said, Session, read_history, with_context},
+    model::{Amounts, Carried, Hash, Kind, Passage, count, list},
+    router::{Native, Pool},
+};
+
+/// How a turn gets what was said before it.
+#[derive(Default)]
+pub struct Handover {
+    pub native: Option<Native>,
+    /// For a CLI that cannot be handed a history: it goes before the prompt.
+    pub retold: String,
+    /// What the CLI has reported for the conversation that it forks.
+    pub reported: Amounts,
+    pub carried: Option<Carried>,
+}
+
+impl Effect {
+    pub fn session_named(&self, name: Option<&String>) -> Result<Option<Hash>> {
+        name.map(|name| resolve_session(self.run.store(), name)).transpose()
+    }
+
+    pub async fn hand_over(
+        &self,
+        pool: &Pool,
+        session: Option<Hash>,
+        cwd: &Path,
+        model: Option<String>,
+    ) -> Result<Handover> {
+        let (store, codec) = (self.run.store(), pool.connector.codec()?);
+        let Some(earlier) = session.map(|session| Session::load(store, session)).transpose()? else {
+            return Ok(Handover::default());
+        };
+        let can_fork = pool.connector.facts().controls.contains(&Control::Session);
+        if let Some(id) = earlier.native.clone().filter(|_| can_fork && earlier.pool.as_ref() == Some(&pool.name)) {
+            let file = pool.history_file(&id);
+            let usable = match (&codec, earlier.mirrored) {
+                (Some(codec), Some(mirrored)) => self.is_unchanged(pool, &**codec, &id, mirrored).await?,
+                _ => file.is_some() || (codec.is_none() && !pool.connector.keeps_history()),
+            };
+            if usable {
+                let carried = Some(Carried { passage: Passage::Forked, ..Carried::default() });
+                return Ok(Handover {
+                    native: Some(Native { id, file }),
+                    reported: earlier.reported,
+                    carried,
+                    ..Handover::default()
+                });
+            }
+        }
+        let (events, mut carried) = earlier.portable(store)?;
+        if carried.dropped + carried.clipped > 0 {
+            let (dropped, clipped) = (count(carried.dropped, "old event"), count(carried.clipped, "long event"));
+            self.run.host.note(format!(
+                "the conversation is too long to hand over whole: {dropped} left out, and {clipped} shortened"
+            ));
+        }
+        let Some(codec) = codec.filter(|_| can_fork) else {
+            let retold = with_context(
+                "Our conversation so far:",
+                events.iter().map(|event| (event.speaker(), event.text().into_bytes())),
+            );
+            return Ok(Handover {
+                retold: retold + "\n\n",
+                carried: Some(Carried { passage: Passage::Retold, ..carried }),
+                ..Handover::default()
+            });
+        };
+        let (native, left_out) = self.run.router.write_history(pool, &*codec, &events, cwd, model).await?;
+        (carried.passage, carried.left_out) = (Passage::Written, carried.left_out + left_out);
+        Ok(Handover { native: Some(native), carried: Some(carried), ..Handover::default() })
+    }
+
+    /// A history that is missing, or that someone has added to, is no fault: swarm's own copy is written out instead.
+    async fn is_unchanged(&self, pool: &Pool, codec: &dyn Codec, id: &str, mirrored: Digest) -> Result<bool> {
+        let Some(history) = self.run.router.open_history(pool, codec, id).await? else { return Ok(false) };
+        let (mut whole, mut prefix) = (Digest::default(), None);
+        read_history(codec, history, |event| {
+            whole.add(&event);
+            prefix = prefix.or(Some(whole).filter(|whole| whole.events == mirrored.events));
+            Ok(())
+        })?;
+        let diverged = format!(
+            "`{}`'s own history of conversation {id} no longer begins with what swarm recorded; \
+             take it as it is now with `swarm session import --from {0} {id}`, or move its file away to go on from swarm's copy",
+            pool.name
+        );
+        ensure!(prefix.is_none_or(|prefix| prefix == mirrored), Kind::CONFLICT.because(diverged));
+        Ok(whole == mirrored)
+    }
+
+    /// Stores a turn, and says whether the agent had got anywhere in it. `answer` is None if the turn was cut off.
+    pub async fn record_turn(
+        &self,
+        pool: &Pool,
+        mut turn: Session,
+        prompt: &str,
+        answer: Option<&str>,
+    ) -> Result<(Hash, bool)> {
+        let (store, secrets) = (self.run.store(), self.run.host.secrets());
+        let mut events = Vec::new();
+        if let Some((codec, id)) = pool.connector.codec()?.zip(turn.native.as_ref()) {
+            // What was paid for does not depend on a file that is only a record of it.
+            match self.read_turn(pool, &*codec, id, prompt).await {
+                Ok(read) => (events, turn.mirrored) = read,
+                Err(error) => self
+                    .run
+                    .host
+                    .note(format!("cannot read `{}`'s history, so only the answer is kept: {error:#}", pool.name)),
+            }
+        }
+        if events.is_empty() {
+            events.push(Said::User { text: prompt.into() });
+        }
+        let progressed = events.iter().any(|event| matches!(event, Said::ToolResult { .. }));
+        match answer {
+            Some(text) if !matches!(events.last(), Some(Said::Assistant { .. })) => {
+                events.push(Said::Assistant { text: text.into() })
+            }
+            None if events.last() != Some(&Said::Interruption) => events.push(Said::Interruption),
+            _ => {}
+        }
+        let mut log = EventLog::new(store);
+        events.iter().try_for_each(|event| log.add(event, |line| secrets.redact(line)))?;
+        turn.events = log.finish()?;
+        Ok((turn.save(store)?, progressed))
+    }
+
+    /// The events from the prompt on, since a fork may repeat what came before it.
+    async fn read_turn(
+        &self,
+        pool: &Pool,
+        codec: &dyn Codec,
+        id: &str,
+        prompt: &str,
+    ) -> Result<(Vec<Said>, Option<Digest>)> {
+        let Some(history) = self.run.router.open_history(pool, codec, id).await? else { return Ok(Default::default()) };
+        let (mut events, mut whole) = (Vec::new(), Digest::default());
+        let set_aside = read_history(codec, history, |event| {
+            whole.add(&event);
+            match event {
+                // The CLI may have been given more than the prompt: instructions, or a retelling.
+                Said::User { text } if text.contains(prompt.trim()) => {
+                    events = vec![Said::User { text: prompt.into() }]
+                }
+                event if !events.is_empty() => events.push(event),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        if !set_aside.is_empty() {
+            self.run.host.note(format!(
+                "lines {} of `{}`'s history were not understood, and were set aside",
+                list(set_aside),
+                pool.name
+            ));
+        }
+        let mirrored = (!events.is_empty()).then_some(whole);
+        Ok((events, mirrored))
+    }
+}

@@ -1,0 +1,129 @@
+//! Work that an agent had in hand when its pool ran dry or its host stopped, so that the next attempt can go on with it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::effect::Effect;
+use crate::{
+    agent::Session,
+    model::{Agent, Change, Hash, Outcome, Receipt},
+    store::Recorded,
+    workspace::{Opened, Tree, ViewKind, boot, remove_tree},
+};
+
+const NOTE: &str = "turn.json";
+
+pub const GO_ON: &str = "You were interrupted. Your edits so far are in place. \
+Check the outcome of anything that you had not seen finish, go on with the task, and give your final answer.";
+
+/// A conversation and the edits that go with it. One is never used without the other.
+#[derive(Clone, Default)]
+pub struct Progress {
+    pub session: Option<Hash>,
+    pub change: Change,
+}
+
+/// Left beside a view while its agent works. It is not synced, and neither is the view.
+#[derive(Serialize, Deserialize)]
+pub struct TurnNote {
+    pub boot: String,
+    pub opened: i64,
+    pub pool: String,
+    pub native: Option<String>,
+    pub prompt: String,
+    pub earlier: Option<Hash>,
+    pub earlier_change: Change,
+}
+
+impl TurnNote {
+    pub fn leave(&self, opened: &Opened) {
+        // A copy view's edits can be told from its other files only by the process that made it.
+        if opened.kind == ViewKind::Overlay {
+            let _ = serde_json::to_vec(self).map(|note| std::fs::write(opened.upper.with_file_name(NOTE), note));
+        }
+    }
+}
+
+impl Effect {
+    /// What an abandoned attempt has to pass on, if it got anywhere.
+    pub fn progress_of(&self, receipt: &Receipt) -> Result<Option<Progress>> {
+        let Some(agent) =
+            receipt.answer.agent().filter(|agent| agent.resumable && matches!(receipt.outcome, Outcome::Abandoned(_)))
+        else {
+            return Ok(None);
+        };
+        let change = receipt.kept.map(|kept| self.run.store().get_change(kept)).transpose()?.unwrap_or_default();
+        Ok(Some(Progress { session: agent.session, change }))
+    }
+
+    /// The latest progress that an earlier owner of the run made with this call.
+    pub async fn recover(&self, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
+        let unfinished = |row: &&Recorded| {
+            row.receipt
+                .as_ref()
+                .or(row.proposal.as_deref())
+                .is_none_or(|receipt| matches!(receipt.outcome, Outcome::Abandoned(_)))
+        };
+        for row in self.past.0.iter().rev().take_while(unfinished) {
+            let progress = match &row.receipt {
+                Some(receipt) => self.progress_of(receipt)?,
+                None => {
+                    self.salvage(&self.run.shelf.unfinished_dir(row.id), agent, base).await.unwrap_or_else(|error| {
+                        self.run.host.note(format!("effect {} starts afresh: {error:#}", row.id));
+                        None
+                    })
+                }
+            };
+            let progress = match (progress, &row.proposal) {
+                (None, Some(interim)) => self.progress_of(interim)?,
+                (progress, _) => progress,
+            };
+            if progress.is_some() {
+                self.run.host.note(format!("going on with the conversation and edits of effect {}", row.id));
+                return Ok(progress);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Once a call has its result, the views of its dead attempts are of no more use.
+    pub fn discard_dead_views(&self) {
+        self.past.0.iter().for_each(|row| remove_tree(&self.run.shelf.unfinished_dir(row.id)));
+    }
+
+    async fn salvage(&self, dir: &Path, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
+        let read = |view: PathBuf| {
+            Some((serde_json::from_slice::<TurnNote>(&std::fs::read(view.join(NOTE)).ok()?).ok()?, view))
+        };
+        let notes = std::fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|view| read(view.path()));
+        let Some((note, view)) = notes.max_by_key(|(note, _)| note.opened) else { return Ok(None) };
+        anyhow::ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
+        anyhow::ensure!(view.join("upper").is_dir(), "its view is gone");
+        let turn =
+            Session { earlier: note.earlier, pool: Some(note.pool.clone()), native: note.native, ..Session::default() };
+        let (session, progressed) =
+            self.record_turn(self.run.router.pool(&note.pool)?, turn, &note.prompt, None).await?;
+        if !progressed {
+            return Ok(None);
+        }
+        let (tree, policy) = (self.tree_with(base, &note.earlier_change), self.policy(&agent.access));
+        let opened = Opened {
+            tree,
+            kind: ViewKind::Overlay,
+            moment: self.run.workspace.then(note.opened),
+            upper: view.join("upper"),
+        };
+        let harvest = self.run.blocking(move |workspace| workspace.harvest(&opened, &policy)).await?;
+        let mut change = note.earlier_change;
+        change.append(&harvest.change);
+        if !harvest.moved.is_empty() || !harvest.holding_secrets.is_empty() {
+            anyhow::bail!(
+                "files that it edited have changed since; its edits are kept as {}",
+                self.run.store().put_change(&change)?
+            );
+        }
+        Ok(Some(Progress { session: Some(session), change }))
+    }
+}

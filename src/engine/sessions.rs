@@ -1,0 +1,239 @@
+//! Conversations that a person has given a name to, by importing or continuing them.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, BufReader},
+    path::Path,
+    rc::Rc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    agent::{Codec, Connector, Control, EventLog, Said, Session, read_history},
+    model::{Carried, Hash, Kind, Millis, Passage, RunId, Status, excerpt, list, now},
+    router::{Router, block_on},
+    store::Store,
+};
+
+const KEY: &str = "conversations";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Conversation {
+    pub id: String,
+    pub title: String,
+    pub created: Millis,
+    /// Its latest turn.
+    pub head: Hash,
+    /// What was said through `swarm session continue`.
+    pub messages: Vec<Message>,
+}
+
+/// A run owns each message, so that a restart can neither lose it nor send it twice.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub text: String,
+    pub run: RunId,
+    pub delivery: Delivery,
+    /// The turn that it answers.
+    follows: Hash,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    Pending,
+    Sent,
+    Failed,
+}
+
+type Conversations = BTreeMap<String, Conversation>;
+
+/// Brings each up to date with the runs that own its messages. Newest first.
+pub fn conversations(store: &Store) -> Result<Vec<Conversation>> {
+    let mut all = Vec::new();
+    for mut conversation in store.shared::<Conversations>(KEY)?.into_values() {
+        for (index, message) in
+            conversation.messages.clone().iter().enumerate().filter(|(_, message)| message.delivery != Delivery::Sent)
+        {
+            let report = store.report(&message.run)?;
+            let reply = report
+                .as_ref()
+                .filter(|report| report.status.is_success())
+                .and_then(|report| report.value["session"].as_str()?.parse().ok());
+            let delivery = match report.map(|report| report.status) {
+                _ if reply.is_some() => Delivery::Sent,
+                Some(Status::Failed | Status::Cancelled) => Delivery::Failed,
+                None if !store.is_live(&message.run) && store.find_run(&message.run.0, Path::new("")).is_err() => {
+                    Delivery::Failed
+                }
+                _ => Delivery::Pending,
+            };
+            if delivery != message.delivery {
+                conversation = store
+                    .update_shared(KEY, |all: &mut Conversations| {
+                        let stored = all.get_mut(&conversation.id)?;
+                        stored.messages[index].delivery = delivery;
+                        // A retry that comes after a later message is a branch, and does not move the head back.
+                        stored.head = reply.filter(|_| stored.head == message.follows).unwrap_or(stored.head);
+                        Some(stored.clone())
+                    })?
+                    .unwrap_or(conversation);
+            }
+        }
+        all.push(conversation);
+    }
+    all.sort_by_key(|conversation| -conversation.created);
+    Ok(all)
+}
+
+/// `name` is an id, a unique prefix of one, or the `session` of an agent's result.
+pub fn find_conversation(store: &Store, name: &str) -> Result<Conversation> {
+    if let Ok(head) = name.parse::<Hash>() {
+        let mut title = None;
+        Session::load(store, head)?.replay(store, |_, event| title = title.take().or_else(|| title_of(&event)))?;
+        return Ok(Conversation {
+            id: head.short(),
+            title: title.unwrap_or_default(),
+            created: now(),
+            head,
+            messages: Vec::new(),
+        });
+    }
+    let mut found = conversations(store)?;
+    found.retain(|conversation| !name.is_empty() && conversation.id.starts_with(name));
+    match found.len() {
+        1 => Ok(found.remove(0)),
+        0 => Err(Kind::INVALID
+            .because(format!("there is no session `{}`; `swarm session list` shows them", excerpt(name, 70)))
+            .into()),
+        _ => Err(Kind::INVALID
+            .because(format!("`{name}` could be {}; type more of the id", list(found.iter().map(|found| &found.id))))
+            .into()),
+    }
+}
+
+pub fn resolve_session(store: &Store, name: &str) -> Result<Hash> {
+    name.parse().or_else(|_| Ok(find_conversation(store, name)?.head))
+}
+
+fn title_of(event: &Said) -> Option<String> {
+    if let Said::User { text } = event { Some(excerpt(text, 60)) } else { None }
+}
+
+pub fn check_idle(conversation: &Conversation) -> Result<()> {
+    let Some(Message { run, .. }) = conversation.messages.iter().find(|message| message.delivery == Delivery::Pending)
+    else {
+        return Ok(());
+    };
+    bail!(
+        "run {run} has not finished sending the last message; finish it with `swarm resume {run}`, or drop it with `swarm cancel {run}`"
+    )
+}
+
+/// Records that `run` is to send `text`, unless another message is still on its way.
+pub fn own_message(store: &Store, conversation: &Conversation, run: &RunId, text: &str) -> Result<()> {
+    store.update_shared(KEY, |all: &mut Conversations| {
+        let stored = all.entry(conversation.id.clone()).or_insert_with(|| conversation.clone());
+        check_idle(stored)?;
+        stored.messages.push(Message {
+            text: text.into(),
+            run: run.clone(),
+            delivery: Delivery::Pending,
+            follows: conversation.head,
+        });
+        Ok(())
+    })?
+}
+
+#[derive(Debug, Serialize)]
+pub struct Imported {
+    pub id: String,
+    pub title: String,
+    pub events: u64,
+    /// The numbers of lines that were not understood.
+    pub set_aside: Vec<u64>,
+}
+
+pub fn import_file(store: &Store, connectors: &BTreeMap<String, Rc<dyn Connector>>, file: &Path) -> Result<Imported> {
+    let mut source = BufReader::with_capacity(64 << 10, fs_err::File::open(file)?);
+    let start = source.fill_buf()?;
+    let (start, mut known) =
+        (start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start().to_vec(), Vec::new());
+    for (name, connector) in connectors {
+        match connector.codec()? {
+            Some(codec) if codec.recognises(&start)? => return import(store, &*codec, source, Session::default()),
+            codec => known.extend(codec.map(|_| name)),
+        }
+    }
+    bail!("`{}` is not a conversation that swarm can read; it knows those of {}", file.display(), list(known))
+}
+
+pub fn import_from(store: &Store, router: &Router, pool: &str, id: &str) -> Result<Imported> {
+    let pool = router.pool(pool)?;
+    let codec = pool.connector.codec()?.with_context(|| {
+        format!("the connector of `{}` has no codec, so its conversations cannot be read", pool.name)
+    })?;
+    let history = block_on(router.open_history(pool, &*codec, id))?
+        .with_context(|| format!("`{}` has no conversation `{id}`", pool.name))?;
+    // It goes on from swarm's copy: what the CLI has counted for the original is not known, and would be counted again.
+    import(store, &*codec, history, Session { pool: Some(pool.name.clone()), ..Session::default() })
+}
+
+fn import(store: &Store, codec: &dyn Codec, source: impl BufRead, session: Session) -> Result<Imported> {
+    let (mut log, mut events, mut title) = (EventLog::new(store), 0, None);
+    let set_aside = read_history(codec, source, |event| {
+        events += 1;
+        title = title.take().or_else(|| title_of(&event));
+        log.add(&event, <[u8]>::to_vec)
+    })?;
+    ensure!(events > 0, "there is no message in it to import");
+    let head = Session { events: log.finish()?, ..session }.save(store)?;
+    store.sync_blocking()?;
+    let (id, title) = (head.short(), title.unwrap_or_default());
+    let conversation =
+        Conversation { id: id.clone(), title: title.clone(), created: now(), head, messages: Vec::new() };
+    store.update_shared(KEY, |all: &mut Conversations| all.entry(id.clone()).or_insert(conversation).created)?;
+    Ok(Imported { id, title, events, set_aside })
+}
+
+#[derive(Debug, Serialize)]
+pub struct Exported {
+    pub native: String,
+    /// What a person runs, in the workspace, to open it.
+    pub command: String,
+    pub history: Carried,
+}
+
+pub fn export(
+    store: &Store,
+    router: &Router,
+    conversation: &Conversation,
+    pool: &str,
+    workspace: &Path,
+) -> Result<Exported> {
+    let pool = router.pool(pool)?;
+    let codec = pool.connector.codec()?.filter(|_| pool.connector.facts().controls.contains(&Control::Session));
+    let codec = codec.with_context(|| {
+        format!("the connector of `{}` has no codec, so it cannot be given a conversation", pool.name)
+    })?;
+    let (events, carried) = Session::load(store, conversation.head)?.portable(store)?;
+    let (native, left_out) = block_on(async {
+        router.survey(false).await?;
+        router.write_history(pool, &*codec, &events, workspace, pool.config.model.clone()).await
+    })?;
+    // The variables that say which account it is, and none that could be a key.
+    let environment = pool.environment(true).0.into_iter();
+    let places = environment.filter(|(_, value)| {
+        value.as_path().is_absolute() && pool.paths.writable.iter().any(|state| state.starts_with(value.as_path()))
+    });
+    let settings: String =
+        places.map(|(name, value)| format!("{name}={} ", shell_words::quote(&value.text()))).collect();
+    let command = settings + &shell_words::join(codec.open(&native.id)?);
+    Ok(Exported {
+        native: native.id,
+        command,
+        history: Carried { passage: Passage::Written, left_out: carried.left_out + left_out, ..carried },
+    })
+}

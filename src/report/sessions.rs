@@ -1,0 +1,68 @@
+//! Conversations, for people and for programs. A timeline is written as it is read, since it may be very long.
+
+use std::io::Write;
+
+use anyhow::Result;
+use console::style;
+use serde_json::json;
+
+use super::text::{inert, one_line};
+use crate::{
+    agent::Said,
+    engine::sessions::{Conversation, Delivery},
+    model::{count, excerpt},
+};
+
+pub fn list(conversations: &[Conversation]) -> String {
+    let line = |found: &Conversation| {
+        format!("{}  {:>12}  {}\n", found.id, count(found.messages.len(), "message"), one_line(&found.title))
+    };
+    if conversations.is_empty() {
+        "no sessions yet; take one in with `swarm session import`\n".into()
+    } else {
+        conversations.iter().map(line).collect()
+    }
+}
+
+pub fn timeline(
+    conversation: &Conversation,
+    json: bool,
+    replay: impl FnOnce(&mut dyn FnMut(Option<&str>, Said)) -> Result<()>,
+) -> Result<()> {
+    let (mut out, mut first, mut last_pool) = (std::io::BufWriter::new(std::io::stdout()), true, None);
+    // A closed pipe is no fault.
+    let mut write = |text: String| drop(out.write_all(text.as_bytes()));
+    write(match json {
+        true => format!("{},\"events\":[", json!(conversation).to_string().strip_suffix('}').unwrap_or_default()),
+        false => format!("{} {}\n", style(&conversation.id).bold(), one_line(&conversation.title)),
+    });
+    replay(&mut |pool, event| {
+        if json {
+            let mut record = json!(event);
+            record["pool"] = pool.into();
+            return write(format!("{}{record}", if std::mem::take(&mut first) { "" } else { "," }));
+        }
+        let origin = pool.unwrap_or("imported").to_owned();
+        if last_pool.replace(origin.clone()).is_none_or(|last| last != origin) {
+            write(format!("{}\n", style(format!("== {}", one_line(&origin))).cyan()));
+        }
+        let spoken = matches!(event, Said::User { .. } | Said::Assistant { .. });
+        let text = if spoken {
+            inert(event.text().trim()).replace('\n', "\n              ")
+        } else {
+            one_line(&excerpt(&event.text(), 200))
+        };
+        write(format!("{:>12}  {text}\n", style(event.speaker()).dim()));
+    })?;
+    let unsent = conversation.messages.iter().filter(|message| message.delivery != Delivery::Sent).map(|message| {
+        let state = if message.delivery == Delivery::Failed { "failed" } else { "pending" };
+        format!(
+            "{:>12}  {}\n              swarm resume {}\n",
+            style(state).yellow(),
+            one_line(&message.text),
+            message.run
+        )
+    });
+    write(if json { "]}\n".into() } else { unsent.collect() });
+    Ok(())
+}

@@ -1,0 +1,80 @@
+use serde_json::{Value, json};
+
+use crate::support::Project;
+
+const HISTORY: &str = "\u{feff}{\"type\":\"user\",\"text\":\"hello \\u001b[2J\"}\r\nnot json\r\n{\"type\":\"other\",\"text\":\"reasoning\"}\r\n\
+    {\"type\":\"assistant\",\"text\":\"hi\"}\r\n{\"type\":\"user\",\"te";
+
+fn imported(project: &Project) -> String {
+    project.write("old.jsonl", HISTORY);
+    let report = project.swarm(&["session", "import", "old.jsonl"]).report;
+    assert_eq!((&report["events"], &report["set_aside"]), (&json!(3), &json!([2])), "{report}");
+    report["id"].as_str().unwrap().into()
+}
+
+fn texts(project: &Project, id: &str) -> Vec<Value> {
+    project.swarm(&["session", "show", id]).report["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .skip(2)
+        .map(|event| event["text"].clone())
+        .collect()
+}
+
+#[test]
+fn an_imported_conversation_goes_on_as_one_timeline_and_can_be_handed_back() {
+    let project = Project::new().with_historian("a", "say from-a").with_historian("b", "say from-b");
+    let id = imported(&project);
+    project.swarm(&["session", "continue", &id[..4], "--pool", "a", "one"]).expect("finished");
+    project.swarm(&["session", "continue", &id, "--pool", "b", "two"]).expect("finished");
+    assert_eq!(texts(&project, &id), ["hi", "one", "from-a", "two", "from-b"]);
+    assert!(!project.plain(&["session", "show", &id]).stdout.contains('\u{1b}'));
+    assert_eq!(project.swarm(&["session", "list"]).report[0]["messages"][1]["delivery"], "sent");
+
+    project.script(&format!("swarm.agent('three', {{ session = '{id}', pool = 'a' }})")).value();
+    assert_eq!(
+        project.last_request("a")[1..],
+        ["assistant:hi", "user:one", "assistant:from-a", "user:two", "assistant:from-b", "user:three"]
+    );
+
+    let before: Vec<_> = project.histories("a").into_iter().map(|file| (std::fs::read(&file).unwrap(), file)).collect();
+    let exported = project.swarm(&["session", "export", &id, "--to", "a"]).report;
+    let native = exported["native"].as_str().unwrap();
+    assert_eq!(
+        (&exported["command"], &exported["history"]["left_out"]),
+        (&json!(format!("a --resume {native}")), &json!(1))
+    );
+    assert!(before.iter().all(|(bytes, file)| std::fs::read(file).unwrap() == *bytes));
+    assert_eq!(project.swarm(&["session", "import", "--from", "a", native]).report["events"], 6);
+    project.swarm(&["session", "import", "--from", "a", "*"]).expect("refused").error("invalid", "no conversation");
+}
+
+#[test]
+fn a_message_has_one_owner_and_a_failed_one_can_be_retried() {
+    let project = Project::new()
+        .with_historian("a", "[ -e ~/.a/dry ] && echo 'out of quota' >&2; [ -e ~/.a/well ] || exit 1; say fine");
+    let id = imported(&project);
+    let delivery = |index: usize| project.swarm(&["session", "list"]).report[0]["messages"][index]["delivery"].clone();
+    project.swarm(&["session", "continue", &id, "one"]).expect("failed");
+    assert_eq!(delivery(0), "failed");
+    project.sh("touch ~/.a/well");
+    project.resume(&[]).expect("finished");
+    assert_eq!((delivery(0), texts(&project, &id)), (json!("sent"), vec![json!("hi"), json!("one"), json!("fine")]));
+
+    project.sh("rm ~/.a/well; touch ~/.a/dry");
+    project.swarm(&["session", "continue", &id, "two", "--no-wait"]).expect("paused");
+    assert_eq!(delivery(1), "pending");
+    project
+        .swarm(&["session", "continue", &id, "three"])
+        .expect("refused")
+        .error("invalid", "has not finished sending");
+}
+
+#[test]
+fn what_is_no_conversation_is_refused() {
+    let project = Project::new().with_historian("a", "").with("notes.txt", "hello\n").with("empty.jsonl", "{\n");
+    project.swarm(&["session", "import", "notes.txt"]).expect("refused").error("invalid", "not a conversation");
+    project.swarm(&["session", "import", "empty.jsonl"]).expect("refused").error("invalid", "no message");
+    project.script("swarm.agent('x', { session = 'abc' })").expect("failed").error("invalid", "no session `abc`");
+}

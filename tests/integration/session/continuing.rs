@@ -1,0 +1,109 @@
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::{Project, wait_until};
+
+#[test]
+fn a_conversation_goes_to_another_pool_and_back_with_every_turn() {
+    let project = Project::new().with_historian("a", "tool true oops; say from-a").with_historian("b", "say from-b");
+    let script = "local first = swarm.agent('one', { pool = 'a' })
+        swarm.agent('aside', { pool = 'b', session = first.session })
+        local second = swarm.agent('two', { pool = 'b', session = first.session })
+        swarm.agent('three', { pool = 'a', session = swarm.agent('stay', { session = second.session }).session })";
+    project.script(script).value();
+    let first = ["user:one", "tool_call:", "tool_result:oops", "assistant:from-a"];
+    assert_eq!(
+        project.last_request("a"),
+        [&first[..], &["user:two", "assistant:from-b", "user:stay", "assistant:from-b", "user:three"]].concat()
+    );
+    assert!(project.sh("cat ~/.a/last-request").contains("\"failed\":true"));
+    let passages: Vec<_> = project
+        .effects()
+        .iter()
+        .map(|effect| effect["receipt"]["answer"]["agent"]["attempts"][0]["history"]["passage"].clone())
+        .collect();
+    assert_eq!(json!(passages), json!([null, "written", "written", "forked", "written"]));
+}
+
+const WRITER: &str = "swarm.workflow { allow = { write = '**' }, limits = { agents = 1 } } return swarm.agent('task', { write = '**' }).text";
+const HANDED_ON: [&str; 5] =
+    ["user:task", "tool_call:", "tool_result:edited", "interruption:", "user:You were interrupted"];
+
+#[test]
+fn when_a_pool_runs_dry_the_next_gets_the_conversation_and_the_edits() {
+    let project = Project::new().with_historian("a", "tool 'echo half > work' edited; echo 'out of quota' >&2; exit 1");
+    let project = project.with_historian("b", "tool 'echo rest >> work' finished; say done");
+    assert_eq!(project.script(WRITER).value(), "done");
+    assert_eq!(
+        (project.last_request("b"), project.read("work").unwrap()),
+        (HANDED_ON.map(String::from).to_vec(), "half\nrest\n".into())
+    );
+}
+
+/// Stops the host once the agent has made its first edit.
+fn interrupted(signal: Signal) -> Project {
+    let body = "if mkdir ~/.a/once; then tool 'echo half > work' edited; echo '{\"type\":\"activity\",\"text\":\"waiting\"}'; sleep 600; fi
+        tool 'echo rest >> work' finished; say done";
+    let project = Project::new().with_historian("a", body);
+    let run = project.start(&["script", &project.save(WRITER)]);
+    wait_until("the first edit is made", || run.stderr_so_far().contains("a: waiting"));
+    run.signal(signal);
+    run.wait();
+    wait_until("its processes have gone", || project.processes().is_empty());
+    assert_eq!(project.read("work"), None);
+    project
+}
+
+#[test]
+fn an_interrupted_agent_gets_its_conversation_and_its_edits_back() {
+    // A copy view's edits do not survive a kill.
+    let has_overlays = Project::new().plain(&["doctor"]).stdout.contains("overlay views, in");
+    for signal in [Signal::INT, Signal::KILL].into_iter().take(1 + usize::from(has_overlays)) {
+        let project = interrupted(signal);
+        assert_eq!(project.resume(&[]).value(), "done");
+        assert_eq!(
+            (project.last_request("a"), project.read("work").unwrap()),
+            (HANDED_ON.map(String::from).to_vec(), "half\nrest\n".into())
+        );
+    }
+}
+
+#[test]
+fn if_either_is_gone_or_untrusted_both_are_dropped() {
+    for damage in [
+        "rm ~/.a/*.jsonl",
+        "chmod -R u+rwx \"$SWARM_HOME\"/runs; rm -r \"$SWARM_HOME\"/runs/*/unfinished",
+        "find \"$SWARM_HOME\"/runs/*/unfinished -maxdepth 3 -name turn.json -exec sed -i 's/\"boot\":\"/&x/' {} +",
+    ] {
+        let project = interrupted(Signal::KILL);
+        project.sh(damage);
+        assert_eq!(project.resume(&[]).value(), "done");
+        assert_eq!(
+            (project.last_request("a"), project.read("work").unwrap()),
+            (vec!["user:task".into()], "rest\n".into()),
+            "{damage}"
+        );
+    }
+}
+
+#[test]
+fn only_proven_divergence_stops_a_conversation() {
+    let script = "local first = swarm.agent('one') swarm.ask('?') swarm.agent('two', { session = first.session })";
+    for (edit, diverges) in [
+        ("rm $file", false),
+        ("sed -i 2d $file", false),
+        ("cat ~/.a/last-request >> $file", false),
+        ("sed -i s/one/other/ $file", true),
+    ] {
+        let project = Project::new().with_historian("a", "say fine");
+        let wait = project.script(script).expect("paused").report["waiting"][0]["id"].to_string();
+        project.sh(&format!("file={}; {edit}", project.histories("a")[0].display()));
+        project.swarm(&["answer", "last", &wait, "go"]);
+        if diverges {
+            project.resume(&[]).expect("failed").error("conflict", "no longer begins");
+        } else {
+            project.resume(&[]).value();
+            assert_eq!(project.last_request("a"), ["user:one", "assistant:fine", "user:two"], "{edit}");
+        }
+    }
+}
