@@ -36,7 +36,7 @@ pub enum Listen<'a> {
     /// Both to stdout, in the order in which they came.
     Together,
     /// Apart, and stdout is also handed over as it comes. The flag marks its end.
-    Live(&'a mut dyn FnMut(&[u8], bool)),
+    Live(&'a mut dyn FnMut(&[u8], bool) -> ControlFlow<()>),
 }
 
 /// A room, and the version of the branch that it shows.
@@ -196,7 +196,7 @@ impl Effect {
                 return Ok(ControlFlow::Break(()));
             }
             if let (Listen::Live(listener), Stream::Stdout) = (&mut listen, stream) {
-                listener(&piece, last);
+                return Ok(listener(&piece, last));
             }
             Ok(ControlFlow::Continue(()))
         };

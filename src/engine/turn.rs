@@ -1,7 +1,9 @@
 //! One process of an agent CLI: a prompt in, and an answer and a change out.
 
 use std::{
+    cell::Cell,
     io::{Read, Seek, SeekFrom},
+    ops::ControlFlow,
     path::Path,
 };
 
@@ -161,7 +163,7 @@ impl Effect {
     ) -> Result<(Output, Transcript)> {
         let (mut transcript, mut lines, mut parser) =
             (Transcript::default(), Lines::default(), pool.connector.parser()?);
-        let mut unreadable = None;
+        let (mut unreadable, has_failed) = (None, Cell::new(false));
         let mut take = |line: Option<&[u8]>| {
             let Some(parser) = &mut parser else {
                 return line.into_iter().for_each(|line| tell(&String::from_utf8_lossy(line)));
@@ -170,13 +172,18 @@ impl Effect {
             for event in parser(line).map_err(|error| unreadable.get_or_insert(error)).unwrap_or_default() {
                 match &event {
                     AgentEvent::Activity { text } => tell(text),
+                    AgentEvent::Failed(_) => has_failed.set(true),
                     AgentEvent::Session { id } if transcript.session.as_ref() != Some(id) => began(id),
                     _ => {}
                 }
                 transcript.take(event);
             }
         };
-        let mut listener = |piece: &[u8], last| lines.feed(piece, last, |line| take(Some(line)));
+        let mut listener = |piece: &[u8], last| {
+            lines.feed(piece, last, |line| take(Some(line)));
+            // A CLI that has failed and goes on is only spending quota.
+            if has_failed.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
         let output =
             self.supervise(&mut lease.room.keeper, job, self.keyed.call.deadlines, Listen::Live(&mut listener)).await?;
         take(None);

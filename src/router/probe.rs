@@ -135,6 +135,7 @@ pub async fn run_program(
         });
         env.set("HOME", jail.cwd());
     }
+    env.set("XDG_CACHE_HOME", jail.cwd().join("cache"));
     let argv = [Bytes::from_os(program)].into_iter().chain(probe.args.iter().cloned()).collect();
     let cwd = folder.unwrap_or_else(|| jail.cwd());
     env.set("PWD", &cwd);

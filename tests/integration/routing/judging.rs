@@ -26,6 +26,7 @@ fn the_terminal_event_and_the_exit_code_must_both_say_success() {
         (r#"echo '{"type":"answer","text":"fine"}'"#, "content"),
         (r#"say fine; echo '{"type":"failed","message":"broken stream"}'"#, "content"),
         ("say fine; exit 1", "exit"),
+        (r#"echo '{"type":"failed","message":"looping"}'; sleep 600"#, "exit"),
     ] {
         let run = Project::new().with_rich_agent("rich", MODELS, body).script("swarm.agent('x')").expect("failed");
         assert_eq!(run.report["error"]["kind"], kind, "{body}");

@@ -61,10 +61,9 @@ fn an_interrupted_agent_gets_its_conversation_and_its_edits_back() {
     for signal in [Signal::INT, Signal::KILL].into_iter().take(1 + usize::from(has_overlays)) {
         let project = interrupted(signal);
         assert_eq!(project.resume(&[]).value(), "done");
-        assert_eq!(
-            (project.last_request("a"), project.read("work").unwrap()),
-            (HANDED_ON.map(String::from).to_vec(), "half\nrest\n".into())
-        );
+        // The CLI forks its own history, which has no mark of the interruption.
+        assert_eq!(project.last_request("a"), [&HANDED_ON[..3], &HANDED_ON[4..]].concat());
+        assert_eq!(project.read("work").unwrap(), "half\nrest\n");
     }
 }
 
