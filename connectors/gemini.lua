@@ -154,6 +154,7 @@ return {
   tier = 3,
   env = { "GEMINI_CLI_HOME", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION", "GOOGLE_GENAI_USE_*" },
   keys = { "GEMINI_API_KEY", "GOOGLE_API_KEY" },
+  hides = { ".gemini" },
   state = function(env)
     return { (env.GEMINI_CLI_HOME or "~") .. "/.gemini" }
   end,

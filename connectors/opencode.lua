@@ -187,6 +187,8 @@ return {
   -- It runs the models of many makers, so one that is not known earns no more.
   tier = 1,
   env = { "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME" },
+  -- It imports the plugins that these hold or name, whatever flags it gets.
+  hides = { ".opencode", "opencode.json", "opencode.jsonc" },
   state = function(env)
     return {
       (env.XDG_CONFIG_HOME or "~/.config") .. "/opencode",
