@@ -108,6 +108,9 @@ impl<'a> Dispatcher<'a> {
                 if let Some(waits) = self.reasons_to_pause()? {
                     return Ok(Ended::Paused(waits));
                 }
+                if self.run.host.clock.is_virtual() && !self.is_cancelling() {
+                    self.run.skip_ahead(self.live.len())?;
+                }
                 tokio::select! {
                     biased;
                     () = self.run.host.halt.cancelled() => return Ok(Ended::Interrupted),
@@ -134,7 +137,11 @@ impl<'a> Dispatcher<'a> {
                 return Ok(None);
             }
         }
-        Ok((!self.live.values().any(|(_, token)| token.is_cancelled())).then_some(waits))
+        Ok((!self.is_cancelling()).then_some(waits))
+    }
+
+    fn is_cancelling(&self) -> bool {
+        self.live.values().any(|(_, token)| token.is_cancelled())
     }
 
     /// Goes as far as the journal can take the script.

@@ -1,6 +1,6 @@
 //! The path of one live call, from admission to receipt.
 
-use std::{cell::Cell, fmt, rc::Rc};
+use std::{cell::Cell, fmt, rc::Rc, time::Duration};
 
 use anyhow::Result;
 use tokio::sync::OwnedMutexGuard;
@@ -15,8 +15,8 @@ use super::{
 use crate::{
     admission::admit,
     model::{
-        Allow, Answer, EffectId, EffectInfo, Event, Failure, Hash, Kind, Limit, Millis, Outcome, Receipt, Request,
-        WaitKind, now, show_duration,
+        Allow, Answer, EffectId, EffectInfo, Event, Failure, Hash, Kind, Limit, Outcome, Receipt, Request, WaitKind,
+        now, show_duration,
     },
     workspace::Moment,
 };
@@ -80,7 +80,7 @@ impl Effect {
 
     /// Nothing is awaited after a receipt gets its position, so the script gets results in the journal's order.
     async fn attempt(&self) -> Result<Option<Delivery>> {
-        let receipt = match self.work().await {
+        let receipt = match self.in_simulation(Box::pin(self.work())).await {
             Ok(receipt) => receipt,
             Err(error) if error.is::<Cancelled>() && self.run.stop.is_cancelled() => return Ok(None),
             Err(error) if error.is::<Cancelled>() => Outcome::Cancelled.into(),
@@ -95,7 +95,7 @@ impl Effect {
     }
 
     async fn work(&self) -> Result<Receipt> {
-        let (run, request) = (&self.run, &self.keyed.call.request);
+        let (run, request, clock) = (&self.run, &self.keyed.call.request, &self.run.host.clock);
         if let Some(row) = self.past.cut_off().filter(|row| row.basis == self.keyed.intent.basis)
             && let Some(finished) =
                 row.proposal.as_ref().filter(|proposal| !matches!(proposal.outcome, Outcome::Abandoned(_)))
@@ -115,6 +115,7 @@ impl Effect {
             return Err(refusal.into());
         }
         Ok(match request {
+            Request::Exec(exec) if exec.external && clock.is_virtual() => self.pretend(exec)?,
             Request::Exec(exec) if exec.external => Box::pin(self.external(exec)).await?,
             Request::Exec(exec) => Box::pin(self.command(exec)).await?,
             Request::Agent(agent) => Box::pin(self.agent(agent)).await?,
@@ -139,15 +140,15 @@ impl Effect {
                 run.store().copy_blob(*hash, &mut std::io::sink()).map(|()| Answer::Blob(*hash))?.into()
             }
             Request::Sleep(duration) => {
-                let left = duration.saturating_sub(millis(now() - self.resume_or_begin()?));
+                let left = duration.saturating_sub(self.resume_or_begin()?);
                 let message = format!("a sleep that has {} left", show_duration(left));
                 let _parked = self.park(self.keyed.intent.key, WaitKind::Timer, message, None, !run.host.no_wait);
                 if !left.is_zero() {
-                    self.unless_cancelled(tokio::time::sleep(left)).await?;
+                    self.unless_cancelled(clock.sleep(left)).await?;
                 }
                 Receipt::default()
             }
-            Request::Now => Answer::Value((now() as f64 / 1000.0).into()).into(),
+            Request::Now => Answer::Value((clock.now() as f64 / 1000.0).into()).into(),
             Request::Budget => Answer::Value(self.keyed.scope.budget(run.spent().left(&run.limits))).into(),
         })
     }
@@ -180,11 +181,7 @@ impl Effect {
             return Ok(());
         };
         let (name, more) = (limit.name(), (most * 2.0).ceil().max(1.0));
-        let shown = if limit == Limit::Time {
-            show_duration(std::time::Duration::from_secs_f64(most))
-        } else {
-            most.to_string()
-        };
+        let shown = if limit == Limit::Time { show_duration(Duration::from_secs_f64(most)) } else { most.to_string() };
         let (message, flags) = (format!("the `{name}` limit of {shown} is used up"), format!("--limit {name}={more}"));
         let _parked = self.park(Hash::of(name.as_bytes()), WaitKind::Limit, message, Some(flags), false);
         self.unless_cancelled(std::future::pending()).await
@@ -215,10 +212,10 @@ impl Effect {
         Ok(id)
     }
 
-    /// When the call began, under this owner or an earlier one.
-    fn resume_or_begin(&self) -> Result<Millis> {
+    /// How long ago the call began, if that was under an earlier owner.
+    fn resume_or_begin(&self) -> Result<Duration> {
         let earlier = self.past.cut_off().inspect(|row| self.id.set(Some(row.id)));
-        self.id().map(|_| earlier.map_or_else(now, |row| row.started))
+        self.id().map(|_| earlier.map_or(Duration::ZERO, |row| millis(now() - row.started)))
     }
 
     /// Shows the attempt to whoever watches.

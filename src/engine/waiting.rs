@@ -15,7 +15,7 @@ use super::{
     run::{Run, millis, next},
 };
 use crate::{
-    model::{Answer, Event, Hash, Kind, Millis, Question, Receipt, RunId, Wait, WaitKind, list, now, show_duration},
+    model::{Answer, Event, Hash, Kind, Millis, Question, Receipt, RunId, Wait, WaitKind, list, show_duration},
     store::{Asked, Store},
     verify::read_answer,
 };
@@ -47,8 +47,16 @@ impl Waits {
         (self.stuck.get() == live).then(|| self.open.borrow().values().map(|(wait, _)| wait.clone()).collect())
     }
 
-    fn identify(&self, subject: Hash) -> (u32, Millis) {
-        *self.known.borrow_mut().entry(subject).or_insert_with(|| (next(&self.last_id), now()))
+    pub fn parked(&self) -> usize {
+        self.open.borrow().values().map(|(_, calls)| calls).sum()
+    }
+
+    pub fn includes(&self, kind: WaitKind) -> bool {
+        self.open.borrow().values().any(|(wait, _)| wait.kind == kind)
+    }
+
+    fn identify(&self, subject: Hash, now: Millis) -> (u32, Millis) {
+        *self.known.borrow_mut().entry(subject).or_insert_with(|| (next(&self.last_id), now))
     }
 }
 
@@ -102,7 +110,7 @@ impl Effect {
         flags: Option<String>,
         stays_up: bool,
     ) -> Parked<'_> {
-        let (id, _) = self.run.waits.identify(subject);
+        let (id, _) = self.run.waits.identify(subject, self.run.host.clock.now());
         Parked::new(&self.run, Wait { id, kind, message, question: None, flags }, stays_up)
     }
 
@@ -115,12 +123,12 @@ impl Effect {
         question: Option<Question>,
         timeout: Option<Duration>,
     ) -> Result<Option<Value>> {
-        let (run, store) = (&self.run, self.run.store());
-        let (id, asked) = run.waits.identify(subject);
+        let (run, store, clock) = (&self.run, self.run.store(), &self.run.host.clock);
+        let (id, asked) = run.waits.identify(subject, clock.now());
         let message = String::from_utf8_lossy(&run.host.secrets().redact(message.as_bytes())).into_owned();
         let (wait, mut parked) = (Wait { id, kind, message, question, flags: None }, None);
         loop {
-            let left = timeout.map(|timeout| timeout.saturating_sub(millis(now() - asked)));
+            let left = timeout.map(|timeout| timeout.saturating_sub(millis(clock.now() - asked)));
             let answer = store.answer_to(&run.id, id)?;
             if answer.is_some() || left == Some(Duration::ZERO) {
                 return Ok(answer);
@@ -130,8 +138,12 @@ impl Effect {
                 store.sync().await?;
                 parked =
                     Some(Parked::new(run, wait.clone(), !run.host.no_wait && (run.host.attended || timeout.is_some())));
+            } else if let Some(left) = left.filter(|_| clock.is_virtual()) {
+                // A test answers at once or never.
+                self.unless_cancelled(clock.sleep(left)).await?;
+            } else {
+                self.unless_cancelled(tokio::time::sleep(left.map_or(POLL, |left| left.min(POLL)))).await?;
             }
-            self.unless_cancelled(tokio::time::sleep(left.map_or(POLL, |left| left.min(POLL)))).await?;
         }
     }
 

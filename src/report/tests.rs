@@ -1,1 +1,80 @@
-//! Results of workflow tests.
+//! The results of `swarm test`, as text, JSON and JUnit XML.
+
+use std::fmt::Write;
+
+use console::style;
+use serde_json::{Value, json};
+
+use super::{inert, one_line};
+use crate::script::testing::Tested;
+
+fn failed(tests: &[Tested]) -> usize {
+    tests.iter().filter(|test| test.error.is_some()).count()
+}
+
+/// To find no test is no success.
+pub fn all_passed(tests: &[Tested]) -> bool {
+    !tests.is_empty() && failed(tests) == 0
+}
+
+fn title(test: &Tested) -> String {
+    one_line(&format!("{}: {}", test.file, test.name))
+}
+
+pub fn line(test: &Tested) -> String {
+    let mark = if test.error.is_some() { style("FAIL").red().bold() } else { style("ok  ").green() };
+    format!("{mark} {} {}\n", title(test), style(format!("({:.2}s)", test.seconds)).dim())
+}
+
+/// Each failure in full, and the count.
+pub fn closing(tests: &[Tested]) -> String {
+    if tests.is_empty() {
+        return "No test was found. Tests are in files named `*_test.lua`, and `--filter` looks at their files and names.\n"
+            .into();
+    }
+    let mut text = String::new();
+    for (test, error) in tests.iter().filter_map(|test| Some((test, test.error.as_ref()?))) {
+        let _ = writeln!(text, "\n{}", style(title(test)).red().bold());
+        for line in inert(&format!("{error}\n{}", test.output)).lines() {
+            let _ = writeln!(text, "  {line}");
+        }
+    }
+    text + &format!("\n{} passed, {} failed\n", tests.len() - failed(tests), failed(tests))
+}
+
+pub fn document(tests: &[Tested]) -> Value {
+    json!({ "ok": all_passed(tests), "passed": tests.len() - failed(tests), "failed": failed(tests), "tests": tests })
+}
+
+/// Fit for both attributes and content. XML has no way to write most control characters.
+fn xml(text: &str) -> String {
+    let escape = |c: char| match c {
+        '&' | '<' | '>' | '"' | '\n' | '\t' => format!("&#{};", c as u32),
+        '\u{fffe}' | '\u{ffff}' => c.escape_default().to_string(),
+        _ => c.into(),
+    };
+    inert(text).chars().map(escape).collect()
+}
+
+pub fn junit(tests: &[Tested]) -> String {
+    let totals = |tests: &[Tested]| {
+        let seconds = tests.iter().fold(0.0, |sum, test| sum + test.seconds);
+        format!(r#"tests="{}" failures="{}" time="{seconds:.3}""#, tests.len(), failed(tests))
+    };
+    let mut lines = vec![r#"<?xml version="1.0" encoding="UTF-8"?>"#.into(), format!("<testsuites {}>", totals(tests))];
+    for suite in tests.chunk_by(|a, b| a.file == b.file) {
+        let file = xml(&suite[0].file);
+        lines.push(format!(r#"  <testsuite name="{file}" {}>"#, totals(suite)));
+        for test in suite {
+            let (name, seconds) = (xml(&test.name), test.seconds);
+            lines.push(format!(r#"    <testcase name="{name}" classname="{file}" file="{file}" time="{seconds:.3}">"#));
+            if let Some(error) = &test.error {
+                let (message, details) = (xml(&error.message), xml(&format!("{error}\n{}", test.output)));
+                lines.push(format!(r#"      <failure message="{message}">{details}</failure>"#));
+            }
+            lines.push("    </testcase>".into());
+        }
+        lines.push("  </testsuite>".into());
+    }
+    lines.join("\n") + "\n</testsuites>\n"
+}

@@ -1,0 +1,81 @@
+//! `swarm test`
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::{
+    cli::Context,
+    config::Grant,
+    model::{Event, parse_duration},
+    report::{self, tests},
+    script::testing::{Selection, Tested, replay, run_tests},
+    workspace::Workspace,
+};
+
+/// Test workflows, with stubs for agents and a virtual clock
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  swarm test\n  swarm test workflows --filter quota --junit results.xml\n  swarm test --replay last"
+)]
+pub struct Test {
+    /// Test files, or folders to search for `*_test.lua` [default: the workspace]
+    paths: Vec<PathBuf>,
+    /// Run only the tests whose file or name holds this text
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Grant `network` or `unconfined` to the workflows' commands
+    #[arg(long, value_name = "GRANT")]
+    allow: Vec<Grant>,
+    /// The most real time that one test may take
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    timeout: Duration,
+    /// Try today's script on a run's recorded results, and change nothing
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["paths", "filter", "allow", "timeout"])]
+    replay: Option<String>,
+}
+
+impl Test {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (mut host, json) = (context.host.clone(), context.common.json);
+        host.settings.config.allow.extend(self.allow);
+        host.observer = Arc::new(move |event| {
+            if let Event::Stuck(failure) = event {
+                let file = failure.site.file.clone().unwrap_or_default();
+                let stuck = [Tested { file, name: "(the script)".into(), error: Some(failure), ..Tested::default() }];
+                std::process::exit(conclude(&stuck, json).into());
+            }
+        });
+        let show = |test: &Tested| {
+            if !json {
+                report::print_styled(&tests::line(test));
+            }
+        };
+        let results = match &self.replay {
+            Some(run) => vec![replay(&host, &context.find_run(run)?.id).inspect(show)?],
+            None => {
+                let (workspace, filter) =
+                    (Workspace::locate(&context.common.workspace)?, self.filter.unwrap_or_default());
+                run_tests(&host, &Selection { workspace, paths: self.paths, filter, timeout: self.timeout }, show)?
+            }
+        };
+        if let Some(file) = self.junit {
+            file.parent().map(fs_err::create_dir_all).transpose()?;
+            fs_err::write(file, tests::junit(&results))?;
+        }
+        Ok(conclude(&results, json))
+    }
+}
+
+fn conclude(results: &[Tested], json: bool) -> u8 {
+    if json {
+        report::print_json(&tests::document(results));
+    } else {
+        report::print_styled(&tests::closing(results));
+    }
+    u8::from(!tests::all_passed(results))
+}

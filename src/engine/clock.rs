@@ -1,4 +1,0 @@
-//! The time that a script sees.
-
-#[derive(Clone, Debug, Default)]
-pub struct Clock {}
