@@ -120,7 +120,10 @@ impl Effect {
             ))
         };
         ensure!(!known || self.run.is_gate(name, definition), changed());
-        Ok(Receipt::default())
+        // A request holds neither a check's input nor its timeout, and `swarm verify` needs both.
+        let Gate::Check(exec, deadlines) = definition else { return Ok(Receipt::default()) };
+        exec.stdin.iter().try_for_each(|input| self.run.store().put(&input.bytes).map(drop))?;
+        Ok(Answer::Value(deadlines.timeout.map(|timeout| timeout.as_secs_f64()).into()).into())
     }
 
     /// Why this call may no longer change anything, if its task still works on an objective that was replaced.

@@ -1,1 +1,225 @@
-//! What a run's receipts prove.
+//! What a run's receipts prove. No model and no script has a say in it.
+
+mod checks;
+mod conclusions;
+mod effects;
+mod export;
+mod files;
+mod gates;
+mod recheck;
+mod timeline;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::Value;
+
+pub use checks::Check;
+pub use conclusions::{Next, Unproven};
+pub use effects::{Cost, Costs, Entry, Reviewed};
+pub use export::export;
+pub use files::{ChangedFile, Listing};
+pub use recheck::{Recheck, recheck};
+pub use timeline::{Bar, Lane, Timeline};
+
+use super::Host;
+use crate::{
+    model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, now},
+    router::Router,
+    store::{EffectDetail, RunRecord, Store},
+    workspace::Workspace,
+};
+
+/// The most items in one list, and the most bytes of one quoted text.
+const MOST_ITEMS: usize = 50;
+const MOST_BYTES: usize = 4000;
+
+#[derive(Debug, Serialize)]
+pub struct Evidence {
+    pub run: RunId,
+    pub name: String,
+    pub status: Status,
+    /// The run is verified, and every gate's latest result on today's checkout is a pass.
+    pub holds: bool,
+    pub workspace: String,
+    /// Of the checkout today. None if that cannot be read.
+    pub revision: Option<Hash>,
+    pub created: Millis,
+    pub staged: bool,
+    pub error: Option<Failure>,
+    pub waiting: Vec<Wait>,
+    pub observed: Observed,
+    pub claimed: Claimed,
+    pub unproven: Vec<Unproven>,
+    pub usage: Costs,
+    pub next: Next,
+    pub timeline: Timeline,
+    pub scripts: Vec<Listing>,
+    /// What was left out for length. Empty if nothing was.
+    pub cut: Vec<String>,
+}
+
+/// What the host saw for itself.
+#[derive(Debug, Serialize)]
+pub struct Observed {
+    pub checks: Vec<Check>,
+    pub files: Vec<ChangedFile>,
+    pub reviews: Vec<Reviewed>,
+    pub failures: Vec<Entry>,
+    pub outward: Vec<Entry>,
+    /// How many of each kind there were.
+    pub effects: BTreeMap<String, usize>,
+}
+
+/// What the script and its agents said, which proves nothing.
+#[derive(Debug, Serialize)]
+pub struct Claimed {
+    pub value: Option<String>,
+    pub statements: Vec<Entry>,
+}
+
+/// A run as it was stored, and the header of its script.
+pub struct Dossier<'a> {
+    store: &'a Store,
+    run: &'a RunRecord,
+    report: Option<Report>,
+    effects: Vec<EffectDetail>,
+    /// Those that decide its verdict.
+    gates: BTreeMap<String, Gate>,
+    secrets: Secrets,
+}
+
+impl<'a> Dossier<'a> {
+    /// `declared` and `secrets` are the header's gates and its `allow.secrets`.
+    pub fn open(
+        host: &'a Host,
+        router: &Router,
+        run: &'a RunRecord,
+        declared: BTreeMap<String, Gate>,
+        secrets: &[String],
+    ) -> Result<Self> {
+        let store = &host.store;
+        let (report, effects) = (store.report(&run.id)?, store.effect_details(&run.id, None)?);
+        let mut gates = gates::added(&effects, store)?;
+        // An earlier version of an edited script may have added others.
+        if let Some(report) = report.as_ref().filter(|report| report.status.is_success()) {
+            gates.retain(|name, _| report.gates.contains_key(name));
+        }
+        gates.extend(declared);
+        // Output was masked as it came, but a script can also read a secret from a file or an input.
+        let named = secrets.iter().filter_map(|name| host.settings.environment.get(name)).map(|value| &value.0[..]);
+        let secrets = Secrets::new(named.chain(router.pools().iter().flat_map(|pool| pool.keys())))?;
+        Ok(Self { store, run, report, effects, gates, secrets })
+    }
+
+    pub fn evidence(&self) -> Result<Evidence> {
+        let (run, cut) = (self.run, &mut Cut::default());
+        let workspace = Workspace::open(&run.workspace, self.store).ok();
+        let revision = workspace.as_ref().map(|workspace| workspace.revision(&workspace.checkout()?));
+        let revision = revision.transpose()?.map(|revision| revision.hash);
+        let checks = self.checks(revision, cut)?;
+        let holds = run.status == Status::Verified && !checks.is_empty() && checks.iter().all(Check::holds);
+        let observed = Observed {
+            checks,
+            files: self.files(workspace.as_ref(), cut)?,
+            reviews: self.reviews(cut),
+            failures: self.failures(cut),
+            outward: self.outward(cut),
+            effects: self.kinds(),
+        };
+        let value = self.report.as_ref().map(|report| &report.value).filter(|value| !value.is_null());
+        let value = value.map(|value| match value {
+            Value::String(text) => self.beginning(text.as_bytes(), 5 * MOST_BYTES, cut),
+            value => self.beginning(format!("{value:#}").as_bytes(), 5 * MOST_BYTES, cut),
+        });
+        let (waiting, timeline) = (cut.first(self.waiting()?, MOST_ITEMS, "waits"), self.timeline(cut));
+        Ok(Evidence {
+            run: run.id.clone(),
+            name: self.mask(&run.name),
+            status: run.status,
+            holds,
+            workspace: run.workspace.to_string_lossy().into(),
+            revision,
+            created: run.created,
+            staged: run.stage,
+            error: self.report.as_ref().and_then(|report| report.error.as_ref()).map(|error| Failure {
+                message: self.beginning(error.message.as_bytes(), MOST_BYTES, cut),
+                ..error.clone()
+            }),
+            claimed: Claimed { value, statements: self.statements(cut)? },
+            unproven: cut.first(self.unproven(&observed, revision), MOST_ITEMS, "unproven points"),
+            usage: self.costs(cut),
+            next: self.next(&observed, &waiting),
+            scripts: self.listings(&timeline, cut)?,
+            cut: cut.notes(),
+            timeline,
+            waiting,
+            observed,
+        })
+    }
+
+    fn waiting(&self) -> Result<Vec<Wait>> {
+        let open = self.store.waits(&self.run.id, true)?.into_iter().map(|asked| asked.wait);
+        let paused = self.report.iter().flat_map(|report| report.waiting.clone());
+        let waits = open.chain(paused.filter(|wait| !wait.kind.needs_answer()));
+        Ok(waits.map(|wait| Wait { message: self.mask(&wait.message), ..wait }).collect())
+    }
+
+    /// One that was cut off has no end on record.
+    fn end_of(&self, effect: &EffectDetail) -> Millis {
+        let running = self.run.status == Status::Running && effect.started >= self.run.started;
+        effect.ended.unwrap_or_else(|| if running { now() } else { effect.started }).max(effect.started)
+    }
+
+    fn mask(&self, text: impl AsRef<[u8]>) -> String {
+        String::from_utf8_lossy(&self.secrets.redact(text.as_ref())).into()
+    }
+
+    fn beginning(&self, text: &[u8], most: usize, cut: &mut Cut) -> String {
+        let text = self.mask(text);
+        if text.len() <= most {
+            return text;
+        }
+        cut.texts += 1;
+        format!("{}…", &text[..text.floor_char_boundary(most)])
+    }
+
+    fn ending(&self, text: &[u8], cut: &mut Cut) -> String {
+        let text = self.mask(text);
+        let Some(start @ 1..) = text.len().checked_sub(MOST_BYTES) else { return text };
+        cut.texts += 1;
+        format!("…{}", &text[text.ceil_char_boundary(start)..])
+    }
+}
+
+/// Keeps account of what is left out.
+#[derive(Default)]
+struct Cut {
+    lists: Vec<String>,
+    texts: usize,
+}
+
+impl Cut {
+    fn note(&mut self, shown: usize, all: usize, what: &str) {
+        if shown < all {
+            self.lists.push(format!("{shown} of {all} {what} are shown"));
+        }
+    }
+
+    fn first<T>(&mut self, mut items: Vec<T>, most: usize, what: &str) -> Vec<T> {
+        self.note(most, items.len(), what);
+        items.truncate(most);
+        items
+    }
+
+    fn last<T>(&mut self, mut items: Vec<T>, what: &str) -> Vec<T> {
+        self.note(MOST_ITEMS, items.len(), what);
+        items.split_off(items.len().saturating_sub(MOST_ITEMS))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let texts = (self.texts > 0).then(|| format!("long texts are shortened ({} in all)", self.texts));
+        self.lists.iter().cloned().chain(texts).collect()
+    }
+}

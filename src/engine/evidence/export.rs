@@ -1,0 +1,96 @@
+//! A run's evidence as plain files.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Dossier, effects::outcome};
+use crate::{
+    model::{Answer, Bytes, Hash, show_task},
+    store::EffectDetail,
+};
+
+/// Writes `documents` and a folder for each effect into `dir`, whole or not at all. Returns the number of effects.
+pub fn export(dossier: &Dossier, documents: &[(&str, String)], dir: &Path) -> Result<usize> {
+    let taken = dir.symlink_metadata().is_ok() && !dir.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(
+        !taken,
+        "`{}` is there already, and an export overwrites nothing; name a new or empty folder",
+        dir.display()
+    );
+    let dir = dir.canonicalize().or_else(|_| std::path::absolute(dir))?;
+    let parent = dir.parent().context("an export cannot replace the root folder")?;
+    fs_err::create_dir_all(parent)?;
+    let draft = tempfile::Builder::new().prefix(".swarm-export-").tempdir_in(parent)?;
+    for (name, text) in documents {
+        fs_err::write(draft.path().join(name), text)?;
+    }
+    let width = dossier.effects.last().map_or(0, |last| last.id.to_string().len());
+    for effect in &dossier.effects {
+        let folder = draft.path().join(format!("effects/{:0width$}-{}", effect.id, effect.kind));
+        fs_err::create_dir_all(&folder)?;
+        let (stdout, stderr) = dossier.streams(effect)?;
+        let status = format!("{:#}\n", status(effect)).into_bytes();
+        let files = [
+            ("command.txt", dossier.command(effect)?),
+            ("stdout.txt", stdout),
+            ("stderr.txt", stderr),
+            ("status.json", status),
+        ];
+        for (name, bytes) in files {
+            fs_err::write(folder.join(name), dossier.secrets.redact(&bytes))?;
+        }
+    }
+    // The kernel lets a folder take the place of an empty one, and of nothing else.
+    fs_err::rename(draft.path(), &dir)?;
+    drop(draft.keep());
+    Ok(dossier.effects.len())
+}
+
+fn status(effect: &EffectDetail) -> Value {
+    let receipt = effect.receipt.as_ref();
+    let code =
+        receipt.and_then(|receipt| if let Answer::Command { code, .. } = receipt.answer { Some(code) } else { None });
+    let mut status = json!(effect);
+    (status["task"], status["outcome"], status["code"]) =
+        (show_task(&effect.task).into(), outcome(effect).into(), code.into());
+    status
+}
+
+impl Dossier<'_> {
+    /// A command line, a prompt, or what else was asked for.
+    fn command(&self, effect: &EffectDetail) -> Result<Vec<u8>> {
+        let field = |pointer| effect.request.pointer(pointer);
+        let mut text = if let Some(argv) = field("/exec/argv").or(field("/gate/definition/check/0/argv")) {
+            // Quoting could change a secret's spelling, so each word is masked before that.
+            shell_words::join(Vec::<Bytes>::deserialize(argv)?.iter().map(|word| self.mask(&word.0))).into_bytes()
+        } else if let Some(prompt) = field("/agent/prompt") {
+            self.store.get(Hash::deserialize(prompt)?)?
+        } else if let Some(Value::String(criteria)) = field("/review/criteria").or(field("/gate/definition/review/0")) {
+            criteria.clone().into_bytes()
+        } else {
+            format!("{} {}", effect.kind, effect.label).into_bytes()
+        };
+        text.push(b'\n');
+        Ok(text)
+    }
+
+    /// A gate's two streams were captured as one. An agent's are those of all its attempts, in order.
+    fn streams(&self, effect: &EffectDetail) -> Result<(Vec<u8>, Vec<u8>)> {
+        let answer = effect.receipt.as_ref().map(|receipt| &receipt.answer);
+        let parts = match (answer, answer.and_then(Answer::agent)) {
+            (_, Some(agent)) => agent.attempts.iter().map(|attempt| (attempt.stdout, attempt.stderr)).collect(),
+            (Some(Answer::Command { stdout, stderr, .. }), _) => vec![(*stdout, *stderr)],
+            (Some(Answer::Gate(gate)), _) => vec![(gate.output, None)],
+            _ => Vec::new(),
+        };
+        let (mut out, mut err) = (Vec::new(), Vec::new());
+        for (stdout, stderr) in parts {
+            stdout.map_or(Ok(()), |blob| self.store.copy_blob(blob, &mut out))?;
+            stderr.map_or(Ok(()), |blob| self.store.copy_blob(blob, &mut err))?;
+        }
+        Ok((out, err))
+    }
+}

@@ -1,0 +1,34 @@
+use super::worked;
+use crate::support::Project;
+
+#[test]
+fn an_export_holds_each_effect_and_overwrites_nothing() {
+    let (project, run) = worked();
+    assert_eq!(project.swarm(&["runs", "export", &run, "../out"]).report["effects"], 3);
+    assert_eq!(
+        project.sh("cd ../out; echo * effects/*"),
+        "effects report.html report.json report.md effects/1-exec effects/2-agent effects/3-gate\n"
+    );
+    assert_eq!(
+        project.sh("cd ../out/effects; cat */command.txt */stdout.txt */stderr.txt"),
+        "sh -c 'echo out; echo err >&2; exit 3'\nwrite it\ngrep done a.txt\nout\nI ran every test\ndone\nerr\n"
+    );
+    let status: serde_json::Value = project.read("../out/effects/1-exec/status.json").unwrap().parse().unwrap();
+    assert!(status["code"] == 3 && status["outcome"] == "failed", "{status}");
+    let before = project.snapshot();
+    for taken in ["../out", ".", "a.txt"] {
+        project.swarm(&["runs", "export", &run, taken]).expect("refused").error("invalid", "overwrites nothing");
+    }
+    assert_eq!(project.snapshot(), before);
+}
+
+#[test]
+fn a_secret_is_masked_wherever_the_run_came_by_it() {
+    let project = Project::new().with_env("TOKEN", "hunter22").with("old.env", "hunter22\n");
+    let script = "swarm.workflow { allow = { write = '**', secrets = { 'TOKEN' } } }
+        swarm.exec({ 'sh', '-c', 'echo $TOKEN', swarm.fs.read('old.env') }, { secrets = { 'TOKEN' } })
+        swarm.fs.remove('old.env')";
+    project.script_with(script, &["--allow", "secret:TOKEN"]).value();
+    project.swarm(&["runs", "export", "last", "../out"]);
+    assert_eq!(project.sh("cat ../out/effects/2-exec/stdout.txt; grep -rl hunter22 ../out || true"), "[redacted]\n");
+}
