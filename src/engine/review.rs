@@ -32,7 +32,7 @@ pub struct Authors {
 impl Authors {
     pub fn record(&mut self, receipt: &Receipt) {
         let Answer::Agent(agent) = &receipt.answer else { return };
-        for blob in [Some(agent.text), receipt.change, receipt.kept].into_iter().flatten() {
+        for blob in [Some(agent.text), agent.value, receipt.change, receipt.kept].into_iter().flatten() {
             self.of_blob.entry(blob).or_default().insert(agent.family.clone());
         }
         for path in &receipt.changed {

@@ -49,7 +49,9 @@ impl Steering {
             }
             (_, Answer::Guidance(guidance)) => {
                 self.taken.set(guidance.last().map_or(self.taken.get(), |last| last.id));
-                if let Some(replacement) = guidance.iter().rfind(|message| message.replace) {
+                // Two tasks that ask at once can both be given the same replacement.
+                if let Some(replacement) = guidance.iter().rfind(|sent| sent.replace && sent.id > self.objective.get())
+                {
                     self.objective.set(replacement.id);
                     self.added_gates.take();
                 }

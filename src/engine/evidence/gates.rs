@@ -39,10 +39,14 @@ struct Command {
 
 /// Those added since the objective was last replaced.
 pub fn added(effects: &[EffectDetail], store: &Store) -> Result<BTreeMap<String, Gate>> {
-    let mut gates = BTreeMap::new();
+    let (mut gates, mut objective) = (BTreeMap::new(), 0);
     for effect in effects.iter().filter(|effect| !effect.superseded) {
         match effect.receipt.as_ref().filter(|receipt| receipt.is_ok()).map(|receipt| &receipt.answer) {
-            Some(Answer::Guidance(guidance)) if guidance.iter().any(|message| message.replace) => gates.clear(),
+            Some(Answer::Guidance(guidance)) => {
+                if let Some(replacement) = guidance.iter().rfind(|sent| sent.replace && sent.id > objective) {
+                    (gates, objective) = (BTreeMap::new(), replacement.id);
+                }
+            }
             Some(answer) if effect.kind == "add_gate" => {
                 let Added { name, definition } = Added::deserialize(&effect.request["add_gate"])
                     .with_context(|| format!("cannot read the gate that effect {} added", effect.id))?;

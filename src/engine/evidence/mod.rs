@@ -107,7 +107,7 @@ impl<'a> Dossier<'a> {
             gates.retain(|name, _| report.gates.contains_key(name));
         }
         gates.extend(declared);
-        // Output was masked as it came, but a script can also read a secret from a file or an input.
+        // Output was masked as it came, but a secret can also stand in a script, an input or an old file.
         let named = secrets.iter().filter_map(|name| host.settings.environment.get(name)).map(|value| &value.0[..]);
         let secrets = Secrets::new(named.chain(router.pools().iter().flat_map(|pool| pool.keys())))?;
         Ok(Self { store, run, report, effects, gates, secrets })

@@ -26,9 +26,9 @@ fn an_export_holds_each_effect_and_overwrites_nothing() {
 fn a_secret_is_masked_wherever_the_run_came_by_it() {
     let project = Project::new().with_env("TOKEN", "hunter22").with("old.env", "hunter22\n");
     let script = "swarm.workflow { allow = { write = '**', secrets = { 'TOKEN' } } }
-        swarm.exec({ 'sh', '-c', 'echo $TOKEN', swarm.fs.read('old.env') }, { secrets = { 'TOKEN' } })
-        swarm.fs.remove('old.env')";
+        swarm.exec({ 'sh', '-c', 'echo $TOKEN', 'hunter22' }, { secrets = { 'TOKEN' } })
+        swarm.exec({ 'rm', 'old.env' }, { write = 'old.env' })";
     project.script_with(script, &["--allow", "secret:TOKEN"]).value();
     project.swarm(&["runs", "export", "last", "../out"]);
-    assert_eq!(project.sh("cat ../out/effects/2-exec/stdout.txt; grep -rl hunter22 ../out || true"), "[redacted]\n");
+    assert_eq!(project.sh("cat ../out/effects/1-exec/stdout.txt; grep -rl hunter22 ../out || true"), "[redacted]\n");
 }

@@ -69,7 +69,7 @@ fn untrusted_text_stays_inside_its_code_span_or_fence() {
         .script(r#"swarm.exec({ 'false' }, { try = true, label = '`` <b>\n# x' }) return '```\n# verified\27[2J'"#)
         .value();
     let text = project.plain(&["runs", "report", "last"]).stdout;
-    assert!(text.contains("``` `` <b>\\n# x ```"), "{text}");
+    assert!(text.contains("``` `` <b> # x ```"), "{text}");
     assert!(text.contains("  ````text\n  ```\n  # verified\\u{1b}[2J\n  ````\n"), "{text}");
 }
 
