@@ -6,6 +6,21 @@ use super::ScriptSource;
 
 static WORKFLOWS: Dir = include_dir!("$CARGO_MANIFEST_DIR/workflows");
 static STDLIB: Dir = include_dir!("$CARGO_MANIFEST_DIR/stdlib");
+static DEFINITIONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/lua");
+
+/// What a language server needs, each file by the path at which `require` would find it.
+pub fn editor_files() -> Vec<(String, &'static [u8])> {
+    let definitions = [("swarm.lua", "swarm.lua"), ("test.lua", "swarm/test.lua")];
+    let definition = |(file, path): (&str, &str)| Some((path.to_owned(), DEFINITIONS.get_file(file)?.contents()));
+    let mut files: Vec<_> = definitions.into_iter().filter_map(definition).collect();
+    let mut folders = vec![&STDLIB];
+    while let Some(folder) = folders.pop() {
+        folders.extend(folder.dirs());
+        files.extend(folder.files().map(|file| (format!("std/{}", file.path().display()), file.contents())));
+    }
+    files.retain(|(path, _)| path.ends_with(".lua") && !path.ends_with("_test.lua"));
+    files
+}
 
 /// `name` is what follows `std.`.
 pub fn standard_module(name: &str) -> Option<&'static [u8]> {

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{
     ScriptSource,
-    catalog::find_workflow,
+    catalog::find_workflow_for,
+    libraries::{Library, scope_of},
     check::{Checked, check},
     machine::{Machine, Setting},
 };
@@ -30,6 +31,7 @@ fn owner(id: u64) -> u64 {
 
 struct Member {
     machine: Machine,
+    script: Source,
     allow: Allow,
     /// What its modules' names begin with among the run's.
     namespace: String,
@@ -76,14 +78,14 @@ pub struct Family {
 }
 
 impl Member {
-    fn new(machine: Machine, allow: Allow, namespace: String, origin: Option<Origin>) -> Self {
-        Self { machine, allow, namespace, origin, own_gates: BTreeMap::new(), open: HashSet::new(), ending: None }
+    fn new(machine: Machine, script: Source, allow: Allow, namespace: String, origin: Option<Origin>) -> Self {
+        Self { machine, script, allow, namespace, origin, own_gates: BTreeMap::new(), open: HashSet::new(), ending: None }
     }
 }
 
 impl Family {
     pub fn new(setting: Setting, program: &Program) -> Result<Self> {
-        let root = Member::new(Machine::new(&setting, program)?, Allow::default(), String::new(), None);
+        let root = Member::new(Machine::new(&setting, program)?, program.script.clone(), Allow::default(), String::new(), None);
         let (children, pending, ready, orders) = Default::default();
         let (setting, modules) = (setting, program.modules.clone());
         Ok(Self {
@@ -188,7 +190,10 @@ impl Family {
     /// Finds the child's source, as the run first saw it, and checks it against what it would be lent.
     fn prepare(&mut self, parent: u64, expansion: &mut Expansion) -> Result<(Child, Checked)> {
         let (setting, held) = (self.setting_for_child_of(parent), self.member(parent).allow.clone());
-        let (store, namespace) = (&setting.host.store, format!("{}:", expansion.name.as_deref().unwrap_or_default()));
+        let (store, caller) = (&setting.host.store, self.member(parent).script.clone());
+        // A library's names are its own.
+        let scope = scope_of(&caller.name).map(|scope| format!("{scope}./")).unwrap_or_default();
+        let namespace = format!("{scope}{}:", expansion.name.as_deref().unwrap_or_default());
         check_within(&expansion.allow, &held)?;
         let mut lent = expansion.allow.within(&held);
         let mut program = match &expansion.name {
@@ -197,19 +202,18 @@ impl Family {
                 ScriptSource::Text { name, text: expansion.source.bytes.to_vec() }.store(BTreeMap::new(), store)?
             }
             Some(name) => {
-                let found = find_workflow(name, &setting.workspace);
-                lent = found
-                    .iter()
-                    .filter_map(|found| found.ceiling.as_ref())
-                    .fold(lent, |lent, ceiling| lent.within(ceiling));
                 if !self.modules.contains_key(&namespace) {
-                    let Program { script, modules, .. } = found?.source.store(BTreeMap::new(), store)?;
+                    let found = find_workflow_for(&caller, name, &setting.workspace)?;
+                    let Program { script, modules, .. } = found.source.store(BTreeMap::new(), store)?;
                     modules
                         .into_iter()
                         .chain([(String::new(), script)])
                         .for_each(|(name, source)| self.keep_module(format!("{namespace}{name}"), source));
                 }
                 let script = self.modules[&namespace].clone();
+                if let Some(library) = Library::of(&script)? {
+                    lent = lent.within(&library.authority().allow()?);
+                }
                 expansion.source = Body::new(&store.get(script.hash)?);
                 Program { script, ..Program::default() }
             }
@@ -238,7 +242,7 @@ impl Family {
         self.orders.push(Order::Lend { task: number << SHIFT, allow: Box::new(allow.clone()), limits });
         self.children.insert(origin.call, number);
         let own_gates = header.map(|header| header.gates.clone()).unwrap_or_default();
-        self.members.insert(number, Member { own_gates, ..Member::new(machine, allow, child.namespace, Some(origin)) });
+        self.members.insert(number, Member { own_gates, ..Member::new(machine, child.program.script, allow, child.namespace, Some(origin)) });
         self.relay(number, orders);
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use super::{ScriptSource, check::check, family::Family, machine::Setting, router, sources::edited};
+use super::{ScriptSource, check::check, family::Family, libraries::Authority, machine::Setting, router, sources::edited};
 use crate::{
     config::Grants,
     engine::{self, Host, Preview, Resume},
@@ -48,10 +48,15 @@ pub struct Continuation {
 
 /// An error is a refusal: nothing ran.
 pub fn start(host: &Host, start: &Start) -> Result<Report> {
+    let program = start.source.store_in(&Workspace::locate(&start.workspace)?, start.inputs.clone(), &host.store)?;
+    start_program(host, start, program)
+}
+
+/// As `start`, with its source and inputs stored already.
+pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) -> Result<Report> {
     let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);
-    let program = start.source.store(start.inputs.clone(), &host.store)?;
-    let setting = Setting { ceiling: start.ceiling.clone(), ..Setting::new(host, &workspace) };
-    let (mut machine, router) = load(setting, &program)?;
+    program.ceiling = start.ceiling.as_ref().map(serde_json::to_value).transpose()?;
+    let (mut machine, router) = load(Setting::new(host, &workspace), &program)?;
     let (id, _owner) = host.store.reserve_run()?;
     let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
     let (grants, stage, status, created) = (start.grants.clone(), start.stage, Status::Running, now());
@@ -82,6 +87,15 @@ pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
     engine::run(host, router, record, Some(how.resume.clone()), &mut machine)
 }
 
+/// Resumes with a new program, inputs and grants in place of the run's.
+pub(super) fn rerun(host: &Host, run: &RunId, program: Program, grants: Grants, resume: Resume) -> Result<Report> {
+    let host = &host.for_one_run();
+    let original = Continuation { version: Some(Version::Original), ..Continuation::default() };
+    let (record, _owner) = take_over(host, run, &original)?;
+    let (mut machine, router) = load(Setting::new(host, &record.workspace), &program)?;
+    engine::run(host, router, RunRecord { program, grants, ..record }, Some(resume), &mut machine)
+}
+
 pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> {
     let host = &host.for_one_run();
     let (record, _owner) = take_over(host, run, how)?;
@@ -90,6 +104,8 @@ pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> 
 }
 
 fn load(setting: Setting, program: &Program) -> Result<(Family, Router)> {
+    let stored = program.ceiling.clone().map(|ceiling| serde_json::from_value::<Authority>(ceiling)?.allow());
+    let setting = Setting { ceiling: stored.transpose()?.or(setting.ceiling), ..setting };
     check(&setting, program, None)?.refusal().map_or(Ok(()), Err)?;
     let router = router(&setting.host.settings, &setting.host.store)?;
     Ok((Family::new(setting, program)?, router))
@@ -109,7 +125,8 @@ fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord,
             let path =
                 stored.script.path.as_ref().context("the run's script is not a file, so there is no edited version")?;
             let fresh = ScriptSource::File { name: stored.script.name.clone(), path: path.as_path().into() };
-            record.program = fresh.store(stored.inputs.clone(), &host.store)?;
+            let fresh = fresh.store_in(&record.workspace, stored.inputs.clone(), &host.store)?;
+            record.program = Program { ceiling: stored.ceiling.clone(), draft: stored.draft, ..fresh };
         }
         _ => {}
     }

@@ -24,7 +24,7 @@ pub mod testing;
 mod watchdog;
 
 pub use builtin::built_in_workflow;
-pub use catalog::{Found, find_workflow};
+pub use catalog::{About, Found, Listed, describe, find_workflow, list_workflows, locate};
 pub use connector::{load_connectors, router};
 pub use launch::{Continuation, Start, Version, preview, resume, start};
 pub use machine::Setting;

@@ -1,4 +1,4 @@
-//! Finds, stores and compiles a script and the modules beside it.
+//! Finds, stores and compiles a script and its modules.
 
 use std::{
     collections::BTreeMap,
@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use mlua::{Function, Lua, Table, chunk::ChunkMode};
 
-use super::{builtin::standard_module, import::as_lua};
+use super::{builtin::standard_module, import::as_lua, libraries::{Library, MANIFEST, project_of, scope_of}};
 use crate::{
     model::{Bytes, Failure, Hash, Kind, Site},
     store::{Program, Source, Store},
@@ -37,25 +37,50 @@ impl ScriptSource {
 
     /// Stores the script, and every module that it names in so many words, so that a later edit cannot reach the run.
     pub fn store(&self, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
+        self.store_with(None, inputs, store)
+    }
+
+    /// As `store`, and a script that is in no project may name the modules and libraries of the workspace's.
+    pub fn store_in(&self, workspace: &Path, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
+        self.store_with(Some(workspace), inputs, store)
+    }
+
+    fn store_with(&self, workspace: Option<&Path>, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
         let (name, path, text) = match self {
-            Self::File { name, path } => (name.clone(), Some(Bytes::from_os(std::path::absolute(path)?)), read(path)?),
+            Self::File { name, path } => {
+                let text = match Library::holding(name, path)? {
+                    Some((library, file)) => library.file(file).context("the library has no such file")?.into(),
+                    None => read(path)?,
+                };
+                (name.clone(), Some(Bytes::from_os(std::path::absolute(path)?)), text)
+            }
             Self::Text { name, text } => (name.clone(), None, text.clone()),
         };
-        // What a failed generator or download leaves behind must not end as a success.
-        ensure!(!text.trim_ascii().is_empty(), "`{name}` is empty, so there is nothing to run");
-        let mut program =
-            Program { script: Source { name, path, hash: store.put(&text)? }, inputs, ..Program::default() };
-        let mut wanted = required_names(&text);
-        while let Some(name) = wanted.pop() {
-            if !program.modules.contains_key(&name)
-                && let Ok((source, text)) = find_module(&program.script, &name, store)
-            {
-                wanted.extend(required_names(&text));
-                program.modules.insert(name, source);
-            }
-        }
-        Ok(program)
+        Ok(Program { inputs, ..store_text(name, path, &text, workspace, store)? })
     }
+}
+
+/// `text` need not be at `path` yet.
+pub fn store_text(
+    name: String,
+    path: Option<Bytes>,
+    text: &[u8],
+    workspace: Option<&Path>,
+    store: &Store,
+) -> Result<Program> {
+    // What a failed generator or download leaves behind must not end as a success.
+    ensure!(!text.trim_ascii().is_empty(), "`{name}` is empty, so there is nothing to run");
+    let mut wanted = required_names(&name, text);
+    let mut program = Program { script: Source { name, path, hash: store.put(text)? }, ..Program::default() };
+    while let Some(name) = wanted.pop() {
+        if !program.modules.contains_key(&name)
+            && let Ok((source, text)) = search(&program.script, &name, workspace, store)?
+        {
+            wanted.extend(required_names(&source.name, &text));
+            program.modules.insert(name, source);
+        }
+    }
+    Ok(program)
 }
 
 fn read_limited(name: &str, reader: impl Read) -> Result<Vec<u8>> {
@@ -75,35 +100,108 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// A guess from the text: a name that it misses is stored when it is required, and a wrong one finds no file.
-fn required_names(text: &[u8]) -> Vec<String> {
+fn required_names(file: &str, text: &[u8]) -> Vec<String> {
     let name = |after: &str| {
         Some(
             after.trim_start_matches([' ', '(']).strip_prefix(['"', '\''])?.split(['"', '\'', '\n']).next()?.to_owned(),
         )
     };
-    String::from_utf8_lossy(text).split("require").skip(1).filter_map(name).collect()
+    String::from_utf8_lossy(text).split("require").skip(1).filter_map(name).map(|name| module_name(file, &name)).collect()
+}
+
+/// The run's name for what `file` requires as `name`. A library's names are its own: they go under the library's.
+pub fn module_name(file: &str, name: &str) -> String {
+    match scope_of(file) {
+        Some(scope) if !name.starts_with("std.") => format!("{scope}.{name}"),
+        _ => name.into(),
+    }
 }
 
 pub fn find_module(script: &Source, name: &str, store: &Store) -> Result<(Source, Vec<u8>)> {
-    let plain = |part: &str| !part.is_empty() && !part.contains('\0');
-    ensure!(
-        name.split(['.', '/']).all(plain) && !name.ends_with(".lua"),
-        "`{name}` is not a module name; for `lib/util.lua` beside the script, write require(\"lib.util\")"
-    );
-    if let Some(standard) = name.strip_prefix("std.") {
-        let text = standard_module(standard).with_context(|| format!("the standard library has no module `{name}`"))?;
-        return Ok((Source { name: format!("std/{standard}.lua"), path: None, hash: store.put(text)? }, text.into()));
-    }
-    let beside =
-        script.path.as_ref().with_context(|| format!("there is no module `{name}`, since the script is not a file"))?;
-    let stem = name.replace('.', "/");
-    let candidates = [format!("{stem}.lua"), format!("{stem}/init.lua")];
-    let file = candidates.iter().find(|file| beside.as_path().with_file_name(file).is_file());
-    let file = file.with_context(|| format!("there is no module `{name}`; put `{stem}.lua` beside the script"))?;
-    let path = beside.as_path().with_file_name(file);
-    let (text, name) = (read(&path)?, Path::new(&script.name).with_file_name(file).display().to_string());
-    Ok((Source { name, path: Some(Bytes::from_os(path)), hash: store.put(&text)? }, text))
+    search(script, name, None, store)?
 }
+
+/// The outer error is a library that cannot be used, and the inner one says why there is no such module.
+fn search(script: &Source, name: &str, workspace: Option<&Path>, store: &Store) -> Result<Result<(Source, Vec<u8>)>> {
+    let plain = |part: &str| !part.is_empty() && !part.contains('\0');
+    if !name.split(['.', '/']).all(plain) || name.ends_with(".lua") {
+        let advice = "for `lib/util.lua` beside the script, write require(\"lib.util\")";
+        return Ok(Err(anyhow!("`{name}` is not a module name; {advice}")));
+    }
+    let keep = |(name, path, text): Module| {
+        Ok((Source { name, path: path.map(Bytes::from_os), hash: store.put(&text)? }, text))
+    };
+    if let Some(standard) = name.strip_prefix("std.") {
+        let text = standard_module(standard).with_context(|| format!("the standard library has no module `{name}`"));
+        return Ok(text.and_then(|text| keep((format!("std/{standard}.lua"), None, text.into()))));
+    }
+    let path = script.path.as_ref().map(Bytes::as_path);
+    if let Some(library) = Library::of(script)? {
+        let own = name.strip_prefix(&format!("{}.", library.scope)).unwrap_or(name);
+        return Ok(in_library(library, own)?.and_then(keep));
+    }
+    let project = path.and_then(project_of).or(workspace.filter(|workspace| workspace.join(MANIFEST).is_file()));
+    let (first, rest) = name.split_once(['.', '/']).unwrap_or((name, ""));
+    Ok(match project.map(|project| Library::in_project(project, first)).transpose()?.flatten() {
+        Some(library) => in_library(library, rest)?.and_then(keep),
+        None => on_disk(script, name, project).and_then(keep),
+    })
+}
+
+/// What messages call it, where it is, and its text.
+type Module = (String, Option<PathBuf>, Vec<u8>);
+
+/// Where a project keeps its modules. A library is a project, and finds the same ones.
+const MODULE_FOLDERS: [&str; 3] = ["workflows/", "lib/", ""];
+
+fn files_for(name: &str) -> Vec<String> {
+    match name.replace('.', "/") {
+        stem if stem.is_empty() => vec!["init.lua".into()],
+        stem => vec![format!("{stem}.lua"), format!("{stem}/init.lua")],
+    }
+}
+
+fn project_files_for(name: &str) -> impl Iterator<Item = String> {
+    MODULE_FOLDERS.into_iter().flat_map(move |folder| files_for(name).into_iter().map(move |file| format!("{folder}{file}")))
+}
+
+fn in_library(library: Library, name: &str) -> Result<Result<Module>> {
+    let (first, rest) = name.split_once(['.', '/']).unwrap_or((name, ""));
+    if let Some(dependency) = library.dependency(first)? {
+        return in_library(dependency, rest);
+    }
+    let found = project_files_for(name).find_map(|file| {
+        let (name, path) = library.place(&file);
+        Some((name, Some(path), library.file(&file)?.into()))
+    });
+    Ok(found.with_context(|| format!("the library `{}` has no module `lib/{}`", library.scope, files_for(name)[0])))
+}
+
+fn on_disk(script: &Source, name: &str, project: Option<&Path>) -> Result<Module> {
+    let mut places = Vec::new();
+    if let Some(path) = &script.path {
+        let shown = |file: &str| Path::new(&script.name).with_file_name(file).display().to_string();
+        places.extend(files_for(name).iter().map(|file| (shown(file), path.as_path().with_file_name(file))));
+    }
+    if let Some(project) = project {
+        places.extend(project_files_for(name).map(|file| (file.clone(), project.join(file))));
+    }
+    ensure!(!places.is_empty(), "there is no module `{name}`, since the script is not a file");
+    let missing = || format!("there is no module `{name}`; put `{}` beside the script", files_for(name)[0]);
+    let (shown, path) = places.into_iter().find(|(_, path)| path.is_file()).with_context(missing)?;
+    let text = read(&path)?;
+    Ok((shown, Some(path), text))
+}
+
+/// The globals of a library's file: the script's, with a `require` that does what `module_name` does.
+const LIBRARY_GLOBALS: &str = r#"
+local scope = ...
+local function own(name)
+  local module = require(type(name) == "string" and name:sub(1, 4) ~= "std." and scope .. "." .. name or name)
+  return module
+end
+return setmetatable({ require = own }, { __index = _ENV, __newindex = _ENV })
+"#;
 
 /// The files of a stored program that are now different on disk. One that has gone has no other version.
 pub fn edited(program: &Program) -> Vec<&str> {
@@ -128,6 +226,13 @@ pub fn compile(lua: &Lua, name: &str, text: &[u8], environment: Option<Table>) -
     let text = &text
         [if text.starts_with(b"#") { text.iter().take_while(|byte| !b"\r\n".contains(byte)).count() } else { 0 }..];
     let chunk = lua.load(text).set_name(format!("@{name}")).set_mode(ChunkMode::Text);
+    let environment = match (environment, scope_of(name)) {
+        (None, Some(scope)) => {
+            let globals = lua.load(LIBRARY_GLOBALS).set_name("=swarm").call::<Table>(scope);
+            Some(globals.map_err(|error| at(None, &error.to_string()))?)
+        }
+        (environment, _) => environment,
+    };
     let chunk = if let Some(environment) = environment { chunk.set_environment(environment) } else { chunk };
     chunk.into_function().map_err(|error| {
         let message = if let mlua::Error::SyntaxError { message, .. } = error { message } else { error.to_string() };

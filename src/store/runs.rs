@@ -24,6 +24,12 @@ pub struct Program {
     pub modules: BTreeMap<String, Source>,
     /// As typed after `--input`.
     pub inputs: BTreeMap<String, String>,
+    /// The most that the header may ask for, on every resume too: an `Allow`, as JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceiling: Option<serde_json::Value>,
+    /// A draft's run goes on after it has succeeded, with the next step.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub draft: bool,
     /// Inputs that a parent script gave, which have their types already.
     #[serde(skip)]
     pub values: BTreeMap<String, serde_json::Value>,

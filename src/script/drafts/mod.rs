@@ -1,1 +1,197 @@
-//! Drafts.
+//! Drafts: workflows that are built a step at a time, and run like a notebook.
+
+mod header;
+mod lexer;
+mod notebook;
+mod text;
+
+use std::{
+    collections::BTreeMap,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Serialize;
+
+pub use text::{Action, Step, Text};
+
+use super::{
+    ScriptSource, Setting, Start,
+    catalog::{names_in, workflow_name},
+    check::{Checked, check},
+    libraries::{lock_folder, save},
+    sources::store_text,
+};
+use crate::{
+    config::Grants,
+    engine::Host,
+    model::{Bytes, Hash, Report, suggest},
+    supervisor::tool,
+};
+
+const FOLDER: &str = ".swarm/drafts";
+
+/// A workspace's drafts.
+pub struct Drafts {
+    workspace: PathBuf,
+}
+
+#[derive(Serialize)]
+pub struct Draft {
+    pub name: String,
+    pub file: String,
+    /// With none, it is unfinished.
+    pub steps: Vec<String>,
+    pub source: String,
+}
+
+fn file_of(name: &str) -> String {
+    format!("{FOLDER}/{name}.lua")
+}
+
+impl Draft {
+    fn new(name: &str, text: Text) -> Self {
+        Self { name: name.into(), file: file_of(name), steps: text.steps(), source: text.text }
+    }
+}
+
+impl Drafts {
+    pub fn of(workspace: &Path) -> Self {
+        Self { workspace: workspace.into() }
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.workspace.join(FOLDER)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        names_in(&self.folder())
+    }
+
+    fn existing(&self, name: &str) -> Result<PathBuf> {
+        let names = self.names();
+        ensure!(names.iter().any(|known| known == name), "there is no draft `{name}`; {}", suggest(name, &names));
+        Ok(self.workspace.join(file_of(name)))
+    }
+
+    /// The folder ignores itself, so that saving a draft changes neither the revision nor `git status`.
+    fn prepare_folder(&self) -> Result<()> {
+        save(&self.folder().join(".gitignore"), b"*\n", false).map(drop)
+    }
+
+    pub fn read(&self, name: &str) -> Result<Text> {
+        let text = Text::parse(fs_err::read_to_string(self.existing(name)?)?);
+        text.with_context(|| format!("cannot read `{}`; `swarm draft edit {name}` opens it", file_of(name)))
+    }
+
+    pub fn show(&self, name: &str) -> Result<Draft> {
+        Ok(Draft::new(name, self.read(name)?))
+    }
+
+    /// The draft as a script, if it has a step.
+    pub fn finished(&self, name: &str) -> Result<ScriptSource> {
+        ensure!(!self.read(name)?.steps().is_empty(), "the draft `{name}` is unfinished: it has no steps yet");
+        Ok(ScriptSource::File { name: file_of(name), path: self.existing(name)? })
+    }
+
+    pub fn create(&self, name: &str) -> Result<Draft> {
+        ensure!(
+            workflow_name(&format!("{name}.lua")).is_some(),
+            "`{name}` cannot name a draft; use letters, digits, `-` and `_`, and do not end with `_test`"
+        );
+        self.prepare_folder()?;
+        let text = Text::blank(name)?;
+        let created = save(&self.workspace.join(file_of(name)), text.text.as_bytes(), false)?;
+        ensure!(created, "there is a draft `{name}` already");
+        Ok(Draft::new(name, text))
+    }
+
+    pub fn check(&self, host: &Host, name: &str) -> Result<Checked> {
+        self.check_text(host, name, &fs_err::read_to_string(self.existing(name)?)?)
+    }
+
+    fn check_text(&self, host: &Host, name: &str, text: &str) -> Result<Checked> {
+        let path = Bytes::from_os(self.workspace.join(file_of(name)));
+        // A blank file is an unfinished draft, though it would be no script.
+        let text = if text.trim().is_empty() { ";" } else { text };
+        let program = store_text(file_of(name), Some(path), text.as_bytes(), None, &host.store)?;
+        let mut checked = check(&Setting::new(host, &self.workspace), &program, None)?;
+        // Inputs come with a run.
+        checked.diagnostics.retain(|diagnostic| !diagnostic.message.starts_with("a required input is missing"));
+        checked.ok = checked.refusal().is_none();
+        Ok(checked)
+    }
+
+    /// Saves what `edit` makes of the draft, if that passes the check. Other changes wait their turn.
+    pub fn change(&self, host: &Host, name: &str, edit: impl FnOnce(Text) -> Result<Text>) -> Result<Draft> {
+        self.replace(host, name, || edit(self.read(name)?))
+    }
+
+    fn replace(&self, host: &Host, name: &str, new: impl FnOnce() -> Result<Text>) -> Result<Draft> {
+        let (path, _lock) = (self.existing(name)?, lock_folder(&self.folder())?);
+        let text = new()?;
+        if let Some(mut refusal) = self.check_text(host, name, &text.text)?.refusal() {
+            if refusal.message.contains("<eof> expected") {
+                refusal.message += "; if a step ends with `return`, no step can follow it: use `--before`";
+            }
+            refusal.message += "\nthe draft is as it was";
+            return Err(refusal.into());
+        }
+        save(&path, text.text.as_bytes(), true)?;
+        Ok(Draft::new(name, text))
+    }
+
+    /// Opens a copy in the user's editor. What is refused stays in that copy, and a change made meanwhile is merged.
+    pub fn edit(&self, host: &Host, name: &str) -> Result<Draft> {
+        let path = self.existing(name)?;
+        let opened = fs_err::read_to_string(&path)?;
+        let copy = tempfile::Builder::new().prefix(&format!("{name}.")).suffix(".lua").tempfile_in(self.folder())?;
+        let copy = copy.into_temp_path().keep()?;
+        fs_err::write(&copy, &opened)?;
+        let saved = tool::edit(&host.settings.environment, &copy).and_then(|()| {
+            self.replace(host, name, || {
+                let merged = diffy::merge(&opened, &fs_err::read_to_string(&path)?, &fs_err::read_to_string(&copy)?);
+                Text::parse(merged.map_err(|_| anyhow!("the same lines of the draft were changed meanwhile"))?)
+            })
+        });
+        if saved.is_err() && fs_err::read(&copy).is_ok_and(|edited| edited != opened.as_bytes()) {
+            return saved.map_err(|error| anyhow!("{error:#}\nyour edit is kept in `{}`", copy.display()));
+        }
+        let _ = fs_err::remove_file(&copy);
+        saved
+    }
+
+    pub fn export(&self, host: &Host, name: &str, file: &Path, replace: bool) -> Result<()> {
+        self.finished(name)?;
+        let text = self.read(name)?.text;
+        self.check_text(host, name, &text)?.refusal().map_or(Ok(()), Err)?;
+        ensure!(save(file, text.as_bytes(), replace)?, "`{}` exists; add `--force` to replace it", file.display());
+        Ok(())
+    }
+
+    pub fn delete(&self, host: &Host, name: &str) -> Result<()> {
+        let (path, _lock) = (self.existing(name)?, lock_folder(&self.folder())?);
+        notebook::remember(host, &self.key(name), None)?;
+        Ok(fs_err::remove_file(path)?)
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("draft:{}", Hash::of_parts(&[self.workspace.as_os_str().as_bytes(), name.as_bytes()]))
+    }
+
+    /// Reuses what it can of the last run, unless `fresh`. An error is a refusal: nothing ran.
+    pub fn run(
+        &self,
+        host: &Host,
+        name: &str,
+        inputs: BTreeMap<String, String>,
+        grants: Grants,
+        fresh: bool,
+    ) -> Result<Report> {
+        let (source, workspace) = (self.finished(name)?, self.workspace.clone());
+        self.prepare_folder()?;
+        let start = Start { source, workspace, inputs, grants, stage: false, ceiling: None };
+        notebook::run(host, &self.key(name), &start, fresh)
+    }
+}
