@@ -1,24 +1,30 @@
 //! `swarm script`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use clap::Args;
+use anyhow::{Context as _, Result};
+use clap::{Args, CommandFactory};
+use serde_json::Value;
 
 use super::{
-    Context,
+    Cli, Context,
     foreground::{Foreground, RunFlags},
 };
-use crate::script::{self, ScriptSource, Start};
+use crate::{
+    report::{self, one_line},
+    script::{self, About, Found, ScriptSource, Start},
+};
 
 /// Run a Lua workflow
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  swarm script workflows/fix.lua --input check='cargo test'\n  echo 'return swarm.exec { \"date\" }' | swarm script -"
+    disable_help_flag = true,
+    after_help = "Examples:\n  swarm script fix --input check='cargo test'\n  swarm script fix --help\n  echo 'return swarm.exec { \"date\" }' | swarm script -"
 )]
 pub struct Script {
-    /// The script, or `-` to read it from stdin
-    file: PathBuf,
+    /// A file, a name from `swarm list`, or `-` to read the script from stdin
+    #[arg(value_name = "FILE|NAME", required_unless_present = "help")]
+    file: Option<PathBuf>,
     #[command(flatten)]
     flags: RunFlags,
     /// Hold the run's whole change back until `swarm apply`
@@ -27,20 +33,61 @@ pub struct Script {
     /// Rehearse the script on made-up results, and run nothing
     #[arg(long)]
     dry_run: bool,
+    /// Print this help, or the inputs of the workflow that is named
+    #[arg(short, long)]
+    help: bool,
 }
 
 impl Script {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let source = match self.file.as_os_str() == "-" {
-            true => ScriptSource::from_reader("stdin", std::io::stdin())?,
-            false => ScriptSource::File { name: self.file.display().to_string(), path: self.file },
-        };
         let (workspace, inputs) = (context.common.workspace.clone(), self.flags.inputs());
-        let start = Start { source, workspace, inputs, grants: self.flags.grants(), stage: self.stage, ceiling: None };
+        let Some(file) = self.file else { return print_help() };
+        let Found { source, ceiling } = match file.as_os_str() == "-" {
+            true => ScriptSource::from_reader("stdin", std::io::stdin())?.into(),
+            false => script::locate(&file, &workspace)?,
+        };
+        if self.help {
+            let about = script::describe(&context.host, &workspace, &source)?;
+            context.output(&about, || usage(&file, &about));
+            return Ok(0);
+        }
+        let start = Start { source, workspace, inputs, grants: self.flags.grants(), stage: self.stage, ceiling };
         if self.dry_run {
             return super::checking::dry_run(context, &start);
         }
         Foreground::take()?
             .run(context, &self.flags, |host, grants| script::start(host, &Start { grants, ..start.clone() }))
     }
+}
+
+fn print_help() -> Result<u8> {
+    let mut swarm = Cli::command();
+    swarm.build();
+    let help = swarm.find_subcommand_mut("script").context("there is no `script` command")?.render_help();
+    report::print(help.to_string().as_bytes());
+    Ok(0)
+}
+
+fn usage(file: &Path, About { description, inputs }: &About) -> String {
+    let flag = |name: &String, schema: &Value| {
+        let choices = schema["enum"].as_array().map(|choices| {
+            let words = choices.iter().map(|choice| choice.as_str().map_or_else(|| choice.to_string(), Into::into));
+            words.collect::<Vec<_>>().join("|")
+        });
+        format!(
+            "--input {name}={}",
+            choices.unwrap_or_else(|| schema["type"].as_str().unwrap_or("value").to_uppercase())
+        )
+    };
+    let required = inputs.iter().filter(|(_, schema)| schema.get("default").is_none());
+    let required: String = required.map(|(name, schema)| format!(" {}", flag(name, schema))).collect();
+    let mut lines: Vec<String> = description.iter().flat_map(|text| [text.clone(), String::new()]).collect();
+    lines.extend([format!("Usage: swarm script {}{required}", file.display()), String::new()]);
+    lines.push(if inputs.is_empty() { "It takes no inputs." } else { "Inputs:" }.into());
+    for (name, schema) in inputs {
+        let default = schema.get("default").map_or("required".into(), |default| format!("default: {default}"));
+        lines.push(format!("  {}  ({default})", flag(name, schema)));
+        lines.extend(schema["description"].as_str().map(|description| format!("      {description}")));
+    }
+    lines.iter().map(|line| one_line(line) + "\n").collect()
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::{
     ScriptSource,
     catalog::find_workflow_for,
-    libraries::{Library, scope_of},
     check::{Checked, check},
+    libraries::{Library, scope_of},
     machine::{Machine, Setting},
 };
 use crate::{
@@ -79,13 +79,28 @@ pub struct Family {
 
 impl Member {
     fn new(machine: Machine, script: Source, allow: Allow, namespace: String, origin: Option<Origin>) -> Self {
-        Self { machine, script, allow, namespace, origin, own_gates: BTreeMap::new(), open: HashSet::new(), ending: None }
+        Self {
+            machine,
+            script,
+            allow,
+            namespace,
+            origin,
+            own_gates: BTreeMap::new(),
+            open: HashSet::new(),
+            ending: None,
+        }
     }
 }
 
 impl Family {
     pub fn new(setting: Setting, program: &Program) -> Result<Self> {
-        let root = Member::new(Machine::new(&setting, program)?, program.script.clone(), Allow::default(), String::new(), None);
+        let root = Member::new(
+            Machine::new(&setting, program)?,
+            program.script.clone(),
+            Allow::default(),
+            String::new(),
+            None,
+        );
         let (children, pending, ready, orders) = Default::default();
         let (setting, modules) = (setting, program.modules.clone());
         Ok(Self {
@@ -242,7 +257,10 @@ impl Family {
         self.orders.push(Order::Lend { task: number << SHIFT, allow: Box::new(allow.clone()), limits });
         self.children.insert(origin.call, number);
         let own_gates = header.map(|header| header.gates.clone()).unwrap_or_default();
-        self.members.insert(number, Member { own_gates, ..Member::new(machine, child.program.script, allow, child.namespace, Some(origin)) });
+        self.members.insert(
+            number,
+            Member { own_gates, ..Member::new(machine, child.program.script, allow, child.namespace, Some(origin)) },
+        );
         self.relay(number, orders);
         Ok(())
     }

@@ -7,7 +7,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use super::{ScriptSource, check::check, family::Family, libraries::Authority, machine::Setting, router, sources::edited};
+use super::{
+    ScriptSource, check::check, family::Family, libraries::Authority, machine::Setting, router, sources::edited,
+};
 use crate::{
     config::Grants,
     engine::{self, Host, Preview, Resume},
@@ -56,7 +58,8 @@ pub fn start(host: &Host, start: &Start) -> Result<Report> {
 pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) -> Result<Report> {
     let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);
     program.ceiling = start.ceiling.as_ref().map(serde_json::to_value).transpose()?;
-    let (mut machine, router) = load(Setting::new(host, &workspace), &program)?;
+    let setting = Setting { ceiling: start.ceiling.clone(), ..Setting::new(host, &workspace) };
+    let (mut machine, router) = load(setting, &program)?;
     let (id, _owner) = host.store.reserve_run()?;
     let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
     let (grants, stage, status, created) = (start.grants.clone(), start.stage, Status::Running, now());
@@ -105,7 +108,7 @@ pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> 
 
 fn load(setting: Setting, program: &Program) -> Result<(Family, Router)> {
     let stored = program.ceiling.clone().map(|ceiling| serde_json::from_value::<Authority>(ceiling)?.allow());
-    let setting = Setting { ceiling: stored.transpose()?.or(setting.ceiling), ..setting };
+    let setting = Setting { ceiling: setting.ceiling.or(stored.transpose()?), ..setting };
     check(&setting, program, None)?.refusal().map_or(Ok(()), Err)?;
     let router = router(&setting.host.settings, &setting.host.store)?;
     Ok((Family::new(setting, program)?, router))

@@ -9,7 +9,11 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use mlua::{Function, Lua, Table, chunk::ChunkMode};
 
-use super::{builtin::standard_module, import::as_lua, libraries::{Library, MANIFEST, project_of, scope_of}};
+use super::{
+    builtin::standard_module,
+    import::as_lua,
+    libraries::{Library, MANIFEST, project_of, scope_of},
+};
 use crate::{
     model::{Bytes, Failure, Hash, Kind, Site},
     store::{Program, Source, Store},
@@ -106,7 +110,12 @@ fn required_names(file: &str, text: &[u8]) -> Vec<String> {
             after.trim_start_matches([' ', '(']).strip_prefix(['"', '\''])?.split(['"', '\'', '\n']).next()?.to_owned(),
         )
     };
-    String::from_utf8_lossy(text).split("require").skip(1).filter_map(name).map(|name| module_name(file, &name)).collect()
+    String::from_utf8_lossy(text)
+        .split("require")
+        .skip(1)
+        .filter_map(name)
+        .map(|name| module_name(file, &name))
+        .collect()
 }
 
 /// The run's name for what `file` requires as `name`. A library's names are its own: they go under the library's.
@@ -162,7 +171,9 @@ fn files_for(name: &str) -> Vec<String> {
 }
 
 fn project_files_for(name: &str) -> impl Iterator<Item = String> {
-    MODULE_FOLDERS.into_iter().flat_map(move |folder| files_for(name).into_iter().map(move |file| format!("{folder}{file}")))
+    MODULE_FOLDERS
+        .into_iter()
+        .flat_map(move |folder| files_for(name).into_iter().map(move |file| format!("{folder}{file}")))
 }
 
 fn in_library(library: Library, name: &str) -> Result<Result<Module>> {

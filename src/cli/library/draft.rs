@@ -36,13 +36,17 @@ enum Action {
     #[command(after_help = "Example:\n  swarm draft new tidy")]
     New { name: String },
     /// Add a step
-    #[command(after_help = "Examples:\n  swarm draft add tidy lint -- cargo clippy\n  swarm draft add tidy fix --write 'src/**' --prompt 'Remove dead code'")]
+    #[command(
+        after_help = "Examples:\n  swarm draft add tidy lint -- cargo clippy\n  swarm draft add tidy fix --write 'src/**' --prompt 'Remove dead code'"
+    )]
     Add(StepFlags),
     /// Replace what a step does
     #[command(after_help = "Example:\n  swarm draft set tidy lint -- cargo clippy --all-targets")]
     Set(StepFlags),
     /// Show the header, replace it, or let the draft write more
-    #[command(after_help = "Example:\n  swarm draft header tidy --lua 'swarm.workflow { gates = { tests = { check = { \"cargo\", \"test\" } } } }'")]
+    #[command(
+        after_help = "Example:\n  swarm draft header tidy --lua 'swarm.workflow { gates = { tests = { check = { \"cargo\", \"test\" } } } }'"
+    )]
     Header {
         name: String,
         #[command(flatten)]

@@ -47,7 +47,8 @@ pub(super) fn workflow_name(file: &str) -> Option<&str> {
 /// Sorted.
 pub(super) fn names_in(folder: &Path) -> Vec<String> {
     let files = std::fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
-    let mut names: Vec<_> = files.filter_map(|entry| Some(workflow_name(entry.file_name().to_str()?)?.into())).collect();
+    let mut names: Vec<_> =
+        files.filter_map(|entry| Some(workflow_name(entry.file_name().to_str()?)?.into())).collect();
     names.sort();
     names
 }
@@ -125,7 +126,8 @@ pub fn list_workflows(host: &Host, workspace: &Path) -> Result<Vec<Listed>> {
     let (mut all, drafts) = (Vec::<Listed>::new(), Drafts::of(workspace));
     let mut add = |name: String, origin, found: Result<Found>| {
         let about = found.and_then(|found| describe(host, workspace, &found.source));
-        let hidden = all.iter().find(|first| first.name == name).map(|first| format!("hidden by the {} one", first.origin));
+        let hidden =
+            all.iter().find(|first| first.name == name).map(|first| format!("hidden by the {} one", first.origin));
         let problem = hidden.or(about.as_ref().err().map(|error| format!("{error:#}")));
         all.push(Listed { name, origin, description: about.ok().and_then(|about| about.description), problem });
     };

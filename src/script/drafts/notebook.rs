@@ -1,6 +1,9 @@
 //! Runs a draft as a resume of its last run, for as long as only that run has changed the workspace.
 
-use std::{collections::{HashMap, HashSet}, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

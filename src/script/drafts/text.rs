@@ -38,7 +38,8 @@ impl Step {
             && !name.starts_with(|c: char| c.is_ascii_digit())
             && !KEYWORDS.split(' ').any(|keyword| keyword == name);
         let result = if is_identifier { format!("steps.{name}") } else { format!("steps[{label}]") };
-        let write = if self.write.is_empty() { String::new() } else { format!(", write = {}", quote_list(&self.write)) };
+        let write =
+            if self.write.is_empty() { String::new() } else { format!(", write = {}", quote_list(&self.write)) };
         let call = |function: &str, subject: String, output: &str| {
             format!("{result} = swarm.{function}({subject}, {{ label = {label}{write} }})\nprint({result}.{output})")
         };
@@ -53,7 +54,8 @@ impl Step {
         let tokens = tokens(&code)?;
         ensure!(!tokens.iter().all(Token::is_comment), "the step `{name}` is empty");
         ensure!(!tokens.iter().any(|token| marked(&code, token).is_some()), "a step cannot hold a `-- step:` line");
-        Ok(self.phase.iter().map(|title| format!("swarm.phase({})\n", quote(title.as_bytes()))).collect::<String>() + &code)
+        Ok(self.phase.iter().map(|title| format!("swarm.phase({})\n", quote(title.as_bytes()))).collect::<String>()
+            + &code)
     }
 }
 

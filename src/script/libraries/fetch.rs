@@ -135,3 +135,18 @@ impl Fetcher<'_> {
         Ok((Some(commit), files))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_hold_no_password_and_remote_libraries_name_nothing_local() {
+        for remote in ["https://example.com/a.git", "git@example.com:a.git", "ssh://git@example.com:22/a"] {
+            assert_eq!(local(remote, &Base::Remote).unwrap(), None);
+        }
+        for refused in ["https://me:secret@example.com/a.git", "../a", "/a", "file:///a", "./a:b"] {
+            assert!(local(refused, &Base::Remote).is_err(), "{refused}");
+        }
+    }
+}

@@ -11,7 +11,10 @@ use super::{
     lock_folder,
     manifest::{Origin, Project, check_name},
 };
-use crate::{config::Settings, model::{Hash, suggest}};
+use crate::{
+    config::Settings,
+    model::{Hash, suggest},
+};
 
 /// Is told how a library's authority would change, and fails unless a person agrees.
 pub type Consent<'a> = &'a dyn Fn(&str) -> Result<()>;
@@ -77,7 +80,8 @@ fn pin_latest(settings: &Settings, root: &Path, project: &mut Project, name: &st
 pub fn add(settings: &Settings, root: &Path, name: &str, url: &str, rev: Option<&str>) -> Result<()> {
     check_name(name)?;
     change(root, |project| {
-        let earlier = project.manifest.libraries.insert(name.into(), Origin { url: url.into(), rev: rev.map(Into::into) });
+        let earlier =
+            project.manifest.libraries.insert(name.into(), Origin { url: url.into(), rev: rev.map(Into::into) });
         ensure!(earlier.is_none(), "there is a library `{name}` already; update it, or remove it first");
         pin_latest(settings, root, project, name, &|_| Ok(()))
     })

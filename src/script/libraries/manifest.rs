@@ -143,7 +143,8 @@ impl Project {
     /// None if the manifest does not name it.
     pub fn pin(&self, name: &str) -> Result<Option<&Pin>> {
         let Some(origin) = self.manifest.libraries.get(name) else { return Ok(None) };
-        let stale = || format!("`{LOCK}` does not pin the library `{name}` as `{MANIFEST}` gives it; run `swarm lib sync`");
+        let stale =
+            || format!("`{LOCK}` does not pin the library `{name}` as `{MANIFEST}` gives it; run `swarm lib sync`");
         self.pins.get(name).filter(|pin| pin.origin() == *origin).with_context(stale).map(Some)
     }
 
@@ -158,7 +159,8 @@ impl Project {
             let table = table.as_table_like_mut().context("`libraries` is not a table")?;
             old.keys().filter(|name| !new.contains_key(*name)).for_each(|name| drop(table.remove(name)));
             for (name, origin) in new.iter().filter(|(name, origin)| old.get(*name) != Some(origin)) {
-                let entry = table.entry(name).or_insert(toml_edit::value(InlineTable::from_iter([("url", &origin.url)])));
+                let entry =
+                    table.entry(name).or_insert(toml_edit::value(InlineTable::from_iter([("url", &origin.url)])));
                 origin.rev.iter().for_each(|rev| entry["rev"] = toml_edit::value(rev));
                 entry.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
             }

@@ -104,7 +104,11 @@ impl Library {
     }
 
     pub fn workflows(&self) -> Vec<String> {
-        self.contents.files.keys().filter_map(|file| Some(workflow_name(file.strip_prefix("workflows/")?)?.into())).collect()
+        self.contents
+            .files
+            .keys()
+            .filter_map(|file| Some(workflow_name(file.strip_prefix("workflows/")?)?.into()))
+            .collect()
     }
 }
 
