@@ -3,7 +3,9 @@
 mod checking;
 mod children;
 mod clis;
+mod endurance;
 mod evidence;
+mod house;
 mod importing;
 mod library;
 mod resume;

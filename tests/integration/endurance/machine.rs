@@ -1,0 +1,140 @@
+//! A machine that misbehaves gives a clear error or a correct result, and nothing is lost.
+
+use serde_json::json;
+
+use crate::support::{Project, Ran};
+
+const PAID: &str = "swarm.workflow { allow = { write = '**' } } return swarm.agent('x', { write = '**' }).text";
+
+fn paid_project() -> Project {
+    Project::new().with_agent("a", "echo >> ~/.a/calls; seq 30000 > made; echo done")
+}
+
+/// Runs a shell script in which `swarm` is the binary.
+fn shell(project: &Project, wrapper: &[&str], script: &str) -> Ran {
+    let script = format!("swarm() {{ \"$0\" --json \"$@\"; }}; {script}");
+    project
+        .command(wrapper[0])
+        .args(&wrapper[1..])
+        .args(["-c", &script])
+        .arg(Project::binary())
+        .output()
+        .unwrap()
+        .into()
+}
+
+/// With `folder` on a file system of 2 MiB that `fill` fills and `free` empties again. None if mounts are refused.
+fn on_small_disk(project: &Project, folder: &std::path::Path, script: &str) -> Option<Ran> {
+    ["unshare", "mount"].iter().for_each(|tool| drop(project.link_tool(tool)));
+    let prepare = format!(
+        "disk='{}'; cp -a \"$disk\" \"$disk.old\"; mount -t tmpfs -o size=2m none \"$disk\" && cp -a \"$disk.old/.\" \"$disk\" || exit 77; cd \"$PWD\"
+        fill() {{ cat /dev/zero > \"$disk/filler\" 2> /dev/null; truncate -s -$1 \"$disk/filler\"; }}; free() {{ rm \"$disk/filler\"; }}",
+        folder.display()
+    );
+    let allowed = project.command("unshare").args(["-Urm", "true"]).status().is_ok_and(|status| status.success());
+    Some(shell(project, &["unshare", "-Urm", "sh"], &format!("{prepare}\n{script}")))
+        .filter(|ran| allowed && ran.code != Some(77))
+}
+
+fn reports(ran: &Ran) -> Vec<serde_json::Value> {
+    ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| line.into())).collect()
+}
+
+#[test]
+fn a_full_checkout_keeps_paid_work_for_the_resume() {
+    let project = paid_project().with(".gitignore", "filler\n");
+    let script = format!("fill 8192; swarm script {}; ls; free; swarm resume last; wc -l < made", project.save(PAID));
+    let Some(ran) = on_small_disk(&project, &project.workspace, &script) else { return };
+    let seen = reports(&ran);
+    assert!(
+        seen[0]["error"]["kind"] == "host" && seen[0]["error"]["message"].as_str().unwrap().contains("No space left"),
+        "{ran:?}"
+    );
+    assert_eq!(
+        (&seen[1], &seen[2]["status"], &seen[3]),
+        (&json!("filler"), &json!("finished"), &json!(30000)),
+        "{ran:?}"
+    );
+    assert_eq!(project.sh("wc -l < ~/.a/calls"), "1\n");
+}
+
+#[test]
+fn a_full_state_folder_is_a_clear_error_wherever_it_strikes() {
+    for room in [0, 20_000, 60_000, 150_000, 260_000, 400_000] {
+        let project = paid_project();
+        let file = project.save(PAID);
+        let script = format!(
+            "swarm runs > /dev/null; fill {room}; swarm script {file}; free; swarm resume last > /dev/null || swarm script {file} > /dev/null; swarm runs show last"
+        );
+        let Some(ran) = on_small_disk(&project, &project.state, &script) else { return };
+        let seen = reports(&ran);
+        let message = seen[0]["error"]["message"].as_str().unwrap_or("No space left");
+        assert!(
+            ["No space left", "disk is full", "disk I/O"].iter().any(|cause| message.contains(cause)),
+            "{room}: {ran:?}"
+        );
+        assert_eq!(
+            (&seen[1]["status"], project.read("made").map(|made| made.lines().count())),
+            (&json!("finished"), Some(30000)),
+            "{room}: {ran:?}"
+        );
+    }
+}
+
+#[test]
+fn a_read_only_state_folder_is_refused_by_name() {
+    let project = Project::new();
+    let script = format!(
+        "swarm script {0} > /dev/null; mount -o remount,ro,bind \"$disk\"; swarm script {0}",
+        project.save("return 1")
+    );
+    let Some(ran) = on_small_disk(&project, &project.state, &script) else { return };
+    ran.expect("refused").error("invalid", &project.state.display().to_string());
+}
+
+#[test]
+fn few_file_descriptors_give_a_clear_error_and_a_resume_finishes() {
+    let script = "swarm.workflow { allow = { write = '**' }, limits = { concurrency = 32 } }
+        local items = {} for i = 1, 32 do items[i] = i end
+        return #swarm.map(items, function(i) return swarm.exec({ 'sh', '-c', 'echo x >> f' .. i }, { write = '**' }) end)";
+    for most in [12, 20, 32, 48] {
+        let project = Project::new();
+        let file = project.save(script);
+        let ran = shell(&project, &["sh"], &format!("ulimit -n {most}; swarm script {file}"));
+        if ran.code != Some(0) {
+            assert!(
+                ran.stdout.contains("Too many open files") || ran.stdout.contains("unable to open"),
+                "{most}: {ran:?}"
+            );
+            if ran.report["run"].is_string() { project.resume(&[]) } else { project.script(script) }.expect("finished");
+        }
+        assert_eq!(project.sh("cat f* | wc -l; ls -A | wc -l"), "32\n32\n", "{most}");
+    }
+}
+
+#[test]
+fn twenty_processes_share_one_store_and_one_checkout() {
+    let project = Project::new().with("count", "");
+    let file = project.save(
+        "swarm.workflow { allow = { write = 'count' } } swarm.exec { 'true' } swarm.fs.write('count', swarm.fs.read('count') .. 'x')",
+    );
+    let runs: Vec<_> = (0..20).map(|_| project.start(&["script", &file])).collect();
+    runs.into_iter().for_each(|run| drop(run.wait().expect("finished")));
+    assert_eq!(project.read("count").unwrap(), "x".repeat(20));
+}
+
+#[test]
+fn a_clock_that_has_jumped_neither_lengthens_a_sleep_nor_spends_the_time_limit() {
+    for jump in ["+ 31536000000", "- 31536000000"] {
+        let project = Project::new();
+        project
+            .script_with(
+                "swarm.workflow { limits = { time = '1h' } } swarm.sleep(0.3) swarm.exec { 'true' }",
+                &["--no-wait"],
+            )
+            .expect("paused");
+        let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
+        journal.execute_batch(&format!("UPDATE effects SET started = started {jump}; UPDATE runs SET started = started {jump}, stopped = stopped {jump}")).unwrap();
+        project.resume(&[]).expect("finished");
+    }
+}

@@ -1,0 +1,4 @@
+//! Crashes, a machine that misbehaves, and load.
+
+mod campaign;
+mod machine;
