@@ -78,7 +78,7 @@ fn no_vendor_is_named_in_the_source() {
     let named = files("src", "rs")
         .into_iter()
         .filter(|(_, source)| vendors.iter().any(|vendor| source.to_lowercase().contains(vendor)));
-    assert_eq!(named.map(|(path, _)| path).collect::<Vec<_>>(), [Path::new(""); 0]);
+    assert_eq!(named.map(|(path, _)| path).collect::<Vec<_>>(), [] as [&Path; 0]);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn every_link_in_the_manual_leads_somewhere() {
     let pages = files("docs", "md");
     let unlisted: Vec<_> =
         pages.iter().map(|page| &page.0).filter(|path| !readme.1.contains(&format!("({})", path.display()))).collect();
-    assert_eq!(unlisted, [Path::new(""); 0], "pages that the README does not list");
+    assert_eq!(unlisted, [] as [&Path; 0], "pages that the README does not list");
     for (path, text) in pages.iter().chain([&readme]) {
         let prose: String = text.split('`').step_by(2).collect();
         for target in prose
