@@ -46,6 +46,8 @@ pub struct Evidence {
     /// Of the checkout today. None if that cannot be read.
     pub revision: Option<Hash>,
     pub created: Millis,
+    /// When this was put together.
+    pub as_of: Millis,
     pub staged: bool,
     pub error: Option<Failure>,
     pub waiting: Vec<Wait>,
@@ -142,6 +144,7 @@ impl<'a> Dossier<'a> {
             workspace: run.workspace.to_string_lossy().into(),
             revision,
             created: run.created,
+            as_of: now(),
             staged: run.stage,
             error: self.report.as_ref().and_then(|report| report.error.as_ref()).map(|error| Failure {
                 message: self.beginning(error.message.as_bytes(), MOST_BYTES, cut),

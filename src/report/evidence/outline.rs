@@ -54,10 +54,12 @@ pub fn verdict(evidence: &Evidence) -> &'static str {
 }
 
 pub fn facts(evidence: &Evidence) -> String {
-    let began = jiff::Timestamp::from_millisecond(evidence.created).unwrap_or_default().strftime("%F %R UTC");
+    let date = |millis| jiff::Timestamp::from_millisecond(millis).unwrap_or_default().strftime("%F %R UTC");
     let (effects, took) = (evidence.observed.effects.values().sum::<usize>(), time(evidence.timeline.length_ms));
-    let today = evidence.revision.map(|revision| format!(" Today's checkout is revision {}.", revision.short()));
-    format!("Began {began}; {} in {took}.{}", count(effects, "effect"), today.unwrap_or_default())
+    let today =
+        evidence.revision.map_or("cannot be read".into(), |revision| format!("is revision {}", revision.short()));
+    let (began, as_of) = (date(evidence.created), date(evidence.as_of));
+    format!("Began {began}; {} in {took}. Today, {as_of}, the checkout {today}.", count(effects, "effect"))
 }
 
 /// Calls, time, tokens and dollars.

@@ -1,6 +1,7 @@
 //! Reports, `swarm verify`, exports, and the `feature` workflow.
 
 mod exports;
+mod feature;
 mod page;
 mod rechecks;
 mod reports;

@@ -1,0 +1,56 @@
+use super::{Team, spec};
+
+/// Kills the host at each of `points` in turn, as long as the run lasts. Returns how often it was killed.
+fn survive(points: impl IntoIterator<Item = String>) -> usize {
+    let cases = "'slice two') echo draft >> two.txt; report;; repair) echo done >> two.txt; report;;";
+    let (mut team, mut kills) = (Team::new(&spec(), cases), 0);
+    let go_on = |team: &Team| {
+        let begun = team.0.swarm(&["runs", "show", "last"]).code == Some(0);
+        if begun { team.0.resume(&[]) } else { team.run(&["streams=2"]) }
+    };
+    for point in points {
+        team.0.env.insert("SWARM_CRASH_AT".into(), point);
+        if go_on(&team).code.is_some() {
+            break;
+        }
+        kills += 1;
+    }
+    team.0.env.remove("SWARM_CRASH_AT");
+    go_on(&team).expect("verified");
+    assert_eq!(team.0.sh("cat one.txt two.txt"), "done\ndraft\ndone\n");
+    let effects = team.0.effects();
+    for task in [
+        "survey",
+        "research 1",
+        "research 2",
+        "synthesis",
+        "specify",
+        "review the specification",
+        "slice one",
+        "slice two",
+        "repair",
+    ] {
+        let attempts = effects.iter().filter(|effect| effect["label"] == task && effect["kind"] != "cas.put");
+        let (cut_off, finished): (Vec<_>, Vec<_>) = attempts.partition(|effect| effect["receipt"].is_null());
+        assert!(finished.len() == 1 && team.count(task) <= 1 + cut_off.len(), "{task}: {:?}", team.calls());
+    }
+    kills
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has crash points")]
+fn one_run_survives_kill_after_kill_with_nothing_repeated() {
+    let points =
+        (0..20).map(|n| if n % 4 == 3 { format!("landing:{}", n / 4 + 1) } else { format!("journal:{}", 7 + n) });
+    assert!(survive(points) >= 4);
+}
+
+#[test]
+#[ignore = "takes minutes, and needs a debug build"]
+fn a_kill_at_any_one_commit_or_landing_step_repeats_nothing() {
+    for kind in ["journal", "landing"] {
+        let points = (1..).take_while(|n| survive([format!("{kind}:{n}")]) == 1).count();
+        println!("{points} {kind} points");
+        assert!(points > 5);
+    }
+}
