@@ -42,7 +42,7 @@ end
 function Aim.pursue(objective, settings, deliver)
   local aim = new(objective, settings)
   while true do
-    aim.refs.objective = swarm.cas.put(aim.objective, { label = "objective" })
+    aim.refs.objective = swarm.cas.put(aim.objective, { label = "objective" }) --[[@as string]]
     local ok, result = pcall(deliver, aim)
     if aim.successor then
       swarm.log("the objective was replaced; what has landed stays")

@@ -28,6 +28,7 @@ local FINAL_REVIEW = "final review"
 ---@field name string
 ---@field what string
 ---@field requirements? string[] Nil if it concerns them all.
+---@field output? string Of its last failure.
 
 --- Makes the acceptance checks, and a review of the whole change, the host's own gates.
 ---@param aim std.feature.Aim
@@ -110,14 +111,14 @@ end
 
 --- The review is paid for only once the checks pass.
 ---@param gates std.feature.Gate[]
----@return std.feature.Gate[] failed, string[] outputs
+---@return std.feature.Gate[]
 local function failing(gates)
-  local failed, outputs = {}, {}
+  local failed = {}
   local function try(gate, options)
     local result = swarm.gate(gate.name, options)
     if not result.ok then
       failed[#failed + 1] = gate
-      outputs[#failed] = ("%s:\n%s\n%s"):format(gate.name, result.output, result.error and result.error.message or "")
+      gate.output = result.output .. (result.error and "\n" .. result.error.message or "")
     end
   end
   for _, gate in ipairs(gates) do
@@ -127,7 +128,7 @@ local function failing(gates)
   if #failed == 0 then
     try({ name = FINAL_REVIEW, what = "a review of the whole change" }, {})
   end
-  return failed, outputs
+  return failed
 end
 
 --- The slices that work towards what failed, and their files.
@@ -162,21 +163,22 @@ end
 ---@param gates std.feature.Gate[]
 ---@return table[] repairs
 function build.accept(aim, spec, gates)
-  local repairs, tries, failed, outputs, outdated = swarm.json.array(), 0, {}, {}, true
+  local repairs, tries, failed, outdated = swarm.json.array(), 0, {}, true
   while true do
     -- Asking again about the same files would only be a way to roll for a yes.
     if outdated then
-      aim:persist("Acceptance", function()
-        failed, outputs = failing(gates)
+      failed = aim:persist("Acceptance", function()
+        return failing(gates)
       end)
     end
     aim:listen()
     if #failed == 0 and not aim.unheard then
       return repairs
     end
-    local obligations, names = {}, swarm.json.array()
+    local obligations, outputs, names = {}, {}, swarm.json.array()
     for index, gate in ipairs(failed) do
       obligations[index], names[index] = ("`%s` fails: %s"):format(gate.name, gate.what), gate.name
+      outputs[index] = gate.name .. ":\n" .. gate.output
     end
     local output = table.concat(brief.fit(outputs, 20000), "\n")
     if tries >= aim.rounds and #failed > 0 then

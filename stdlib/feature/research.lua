@@ -47,7 +47,7 @@ local function investigate(aim, question, number)
       questions = { question },
     }
   end
-  local ref = swarm.cas.put(swarm.json.encode(report), { label = ("%s: %s"):format(task.label, state) })
+  local ref = swarm.cas.put(swarm.json.encode(report), { label = ("%s: %s"):format(task.label, state) }) --[[@as string]]
   return { stream = { question = question, state = state, ref = ref }, report = report }
 end
 
@@ -105,7 +105,7 @@ function research.run(aim, most)
     return brief.send(aim, task, { role = "architecture" }).value
   end)
   local text = swarm.json.encode(synthesis)
-  aim.refs.synthesis = swarm.cas.put(text, { label = "synthesis" })
+  aim.refs.synthesis = swarm.cas.put(text, { label = "synthesis" }) --[[@as string]]
   take_in(aim, synthesis)
   return streams, text
 end

@@ -90,7 +90,7 @@ function specification.settle(aim, synthesis, write)
         return brief.send(aim, draft, { role = "architecture", schema = plan.SCHEMA }).value
       end)
       text = swarm.json.encode(spec)
-      local ref = swarm.cas.put(text, { label = "specification" })
+      local ref = swarm.cas.put(text, { label = "specification" }) --[[@as string]]
       aim.plan = ref
       if not judged[ref] then
         judged[ref] = judge(aim, spec, text)
