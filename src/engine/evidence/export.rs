@@ -1,8 +1,8 @@
 //! A run's evidence as plain files.
 
-use std::path::Path;
+use std::{io::Write, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use crate::{
     store::EffectDetail,
 };
 
-/// Writes `documents` and a folder for each effect into `dir`, whole or not at all. Returns the number of effects.
+/// Writes `documents` and a folder for each effect into `dir`. Returns the number of effects.
 pub fn export(dossier: &Dossier, documents: &[(&str, String)], dir: &Path) -> Result<usize> {
     let taken = dir.symlink_metadata().is_ok() && !dir.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     ensure!(
@@ -20,16 +20,13 @@ pub fn export(dossier: &Dossier, documents: &[(&str, String)], dir: &Path) -> Re
         "`{}` is there already, and an export overwrites nothing; name a new or empty folder",
         dir.display()
     );
-    let dir = dir.canonicalize().or_else(|_| std::path::absolute(dir))?;
-    let parent = dir.parent().context("an export cannot replace the root folder")?;
-    fs_err::create_dir_all(parent)?;
-    let draft = tempfile::Builder::new().prefix(".swarm-export-").tempdir_in(parent)?;
+    fs_err::create_dir_all(dir)?;
     for (name, text) in documents {
-        fs_err::write(draft.path().join(name), text)?;
+        fs_err::File::create_new(dir.join(name))?.write_all(text.as_bytes())?;
     }
     let width = dossier.effects.last().map_or(0, |last| last.id.to_string().len());
     for effect in &dossier.effects {
-        let folder = draft.path().join(format!("effects/{:0width$}-{}", effect.id, effect.kind));
+        let folder = dir.join(format!("effects/{:0width$}-{}", effect.id, effect.kind));
         fs_err::create_dir_all(&folder)?;
         let (stdout, stderr) = dossier.streams(effect)?;
         let status = format!("{:#}\n", status(effect)).into_bytes();
@@ -43,9 +40,6 @@ pub fn export(dossier: &Dossier, documents: &[(&str, String)], dir: &Path) -> Re
             fs_err::write(folder.join(name), dossier.secrets.redact(&bytes))?;
         }
     }
-    // The kernel lets a folder take the place of an empty one, and of nothing else.
-    fs_err::rename(draft.path(), &dir)?;
-    drop(draft.keep());
     Ok(dossier.effects.len())
 }
 

@@ -11,7 +11,7 @@ mod timeline;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -109,6 +109,10 @@ impl<'a> Dossier<'a> {
             gates.retain(|name, _| report.gates.contains_key(name));
         }
         gates.extend(declared);
+        let mut decided = report.iter().flat_map(|report| report.gates.keys());
+        if let Some(lost) = decided.find(|name| !gates.contains_key(*name)) {
+            bail!("the script of run {} no longer gives its gate `{lost}`, so what it proved cannot be told", run.id);
+        }
         // Output was masked as it came, but a secret can also stand in a script, an input or an old file.
         let named = secrets.iter().filter_map(|name| host.settings.environment.get(name)).map(|value| &value.0[..]);
         let secrets = Secrets::new(named.chain(router.pools().iter().flat_map(|pool| pool.keys())))?;

@@ -64,9 +64,8 @@ impl Team {
 
     /// With no research, unless `inputs` asks for some.
     fn start(&self, inputs: &[&str]) -> crate::support::Started {
-        let path = self.0.shipped("workflows/feature.lua");
         let inputs = ["objective=two files", "streams=0"].iter().chain(inputs).flat_map(|input| ["--input", input]);
-        self.0.start(&["script", &path].into_iter().chain(inputs).collect::<Vec<_>>())
+        self.0.start(&["script", "feature"].into_iter().chain(inputs).collect::<Vec<_>>())
     }
 
     fn run(&self, inputs: &[&str]) -> Ran {
