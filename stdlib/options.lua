@@ -1,7 +1,8 @@
--- Holds a module's options to the rule of the `swarm` calls: a wrong one is an error.
+-- Reads a module's options and a workflow's inputs.
 
 local options = {}
 
+--- A wrong or unknown option is an error, as in the `swarm` calls.
 --- `types` gives each option's Lua type; a `?` after it makes the option optional.
 ---@generic T
 ---@param owner string
@@ -32,6 +33,17 @@ function options.read(owner, given, types)
     end
   end
   return values
+end
+
+--- Splits an input such as `src/** lib/**` at spaces.
+---@param text string
+---@return string[]
+function options.words(text)
+  local words = {}
+  for word in text:gmatch("%S+") do
+    words[#words + 1] = word
+  end
+  return words
 end
 
 return options

@@ -1,7 +1,8 @@
 -- Has an agent make a check pass, without touching the tests.
---   swarm script workflows/fix.lua --input check="npm test" --input write="src/** lib/**"
+--   swarm script fix --input check="npm test" --input write="src/** lib/**"
 
 local repair = require("std.repair")
+local words = require("std.options").words
 
 local inputs = swarm.inputs {
   check = { type = "string", default = "cargo test", description = "The shell command that must pass" },
@@ -14,7 +15,7 @@ local write = {
   "!**/test/**", "!**/tests/**", "!**/__tests__/**", "!**/spec/**", "!**/conftest.py",
   "!**/test_*", "!**/*_test.*", "!**/*.test.*", "!**/*.spec.*", "!**/*_spec.*", "!**/tests.rs",
 }
-for glob in inputs.write:gmatch("%S+") do
+for _, glob in ipairs(words(inputs.write)) do
   write[#write + 1] = glob
 end
 

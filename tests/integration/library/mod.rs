@@ -1,6 +1,10 @@
 //! The standard library and the workflows that are shipped.
 
+mod best_of;
+mod findings;
+mod fix;
 mod goal;
+mod migrate;
 mod modules;
 
 use serde_json::Value;

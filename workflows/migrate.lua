@@ -1,0 +1,118 @@
+-- Makes the same change in many files. Each lands only if its own check passes.
+--   swarm script migrate --input files='src/**/*.js' --input task='Use ES modules' --input check='node --check "$FILE"'
+
+local fanout = require("std.fanout")
+local prompt = require("std.prompt")
+local repair = require("std.repair")
+local retry = require("std.retry")
+local schema = require("std.schema")
+local words = require("std.options").words
+
+local inputs = swarm.inputs {
+  task = { type = "string", pattern = "\\S", description = "What to do to each file" },
+  files = { type = "string", pattern = "\\S", description = "Globs, split at spaces" },
+  containing = { type = "string", default = "", description = "Only the files that hold this text" },
+  check = { type = "string", pattern = "\\S", description = 'The shell command that must pass for each "$FILE"' },
+  verify = { type = "string", default = "", description = "A shell command that must pass at the end" },
+  pilot = { type = "integer", minimum = 0, default = 3, description = "Files that go first; half must succeed" },
+  rounds = { type = "integer", minimum = 1, default = 2, description = "The most agent calls for a file" },
+  max_failures = { type = "integer", minimum = 0, default = 25, description = "Start no file after more than this" },
+}
+
+swarm.workflow {
+  name = "migrate",
+  description = "Change many files, a pilot first, landing each only if its check passes",
+  allow = { write = words(inputs.files) },
+  limits = { agents = 200 },
+  gates = inputs.verify ~= "" and { verify = { check = { "sh", "-c", inputs.verify } } } or {},
+}
+
+local PROMPT = [[
+You are migrating one file of many: {{file}}
+Change only that file; others are doing the rest. With FILE set to its path, `{{check}}` must then pass.
+Answer "migrated" once it is done in full, "not_needed" if the task asks nothing of this file, or else "blocked".
+
+Task:
+{{task}}]]
+
+local ANSWER = schema.object { outcome = schema.enum { "migrated", "not_needed", "blocked" }, note = schema.string() }
+
+local function migrate(file)
+  local change = repair.attempt {
+    name = "its check",
+    rounds = inputs.rounds,
+    edit_first = true,
+    check = repair.command(inputs.check, { FILE = file }),
+    edit = function(failure)
+      local answer = swarm.agent(prompt.fill(PROMPT, { file = file, check = inputs.check, task = inputs.task }), {
+        role = "implement",
+        write = { file },
+        may_skip = true,
+        context = { ["output of the check, which fails on the file as it is now"] = failure },
+        schema = ANSWER,
+        label = file,
+      }).value
+      if answer.outcome == "blocked" then
+        error { kind = "blocked", message = "the agent is blocked: " .. answer.note }
+      end
+      return answer.outcome
+    end,
+  }
+  if #change.files > 0 then
+    swarm.apply(change, { label = "land " .. file })
+    return "migrated"
+  elseif change.value == "migrated" then
+    error { kind = "no_change", message = "the agent said that it had migrated the file, but changed nothing" }
+  end
+  return "not_needed"
+end
+
+local function migrate_or_give_up(file)
+  while true do
+    local ok, outcome = pcall(migrate, file)
+    if ok then
+      return outcome
+    end
+    ---@cast outcome +std.RepairFailure, -string
+    -- A failed agent is retried as it stands. After a no or a clash, only a fresh attempt can help.
+    if (outcome.effect and outcome.kind ~= "conflict") or not retry.requested("give up on " .. file) then
+      error(outcome, 0)
+    end
+  end
+end
+
+local files = {}
+for _, file in ipairs(swarm.fs.list(words(inputs.files))) do
+  if inputs.containing == "" or swarm.fs.read(file):find(inputs.containing, 1, true) then
+    files[#files + 1] = file
+  end
+end
+if #files == 0 then
+  error { kind = "invalid", message = "no file matches `files` and `containing`, so there is nothing to migrate" }
+end
+
+swarm.phase(("Migrate %d files"):format(#files))
+local results, stopped =
+  fanout.map(files, migrate_or_give_up, { pilot = inputs.pilot, max_failures = inputs.max_failures })
+
+local report, failed, skipped = { migrated = swarm.json.array(), not_needed = swarm.json.array() }, {}, {}
+for index, result in ipairs(results) do
+  if result.ok then
+    table.insert(report[result.value], files[index])
+  elseif result.skipped then
+    skipped[#skipped + 1] = files[index] .. ": not started"
+  else
+    local failure = result.error --[[@as std.RepairFailure]]
+    local why = prompt.clip(failure.message .. (failure.output and ": " .. failure.output or ""), 300)
+    failed[#failed + 1] = files[index] .. ": " .. why:gsub("%s+", " ")
+  end
+end
+if #failed > 0 then
+  local left = table.move(skipped, 1, #skipped, #failed + 1, failed)
+  local message = ("%d of %d files are left:\n%s\n"):format(#left, #files, prompt.list(left))
+  if stopped then
+    message = message .. ("It stopped because %s; see the inputs `pilot` and `max_failures`. "):format(stopped)
+  end
+  error { kind = "incomplete", message = message .. "To try them again, resume with `--retry-failed`" }
+end
+return report
