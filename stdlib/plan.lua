@@ -19,6 +19,7 @@ local plan = {}
 ---@field refs? table<string, swarm.Ref> Always shown, by name.
 ---@field steering? fun(): { text: string, replace: boolean? }[] Gives new guidance; `replace` makes it the goal.
 ---@field blocked? fun(reason: string): string? Gives guidance with which a blocked planner goes on.
+---@field more_rounds? fun(used: integer, open: string[]): integer Gives further rounds when all are used, or 0.
 
 ---@class std.Plan
 ---@field ok boolean
@@ -40,6 +41,7 @@ local OPTIONS = {
   refs = "table?",
   steering = "function?",
   blocked = "function?",
+  more_rounds = "function?",
 }
 
 local DECISION = schema.object {
@@ -224,8 +226,16 @@ function plan.run(options)
     return steered
   end
 
+  local most_rounds = options.rounds or 5
+  local function has_round()
+    if rounds >= most_rounds and options.more_rounds then
+      most_rounds = rounds + options.more_rounds(rounds, open_gates())
+    end
+    return rounds < most_rounds
+  end
+
   run_gates(situation, checks, true)
-  while rounds < (options.rounds or 5) do
+  while has_round() do
     if allowance.effects <= 0 then
       return ending("effects")
     end

@@ -14,7 +14,12 @@ local inputs = swarm.inputs {
   },
   write = { type = "array", items = WORD, minItems = 1, default = { "**" }, description = "Globs that may change" },
   protect = { type = "array", items = WORD, default = {}, description = "Globs that may not" },
-  rounds = { type = "integer", minimum = 1, default = 8, description = "The most decisions of the planner" },
+  rounds = {
+    type = "integer",
+    minimum = 1,
+    default = 8,
+    description = "The planner's decisions before it must ask for more",
+  },
 }
 
 local write, gates, checks = { table.unpack(inputs.write) }, {}, {}
@@ -47,6 +52,11 @@ for index, name in ipairs(checks) do
   commands[name] = inputs.checks[index]
 end
 
+local function unmet(rounds, open)
+  local left = #open > 0 and table.concat(open, ", ") or "the latest guidance"
+  return ("The goal is not met after round %d; left: %s"):format(rounds, left)
+end
+
 local outcome = plan.run {
   goal = inputs.goal,
   allow = { write = write },
@@ -55,7 +65,9 @@ local outcome = plan.run {
   rounds = inputs.rounds,
   evidence = { ["The commands behind the gates"] = swarm.json.encode(commands) },
   steering = function()
-    local messages, goal = swarm.steering(), nil
+    -- Another script that calls this one keeps the steering for itself.
+    local taken = swarm.steering({ try = true }) --[[@as swarm.Tried]]
+    local messages, goal = taken.value or {}, nil
     for _, message in ipairs(messages) do
       goal = message.replace and message.text or goal
     end
@@ -67,11 +79,13 @@ local outcome = plan.run {
   blocked = function(reason)
     return swarm.ask("The planner is blocked: " .. reason .. "\nHow should it go on?")
   end,
+  more_rounds = function(used, open)
+    local question = unmet(used, open) .. ". How many more rounds may the planner have?"
+    return swarm.ask(question, { schema = { type = "integer", minimum = 0 } })
+  end,
 }
 
 if not outcome.ok then
-  local left = #outcome.open > 0 and table.concat(outcome.open, ", ") or "the latest guidance"
-  local message = "the goal is not met after round %d; left: %s. To go on, resume with `--input rounds=%d`"
-  error { kind = "limit", message = message:format(outcome.rounds, left, inputs.rounds * 2) }
+  error { kind = "limit", message = unmet(outcome.rounds, outcome.open) }
 end
 return outcome.reason

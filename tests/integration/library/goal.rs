@@ -2,7 +2,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::say;
-use crate::support::{Project, wait_until, write};
+use crate::support::{Project, Ran, wait_until, write};
 
 const INPUTS: [&str; 3] = ["goal=Make the answer 42", r#"checks=[["grep","42","answer"]]"#, r#"protect=["kept"]"#];
 
@@ -37,6 +37,14 @@ fn planned(answers: &[Value]) -> Project {
 
 fn prompt(project: &Project, turn: usize) -> String {
     project.sh(&format!("cat ~/.mind/prompt-{turn}"))
+}
+
+/// Gives the id of the question.
+#[track_caller]
+fn out_of_rounds(run: Ran, words: &str) -> String {
+    let wait = run.expect("paused").report["waiting"][0].take();
+    assert!(wait["message"].as_str().unwrap().contains(words), "{wait}");
+    wait["id"].to_string()
 }
 
 fn third_time_right() -> Project {
@@ -91,7 +99,7 @@ fn saying_done_ends_nothing_and_buys_no_second_review() {
         answer("done"),
         script("swarm.fs.remove('ugly')"),
     ]);
-    project.run_shipped("goal", &INPUTS, &["--input", "rounds=3"]).expect("failed").error("limit", "left: review");
+    out_of_rounds(project.run_shipped("goal", &INPUTS, &["--input", "rounds=3"]), "left: review");
     assert_eq!(project.take_notes("mind"), ["plan", "plan", "plan", "review"]);
     project.resume(&["--input", "rounds=4"]).expect("verified");
     assert_eq!(project.take_notes("mind"), ["plan", "review"]);
@@ -99,9 +107,14 @@ fn saying_done_ends_nothing_and_buys_no_second_review() {
 }
 
 #[test]
-fn diagnostics_go_back_three_times_in_a_round() {
+fn diagnostics_go_back_three_times_in_a_round_and_a_person_grants_more_rounds() {
     let project = planned(&[script("return (")]);
-    project.run_shipped("goal", &INPUTS, &["--input", "rounds=1"]).expect("failed").error("limit", "left: check");
+    let mut wait = out_of_rounds(project.run_shipped("goal", &INPUTS, &["--input", "rounds=1"]), "left: check");
+    assert_eq!(project.take_notes("mind").len(), 4);
+    project.swarm(&["answer", "last", &wait, "1"]);
+    wait = out_of_rounds(project.resume(&[]), "after round 2");
+    project.swarm(&["answer", "last", &wait, "0"]);
+    project.resume(&[]).expect("failed").error("limit", "left: check, review");
     assert_eq!(project.take_notes("mind").len(), 4);
 }
 
@@ -149,7 +162,7 @@ fn the_context_stays_under_64_kb_and_keeps_the_goal_the_gates_and_the_refs() {
     let goal = format!("goal=first {} last", "é".repeat(8000));
     let noisy = r#"["sh","-c","seq 100000; false"]"#;
     let checks = format!("checks=[{noisy},{noisy},{noisy}]");
-    project.run_shipped("goal", &[&goal, &checks, "rounds=8"], &[]).expect("failed").error("limit", "check3");
+    out_of_rounds(project.run_shipped("goal", &[&goal, &checks, "rounds=8"], &[]), "check3");
     assert!((1..=8).all(|turn| prompt(&project, turn).len() < 64_000));
     let last = prompt(&project, 8);
     let kept =
@@ -172,4 +185,11 @@ fn plans_that_share_an_allowance_stop_when_it_is_spent() {
         end
         return seen";
     assert_eq!(project.script(lua).value(), json!([["done", "fine", 5], ["done", "fine", 2], ["effects", false, 0]]));
+}
+
+#[test]
+fn another_script_can_call_it() {
+    let lua = "local allow = { write = { 'answer' } } swarm.workflow { allow = allow }
+        swarm.call('goal', { allow = allow, inputs = { goal = '42', write = allow.write, checks = { { 'grep', '42', 'answer' } } } })";
+    assert_eq!(third_time_right().script(lua).expect("verified").report["changed"], json!(["answer"]));
 }

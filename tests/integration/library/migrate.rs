@@ -70,7 +70,7 @@ fn it_names_the_files_that_are_left_and_a_retry_runs_only_those() {
 }
 
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "takes several seconds"]
 fn real_tools_five_hundred_files_with_ten_failures() {
     names_and_retries_only_the_failures(500, 10);
 }

@@ -38,3 +38,10 @@ impl Project {
 fn say(answer: Value) -> String {
     format!("printf '%s\\n' '{}'", answer.to_string().replace('\'', r"'\''"))
 }
+
+#[test]
+fn the_workflows_pass_their_own_lua_tests() {
+    let project = Project::new();
+    let ran = project.plain(&["-C", &project.shipped("workflows"), "test"]);
+    assert_eq!(ran.code, Some(0), "{}\n{}", ran.stdout, ran.stderr);
+}
