@@ -1,5 +1,9 @@
 ---@meta
--- The API of a swarm script. Paths are relative to the workspace, and an unknown option is an error.
+-- A swarm script is Lua 5.4 without `io`, `os`, `debug` or `package`: its only power is the `swarm` table.
+-- `swarm.inputs {}` and then `swarm.workflow {}` come before any effect. Without them, it can change no file.
+-- A failed effect raises a Failure. With `try = true` it gives its result with `ok = false` and `error`, and a call
+-- that otherwise gives a bare value gives a Tried. Paths are relative to the workspace. An unknown option is an error.
+-- What the script returns is its result. `require` loads `std.*` or a file beside the script.
 
 ---@alias swarm.Duration number|string Seconds, or text such as "10m".
 ---@alias swarm.Globs string|string[] `!glob` takes away. An exact path matches itself.
@@ -50,6 +54,7 @@
 ---@field check? string[] A command that must exit 0.
 ---@field review? string Criteria that the run's whole change must meet.
 ---@field approval? string A question that a person must say yes to.
+---@field idle? swarm.Duration With `review`, which takes `timeout` too.
 
 ---@class swarm.Workflow
 ---@field name? string
@@ -100,7 +105,7 @@
 ---@field effort? "low"|"medium"|"high"
 ---@field pool? string|string[] A name, or names in order of preference.
 ---@field model? string
----@field independent? swarm.AgentResult[] Results whose authors may not serve.
+---@field independent? (swarm.AgentResult|swarm.Review)[]|swarm.AgentResult Results whose authors may not serve.
 ---@field tools? swarm.Tools
 ---@field secrets? string[] Environment variables to pass on, redacted from output.
 ---@field timeout? swarm.Duration Default: 2 hours.
@@ -113,13 +118,17 @@
 ---@field cache_write? integer
 ---@field output? integer
 ---@field cost? number
+---@field quota? number
+---@field marks table<string, "reported"|"estimated"|"unknown">
 
 --- Prints and concatenates as its text.
 ---@class swarm.AgentResult: swarm.Result
 ---@field text string
 ---@field value any With `schema`, the answer as data.
 ---@field changed string[]
+---@field change? swarm.Ref Of what it changed.
 ---@field pool string
+---@field family string
 ---@field model? string
 ---@field usage swarm.Usage
 ---@field session? string
@@ -127,13 +136,22 @@
 ---@operator concat(any): string
 
 ---@class swarm.ReviewOptions: swarm.Options
----@field subject? swarm.Ref|swarm.AgentResult|swarm.Change
+---@field subject swarm.Text|swarm.Change An agent that changed files is judged by its change.
+---@field timeout? swarm.Duration
+---@field idle? swarm.Duration
+
+---@class swarm.Reviewer
+---@field pool string
+---@field family string
+---@field model? string
+---@field usage swarm.Usage
+---@field independent boolean Its model family is not an author's.
 
 ---@class swarm.Review: swarm.Result
 ---@field summary string
 ---@field concerns string[]
 ---@field subject swarm.Ref What was judged.
----@field reviewer table Who judged it.
+---@field reviewer swarm.Reviewer
 
 ---@class swarm.GateResult: swarm.Result
 ---@field output string
@@ -175,6 +193,48 @@
 ---@class swarm.Applied: swarm.Result
 ---@field changed string[]
 
+---@class swarm.ChildOptions: swarm.Options
+---@field inputs? table<string, any>
+---@field allow? swarm.Allow At most what this script has. Default: no writes.
+---@field limits? swarm.Limits It spends this script's budget too.
+
+---@class swarm.Diagnostic
+---@field severity "error"|"warning"
+---@field message string
+---@field file? string
+---@field line? integer
+---@field column? integer
+
+---@class swarm.Checked: swarm.Result
+---@field diagnostics swarm.Diagnostic[]
+---@field allow swarm.Allow
+---@field limits swarm.Limits
+---@field gates table<string, table>
+
+---@class swarm.Guidance
+---@field id integer
+---@field text string
+---@field replace boolean It is the new objective.
+
+--- Has every field of `swarm pools --json`.
+---@class swarm.Pool
+---@field name string
+---@field state "available"|"constrained"|"unverified"|"unavailable"
+---@field reason? string
+---@field family string
+---@field tier integer
+---@field [string] any
+
+---@class swarm.Route
+---@field pool? string Without one, the call would wait if `waits`, and otherwise fail.
+---@field model? string
+---@field family? string
+---@field floor integer The lowest tier that may serve.
+---@field reason string
+---@field waits boolean
+---@field until? integer
+---@field candidates { pool: string, eligible: boolean, won: boolean, reason: string }[]
+
 ---@class swarm
 swarm = {}
 
@@ -201,7 +261,7 @@ function swarm.agent(prompt, options) end
 
 --- Has an agent other than the author judge a subject. A no is `ok = false`, and is not raised.
 ---@param criteria string
----@param options? swarm.ReviewOptions
+---@param options swarm.ReviewOptions
 ---@return swarm.Review
 function swarm.review(criteria, options) end
 
@@ -210,6 +270,39 @@ function swarm.review(criteria, options) end
 ---@param options? swarm.Options
 ---@return swarm.GateResult
 function swarm.gate(name, options) end
+
+--- Adds a gate that the run must pass. No script can remove or change one.
+---@param name string
+---@param definition swarm.Gate
+---@param options? swarm.Options
+function swarm.add_gate(name, definition, options) end
+
+--- Checks Lua source and runs it as a child, which may call this script's gates.
+---@param source swarm.Text
+---@param options? swarm.ChildOptions
+---@return any value What the child returns.
+function swarm.expand(source, options) end
+
+--- Runs a workflow of the project's `workflows/`, or a built-in one, as a child.
+---@param name string
+---@param options? swarm.ChildOptions
+---@return any value What the child returns.
+function swarm.call(name, options) end
+
+--- Says what `expand` would find wrong, and runs nothing.
+---@param source swarm.Text
+---@param options? swarm.ChildOptions
+---@return swarm.Checked
+function swarm.check(source, options) end
+
+--- This API, as text for a prompt.
+---@return string
+function swarm.reference() end
+
+--- What a person has sent with `swarm steer` since the last call. Not for children.
+---@param options? swarm.Options
+---@return swarm.Guidance[]
+function swarm.steering(options) end
 
 --- Asks a person. Only this task waits.
 ---@param question string
@@ -321,11 +414,12 @@ function swarm.cas.get(ref) end
 swarm.router = {}
 
 ---@param options? swarm.Options
----@return table[] pools The state of each pool.
+---@return swarm.Pool[]
 function swarm.router.pools(options) end
 
+--- The route that an agent call with these options would get, and why.
 ---@param options? swarm.AgentOptions
----@return table route The route that an agent call with these options would get, and why.
+---@return swarm.Route
 function swarm.router.pick(options) end
 
 ---@class swarm.json

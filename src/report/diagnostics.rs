@@ -1,1 +1,107 @@
-//! A script's problems, with their source.
+//! What the checker found, with excerpts of the source, and the envelope.
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+
+use super::text::{inert, one_line};
+use crate::{
+    model::{Gate, Limit, count, excerpt, list, show_duration},
+    script::{
+        check::{Checked, Diagnostic},
+        rehearsal::Rehearsal,
+    },
+};
+
+pub fn checked(name: &str, checked: &Checked) -> String {
+    format!("{}{}: {}\n", findings(checked), one_line(name), tally(checked))
+}
+
+pub fn rehearsal(Rehearsal { checked, paths, complete, agents, .. }: &Rehearsal) -> String {
+    let mut text = findings(checked);
+    if *paths > 0 {
+        let rest = if *complete { "" } else { ", and there was no time for the rest" };
+        text += &format!("rehearsed {} on made-up results{rest}\n", count(*paths, "path"));
+        text +=
+            &format!("estimate  {} if all goes well, and up to {}\n", count(agents.passing, "agent call"), agents.most);
+    }
+    text + &format!("dry run, so nothing ran and nothing is proved: {}\n", tally(checked))
+}
+
+fn findings(checked: &Checked) -> String {
+    let problems: String = checked.diagnostics.iter().map(diagnostic).collect();
+    problems
+        + &if checked.has_envelope {
+            envelope(checked)
+        } else {
+            "the header could not be read, so what the script may do is not known\n".into()
+        }
+}
+
+fn tally(checked: &Checked) -> String {
+    let errors = checked.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+    match (errors, checked.diagnostics.len() - errors) {
+        (0, 0) => "no problems found".into(),
+        (errors, warnings) => format!("{}, {}", count(errors, "error"), count(warnings, "warning")),
+    }
+}
+
+fn diagnostic(diagnostic: &Diagnostic) -> String {
+    let (message, file) = (inert(&diagnostic.message), one_line(diagnostic.file.as_deref().unwrap_or_default()));
+    let (problem, advice) = message.split_once("; ").unzip();
+    let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
+    let mut group = Group::with_title(level.primary_title(problem.unwrap_or(&message)));
+    let line = diagnostic.excerpt.as_deref().unwrap_or_default();
+    let column = diagnostic.column.and_then(|column| line.char_indices().nth(column as usize - 1));
+    let (before, rest) = line.split_at(column.map_or(line.len() - line.trim_start().len(), |(at, _)| at));
+    let (before, rest) = (inert(before), inert(rest));
+    let word =
+        rest.find(|c: char| !c.is_alphanumeric() && !"_.:\"'".contains(c)).filter(|end| *end > 0 && column.is_some());
+    let (span, source) = (before.len()..before.len() + word.unwrap_or(rest.len()), before + &rest);
+    group = match diagnostic.line.filter(|_| diagnostic.excerpt.is_some()) {
+        Some(number) => group.element(
+            Snippet::source(&source)
+                .line_start(number as usize)
+                .path(&file)
+                .annotation(AnnotationKind::Primary.span(span)),
+        ),
+        None => group
+            .element(diagnostic.line.into_iter().fold(Origin::path(&file), |origin, line| origin.line(line as usize))),
+    };
+    let renderer = if console::colors_enabled() { Renderer::styled() } else { Renderer::plain() };
+    renderer.render(&[group.elements(advice.map(|advice| Level::HELP.message(advice)))]) + "\n\n"
+}
+
+fn envelope(Checked { allow, limits, gates, invented, .. }: &Checked) -> String {
+    let among = |names: &Option<Vec<String>>, any: &str| match names {
+        None => any.into(),
+        Some(names) if names.is_empty() => "none".into(),
+        Some(names) => list(names),
+    };
+    let some = |heading, names: &[String]| (!names.is_empty()).then(|| (heading, list(names)));
+    let limit = |limit: Limit| {
+        let value = limits.get(limit)?;
+        let shown = if limit == Limit::Time {
+            show_duration(std::time::Duration::from_secs_f64(value))
+        } else {
+            value.to_string()
+        };
+        Some(format!("{} {shown}", limit.name()))
+    };
+    let mut rows = vec![
+        ("writes", allow.write.to_string()),
+        ("programs", among(&allow.exec, "any")),
+        ("pools", among(&allow.agents, "any")),
+        ("network", if allow.network { "for commands that ask" } else { "for agents only" }.into()),
+    ];
+    rows.extend(some("secrets", &allow.secrets).into_iter().chain(some("external", &allow.external)));
+    rows.push(("limits", Limit::ALL.into_iter().filter_map(limit).collect::<Vec<_>>().join(", ")));
+    rows.extend(gates.iter().map(|(name, gate)| match gate {
+        Gate::Check(exec, _) => ("gate", format!("{name}: {}", exec.command_line())),
+        Gate::Review(criteria, _) => ("gate", format!("{name}: review of \"{}\"", excerpt(criteria, 100))),
+        Gate::Approval(question) => ("gate", format!("{name}: approval of \"{}\"", excerpt(question, 100))),
+    }));
+    rows.extend(gates.is_empty().then(|| ("gates", "none".into())));
+    rows.extend(
+        (!invented.is_empty()).then(|| ("made up", format!("{}, which `--input` can give", list(invented.keys())))),
+    );
+    rows.into_iter().map(|(heading, value)| format!("{heading:<9} {}\n", one_line(&value))).collect()
+}

@@ -48,7 +48,20 @@ pub struct Inner {
     /// Each open call's name, and the bytes that it holds outside Lua's memory.
     open: HashMap<CallId, (&'static str, usize)>,
     held_bytes: usize,
+    pub probe: Option<Probe>,
 }
+
+/// Makes a script stop once its header is known.
+#[derive(Default)]
+pub struct Probe {
+    /// How many more times the VM's hook may let it go on.
+    pub patience: Option<u32>,
+    /// Set to have required inputs made up.
+    pub invented: Option<BTreeMap<String, serde_json::Value>>,
+}
+
+pub const HEADER_ORDER: &str =
+    "`swarm.inputs` and then `swarm.workflow` come once each, before any effect; move this call up";
 
 type Place = (Option<String>, Option<u32>);
 
@@ -61,6 +74,15 @@ impl State {
         self.inner.borrow_mut().tripped.get_or_insert(end);
     }
 
+    /// Counts a call of the VM's hook.
+    pub fn has_lost_patience(&self) -> bool {
+        let mut inner = self.inner.borrow_mut();
+        inner.probe.as_mut().and_then(|probe| probe.patience.as_mut()).is_some_and(|left| {
+            *left = left.saturating_sub(1);
+            *left == 0
+        })
+    }
+
     pub fn last_seen(&self) -> Site {
         let seen = locked(&self.watchdog.last_seen).clone();
         Site { file: seen.file.or_else(|| Some(self.program.script.name.clone())), ..seen }
@@ -69,7 +91,8 @@ impl State {
     pub fn take_orders(&self) -> Vec<Order> {
         let mut inner = self.inner.borrow_mut();
         let mut orders = std::mem::take(&mut inner.orders);
-        let failed = inner.tripped.is_some() || matches!(orders.last(), Some(Order::End(Err(_))));
+        let failed = !matches!(inner.tripped, None | Some(Order::End(Ok(_))))
+            || matches!(orders.last(), Some(Order::End(Err(_))));
         if !std::mem::replace(&mut inner.inputs_read, true) && self.program.given_inputs().next().is_some() && !failed {
             let message = format!("the script declares no inputs, but was given {}", list(self.program.given_inputs()));
             inner.tripped = Some(Order::Refuse(invalid(message).at(self.last_seen())));
@@ -105,8 +128,7 @@ impl State {
     /// A mistake in the header refuses the whole script, and cannot be caught.
     fn header_part<T>(&self, stage: u8, place: Place, read: impl FnOnce(Site) -> Result<T, Failure>) -> Option<T> {
         let late = std::mem::replace(&mut self.inner.borrow_mut().stage, stage) >= stage;
-        let order = "`swarm.inputs` and then `swarm.workflow` come once each, before any effect; move this call up";
-        let result = if late { Err(invalid(order.into())) } else { read(site(place.clone())) };
+        let result = if late { Err(invalid(HEADER_ORDER.into())) } else { read(site(place.clone())) };
         result.map_err(|failure| self.trip(Order::Refuse(failure.at(site(place))))).ok()
     }
 
@@ -231,14 +253,22 @@ fn add_limits(host: &Builder) -> mlua::Result<()> {
 fn add_header(host: &Builder) -> mlua::Result<()> {
     host.add("inputs", |lua, state, (declared, file, line): (Value, _, _)| {
         state.inner.borrow_mut().inputs_read = true;
-        let values = state.header_part(1, (file, line), |_| read_inputs(&declared, &state.program));
+        let mut invented = state.inner.borrow().probe.as_ref().and_then(|probe| probe.invented.clone());
+        let values = state.header_part(1, (file, line), |_| read_inputs(&declared, &state.program, invented.as_mut()));
+        if let Some(probe) = state.inner.borrow_mut().probe.as_mut().filter(|_| values.is_some()) {
+            probe.invented = invented;
+        }
         values.map(|values| json::to_lua(lua, &values)).transpose()
     })?;
     host.add("workflow", |_, state, (declared, file, line): (Value, _, _)| {
         Ok(state.header_part(2, (file, line), |site| read_header(&declared, site)).map(|header| {
             state.inner.borrow_mut().gates.extend(header.gates.clone());
             state.order(Order::Header(Box::new(header)));
-            true
+            let goes_on = state.inner.borrow().probe.is_none();
+            if !goes_on {
+                state.trip(Order::End(Ok(serde_json::Value::Null)));
+            }
+            goes_on
         }))
     })?;
     host.add("module", |lua, state, name: Value| either(lua, state.module(lua, &name)))

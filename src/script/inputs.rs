@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     json,
     options::{FromScript, invalid},
+    rehearsal::{Variant, sample},
 };
 use crate::{
     model::{Failure, suggest},
@@ -15,7 +16,12 @@ use crate::{
     verify::Schema,
 };
 
-pub fn read_inputs(declared: &LuaValue, program: &Program) -> Result<Value, Failure> {
+/// With `invented`, a required input that was not given is made up, and noted there.
+pub fn read_inputs(
+    declared: &LuaValue,
+    program: &Program,
+    mut invented: Option<&mut BTreeMap<String, Value>>,
+) -> Result<Value, Failure> {
     let declared = BTreeMap::<String, LuaValue>::read(declared, "the argument of `swarm.inputs`")?;
     if let Some(name) = program.given_inputs().find(|name| !declared.contains_key(*name)) {
         return Err(invalid(format!("the script has no input `{name}`; {}", suggest(name, declared.keys()))));
@@ -37,6 +43,9 @@ pub fn read_inputs(declared: &LuaValue, program: &Program) -> Result<Value, Fail
             (Some(text), _) => schema.read(text).map_err(wrong)?,
             (None, Some(default)) => {
                 schema.check(default).map(|()| default.clone()).map_err(|why| wrong(format!("its default {why}")))?
+            }
+            (None, None) if let Some(invented) = &mut invented => {
+                invented.entry(name.clone()).or_insert(sample(&rules, Variant::default())).clone()
             }
             (None, None) => {
                 missing.push(format!("--input {name}={}", rules["type"].as_str().unwrap_or("value").to_uppercase()));

@@ -11,7 +11,7 @@ use anyhow::Result;
 use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, Value, VmState};
 
 use super::{
-    host::{self, State},
+    host::{self, Probe, State},
     results::{self, lua_error},
     sources::compile,
     watchdog::{Watchdog, too_long},
@@ -78,6 +78,20 @@ impl Machine {
         Ok(Self { lua, state, main, begin, deliver })
     }
 
+    /// Runs as far as the header, or the first effect.
+    pub fn probe(mut self, probe: Probe) -> (Vec<Order>, Probe) {
+        if probe.patience.is_some() {
+            self.lua.set_memory_limit(MEMORY / 16).expect("the VM has its own allocator");
+        }
+        self.state.inner.borrow_mut().probe = Some(probe);
+        (self.advance(None), self.state.inner.borrow_mut().probe.take().unwrap_or_default())
+    }
+
+    /// For the checker, which asks the sandbox itself what it has.
+    pub fn lua(&self) -> &Lua {
+        &self.lua
+    }
+
     pub fn gates(&self) -> BTreeMap<String, Gate> {
         self.state.inner.borrow().gates.clone()
     }
@@ -114,7 +128,7 @@ fn install(lua: &Lua, state: &Rc<State>) -> mlua::Result<(Function, Function)> {
     let state = state.clone();
     lua.set_global_hook(HookTriggers::new().every_nth_instruction(10_000), move |lua, _| {
         let site = innermost_site(lua);
-        if state.watchdog.has_expired() || state.host.halt.is_cancelled() {
+        if state.watchdog.has_expired() || state.has_lost_patience() || state.host.halt.is_cancelled() {
             state.trip(Order::End(Err(too_long().at(site.unwrap_or_else(|| state.last_seen())))));
             return Err(mlua::Error::runtime("stopped"));
         }

@@ -26,27 +26,41 @@ const AGENT: &[&str] =
 const ROUTE: &[&str] = &["role", "tier", "effort", "pool", "model", "independent", "tools"];
 const ASK: &[&str] = &["choices", "schema", "default", "timeout"];
 
-pub fn read_call(
-    name: &str,
-    options: &Value,
-    subjects: &[Value],
-    gates: &BTreeMap<String, Gate>,
-) -> Result<Call, Failure> {
-    let own: &[&[&str]] = match name {
+/// How many arguments come before an effect's options. None if `name` is not an effect.
+pub fn subjects_of(name: &str) -> Option<usize> {
+    match name {
+        "now" | "budget" | "steering" | "router.pools" | "router.pick" => Some(0),
+        "exec" | "agent" | "review" | "gate" | "ask" | "apply" | "sleep" | "expand" | "call" | "check" => Some(1),
+        "fs.read" | "fs.list" | "fs.remove" | "cas.put" | "cas.get" => Some(1),
+        "fs.write" | "add_gate" => Some(2),
+        _ => None,
+    }
+}
+
+pub fn options_of(name: &str) -> &'static [&'static [&'static str]] {
+    match name {
         "exec" => &[EXEC, CHECK, COMMON],
         "agent" | "router.pick" => &[AGENT, ROUTE, COMMON],
         "review" => &[&["subject", "timeout", "idle"], COMMON],
         "ask" => &[ASK, COMMON],
         "expand" | "call" | "check" => &[&["inputs", "allow", "limits"], COMMON],
         _ => &[COMMON],
-    };
+    }
+}
+
+pub fn read_call(
+    name: &str,
+    options: &Value,
+    subjects: &[Value],
+    gates: &BTreeMap<String, Gate>,
+) -> Result<Call, Failure> {
     let owner = format!("`swarm.{name}`");
     let subject = subjects.first().unwrap_or(&Value::Nil);
     let what = |noun: &str| format!("the {noun} of {owner}");
     if name == "exec" {
         check_not_a_string(subject)?;
     }
-    let options = Options::new(options, &owner, own)?;
+    let options = Options::new(options, &owner, options_of(name))?;
     options.get::<bool>("try")?;
     let mut deadlines = Deadlines { timeout: options.get("timeout")?, idle: options.get("idle")? };
     let request = match name {

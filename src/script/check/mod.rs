@@ -1,98 +1,158 @@
 //! Finds what is wrong with a script without running any effect.
 
+mod analysis;
+mod cache;
+mod calls;
+mod definitions;
+mod effects;
+mod envelope;
+mod flow;
+mod names;
+mod reference;
+mod tree;
+
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+pub use reference::{docs, reference};
 use serde::Serialize;
 
-use super::machine::{Machine, Setting};
+use self::envelope::Envelope;
+use super::{ScriptSource, built_in_workflow, machine::Setting};
 use crate::{
-    admission::lend,
-    engine::{Order, Script},
-    model::{Allow, Event, Failure, Gate, Header, Kind, Limits},
-    store::Program,
+    model::{Allow, Failure, Gate, Hash, Kind, Limits, Site},
+    store::{Program, Source, Store},
 };
-
-const DEFINITIONS: &str = include_str!("../../../lua/swarm.lua");
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnostic {
     pub severity: &'static str,
+    /// What is wrong and, after a semicolon, what to do about it.
     pub message: String,
     pub file: Option<String>,
     pub line: Option<u32>,
     pub column: Option<u32>,
     #[serde(skip)]
     pub kind: Kind,
+    /// The text of `line`.
+    #[serde(skip)]
+    pub excerpt: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+impl Diagnostic {
+    /// Only what is `sure` to be a mistake is an error.
+    pub fn new(Failure { kind, message, site }: Failure, sure: bool) -> Self {
+        let severity = if sure { "error" } else { "warning" };
+        Self { severity, message, file: site.file, line: site.line, column: None, kind, excerpt: None }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == "error"
+    }
+
+    fn failure(&self) -> Failure {
+        self.kind.clone().because(&self.message).at(Site { file: self.file.clone(), line: self.line })
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Checked {
     pub ok: bool,
     pub diagnostics: Vec<Diagnostic>,
     pub allow: Allow,
     pub limits: Limits,
     pub gates: BTreeMap<String, Gate>,
+    /// False if the header could not be read, so that the three fields above say nothing.
+    #[serde(skip)]
+    pub has_envelope: bool,
+    /// The required inputs that were not given, as they were made up.
+    #[serde(skip)]
+    pub invented: BTreeMap<String, serde_json::Value>,
 }
 
 impl Checked {
     /// The errors as one failure, at the place of the first.
     pub fn refusal(&self) -> Option<Failure> {
-        let first = self.diagnostics.iter().find(|diagnostic| diagnostic.severity == "error")?;
-        Some(
-            first
-                .kind
-                .clone()
-                .because(&first.message)
-                .at(crate::model::Site { file: first.file.clone(), line: first.line }),
-        )
+        refusal(&self.diagnostics)
     }
-}
 
-/// `lent` is what a parent passes, if the script is to be a child.
-pub fn check(setting: &Setting, program: &Program, lent: Option<&Allow>) -> Result<Checked> {
-    let mut quiet = setting.clone();
-    let observer = setting.host.observer.clone();
-    quiet.host.observer = std::sync::Arc::new(move |event| {
-        if let Event::Stuck(_) = event {
-            observer(event)
+    /// Keeps the diagnostics in order of place, and each once.
+    pub(super) fn add(&mut self, more: Vec<Diagnostic>, program: &Program, store: &Store) -> Result<()> {
+        self.diagnostics.extend(more);
+        let key = |it: &Diagnostic| {
+            let elsewhere = it.file.as_ref() != Some(&program.script.name);
+            (elsewhere, it.file.clone(), it.line, it.column, it.message.clone(), it.severity)
+        };
+        self.diagnostics.sort_by_cached_key(key);
+        self.diagnostics.dedup_by(|a, b| (&a.file, a.line, &a.message) == (&b.file, b.line, &b.message));
+        self.ok = !self.diagnostics.iter().any(Diagnostic::is_error);
+        for source in sources(program) {
+            let mut own = self.diagnostics.iter_mut().filter(|it| it.file.as_ref() == Some(&source.name)).peekable();
+            if own.peek().is_some() {
+                let text = text_of(source, store)?;
+                let lines: Vec<_> = text.lines().collect();
+                own.for_each(|it| {
+                    it.excerpt = it.line.and_then(|line| Some((*lines.get((line as usize).checked_sub(1)?)?).into()))
+                });
+            }
         }
-    });
-    let (mut header, mut problems) = (None::<Header>, Vec::new());
-    match Machine::new(&quiet, program) {
-        Ok(mut machine) => machine.advance(None).into_iter().for_each(|order| match order {
-            Order::Header(declared) => header = Some(*declared),
-            Order::Refuse(failure) => problems.push(failure),
-            _ => {}
-        }),
-        Err(error) => problems.push(error.downcast()?),
+        Ok(())
     }
-    let allow = match lent {
-        Some(lent) => lend(lent, header.as_ref(), &setting.gates).unwrap_or_else(|denied| {
-            problems.push(denied);
-            lent.clone()
-        }),
-        None => header.as_ref().map(|header| header.allow.clone()).unwrap_or_default(),
-    };
-    let diagnostic = |Failure { kind, message, site }| Diagnostic {
-        severity: "error",
-        message,
-        file: site.file,
-        line: site.line,
-        column: None,
-        kind,
-    };
-    let Header { limits, gates, .. } = header.unwrap_or_default();
-    Ok(Checked {
-        ok: problems.is_empty(),
-        diagnostics: problems.into_iter().map(diagnostic).collect(),
-        allow,
-        limits,
-        gates,
-    })
 }
 
-/// The API as text for a prompt.
-pub fn reference() -> String {
-    DEFINITIONS.into()
+fn refusal(diagnostics: &[Diagnostic]) -> Option<Failure> {
+    let mut errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).map(Diagnostic::failure);
+    let mut first = errors.next()?;
+    first.message.extend(errors.map(|error| format!("\n{error}")));
+    Some(first)
+}
+
+fn sources(program: &Program) -> impl Iterator<Item = &Source> {
+    [&program.script].into_iter().chain(program.modules.values())
+}
+
+/// As the compiler sees it: with no byte order mark or `#!` line.
+pub(super) fn text_of(source: &Source, store: &Store) -> Result<String> {
+    let bytes = store.get(source.hash)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(if text.starts_with('#') { text.trim_start_matches(|c| c != '\r' && c != '\n') } else { text }.into())
+}
+
+/// These are checked by swarm's own tests.
+fn is_built_in(script: &Source) -> bool {
+    let shipped = script.name.strip_suffix(".lua").and_then(built_in_workflow);
+    matches!(shipped, Some(ScriptSource::Text { text, .. }) if Hash::of(&text) == script.hash)
+}
+
+/// `lent` is what a parent passes, if the script is to be a child. Otherwise, required inputs may be left out.
+pub fn check(setting: &Setting, program: &Program, lent: Option<&Allow>) -> Result<Checked> {
+    examine(setting, program, lent, false)
+}
+
+/// The check that a run starts with. It needs no envelope, so a script that has passed before costs one look-up.
+pub fn before_run(setting: &Setting, program: &Program) -> Result<()> {
+    if is_built_in(&program.script) {
+        return Ok(());
+    }
+    let question = ("run", program, &program.inherited, &setting.ceiling);
+    let diagnostics =
+        cache::remember(&setting.host.store, &question, || Ok(examine(setting, program, None, true)?.diagnostics))?;
+    Ok(refusal(&diagnostics).map_or(Ok(()), Err)?)
+}
+
+fn examine(setting: &Setting, program: &Program, lent: Option<&Allow>, about_to_run: bool) -> Result<Checked> {
+    let (envelope, mut problems) = Envelope::read(setting, program, lent, about_to_run)?;
+    let (store, lint) = (&setting.host.store, || analysis::lint(setting, program, &envelope));
+    let found = match () {
+        () if !envelope.compiles || (lent.is_some() && is_built_in(&program.script)) => Vec::new(),
+        () if about_to_run => lint()?,
+        () => cache::remember(store, &(&program.script, &program.modules, &envelope), lint)?,
+    };
+    // The lints see some of the same mistakes, and place them better.
+    problems.retain(|problem| !found.iter().any(|other| other.is_error() && other.message == problem.message));
+    let Envelope { allow, limits, gates, is_known: has_envelope, invented, .. } = envelope;
+    let mut checked = Checked { ok: true, diagnostics: problems, allow, limits, gates, has_envelope, invented };
+    checked.add(found, program, store)?;
+    Ok(checked)
 }

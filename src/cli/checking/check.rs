@@ -1,0 +1,79 @@
+//! `swarm check`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::{Context, exit_code, watched};
+use crate::{
+    model::{Failure, Kind, Site},
+    report::diagnostics,
+    script::{
+        ScriptSource, Setting,
+        check::{Checked, Diagnostic, check},
+        find_workflow,
+    },
+    workspace::Workspace,
+};
+
+/// Find a script's mistakes and show the most that it may do, without running it
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm check fix.lua --input rounds=5\n  swarm check workflows/*.lua")]
+pub struct Check {
+    /// Scripts, names of workflows, or `-` to read one from stdin
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Give an input; a required one that is left out is made up
+    #[arg(long = "input", value_name = "NAME=VALUE", value_parser = pair)]
+    inputs: Vec<(String, String)>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+impl Check {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let setting = Setting::new(&watched(context), &Workspace::locate(&context.common.workspace)?);
+        let check_one = |file: &PathBuf| {
+            let name = file.display().to_string();
+            // A file that cannot be read must not hide the others' problems.
+            let checked = self.check(file, &setting).unwrap_or_else(|error| {
+                let failure =
+                    Failure::from_error(error, Kind::INVALID).at(Site { file: Some(name.clone()), line: None });
+                Checked { diagnostics: vec![Diagnostic::new(failure, true)], ..Checked::default() }
+            });
+            (name, checked)
+        };
+        let all: Vec<_> = self.files.iter().map(check_one).collect();
+        let ok = all.iter().all(|(_, checked)| checked.ok);
+        let document = match &all[..] {
+            [(_, only)] => json!(only),
+            _ => {
+                let diagnostics: Vec<_> = all.iter().flat_map(|(_, checked)| &checked.diagnostics).collect();
+                let files: serde_json::Map<_, _> =
+                    all.iter().map(|(name, checked)| (name.clone(), json!(checked))).collect();
+                json!({ "ok": ok, "diagnostics": diagnostics, "files": files })
+            }
+        };
+        let text =
+            || all.iter().map(|(name, checked)| diagnostics::checked(name, checked)).collect::<Vec<_>>().join("\n");
+        context.output(&document, text);
+        Ok(exit_code(ok))
+    }
+
+    fn check(&self, file: &Path, setting: &Setting) -> Result<Checked> {
+        let name = file.display().to_string();
+        let (source, ceiling) = match () {
+            () if name == "-" => (ScriptSource::from_reader("stdin", std::io::stdin())?, None),
+            () if file.is_file() || file.extension().is_some() || name.starts_with(['/', '.']) => {
+                (ScriptSource::File { name, path: file.into() }, None)
+            }
+            () => find_workflow(&name, &setting.workspace).map(|found| (found.source, found.ceiling))?,
+        };
+        let program = source.store(self.inputs.iter().cloned().collect(), &setting.host.store)?;
+        check(&Setting { ceiling, ..setting.clone() }, &program, None)
+    }
+}

@@ -1,0 +1,40 @@
+//! Remembers diagnostics by the hash of all that they depend on.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Diagnostic;
+use crate::{
+    model::{Failure, Hash},
+    store::Store,
+};
+
+#[derive(Default, Serialize, Deserialize)]
+struct Slot {
+    question: Option<Hash>,
+    /// Each with its column, and whether it is an error.
+    answer: Vec<(Failure, Option<u32>, bool)>,
+}
+
+pub fn remember(
+    store: &Store,
+    question: &impl Serialize,
+    answer: impl FnOnce() -> Result<Vec<Diagnostic>>,
+) -> Result<Vec<Diagnostic>> {
+    // The binary stands for the definitions and the lints.
+    let binary = fs_err::metadata("/proc/self/exe")?;
+    let hash = Hash::of(&serde_json::to_vec(&(binary.len(), binary.mtime(), binary.mtime_nsec(), question))?);
+    // A newer answer takes an older one's slot, so there are never more than 4096.
+    let key = format!("check/{}", &hash.short()[..3]);
+    let slot: Slot = store.shared(&key)?;
+    if slot.question == Some(hash) {
+        let restore = |(failure, column, sure)| Diagnostic { column, ..Diagnostic::new(failure, sure) };
+        return Ok(slot.answer.into_iter().map(restore).collect());
+    }
+    let diagnostics = answer()?;
+    let answer = diagnostics.iter().map(|it| (it.failure(), it.column, it.is_error())).collect();
+    store.update_shared(&key, |slot| *slot = Slot { question: Some(hash), answer })?;
+    Ok(diagnostics)
+}

@@ -1,0 +1,135 @@
+//! Whether a piece of code is sure to run, and whether its failure could be caught.
+
+use std::collections::HashSet;
+
+use emmylua_parser::{
+    BinaryOperator, LuaAssignStat, LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaFuncStat,
+    LuaGotoStat, LuaIfStat, LuaLocalName, LuaNameExpr, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode, LuaVarExpr,
+};
+
+use super::tree::{Has, Tree, arguments, key_name, receiver};
+
+/// What holds for a script and its modules together.
+#[derive(Default)]
+pub struct Facts {
+    /// The globals that are assigned somewhere.
+    pub globals: HashSet<String>,
+    /// The fields that are, of whatever table.
+    pub fields: HashSet<String>,
+    /// Names may be defined in ways that the text does not show.
+    pub hides_names: bool,
+    /// Something catches the failures of a function that is defined elsewhere, or that it calls.
+    pub catches: bool,
+    pub added_gates: HashSet<String>,
+    /// A gate may be added under a computed name, or by a child.
+    pub hides_gates: bool,
+}
+
+impl Facts {
+    pub fn gather<'a>(trees: impl Iterator<Item = &'a Tree<'a>>, some_unread: bool) -> Self {
+        let mut facts =
+            Self { hides_names: some_unread, hides_gates: some_unread, catches: some_unread, ..Self::default() };
+        for tree in trees {
+            let assigned = tree.all::<LuaAssignStat>().flat_map(|statement| statement.get_var_and_expr_list().0);
+            for target in assigned.chain(tree.all::<LuaFuncStat>().filter_map(|function| function.get_func_name())) {
+                match target {
+                    LuaVarExpr::NameExpr(name) if tree.local(&name).is_none() => {
+                        facts.globals.extend(name.get_name_text())
+                    }
+                    LuaVarExpr::NameExpr(_) => {}
+                    LuaVarExpr::IndexExpr(index) => match key_name(index.get_index_key()) {
+                        Some(field) => drop(facts.fields.insert(field)),
+                        None => {
+                            let owner = index.get_prefix_expr().and_then(|owner| tree.path(&owner));
+                            facts.hides_names |=
+                                owner.is_some_and(|it| ["swarm", "string", "table", "math"].contains(&&*it));
+                        }
+                    },
+                }
+            }
+            let opens_globals =
+                |name: Option<String>| matches!(name.as_deref(), Some("_G" | "_ENV" | "load" | "rawset"));
+            facts.hides_names |= tree.all::<LuaNameExpr>().any(|name| opens_globals(name.get_name_text()))
+                || tree.all::<LuaLocalName>().any(|name| name.get_text().starts_with("_ENV"))
+                || tree
+                    .all::<LuaClosureExpr>()
+                    .filter_map(|it| it.get_params_list())
+                    .any(|it| it.get_text().contains("_ENV"));
+            for call in tree.all::<LuaCallExpr>() {
+                let name = || tree.string(arguments(&call).first()?);
+                facts.catches |= tree.catches(&call);
+                match (tree.callee(&call).as_deref(), name()) {
+                    (Some("swarm.add_gate"), Some(name)) => drop(facts.added_gates.insert(name)),
+                    (Some("swarm.add_gate" | "swarm.expand" | "swarm.call"), _) => facts.hides_gates = true,
+                    (Some("require"), None) => {
+                        (facts.hides_names, facts.hides_gates, facts.catches) = (true, true, true)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        facts
+    }
+}
+
+pub fn operator(node: &LuaSyntaxNode) -> Option<BinaryOperator> {
+    Some(LuaBinaryExpr::cast(node.clone())?.get_op_token()?.get_op())
+}
+
+pub fn function_of(node: &LuaSyntaxNode) -> Option<LuaSyntaxNode> {
+    node.ancestors().skip(1).find(|it| LuaClosureExpr::can_cast(it.kind().into()))
+}
+
+impl Tree<'_> {
+    /// Whether the call survives the failure of a function that it is given.
+    fn catches(&self, call: &LuaCallExpr) -> bool {
+        match self.callee(call).as_deref() {
+            Some("pcall" | "xpcall" | "coroutine.create" | "swarm.race") => true,
+            Some("swarm.map") => self.has_option(call, 2, "try") != Has::No,
+            Some("swarm.parallel" | "swarm.isolate") => self.has_option(call, 1, "try") != Has::No,
+            _ => false,
+        }
+    }
+
+    pub fn may_be_handled(&self, node: &LuaSyntaxNode, facts: &Facts) -> bool {
+        facts.catches && self.is_protected(node, &mut HashSet::new())
+    }
+
+    fn is_protected(&self, node: &LuaSyntaxNode, seen: &mut HashSet<LuaSyntaxNode>) -> bool {
+        function_of(node)
+            .is_some_and(|function| seen.insert(function.clone()) && self.may_run_protected(&function, seen))
+    }
+
+    /// `function` is a definition or a use of one.
+    fn may_run_protected(&self, function: &LuaSyntaxNode, seen: &mut HashSet<LuaSyntaxNode>) -> bool {
+        if let Some(call) = receiver(function) {
+            let passes_failure_on = ["swarm.map", "swarm.parallel", "swarm.isolate", "table.sort"];
+            return self.catches(&call)
+                || !self.callee(&call).is_some_and(|callee| passes_failure_on.contains(&&*callee))
+                || self.is_protected(call.syntax(), seen);
+        }
+        let Some(parent) = function.parent() else { return true };
+        if LuaCallExpr::can_cast(parent.kind().into()) {
+            return self.is_protected(&parent, seen);
+        }
+        let names: Vec<_> = parent.children().filter_map(LuaLocalName::cast).collect();
+        let [name] = &names[..] else { return true };
+        self.uses(self.declared(name)).any(|used| seen.insert(used.clone()) && self.may_run_protected(&used, seen))
+    }
+
+    /// No condition stands between the start of the file and `node`.
+    pub fn is_reached(&self, node: &LuaSyntaxNode) -> bool {
+        let is_optional = |it: LuaSyntaxNode| match LuaExpr::cast(it.clone()) {
+            Some(LuaExpr::ClosureExpr(_)) => receiver(&it).and_then(|call| self.api(&call)).is_none(),
+            Some(_) => matches!(operator(&it), Some(BinaryOperator::OpAnd | BinaryOperator::OpOr)),
+            None => LuaIfStat::can_cast(it.kind().into()) || it.kind() == LuaSyntaxKind::WhileStat.into(),
+        };
+        let leaves_first = |exit: &LuaSyntaxNode| {
+            exit.text_range().end() <= node.text_range().start()
+                && function_of(exit).is_none_or(|function| function.text_range().contains_range(node.text_range()))
+        };
+        !node.ancestors().any(is_optional)
+            && !self.all::<LuaReturnStat>().any(|exit| leaves_first(exit.syntax()))
+            && !self.all::<LuaGotoStat>().any(|exit| leaves_first(exit.syntax()))
+    }
+}

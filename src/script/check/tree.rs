@@ -1,0 +1,190 @@
+//! Questions about one file's syntax, with its local names resolved.
+
+use emmylua_code_analysis::{LuaDeclId, SemanticModel};
+use emmylua_parser::{
+    LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLiteralToken, LuaLocalName,
+    LuaLocalStat, LuaNameExpr, LuaSyntaxNode, LuaTableExpr, LuaTableField,
+};
+use mlua::{Lua, Value};
+
+pub struct Tree<'a> {
+    pub model: SemanticModel<'a>,
+}
+
+/// Whether a call's options have a key.
+#[derive(PartialEq)]
+pub enum Has {
+    Yes,
+    No,
+    Perhaps,
+}
+
+pub fn key_name(key: Option<LuaIndexKey>) -> Option<String> {
+    match key? {
+        LuaIndexKey::Name(name) => Some(name.get_name_text().into()),
+        LuaIndexKey::String(text) => Some(text.get_value()),
+        _ => None,
+    }
+}
+
+pub fn arguments(call: &LuaCallExpr) -> Vec<LuaExpr> {
+    call.get_args_list().into_iter().flat_map(|list| list.get_args()).collect()
+}
+
+/// Whether it may stand for any number of values at the end of a list.
+pub fn spreads(expr: &LuaExpr) -> bool {
+    matches!(expr, LuaExpr::CallExpr(_)) || expr.syntax().text() == "..."
+}
+
+/// The call that gets `node` as an argument, alone or inside tables.
+pub fn receiver(node: &LuaSyntaxNode) -> Option<LuaCallExpr> {
+    let is_wrapper =
+        |it: &LuaSyntaxNode| LuaTableExpr::can_cast(it.kind().into()) || LuaTableField::can_cast(it.kind().into());
+    LuaCallArgList::cast(node.ancestors().skip(1).find(|it| !is_wrapper(it))?)?.get_parent()
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(model: SemanticModel<'a>) -> Self {
+        Self { model }
+    }
+
+    pub fn all<N: LuaAstNode>(&self) -> impl Iterator<Item = N> + use<N> {
+        self.model.get_root().syntax().descendants().filter_map(N::cast)
+    }
+
+    /// None for a global.
+    pub fn local(&self, name: &LuaNameExpr) -> Option<LuaDeclId> {
+        let db = self.model.get_db();
+        let id = db.get_reference_index().get_var_reference_decl(&self.model.get_file_id(), name.get_range())?;
+        (!db.get_decl_index().get_decl(&id)?.is_global()).then_some(id)
+    }
+
+    pub fn declared(&self, name: &LuaLocalName) -> LuaDeclId {
+        LuaDeclId::new(self.model.get_file_id(), name.get_position())
+    }
+
+    pub fn uses(&self, local: LuaDeclId) -> impl Iterator<Item = LuaSyntaxNode> {
+        let references = self.model.get_db().get_reference_index().get_decl_references(&local.file_id, &local);
+        let root = self.model.get_root().syntax();
+        references.into_iter().flat_map(|it| &it.cells).filter_map(|cell| root.covering_element(cell.range).parent())
+    }
+
+    /// What a local that is never assigned again was given.
+    fn initial(&self, name: &LuaNameExpr) -> Option<LuaExpr> {
+        let (db, id) = (self.model.get_db(), self.local(name)?);
+        if db.get_reference_index().get_decl_references(&id.file_id, &id)?.mutable {
+            return None;
+        }
+        let node =
+            db.get_decl_index().get_decl(&id)?.get_syntax_id().to_node_from_root(self.model.get_root().syntax())?;
+        let statement = LuaLocalStat::cast(node.parent()?)?;
+        statement.get_value_exprs().nth(statement.get_local_name_list().position(|it| *it.syntax() == node)?)
+    }
+
+    /// Looks through brackets, and through locals that never change.
+    pub fn origin(&self, expr: &LuaExpr) -> LuaExpr {
+        let inner = match expr {
+            LuaExpr::ParenExpr(brackets) => brackets.get_expr(),
+            LuaExpr::NameExpr(name) => self.initial(name),
+            _ => None,
+        };
+        inner.map_or_else(|| expr.clone(), |inner| self.origin(&inner))
+    }
+
+    /// As in `swarm.fs.read`, for what is reached from a global.
+    pub fn path(&self, expr: &LuaExpr) -> Option<String> {
+        match self.origin(expr) {
+            LuaExpr::NameExpr(name) if self.local(&name).is_none() => name.get_name_text(),
+            LuaExpr::IndexExpr(index) => {
+                Some(format!("{}.{}", self.path(&index.get_prefix_expr()?)?, key_name(index.get_index_key())?))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn callee(&self, call: &LuaCallExpr) -> Option<String> {
+        self.path(&call.get_prefix_expr()?)
+    }
+
+    /// As in `fs.read`, for a call of the API.
+    pub fn api(&self, call: &LuaCallExpr) -> Option<String> {
+        self.callee(call)?.strip_prefix("swarm.").map(Into::into)
+    }
+
+    /// The call whose result is being indexed.
+    pub fn producer(&self, index: &LuaIndexExpr) -> Option<LuaCallExpr> {
+        LuaCallExpr::cast(self.origin(&index.get_prefix_expr()?).syntax().clone())
+    }
+
+    pub fn string(&self, expr: &LuaExpr) -> Option<String> {
+        let LuaExpr::LiteralExpr(literal) = self.origin(expr) else { return None };
+        if let LuaLiteralToken::String(text) = literal.get_literal()? { Some(text.get_value()) } else { None }
+    }
+
+    pub fn required(&self, call: &LuaCallExpr) -> Option<String> {
+        self.callee(call).filter(|callee| callee == "require").and_then(|_| self.string(arguments(call).first()?))
+    }
+
+    /// A constructor, or a local that holds one and is only ever handed to the API.
+    pub fn table(&self, expr: &LuaExpr) -> Option<LuaTableExpr> {
+        match expr {
+            LuaExpr::TableExpr(table) => Some(table.clone()),
+            LuaExpr::NameExpr(name) => {
+                let LuaExpr::TableExpr(table) = self.initial(name)? else { return None };
+                let is_handed_over = |node| {
+                    let api = receiver(&node).and_then(|call| self.api(&call));
+                    api.is_some_and(|api| api != "json.array" && api != "map")
+                };
+                self.uses(self.local(name)?).all(is_handed_over).then_some(table)
+            }
+            _ => None,
+        }
+    }
+
+    /// A table's keys and fields, if all of its keys are written out.
+    pub fn record(&self, expr: &LuaExpr) -> Option<Vec<(String, LuaTableField)>> {
+        self.table(expr)?.get_fields().map(|field| Some((key_name(field.get_field_key())?, field))).collect()
+    }
+
+    pub fn field(&self, expr: &LuaExpr, name: &str) -> Option<LuaExpr> {
+        self.record(expr)?.into_iter().rfind(|(key, _)| key == name)?.1.get_value_expr()
+    }
+
+    /// `position` is that of the options among the arguments.
+    pub fn has_option(&self, call: &LuaCallExpr, position: usize, name: &str) -> Has {
+        let Some(options) = arguments(call).into_iter().nth(position) else {
+            let is_unpacked =
+                |last: &LuaExpr| spreads(last) && ["...", "unpack"].iter().any(|sign| last.get_text().contains(sign));
+            return if arguments(call).last().is_some_and(is_unpacked) { Has::Perhaps } else { Has::No };
+        };
+        match self.field(&options, name).map(|value| value.get_text()).as_deref() {
+            None if self.record(&options).is_none() => Has::Perhaps,
+            None | Some("false" | "nil") => Has::No,
+            Some("true") => Has::Yes,
+            Some(_) => Has::Perhaps,
+        }
+    }
+
+    /// Its value, if that is written out. Unless it must be `whole`, named fields that are computed are left out.
+    pub fn literal(&self, lua: &Lua, expr: &LuaExpr, whole: bool) -> Option<Value> {
+        if let Some(fields) = self.table(expr) {
+            let (table, mut length) = (lua.create_table().ok()?, 0);
+            for field in fields.get_fields() {
+                let value = self.literal(lua, &field.get_value_expr()?, whole);
+                if field.is_value_field() {
+                    length += 1;
+                    table.raw_set(length, value?).ok()?;
+                } else if whole || value.is_some() {
+                    table.raw_set(key_name(field.get_field_key())?, value?).ok()?;
+                }
+            }
+            return Some(Value::Table(table));
+        }
+        let origin = self.origin(expr);
+        let is_constant = match &origin {
+            LuaExpr::UnaryExpr(sign) => matches!(sign.get_expr()?, LuaExpr::LiteralExpr(it) if it.get_text() != "..."),
+            other => matches!(other, LuaExpr::LiteralExpr(_)) && !spreads(other),
+        };
+        is_constant.then(|| lua.load(format!("return {}", origin.get_text())).eval().ok())?
+    }
+}

@@ -1,0 +1,190 @@
+//! Tells a script's own mistakes from its trips over made-up text.
+//!
+//! Names are followed without regard to scope, which errs towards doubt.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use emmylua_parser::{
+    LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaParser, LuaSyntaxKind,
+    LuaSyntaxNode, LuaTokenKind, ParserConfig,
+};
+
+use crate::{
+    model::{Failure, Kind},
+    script::check::text_of,
+    store::{Program, Store},
+};
+
+/// Fields that hold made-up text, and calls that take text apart or give what only a real run can know.
+const SOURCES: &str = "stdout stderr text output summary diff changed files concerns match gmatch find tonumber \
+    decode load read expand call check ask pools";
+/// What these give does not depend on the text that they are given.
+const SHAPED: [&str; 4] = ["swarm.exec", "swarm.agent", "swarm.gate", "swarm.review"];
+
+/// Whether Lua or the host objected, rather than the script itself.
+pub fn is_accident(failure: &Failure) -> bool {
+    let signs = "attempt to |bad argument|is not defined|not available|stack overflow|invalid |'for' |malformed |\
+        unfinished |has no integer|index is |wrong number of|has no order|is waiting for another|cannot be written as JSON|\
+        syntax error|has no field|has no method|is always true";
+    [Kind::INVALID, Kind::DENIED, Kind::LIMIT].contains(&failure.kind)
+        || failure.kind == Kind::SCRIPT && signs.split('|').any(|sign| failure.message.contains(sign))
+}
+
+pub struct Blame {
+    name: String,
+    text: String,
+    root: LuaSyntaxNode,
+    /// Variables whose value may depend on the wording of made-up text.
+    doubtful: HashSet<String>,
+    counters: HashSet<String>,
+}
+
+fn names(node: &LuaSyntaxNode) -> impl Iterator<Item = String> + use<> {
+    let tokens = node.descendants_with_tokens().filter_map(|it| it.into_token());
+    tokens.filter(|token| token.kind() == LuaTokenKind::TkName.into()).map(|token| token.text().to_owned())
+}
+
+fn is(node: &LuaSyntaxNode, kinds: &[LuaSyntaxKind]) -> bool {
+    kinds.contains(&node.kind().into())
+}
+
+fn expressions(node: &LuaSyntaxNode) -> impl Iterator<Item = LuaSyntaxNode> + use<> {
+    node.children().filter(|child| LuaExpr::can_cast(child.kind().into()))
+}
+
+impl Blame {
+    pub fn new(program: &Program, store: &Store) -> Result<Self> {
+        let text = text_of(&program.script, store)?;
+        let root = LuaParser::parse(&text, ParserConfig::default()).get_red_root();
+        let loops = root.descendants().filter(|node| is(node, &[LuaSyntaxKind::ForStat]));
+        let counters = loops.filter_map(|node| names(&node).next()).collect();
+        let mut blame = Self { name: program.script.name.clone(), text, root, doubtful: HashSet::new(), counters };
+        loop {
+            let more: Vec<_> = blame.root.descendants().flat_map(|node| blame.infected_by(&node)).collect();
+            let before = blame.doubtful.len();
+            blame.doubtful.extend(more);
+            if blame.doubtful.len() == before {
+                return Ok(blame);
+            }
+        }
+    }
+
+    fn is_doubtful(&self, node: &LuaSyntaxNode) -> bool {
+        let is_source = |name: &str| SOURCES.split_whitespace().any(|source| source == name);
+        let itself = match LuaExpr::cast(node.clone()) {
+            Some(LuaExpr::NameExpr(_)) => {
+                names(node).any(|name| self.doubtful.contains(&name) || name == "tonumber" || name == "load")
+            }
+            Some(LuaExpr::CallExpr(call))
+                if call.get_prefix_expr().is_some_and(|it| SHAPED.contains(&&*it.get_text())) =>
+            {
+                return false;
+            }
+            Some(LuaExpr::IndexExpr(index)) => match index.get_index_key() {
+                Some(LuaIndexKey::Name(name)) => is_source(name.get_name_text()),
+                // Made-up lists are short, and a made-up key finds nothing.
+                Some(LuaIndexKey::Integer(number)) => number.get_number_value().as_integer() > Some(2),
+                Some(LuaIndexKey::Expr(key)) => {
+                    !key.get_text().starts_with('#') && names(key.syntax()).any(|name| !self.counters.contains(&name))
+                }
+                _ => false,
+            },
+            _ => false,
+        };
+        itself || node.children().any(|child| self.is_doubtful(&child))
+    }
+
+    /// Whether it runs only if something doubtful says so.
+    fn is_steered(&self, node: &LuaSyntaxNode) -> bool {
+        use LuaSyntaxKind::*;
+        let mut conditions = node
+            .ancestors()
+            .filter(|it| is(it, &[IfStat, ElseIfClauseStat, WhileStat, RepeatStat, ForStat, ForRangeStat]));
+        conditions.any(|it| expressions(&it).any(|condition| self.is_doubtful(&condition)))
+    }
+
+    /// The variables that `node` puts something doubtful in.
+    fn infected_by(&self, node: &LuaSyntaxNode) -> Vec<String> {
+        use LuaSyntaxKind::*;
+        let has_doubt = || expressions(node).any(|it| self.is_doubtful(&it));
+        let first = |it: LuaSyntaxNode| names(&it).next();
+        match node.kind().into() {
+            LocalStat | LocalFuncStat if has_doubt() => {
+                node.children().filter(|it| is(it, &[LocalName])).filter_map(first).collect()
+            }
+            FuncStat if has_doubt() => expressions(node).take(1).filter_map(first).collect(),
+            AssignStat if has_doubt() || self.is_steered(node) => {
+                let targets = emmylua_parser::LuaAssignStat::cast(node.clone()).map(|it| it.get_var_and_expr_list().0);
+                targets.into_iter().flatten().filter_map(|target| first(target.syntax().clone())).collect()
+            }
+            ForRangeStat if has_doubt() => {
+                let variables = node.children_with_tokens().filter_map(|it| it.into_token());
+                variables.filter(|it| it.kind() == LuaTokenKind::TkName.into()).map(|it| it.text().into()).collect()
+            }
+            _ => LuaCallExpr::cast(node.clone()).and_then(|call| self.infected_by_call(&call)).unwrap_or_default(),
+        }
+    }
+
+    fn infected_by_call(&self, call: &LuaCallExpr) -> Option<Vec<String>> {
+        let (callee, arguments) = (call.get_prefix_expr()?, call.get_args_list()?.get_args().collect::<Vec<_>>());
+        let is_data = |argument: &&LuaExpr| !matches!(argument, LuaExpr::ClosureExpr(_));
+        let has_doubt = arguments.iter().filter(is_data).any(|argument| self.is_doubtful(argument.syntax()));
+        if callee.get_text() == "table.insert" && (has_doubt || self.is_steered(call.syntax())) {
+            return Some(names(arguments.first()?.syntax()).take(1).collect());
+        }
+        if !has_doubt && !self.is_doubtful(callee.syntax()) {
+            return None;
+        }
+        // The functions that it is given, and those that it names.
+        let named: Vec<_> = arguments.iter().chain([&callee]).filter_map(|it| names(it.syntax()).last()).collect();
+        let functions = self.root.descendants().filter_map(LuaClosureExpr::cast).filter(|function| {
+            arguments.iter().any(|argument| argument.syntax() == function.syntax())
+                || has_doubt
+                    && function
+                        .syntax()
+                        .prev_sibling()
+                        .and_then(|name| names(&name).last())
+                        .is_some_and(|name| named.contains(&name))
+        });
+        Some(
+            functions.filter_map(|function| function.get_params_list()).flat_map(|list| names(list.syntax())).collect(),
+        )
+    }
+
+    pub fn may_be_made_up(&self, Failure { message, site, .. }: &Failure) -> bool {
+        if message.contains("made-up") || site.file.as_ref() != Some(&self.name) {
+            return true;
+        }
+        if ["is not defined", "not available", "has no option", "a table value", "a function value"]
+            .iter()
+            .any(|sign| message.contains(sign))
+        {
+            return false;
+        }
+        let before: usize =
+            self.text.split_inclusive('\n').take(site.line.unwrap_or(1) as usize - 1).map(str::len).sum();
+        let line = before..before + self.text[before..].find('\n').unwrap_or(self.text.len() - before);
+        // The innermost statements that the line is part of.
+        let touches = |node: &LuaSyntaxNode| {
+            usize::from(node.text_range().start()) <= line.end && usize::from(node.text_range().end()) > line.start
+        };
+        let is_statement =
+            |node: &LuaSyntaxNode| emmylua_parser::LuaStat::can_cast(node.kind().into()) && touches(node);
+        let statements = self.root.descendants().filter(is_statement).filter(|it| {
+            usize::from(it.text_range().start()) >= line.start
+                || !it.descendants().skip(1).any(|inner| is_statement(&inner))
+        });
+        let parts: Vec<_> = statements.flat_map(|statement| expressions(&statement)).collect();
+        // Lua names the culprit, as in "(field 'name')".
+        match message.rsplit_once(" (").and_then(|(_, culprit)| culprit.strip_suffix("')")?.split_once(" '")) {
+            Some(("local" | "upvalue" | "global", name)) => self.doubtful.contains(name),
+            Some(("field" | "method", name)) if name != "?" && name != "integer index" => {
+                let indexes = parts.iter().flat_map(|part| part.descendants()).filter_map(LuaIndexExpr::cast);
+                let mut culprits = indexes.filter(|index| names(index.syntax()).last().as_deref() == Some(name));
+                culprits.any(|index| index.get_prefix_expr().is_some_and(|owner| self.is_doubtful(owner.syntax())))
+            }
+            _ => parts.iter().flat_map(|part| part.descendants()).any(|node| self.is_doubtful(&node)),
+        }
+    }
+}
