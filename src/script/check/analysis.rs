@@ -107,6 +107,8 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope) -> Resu
             let Some(wanted) = tree.required(&call) else { continue };
             if program.modules.contains_key(&wanted) {
                 waiting.push((wanted, is_optional || tree.may_be_handled(call.syntax(), facts)));
+            } else if wanted == "swarm.test" {
+                lints.report(call.syntax(), Kind::INVALID.because("this is a test; run it with `swarm test`"), false);
             } else if let Err(error) = find_module(&program.script, &wanted, store) {
                 lints.report(call.syntax(), Failure::from_error(error, Kind::INVALID), true);
             }
@@ -161,13 +163,15 @@ fn without_prose(text: &str) -> String {
     text.lines().filter(matters).flat_map(|line| [line, "\n"]).collect()
 }
 
-/// Inference can be wrong, so these only warn. That a value may be nil is too common to mention.
+/// Inference can be wrong, so these only warn. It is wrong too often about nil, tables and whole numbers to mention those.
 fn type_doubts(analysis: &EmmyLuaAnalysis, file: FileId, name: &str) -> impl Iterator<Item = Diagnostic> {
     let doubts = analysis.diagnose_file(file, Default::default()).unwrap_or_default().into_iter();
     doubts.filter_map(move |doubt| {
         let message = doubt.message.split(". ").next()?.trim_end_matches('.');
         let found = message.rsplit("but found").next()?;
-        if ["?", "nil", "unknown", "any"].iter().any(|vague| found.contains(vague)) {
+        if ["?", "nil", "unknown", "any", "{", "("].iter().any(|vague| found.contains(vague))
+            || message.contains("`integer")
+        {
             return None;
         }
         let site = Site { file: Some(name.into()), line: Some(doubt.range.start.line + 1) };

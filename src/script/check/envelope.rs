@@ -101,7 +101,12 @@ impl Envelope {
                     problems.push(Diagnostic::new(failure, sure));
                 }
                 Order::End(Err(mut failure)) => {
-                    envelope.is_known = !expects_header;
+                    // A module is bound by the header of whatever script requires it.
+                    let is_module = failure.message.ends_with("cannot hold a function");
+                    envelope.is_known = !expects_header && !is_module;
+                    if is_module {
+                        failure.message += "; if this is a module, check a script that requires it";
+                    }
                     let endless = failure.kind == Kind::LIMIT;
                     if endless && patience.is_some() {
                         failure.message = "the script computes a lot before its first effect, \

@@ -37,18 +37,12 @@ impl Facts {
                         facts.globals.extend(name.get_name_text())
                     }
                     LuaVarExpr::NameExpr(_) => {}
-                    LuaVarExpr::IndexExpr(index) => match key_name(index.get_index_key()) {
-                        Some(field) => drop(facts.fields.insert(field)),
-                        None => {
-                            let owner = index.get_prefix_expr().and_then(|owner| tree.path(&owner));
-                            facts.hides_names |=
-                                owner.is_some_and(|it| ["swarm", "string", "table", "math"].contains(&&*it));
-                        }
-                    },
+                    LuaVarExpr::IndexExpr(index) => {
+                        facts.note_field(tree, index.get_prefix_expr(), key_name(index.get_index_key()))
+                    }
                 }
             }
-            let opens_globals =
-                |name: Option<String>| matches!(name.as_deref(), Some("_G" | "_ENV" | "load" | "rawset"));
+            let opens_globals = |name: Option<String>| matches!(name.as_deref(), Some("_G" | "_ENV" | "load"));
             facts.hides_names |= tree.all::<LuaNameExpr>().any(|name| opens_globals(name.get_name_text()))
                 || tree.all::<LuaLocalName>().any(|name| name.get_text().starts_with("_ENV"))
                 || tree
@@ -61,6 +55,10 @@ impl Facts {
                 match (tree.callee(&call).as_deref(), name()) {
                     (Some("swarm.add_gate"), Some(name)) => drop(facts.added_gates.insert(name)),
                     (Some("swarm.add_gate" | "swarm.expand" | "swarm.call"), _) => facts.hides_gates = true,
+                    (Some("rawset"), _) => {
+                        let given = arguments(&call);
+                        facts.note_field(tree, given.first().cloned(), given.get(1).and_then(|key| tree.string(key)));
+                    }
                     (Some("require"), None) => {
                         (facts.hides_names, facts.hides_gates, facts.catches) = (true, true, true)
                     }
@@ -69,6 +67,13 @@ impl Facts {
             }
         }
         facts
+    }
+
+    /// `field` is None if it is computed.
+    fn note_field(&mut self, tree: &Tree, owner: Option<LuaExpr>, field: Option<String>) {
+        let is_library = |path: String| ["swarm", "string", "table", "math"].contains(&&*path);
+        self.hides_names |= field.is_none() && owner.and_then(|owner| tree.path(&owner)).is_some_and(is_library);
+        self.fields.extend(field);
     }
 }
 

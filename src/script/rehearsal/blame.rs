@@ -2,7 +2,7 @@
 //!
 //! Names are followed without regard to scope, which errs towards doubt.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, ops::Range};
 
 use anyhow::Result;
 use emmylua_parser::{
@@ -11,7 +11,7 @@ use emmylua_parser::{
 };
 
 use crate::{
-    model::{Failure, Kind},
+    model::{Failure, Kind, Site},
     script::check::text_of,
     store::{Program, Store},
 };
@@ -22,13 +22,15 @@ const SOURCES: &str = "stdout stderr text output summary diff changed files conc
 /// What these give does not depend on the text that they are given.
 const SHAPED: [&str; 4] = ["swarm.exec", "swarm.agent", "swarm.gate", "swarm.review"];
 
-/// Whether Lua or the host objected, rather than the script itself.
-pub fn is_accident(failure: &Failure) -> bool {
-    let signs = "attempt to |bad argument|is not defined|not available|stack overflow|invalid |'for' |malformed |\
-        unfinished |has no integer|index is |wrong number of|has no order|is waiting for another|cannot be written as JSON|\
-        syntax error|has no field|has no method|is always true";
-    [Kind::INVALID, Kind::DENIED, Kind::LIMIT].contains(&failure.kind)
-        || failure.kind == Kind::SCRIPT && signs.split('|').any(|sign| failure.message.contains(sign))
+/// In what Lua and the sandbox say when they stop a script.
+const ACCIDENTS: &str = "attempt to |bad argument|is not defined|not available|stack overflow|invalid |'for' |malformed |\
+    unfinished |has no integer|index is |wrong number of|has no order|is waiting for another|cannot be written as JSON|\
+    syntax error|has no field|has no method|is always true";
+/// In the messages of mistakes that no text could have caused.
+const PLAIN_MISTAKES: &str = "is not defined|not available|has no option|a table value|a function value";
+
+fn has_any(message: &str, signs: &str) -> bool {
+    signs.split('|').any(|sign| message.contains(sign))
 }
 
 pub struct Blame {
@@ -152,19 +154,35 @@ impl Blame {
         )
     }
 
-    pub fn may_be_made_up(&self, Failure { message, site, .. }: &Failure) -> bool {
-        if message.contains("made-up") || site.file.as_ref() != Some(&self.name) {
-            return true;
+    /// Its bytes in the script, if that is where the site is.
+    fn line(&self, site: &Site) -> Option<Range<usize>> {
+        let number = site.line.filter(|_| site.file.as_ref() == Some(&self.name))? as usize;
+        let start: usize = self.text.split_inclusive('\n').take(number.checked_sub(1)?).map(str::len).sum();
+        Some(start..self.text[start..].find('\n').map_or(self.text.len(), |length| start + length))
+    }
+
+    /// Whether Lua or the host objected, rather than the script itself.
+    pub fn is_accident(&self, Failure { kind, message, site }: &Failure) -> bool {
+        let raises = |line: Range<usize>| {
+            let mut calls = self.root.descendants().filter_map(LuaCallExpr::cast);
+            calls.any(|call| {
+                line.contains(&call.get_position().into())
+                    && call.get_prefix_expr().is_some_and(|callee| ["error", "assert"].contains(&&*callee.get_text()))
+            })
+        };
+        if self.line(site).is_some_and(raises) {
+            return message.starts_with("attempt to ")
+                || has_any(message, "bad argument #|` is not defined|` is not available");
         }
-        if ["is not defined", "not available", "has no option", "a table value", "a function value"]
-            .iter()
-            .any(|sign| message.contains(sign))
-        {
+        [Kind::INVALID, Kind::DENIED, Kind::LIMIT].contains(kind)
+            || *kind == Kind::SCRIPT && has_any(message, ACCIDENTS)
+    }
+
+    pub fn may_be_made_up(&self, Failure { message, site, .. }: &Failure) -> bool {
+        if has_any(message, PLAIN_MISTAKES) {
             return false;
         }
-        let before: usize =
-            self.text.split_inclusive('\n').take(site.line.unwrap_or(1) as usize - 1).map(str::len).sum();
-        let line = before..before + self.text[before..].find('\n').unwrap_or(self.text.len() - before);
+        let Some(line) = self.line(site).filter(|_| !message.contains("made-up")) else { return true };
         // The innermost statements that the line is part of.
         let touches = |node: &LuaSyntaxNode| {
             usize::from(node.text_range().start()) <= line.end && usize::from(node.text_range().end()) > line.start

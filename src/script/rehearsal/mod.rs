@@ -127,7 +127,7 @@ fn judge(ending: Ending, plan: &Plan, blame: &Blame) -> Option<Diagnostic> {
         }
         _ => return None,
     };
-    if !blame::is_accident(&failure) {
+    if !blame.is_accident(&failure) {
         // Giving up is a fair answer to a failure, and perhaps to made-up text.
         failure.message =
             format!("the script raised its own error, and was not rehearsed beyond it: {}", failure.message);

@@ -30,7 +30,7 @@ fn the_reviewer_is_of_another_family_however_the_subject_is_passed() {
     for option in ["pool = 'a'", "session = 'x'", "write = '**'"] {
         project
             .script(&format!("swarm.review('good', {{ subject = 'x', {option} }})"))
-            .expect("failed")
+            .expect("refused")
             .error("invalid", "no option");
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_errors, has_error};
+use super::{assert_errors, assert_run_time_errors, has_error};
 use crate::support::{Project, write};
 
 #[test]
@@ -46,13 +46,13 @@ fn a_wrong_call_names_its_line() {
         ("require('absent')", "invalid", "`absent.lua` beside the script"),
         ("require('../up')", "invalid", "not a module name"),
     ];
-    assert_errors(&Project::new(), "failed", &cases);
+    assert_run_time_errors(&Project::new(), &cases);
 }
 
 #[test]
 fn an_error_of_lua_itself_names_its_line() {
     let cases = [
-        ("prnit('x')", "script", "`print`"),
+        ("_G.prnit('x')", "script", "`print`"),
         ("local t = nil; return t.x", "script", "attempt to index"),
         ("return ('x'):find()", "script", "to 'find'"),
         ("return ('x'):match('(')", "script", "unfinished capture"),
@@ -90,7 +90,7 @@ fn a_path_cannot_leave_the_workspace() {
         "swarm.exec({ 'ls' }, { cwd = 'link' })",
     ];
     let scripts = calls.map(|call| format!("{header} {call}"));
-    assert_errors(&project, "failed", &scripts.each_ref().map(|lua| (lua.as_str(), "denied", "")));
+    assert_run_time_errors(&project, &scripts.each_ref().map(|lua| (lua.as_str(), "denied", "")));
     assert_eq!(std::fs::read_to_string(project.outside("private/note")).unwrap(), "mine");
 }
 
@@ -102,7 +102,7 @@ fn the_line_is_the_innermost_one_of_the_script_or_its_modules() {
     let cases = [
         ("return swarm.exec { 'false' }", "exit", "test.lua", 1),
         ("require('lib.tool')()", "exit", "lib/tool.lua", 3),
-        ("require('broken')", "script", "broken.lua", 4),
+        ("require('bro' .. 'ken')", "script", "broken.lua", 4),
         ("swarm.map({ 1 }, function()\n  return swarm.exec { 'false' }\nend)", "exit", "test.lua", 2),
         ("swarm.map({ 1 }, function()\n\n  error { kind = 'mine', message = 'm' }\nend)", "mine", "test.lua", 3),
         ("swarm.map({ 1 }, require('lib.tool'))", "exit", "lib/tool.lua", 3),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_errors, has_error};
+use super::{assert_errors, assert_run_time_errors, has_error};
 use crate::support::Project;
 
 const INPUTS: &str = "return swarm.inputs {
@@ -78,6 +78,7 @@ fn the_header_bounds_every_effect() {
         ("swarm.workflow { allow = { agents = {} } } swarm.agent('hello')", "denied", ""),
         ("swarm.exec({ 'true' }, { network = true })", "denied", "network"),
     ];
-    assert_errors(&project, "failed", &cases);
+    assert_errors(&project, "refused", &cases);
+    assert_run_time_errors(&project, &cases);
     assert!(project.snapshot().is_empty());
 }

@@ -48,6 +48,14 @@ fn assert_errors(project: &Project, status: &str, cases: &[(&str, &str, &str)]) 
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
+/// The checker leaves alone what a script may handle, so this shows what the run itself does with a mistake.
+#[track_caller]
+fn assert_run_time_errors(project: &Project, cases: &[(&str, &str, &str)]) {
+    let raised_again = |lua| format!("error(select(2, pcall(function() {lua} end)), 0)");
+    let scripts: Vec<_> = cases.iter().map(|(lua, kind, words)| (raised_again(lua), *kind, *words)).collect();
+    assert_errors(project, "failed", &Vec::from_iter(scripts.iter().map(|(lua, kind, words)| (&**lua, *kind, *words))));
+}
+
 #[test]
 fn the_tour_is_verified_and_leaves_the_checkout_as_it_was() {
     let project = Project::new().with("a.txt", "one\ntwo\n").committed();

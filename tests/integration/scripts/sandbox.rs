@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_errors, assert_values};
+use super::{assert_run_time_errors, assert_values};
 use crate::support::Project;
 
 #[test]
@@ -24,7 +24,7 @@ fn missing_parts_say_what_to_use_instead() {
         ("for _ in pairs { [{}] = 1 } do end", "script", "no order"),
         ("next { [print] = 1 }", "script", "no order"),
     ];
-    assert_errors(&Project::new(), "failed", &cases);
+    assert_run_time_errors(&Project::new(), &cases);
 }
 
 #[test]
