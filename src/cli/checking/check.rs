@@ -11,9 +11,9 @@ use crate::{
     model::{Failure, Kind, Site},
     report::diagnostics,
     script::{
-        ScriptSource, Setting,
+        Found, ScriptSource, Setting,
         check::{Checked, Diagnostic, check},
-        find_workflow,
+        locate,
     },
     workspace::Workspace,
 };
@@ -65,15 +65,12 @@ impl Check {
     }
 
     fn check(&self, file: &Path, setting: &Setting) -> Result<Checked> {
-        let name = file.display().to_string();
-        let (source, ceiling) = match () {
-            () if name == "-" => (ScriptSource::from_reader("stdin", std::io::stdin())?, None),
-            () if file.is_file() || file.extension().is_some() || name.starts_with(['/', '.']) => {
-                (ScriptSource::File { name, path: file.into() }, None)
-            }
-            () => find_workflow(&name, &setting.workspace).map(|found| (found.source, found.ceiling))?,
+        let Found { source, ceiling, .. } = match file.as_os_str() == "-" {
+            true => ScriptSource::from_reader("stdin", std::io::stdin())?.into(),
+            false => locate(file, &setting.workspace)?,
         };
-        let program = source.store(self.inputs.iter().cloned().collect(), &setting.host.store)?;
+        let program =
+            source.store_in(&setting.workspace, self.inputs.iter().cloned().collect(), &setting.host.store)?;
         check(&Setting { ceiling, ..setting.clone() }, &program, None)
     }
 }

@@ -14,12 +14,18 @@ use emmylua_code_analysis::{
 use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaSyntaxNode};
 use mlua::Lua;
 
-use super::{Diagnostic, definitions, envelope::Envelope, flow::Facts, text_of, tree::Tree};
+use super::{
+    Diagnostic, definitions,
+    envelope::Envelope,
+    flow::Facts,
+    text_of,
+    tree::{Tree, arguments},
+};
 use crate::{
     model::{Failure, Kind, Site},
     script::{
         machine::{Machine, Setting},
-        sources::{compile, find_module},
+        sources::{compile, find_module, module_name},
     },
     store::{Program, Source},
 };
@@ -46,6 +52,12 @@ pub struct Lints<'a> {
 }
 
 impl Lints<'_> {
+    /// The key of the module that a call requires in so many words.
+    pub fn required(&self, call: &LuaCallExpr) -> Option<String> {
+        self.tree.callee(call).filter(|callee| callee == "require")?;
+        Some(module_name(self.name, &self.tree.string(arguments(call).first()?)?))
+    }
+
     /// A mistake that the script may handle is never an error.
     pub fn report(&self, node: &LuaSyntaxNode, failure: Failure, sure: bool) {
         let sure = sure && !self.is_optional && !self.tree.may_be_handled(node, self.facts);
@@ -104,7 +116,7 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope) -> Resu
         lints.names();
         lints.calls().map_err(crate::script::results::lua_error)?;
         for call in tree.all::<LuaCallExpr>() {
-            let Some(wanted) = tree.required(&call) else { continue };
+            let Some(wanted) = lints.required(&call) else { continue };
             if program.modules.contains_key(&wanted) {
                 waiting.push((wanted, is_optional || tree.may_be_handled(call.syntax(), facts)));
             } else if wanted == "swarm.test" {

@@ -201,7 +201,7 @@ impl Lints<'_> {
         let node = index.syntax();
         let sure = !may_exist && !is_probed(node);
         let say = |message: String, sure| self.report(node, Kind::SCRIPT.because(message), sure);
-        if let Some(module) = self.tree.required(call) {
+        if let Some(module) = self.required(call) {
             let mut words = self.modules.get(&*module)?.split(|c: char| !c.is_alphanumeric() && c != '_');
             if is_called(node) && !may_exist && !words.any(|word| word == name) {
                 let members =

@@ -121,10 +121,6 @@ impl<'a> Tree<'a> {
         if let LuaLiteralToken::String(text) = literal.get_literal()? { Some(text.get_value()) } else { None }
     }
 
-    pub fn required(&self, call: &LuaCallExpr) -> Option<String> {
-        self.callee(call).filter(|callee| callee == "require").and_then(|_| self.string(arguments(call).first()?))
-    }
-
     /// A constructor, or a local that holds one and is only ever handed to the API.
     pub fn table(&self, expr: &LuaExpr) -> Option<LuaTableExpr> {
         match expr {

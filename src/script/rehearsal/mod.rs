@@ -58,7 +58,7 @@ pub struct Estimate {
 pub fn rehearse(host: &Host, start: &Start) -> Result<Rehearsal> {
     let setting =
         Setting { ceiling: start.ceiling.clone(), ..Setting::new(host, &Workspace::locate(&start.workspace)?) };
-    let mut program = start.source.store(start.inputs.clone(), &host.store)?;
+    let mut program = start.source.store_in(&setting.workspace, start.inputs.clone(), &host.store)?;
     let checked = check(&setting, &program, None)?;
     let mut rehearsal = Rehearsal { dry_run: true, checked, paths: 0, complete: false, agents: Estimate::default() };
     if rehearsal.checked.ok {
