@@ -56,6 +56,7 @@ function test.contains(whole, part, what)
   fail(what, "expected to find %s in %s", host.show(part), host.show(whole))
 end
 
+---@type table<string, any>
 local loaded = { ["swarm.test"] = test }
 
 function _G.require(name)

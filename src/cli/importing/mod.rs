@@ -1,4 +1,6 @@
-//! Commands that read other tools' specs.
+//! Commands that bring in other tools' specs.
+
+mod import;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -6,10 +8,14 @@ use clap::Subcommand;
 use super::Context;
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Import(import::Import),
+}
 
 impl Command {
-    pub(super) fn run(self, _context: &Context) -> Result<u8> {
-        match self {}
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        match self {
+            Self::Import(command) => command.run(context),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The files and the history that a test starts with, and the files that it ends with.
 
-use std::{collections::BTreeMap, os::unix::fs::PermissionsExt, path::Path};
+use std::{collections::BTreeMap, ffi::OsStr, os::unix::fs::PermissionsExt, path::Path};
 
 use anyhow::{Result, ensure};
 use mlua::Value;
@@ -9,6 +9,7 @@ use crate::{
     config::Environment,
     model::{Bytes, Failure, RelPath},
     script::options::{FromScript, Options, invalid},
+    supervisor::tool,
 };
 
 /// A file without content is to be removed.
@@ -67,14 +68,13 @@ impl FromScript for Commit {
 }
 
 pub fn make_history(root: &Path, commits: &[Commit], environment: &Environment) -> Result<()> {
-    let git = |arguments: &[&str]| {
-        let mut git = std::process::Command::new("git");
-        git.env_clear().envs(environment.get("PATH").map(|path| ("PATH", path.as_path())));
-        git.env("GIT_CONFIG_NOSYSTEM", "1").args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]);
-        let output = git.args(arguments).current_dir(root).output();
-        let output = output.map_err(|error| invalid(format!("`commits` needs git: {error}")))?;
-        ensure!(output.status.success(), "`git {}`: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim());
-        Ok(())
+    // None of the user's git settings has a say.
+    let mut environment = environment.only(&["PATH"]);
+    environment.set("GIT_CONFIG_NOSYSTEM", "1");
+    let git = |words: &[&str]| {
+        let words = ["-c", "user.name=Test", "-c", "user.email=test@example.com"].iter().chain(words).map(OsStr::new);
+        let arguments: Vec<_> = [OsStr::new("-C"), root.as_os_str()].into_iter().chain(words).collect();
+        tool::git(&environment, &arguments, b"").map(drop)
     };
     let mut branches = vec!["main"];
     for (index, Commit { files, branch, message }) in commits.iter().enumerate() {

@@ -88,7 +88,7 @@ impl Sandbox {
         make_history(&workspace, &options.or_default::<Vec<Commit>>("commits")?, &outer.settings.environment)?;
         let mut host = Host::new(settings_in(dir.0.join("home"), &outer.settings))?;
         host.observer = outer.observer.clone();
-        let mut program = workflow.source.store(BTreeMap::new(), &host.store)?;
+        let mut program = workflow.source.store_in(project, BTreeMap::new(), &host.store)?;
         program.script.path = program.script.path.or_else(|| workflow.beside.clone());
         let ((id, owner), created) = (host.store.reserve_run()?, now());
         let record = RunRecord {

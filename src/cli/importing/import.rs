@@ -1,0 +1,35 @@
+//! `swarm import`
+
+use std::{io::Write, path::PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::{cli::Context, report::one_line, script::import::import};
+
+/// Turn a job spec (YAML) or a phased workflow (JSON) into Lua
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm import jobs.yaml\n  swarm import sweep.json --output sweep.lua")]
+pub struct Import {
+    /// The spec
+    file: PathBuf,
+    /// Write the Lua to a new file, instead of printing it
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Import {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let lua = import(&self.file)?;
+        if let Some(file) = &self.output {
+            file.parent().map(fs_err::create_dir_all).transpose()?;
+            fs_err::File::create_new(file)?.write_all(lua.as_bytes())?;
+        }
+        let written = self.output.map(|file| file.display().to_string());
+        // The Lua holds no control character but line breaks and tabs.
+        let text = written.as_ref().map_or_else(|| lua.clone(), |file| format!("wrote {}\n", one_line(file)));
+        context.output(&json!({ "lua": lua, "file": written }), || text);
+        Ok(0)
+    }
+}

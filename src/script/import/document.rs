@@ -1,0 +1,135 @@
+//! Reads YAML and JSON into one tree that knows its lines.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Value, value::RawValue};
+use serde_saphyr::Spanned;
+
+use super::node::{Content, Node};
+use crate::model::{Failure, Kind, Site};
+
+fn unreadable(format: &str, problem: impl fmt::Display, line: Option<u32>) -> Failure {
+    Kind::INVALID.because(format!("this is not valid {format}: {problem}")).at(Site { file: None, line })
+}
+
+pub fn yaml(text: &str) -> Result<Node, Failure> {
+    let options = serde_saphyr::options! { strict_booleans: true, reject_unsupported_tags: true, with_snippet: false };
+    let content = serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| unreadable("YAML", &error, error.location().map(|place| place.line() as u32)))?;
+    Ok(Node { name: None, line: 1, content })
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(YamlVisitor)
+    }
+}
+
+struct YamlVisitor;
+
+impl<'de> Visitor<'de> for YamlVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("text, a number, a list or a mapping")
+    }
+
+    fn visit_unit<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Content, A::Error> {
+        let mut list = Vec::new();
+        while let Some(item) = items.next_element::<Spanned<Content>>()? {
+            list.push(Node { name: None, line: item.referenced.line() as u32, content: item.value });
+        }
+        Ok(Content::List(list))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Content, A::Error> {
+        let mut fields = Vec::new();
+        while let Some((key, content)) = entries.next_entry::<Spanned<String>, Content>()? {
+            fields.push(Node::field_of(key.value, key.defined.line() as u32, content));
+        }
+        Ok(Content::Fields(fields))
+    }
+}
+
+pub fn json(text: &str) -> Result<Node, Failure> {
+    let text = without_comments(text);
+    let located = |error: serde_json::Error| unreadable("JSON", &error, Some(error.line() as u32));
+    // This also bounds the depth.
+    serde_json::from_str::<Value>(&text).map_err(located)?;
+    let breaks: Vec<usize> = text.match_indices('\n').map(|(index, _)| text.as_ptr().addr() + index).collect();
+    serde_json::from_str(&text).and_then(|whole| json_node(whole, &breaks)).map_err(located)
+}
+
+/// `breaks` are the addresses of the line breaks in the text that `raw` is a part of.
+fn json_node(raw: &RawValue, breaks: &[usize]) -> serde_json::Result<Node> {
+    let text = raw.get();
+    let content = if text.starts_with('[') {
+        let items: Vec<&RawValue> = serde_json::from_str(text)?;
+        Content::List(items.into_iter().map(|item| json_node(item, breaks)).collect::<Result<_, _>>()?)
+    } else if text.starts_with('{') {
+        let field = |(name, raw)| json_node(raw, breaks).map(|node| Node::field_of(name, node.line, node.content));
+        let entries = serde_json::Deserializer::from_str(text).deserialize_map(EntriesVisitor)?;
+        Content::Fields(entries.into_iter().map(field).collect::<Result<_, _>>()?)
+    } else {
+        Content::Scalar(serde_json::from_str(text)?)
+    };
+    Ok(Node { name: None, line: breaks.partition_point(|at| *at < text.as_ptr().addr()) as u32 + 1, content })
+}
+
+/// Keeps a field that is given twice, which a map would hide.
+struct EntriesVisitor;
+
+impl<'de> Visitor<'de> for EntriesVisitor {
+    type Value = Vec<(String, &'de RawValue)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect()
+    }
+}
+
+/// Editors let people write `//` and `/* */` in JSON. Their line breaks stay.
+fn without_comments(mut rest: &str) -> String {
+    let (mut kept, mut quoted, mut escaped) = (String::new(), false, false);
+    while let Some(c) = rest.chars().next() {
+        let comment = match rest.get(..2).filter(|_| !quoted) {
+            Some("//") => Some(rest.find('\n').unwrap_or(rest.len())),
+            Some("/*") => Some(rest[2..].find("*/").map_or(rest.len(), |end| end + 4)),
+            _ => None,
+        };
+        let (taken, after) = rest.split_at(comment.unwrap_or(c.len_utf8()));
+        kept.extend(taken.chars().map(|c| if comment.is_some() && c != '\n' { ' ' } else { c }));
+        quoted ^= c == '"' && !escaped;
+        escaped = c == '\\' && !escaped;
+        rest = after;
+    }
+    kept
+}
