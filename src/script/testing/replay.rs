@@ -9,7 +9,7 @@ use super::Tested;
 use crate::{
     engine::{self, Delivery, Host, Order, Resume, Script, Upcoming},
     model::{Answer, Failure, Gate, Kind, Report, RunId, Status, count, excerpt, list},
-    script::{ScriptSource, Setting, built_in_workflow, check::check, family::Family, router},
+    script::{ScriptSource, Setting, built_in_workflow, check::before_run, family::Family, router},
     store::{Program, RunRecord},
     verify::definition_hash,
 };
@@ -74,7 +74,7 @@ fn todays(host: &Host, Program { script, inputs, .. }: &Program) -> Result<Progr
 /// How many results were reused, or else how the script differs.
 fn compare(host: &Host, record: RunRecord, report: &Report) -> Result<usize> {
     let (program, setting) = (todays(host, &record.program)?, Setting::new(host, &record.workspace));
-    check(&setting, &program, None)?.refusal().map_or(Ok(()), Err)?;
+    before_run(&setting, &program)?;
     let mut script = Watched { family: Family::new(setting, &program)?, gates: BTreeMap::new(), ending: None };
     let rows = host.store.recorded(&record.id)?;
     // The last failures of a failed run would be tried again, not replayed.

@@ -24,7 +24,7 @@ use crate::{
     model::{Allow, Bytes, Failure, Kind, Report, RunId, Status, now, tail},
     router::Router,
     script::{
-        ScriptSource, Setting, check::check, family::Family, header::read_limits, json, options::Options,
+        ScriptSource, Setting, check::before_run, family::Family, header::read_limits, json, options::Options,
         results::lua_error, router,
     },
     store::{Lock, RunRecord},
@@ -168,7 +168,7 @@ impl Sandbox {
 
     fn launch(&self, host: &Host, router: Router, record: RunRecord, resume: Option<Resume>) -> Result<Report> {
         let setting = Setting { ceiling: self.ceiling.clone(), ..Setting::new(host, &self.project) };
-        check(&setting, &record.program, None)?.refusal().map_or(Ok(()), Err)?;
+        before_run(&setting, &record.program)?;
         let mut family = Family::new(setting, &record.program)?;
         engine::run(host, router, record, resume, &mut family)
     }

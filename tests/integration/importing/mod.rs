@@ -28,6 +28,16 @@ fn a_phased_workflow_behaves_as_its_format_says() {
 }
 
 #[test]
+fn the_lua_passes_the_checker_without_a_warning() {
+    for (name, text) in SPECS {
+        let project = Project::new().with(name, text);
+        assert_eq!(project.plain(&["import", name, "-o", "imported.lua"]).code, Some(0));
+        let ran = project.swarm(&["check", "imported.lua"]);
+        assert_eq!((ran.code, &ran.report["diagnostics"]), (Some(0), &serde_json::json!([])), "{name}");
+    }
+}
+
+#[test]
 fn a_spec_runs_directly_and_its_lua_is_saved_only_to_a_new_file() {
     let spec = r#"{ "inputs": { "who": { "required": true } }, "phases": [{ "name": "greet", "steps": [
         { "id": "hello", "type": "run", "prompt": "]] \" {{ not: one }} {{inputs.who.name}} \ud83d\ude00" }] }] }"#;
