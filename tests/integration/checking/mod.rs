@@ -1,6 +1,7 @@
 //! `swarm check`, `--dry-run` and `swarm docs`.
 
 mod checker;
+mod corpus;
 mod reference;
 mod rehearsal;
 
