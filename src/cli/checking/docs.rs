@@ -11,7 +11,7 @@ use crate::script::check::docs;
 #[derive(Args)]
 #[command(after_help = "Examples:\n  swarm docs\n  swarm docs fs.read\n  swarm docs resume")]
 pub struct Docs {
-    /// A call, a type or a page; without it, the whole API
+    /// A call, a type, a `std.` module or a page; without it, the whole API
     topic: Option<String>,
 }
 

@@ -119,6 +119,12 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope) -> Resu
             let Some(wanted) = lints.required(&call) else { continue };
             if program.modules.contains_key(&wanted) {
                 waiting.push((wanted, is_optional || tree.may_be_handled(call.syntax(), facts)));
+            } else if wanted == "swarm" {
+                lints.report(
+                    call.syntax(),
+                    Kind::INVALID.because("`swarm` is a global, not a module; drop this `require`"),
+                    true,
+                );
             } else if wanted == "swarm.test" {
                 lints.report(call.syntax(), Kind::INVALID.because("this is a test; run it with `swarm test`"), false);
             } else if let Err(error) = find_module(&program.script, &wanted, store) {

@@ -1,6 +1,6 @@
 //! Whether a piece of code is sure to run, and whether its failure could be caught.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use emmylua_parser::{
     BinaryOperator, LuaAssignStat, LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaFuncStat,
@@ -16,6 +16,10 @@ pub struct Facts {
     pub globals: HashSet<String>,
     /// The fields that are, of whatever table.
     pub fields: HashSet<String>,
+    /// The same, as they are written, such as `result.note`.
+    pub targets: HashSet<String>,
+    /// The names of locals and parameters.
+    pub locals: BTreeSet<String>,
     /// Names may be defined in ways that the text does not show.
     pub hides_names: bool,
     /// Something catches the failures of a function that is defined elsewhere, or that it calls.
@@ -32,6 +36,7 @@ impl Facts {
         for tree in trees {
             let assigned = tree.all::<LuaAssignStat>().flat_map(|statement| statement.get_var_and_expr_list().0);
             for target in assigned.chain(tree.all::<LuaFuncStat>().filter_map(|function| function.get_func_name())) {
+                facts.targets.insert(target.get_text());
                 match target {
                     LuaVarExpr::NameExpr(name) if tree.local(&name).is_none() => {
                         facts.globals.extend(name.get_name_text())
@@ -42,13 +47,16 @@ impl Facts {
                     }
                 }
             }
+            let declarations = tree
+                .model
+                .get_root()
+                .syntax()
+                .descendants()
+                .filter(|it| matches!(it.kind().into(), LuaSyntaxKind::LocalName | LuaSyntaxKind::ParamName));
+            facts.locals.extend(declarations.filter_map(|it| Some(it.first_token()?.text().to_owned())));
             let opens_globals = |name: Option<String>| matches!(name.as_deref(), Some("_G" | "_ENV" | "load"));
             facts.hides_names |= tree.all::<LuaNameExpr>().any(|name| opens_globals(name.get_name_text()))
-                || tree.all::<LuaLocalName>().any(|name| name.get_text().starts_with("_ENV"))
-                || tree
-                    .all::<LuaClosureExpr>()
-                    .filter_map(|it| it.get_params_list())
-                    .any(|it| it.get_text().contains("_ENV"));
+                || facts.locals.contains("_ENV");
             for call in tree.all::<LuaCallExpr>() {
                 let name = || tree.string(arguments(&call).first()?);
                 facts.catches |= tree.catches(&call);

@@ -150,7 +150,11 @@ fn examine(setting: &Setting, program: &Program, lent: Option<&Allow>, about_to_
         () => cache::remember(store, &(&program.script, &program.modules, &envelope), lint)?,
     };
     // The lints see some of the same mistakes, and place them better.
-    problems.retain(|problem| !found.iter().any(|other| other.is_error() && other.message == problem.message));
+    let covers = |lint: &Diagnostic, problem: &Diagnostic| {
+        lint.message == problem.message
+            || !problem.is_error() && (&lint.file, lint.line) == (&problem.file, problem.line)
+    };
+    problems.retain(|problem| !found.iter().any(|lint| lint.is_error() && covers(lint, problem)));
     let Envelope { allow, limits, gates, is_known: has_envelope, invented, .. } = envelope;
     let mut checked = Checked { ok: true, diagnostics: problems, allow, limits, gates, has_envelope, invented };
     checked.add(found, program, store)?;

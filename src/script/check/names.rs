@@ -113,15 +113,8 @@ impl Lints<'_> {
                 format!("`{name}` is not defined; did you mean `swarm.{name}`?")
             }
             None => {
-                let tokens = self
-                    .tree
-                    .model
-                    .get_root()
-                    .syntax()
-                    .descendants()
-                    .filter(|it| matches!(it.kind().into(), LuaSyntaxKind::LocalName | LuaSyntaxKind::ParamName));
-                let locals: Vec<_> = tokens.map(|it| it.text().to_string()).collect();
-                let advice = match suggest(&name, keys(&self.lua.globals()).iter().chain(&locals)) {
+                let locals = &self.facts.locals;
+                let advice = match suggest(&name, keys(&self.lua.globals()).iter().chain(locals)) {
                     _ if locals.contains(&name) => "its `local` is out of reach here, so move that up or out".into(),
                     nearest if nearest.starts_with("did you") => nearest,
                     _ => "declare it with `local`, or check its spelling".into(),
@@ -137,6 +130,9 @@ impl Lints<'_> {
 
     fn field(&self, index: &LuaIndexExpr) -> Option<()> {
         let (prefix, name, node) = (index.get_prefix_expr()?, key_name(index.get_index_key())?, index.syntax());
+        if self.facts.targets.contains(&index.get_text()) {
+            return None;
+        }
         let may_exist = self.facts.fields.contains(&name) || self.facts.hides_names;
         if let Some(path) = self.tree.path(&prefix) {
             let is_own = self.facts.globals.contains(path.split('.').next()?);

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use include_dir::{Dir, include_dir};
 
 use super::definitions::{ENTRIES, Entry, Member, TEXT, find};
-use crate::model::suggest;
+use crate::{model::suggest, script::builtin::standard_module};
 
 static PAGES: Dir = include_dir!("$CARGO_MANIFEST_DIR/docs");
 
@@ -18,11 +18,14 @@ pub fn reference() -> String {
     format!("# The swarm API\n\n{introduction}\n## Calls\n\n```\n{calls}```\n\n## Types\n\n```\n{types}```\n")
 }
 
-/// The reference, a page of the manual, or one call with the types that it uses.
+/// The reference, a page of the manual, a standard module, or one call with the types that it uses.
 pub fn docs(topic: Option<&str>) -> Result<String> {
     let Some(topic) = topic.filter(|topic| *topic != "reference") else { return Ok(reference()) };
     if let Some(page) = PAGES.get_file(format!("{topic}.md")) {
         return Ok(String::from_utf8_lossy(page.contents()).into());
+    }
+    if let Some(module) = topic.strip_prefix("std.").and_then(standard_module) {
+        return Ok(interface(&String::from_utf8_lossy(module)));
     }
     let Some(entry) = find(topic).or_else(|| find(&format!("swarm.{topic}"))) else {
         let pages: Vec<_> = PAGES.files().filter_map(|page| page.path().to_str()?.strip_suffix(".md")).collect();
@@ -45,6 +48,16 @@ pub fn docs(topic: Option<&str>) -> Result<String> {
     }
     let used = aliases().filter(|(name, _)| words.contains(name)).map(|(_, line)| line);
     Ok(shown.into_iter().map(show).chain(used).collect())
+}
+
+/// A module's comments and annotations, and the first lines of its public functions.
+fn interface(module: &str) -> String {
+    let public = |block: &&str| !block.lines().any(|line| line.starts_with("local function"));
+    let outline = |block: &str| {
+        let lines = block.lines().filter(|line| line.starts_with("--") || line.starts_with("function "));
+        lines.flat_map(|line| [line, "\n"]).collect::<String>()
+    };
+    module.split("\n\n").filter(public).map(outline).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 fn aliases() -> impl Iterator<Item = (&'static str, String)> {

@@ -4,21 +4,21 @@
 
 use std::{collections::HashSet, ops::Range};
 
-use anyhow::Result;
 use emmylua_parser::{
-    LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaParser, LuaSyntaxKind,
-    LuaSyntaxNode, LuaTokenKind, ParserConfig,
+    LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaParser,
+    LuaSyntaxKind, LuaSyntaxNode, LuaTokenKind, ParserConfig,
 };
 
 use crate::{
     model::{Failure, Kind, Site},
-    script::check::text_of,
-    store::{Program, Store},
+    store::Program,
 };
 
 /// Fields that hold made-up text, and calls that take text apart or give what only a real run can know.
 const SOURCES: &str = "stdout stderr text output summary diff changed files concerns match gmatch find tonumber \
     decode load read expand call check ask pools";
+const TEXTS: [&str; 5] = ["stdout", "stderr", "text", "output", "summary"];
+const LARGEST: usize = 64 << 10;
 /// What these give does not depend on the text that they are given.
 const SHAPED: [&str; 4] = ["swarm.exec", "swarm.agent", "swarm.gate", "swarm.review"];
 
@@ -37,6 +37,8 @@ pub struct Blame {
     name: String,
     text: String,
     root: LuaSyntaxNode,
+    /// Fields and methods that give something made up.
+    sources: HashSet<String>,
     /// Variables whose value may depend on the wording of made-up text.
     doubtful: HashSet<String>,
     counters: HashSet<String>,
@@ -56,24 +58,28 @@ fn expressions(node: &LuaSyntaxNode) -> impl Iterator<Item = LuaSyntaxNode> + us
 }
 
 impl Blame {
-    pub fn new(program: &Program, store: &Store) -> Result<Self> {
-        let text = text_of(&program.script, store)?;
-        let root = LuaParser::parse(&text, ParserConfig::default()).get_red_root();
+    /// `was_loose` says that the answers to schemas are in doubt too.
+    pub fn new(program: &Program, text: &str, was_loose: bool) -> Self {
+        // A script that is too long to study gets the benefit of the doubt.
+        let (name, text) = if text.len() > LARGEST { ("", "") } else { (&*program.script.name, text) };
+        let root = LuaParser::parse(text, ParserConfig::default()).get_red_root();
+        let made_up = SOURCES.split_whitespace().chain(was_loose.then_some("value")).map(String::from);
+        let sources = made_up.chain(program.values.keys().cloned()).collect();
         let loops = root.descendants().filter(|node| is(node, &[LuaSyntaxKind::ForStat]));
         let counters = loops.filter_map(|node| names(&node).next()).collect();
-        let mut blame = Self { name: program.script.name.clone(), text, root, doubtful: HashSet::new(), counters };
+        let mut blame =
+            Self { name: name.into(), text: text.into(), root, sources, doubtful: HashSet::new(), counters };
         loop {
             let more: Vec<_> = blame.root.descendants().flat_map(|node| blame.infected_by(&node)).collect();
             let before = blame.doubtful.len();
             blame.doubtful.extend(more);
             if blame.doubtful.len() == before {
-                return Ok(blame);
+                return blame;
             }
         }
     }
 
     fn is_doubtful(&self, node: &LuaSyntaxNode) -> bool {
-        let is_source = |name: &str| SOURCES.split_whitespace().any(|source| source == name);
         let itself = match LuaExpr::cast(node.clone()) {
             Some(LuaExpr::NameExpr(_)) => {
                 names(node).any(|name| self.doubtful.contains(&name) || name == "tonumber" || name == "load")
@@ -84,9 +90,9 @@ impl Blame {
                 return false;
             }
             Some(LuaExpr::IndexExpr(index)) => match index.get_index_key() {
-                Some(LuaIndexKey::Name(name)) => is_source(name.get_name_text()),
+                Some(LuaIndexKey::Name(name)) => self.sources.contains(name.get_name_text()),
                 // Made-up lists are short, and a made-up key finds nothing.
-                Some(LuaIndexKey::Integer(number)) => number.get_number_value().as_integer() > Some(2),
+                Some(LuaIndexKey::Integer(number)) => number.get_number_value().as_integer() > Some(1),
                 Some(LuaIndexKey::Expr(key)) => {
                     !key.get_text().starts_with('#') && names(key.syntax()).any(|name| !self.counters.contains(&name))
                 }
@@ -178,7 +184,7 @@ impl Blame {
             || *kind == Kind::SCRIPT && has_any(message, ACCIDENTS)
     }
 
-    pub fn may_be_made_up(&self, Failure { message, site, .. }: &Failure) -> bool {
+    pub fn may_be_made_up(&self, Failure { kind, message, site }: &Failure) -> bool {
         if has_any(message, PLAIN_MISTAKES) {
             return false;
         }
@@ -194,15 +200,39 @@ impl Blame {
                 || !it.descendants().skip(1).any(|inner| is_statement(&inner))
         });
         let parts: Vec<_> = statements.flat_map(|statement| expressions(&statement)).collect();
+        let inside = || parts.iter().flat_map(|part| part.descendants());
+        if *kind != Kind::SCRIPT {
+            // The host objects to arguments, and never to the data that a file is given.
+            return inside().filter_map(LuaCallExpr::cast).any(|call| {
+                let is_write = call.get_prefix_expr().is_some_and(|callee| callee.get_text() == "swarm.fs.write");
+                let arguments = call.get_args_list().into_iter().flat_map(|list| list.get_args());
+                arguments
+                    .take(if is_write && *kind == Kind::DENIED { 1 } else { usize::MAX })
+                    .any(|it| self.is_doubtful(it.syntax()))
+            }) || *kind == Kind::LIMIT && parts.iter().any(|part| self.is_doubtful(part));
+        }
         // Lua names the culprit, as in "(field 'name')".
         match message.rsplit_once(" (").and_then(|(_, culprit)| culprit.strip_suffix("')")?.split_once(" '")) {
             Some(("local" | "upvalue" | "global", name)) => self.doubtful.contains(name),
-            Some(("field" | "method", name)) if name != "?" && name != "integer index" => {
-                let indexes = parts.iter().flat_map(|part| part.descendants()).filter_map(LuaIndexExpr::cast);
-                let mut culprits = indexes.filter(|index| names(index.syntax()).last().as_deref() == Some(name));
-                culprits.any(|index| index.get_prefix_expr().is_some_and(|owner| self.is_doubtful(owner.syntax())))
+            Some(("field" | "method", name)) => {
+                inside().filter_map(LuaIndexExpr::cast).any(|index| match index.get_index_key() {
+                    Some(LuaIndexKey::Integer(_) | LuaIndexKey::Expr(_)) => {
+                        ["?", "integer index"].contains(&name) && self.is_doubtful(index.syntax())
+                    }
+                    key => {
+                        // Made-up text is never nil, but an input that was made up may have the wrong shape.
+                        let owner =
+                            index.get_prefix_expr().filter(|_| !self.sources.contains(name) || TEXTS.contains(&name));
+                        key.is_some_and(|key| key.get_path_part() == name)
+                            && self.is_doubtful(owner.as_ref().map_or(index.syntax(), LuaAstNode::syntax))
+                    }
+                })
             }
-            _ => parts.iter().flat_map(|part| part.descendants()).any(|node| self.is_doubtful(&node)),
+            // Arithmetic on a string fails for its wording, so only the operands count.
+            _ if message.contains("a 'string'") => {
+                inside().filter_map(LuaBinaryExpr::cast).any(|sum| self.is_doubtful(sum.syntax()))
+            }
+            _ => inside().any(|node| self.is_doubtful(&node)),
         }
     }
 }

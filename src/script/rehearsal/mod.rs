@@ -6,6 +6,7 @@ mod stage;
 mod take;
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, HashSet, VecDeque},
     time::{Duration, Instant},
 };
@@ -21,7 +22,7 @@ use self::{
 };
 use super::{
     Setting, Start,
-    check::{Checked, Diagnostic, check},
+    check::{Checked, Diagnostic, check, text_of},
 };
 use crate::{
     engine::Host,
@@ -76,7 +77,11 @@ pub fn rehearse(host: &Host, start: &Start) -> Result<Rehearsal> {
 impl Rehearsal {
     /// Starts with everything passing. Each call that a path is first to reach is then turned to its other sides.
     fn explore(&mut self, setting: &Setting, program: &Program, start: &Start) -> Result<Vec<Diagnostic>> {
-        let (stage, blame) = (Stage::new(setting), Blame::new(program, &setting.host.store)?);
+        let (stage, text) = (Stage::new(setting), text_of(&program.script, &setting.host.store)?);
+        let blames = [false, true].map(|was_loose| {
+            let text = &text;
+            LazyCell::new(move || Blame::new(program, text, was_loose))
+        });
         let deadline = Instant::now() + TIME;
         let (mut plans, mut reached, mut found) = (VecDeque::from([Plan::new()]), HashSet::new(), BTreeMap::new());
         // All the failures that the script survives one at a time, to be tried together at the end.
@@ -104,7 +109,7 @@ impl Rehearsal {
                     sides.into_iter().map(|side| plan.clone().into_iter().chain([(place.clone(), side)]).collect()),
                 );
             }
-            if let Some(diagnostic) = judge(take.ending, &plan, &blame) {
+            if let Some(diagnostic) = judge(take.ending, &plan, || &blames[usize::from(take.was_loose)]) {
                 let known =
                     found.entry((diagnostic.file.clone(), diagnostic.line)).or_insert_with(|| diagnostic.clone());
                 if diagnostic.is_error() && !known.is_error() {
@@ -116,7 +121,7 @@ impl Rehearsal {
     }
 }
 
-fn judge(ending: Ending, plan: &Plan, blame: &Blame) -> Option<Diagnostic> {
+fn judge<'a>(ending: Ending, plan: &Plan, blame: impl FnOnce() -> &'a Blame) -> Option<Diagnostic> {
     let mut failure = match ending {
         Ending::Raised(failure) => failure,
         Ending::Spent(limit, site) if plan.is_empty() => {
@@ -127,6 +132,7 @@ fn judge(ending: Ending, plan: &Plan, blame: &Blame) -> Option<Diagnostic> {
         }
         _ => return None,
     };
+    let blame = blame();
     if !blame.is_accident(&failure) {
         // Giving up is a fair answer to a failure, and perhaps to made-up text.
         failure.message =

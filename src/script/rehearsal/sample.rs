@@ -24,6 +24,18 @@ pub fn choices(schema: &Value) -> usize {
     own.chain(parts.map(choices)).chain((schema["type"] == "boolean").then_some(2)).max().unwrap_or(1)
 }
 
+/// Whether a real value could have a shape that the schema does not spell out.
+pub fn is_loose(schema: &Value) -> bool {
+    let has = |key: &str| schema.get(key).is_some();
+    match (schema["type"].as_str(), schema["properties"].as_object()) {
+        _ if has("enum") || has("const") => false,
+        _ if ["allOf", "anyOf", "oneOf", "$ref", "patternProperties", "prefixItems"].into_iter().any(has) => true,
+        (_, Some(fields)) => schema["additionalProperties"].is_object() || fields.values().any(is_loose),
+        (Some("array"), _) => is_loose(&schema["items"]),
+        (name, _) => name.is_none_or(|name| name == "object"),
+    }
+}
+
 struct Sampler<'a> {
     root: &'a Value,
     variant: Variant,

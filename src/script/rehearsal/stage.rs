@@ -42,17 +42,23 @@ impl Side {
     }
 }
 
+pub fn schema_of(request: &Request) -> Option<&Value> {
+    match request {
+        Request::Agent(agent) => agent.schema.as_ref(),
+        Request::Ask(question) => question.schema.as_ref(),
+        _ => None,
+    }
+}
+
 /// The ways in which a request can do other than pass.
 pub fn sides(request: &Request) -> Vec<Side> {
     let others = |count: usize| (1..count.min(MOST_CHOICES)).map(Side::Choice);
-    let shapes = |schema: &Option<Value>| {
-        schema.iter().flat_map(|schema| others(choices(schema)).chain([Side::Sparse])).collect::<Vec<_>>()
-    };
+    let shapes = schema_of(request).into_iter().flat_map(|schema| others(choices(schema)).chain([Side::Sparse]));
     match request {
-        Request::Agent(agent) => [vec![Side::Fail, Side::FailOnce], shapes(&agent.schema)].concat(),
+        Request::Agent(_) => [Side::Fail, Side::FailOnce].into_iter().chain(shapes).collect(),
         Request::Exec(_) | Request::Gate { .. } | Request::Review(_) => vec![Side::Fail, Side::FailOnce],
         Request::Read(_) | Request::Write { .. } | Request::Apply(_) | Request::Expand(_) => vec![Side::Fail],
-        Request::Ask(question) => others(question.choices.len()).chain(shapes(&question.schema)).collect(),
+        Request::Ask(question) => others(question.choices.len()).chain(shapes).collect(),
         Request::Steering => vec![Side::FailOnce],
         _ => Vec::new(),
     }

@@ -7,7 +7,10 @@ use std::{
 
 use anyhow::Result;
 
-use super::stage::{FAILURE, Props, Side, Stage, sides};
+use super::{
+    sample::is_loose,
+    stage::{FAILURE, Props, Side, Stage, schema_of, sides},
+};
 use crate::{
     admission::admit,
     engine::{Delivery, Order, Script, TaskId},
@@ -57,6 +60,8 @@ struct Task {
 pub struct Take {
     pub ending: Ending,
     pub agents: u64,
+    /// A made-up value may have lacked what a real one would have.
+    pub was_loose: bool,
     /// Each with the other sides that it has.
     pub calls: BTreeMap<Place, Vec<Side>>,
 }
@@ -76,7 +81,7 @@ struct Player<'a> {
 impl Take {
     /// `granted` are the operator's limits, which override the header's.
     pub fn play(stage: &Stage, program: &Program, plan: &Plan, granted: &Limits, deadline: Instant) -> Result<Self> {
-        let take = Self { ending: Ending::Finished, agents: 0, calls: BTreeMap::new() };
+        let take = Self { ending: Ending::Finished, agents: 0, was_loose: false, calls: BTreeMap::new() };
         let (props, tasks, turns, unreviewed) = Default::default();
         let mut player = Player { stage, plan, take, props, tasks, turns, unreviewed, effects: 0 };
         player.take.ending = player.play(Family::new(stage.setting.clone(), program)?, granted, deadline)?;
@@ -157,6 +162,7 @@ impl Player<'_> {
             _ if request.acts() => self.unreviewed.values_mut().for_each(|is_due| *is_due = true),
             _ => {}
         }
+        self.take.was_loose |= schema_of(request).is_some_and(is_loose);
         let place = Place { file: site.file.clone(), line: site.line, kind: request.kind() };
         self.take.calls.entry(place.clone()).or_insert_with(|| sides(request));
         let turns = self.turns.entry(place.clone()).or_default();

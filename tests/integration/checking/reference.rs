@@ -95,5 +95,7 @@ fn a_topic_is_a_call_or_a_page() {
         project.plain(&["docs", "checking"]).stdout,
         fs::read_to_string(project.shipped("docs/checking.md")).unwrap()
     );
+    let module = project.plain(&["docs", "std.schema"]).stdout;
+    assert!(module.contains("function schema.object(") && !module.contains("\n  "), "{module}");
     project.swarm(&["docs", "agnet"]).expect("refused").error("invalid", "did you mean `agent`");
 }

@@ -43,6 +43,8 @@ fn tripping_over_made_up_text_only_warns() {
         "local n = tonumber(swarm.exec { 'date' }.stdout) return n + 1",
         "return swarm.json.decode(swarm.exec { 'cat', 'a.json' }.stdout).name",
         "local found for line in swarm.agent('x').text:gmatch('.+') do if line == 'y' then found = {} end end return found.x",
+        "return 'Name: ' .. swarm.agent('x', { schema = { type = 'object' } }).value.name",
+        "local inputs = swarm.inputs { n = {}, user = { type = 'object' } } swarm.now() return inputs.user.name .. inputs.n + 1",
         "assert(swarm.agent('x').text == 'yes', 'invalid answer')",
     ] {
         let ran = rehearse(&project, lua);
