@@ -8,12 +8,18 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use super::{
-    ScriptSource, check::check, family::Family, libraries::Authority, machine::Setting, router, sources::edited,
+    ScriptSource,
+    check::check,
+    family::Family,
+    libraries::{Authority, scope_of},
+    machine::Setting,
+    router,
+    sources::edited,
 };
 use crate::{
     config::Grants,
     engine::{self, Host, Preview, Resume},
-    model::{Allow, Report, RunId, Status, list, now},
+    model::{Allow, Failure, Kind, Report, RunId, Status, list, now},
     router::Router,
     store::{Lock, Program, RunRecord},
     workspace::Workspace,
@@ -51,7 +57,14 @@ pub struct Continuation {
 /// An error is a refusal: nothing ran.
 pub fn start(host: &Host, start: &Start) -> Result<Report> {
     let program = start.source.store_in(&Workspace::locate(&start.workspace)?, start.inputs.clone(), &host.store)?;
-    start_program(host, start, program)
+    let library = scope_of(&program.script.name).map(str::to_owned);
+    start_program(host, start, program).map_err(|mut error| {
+        let denied = error.downcast_mut::<Failure>().filter(|failure| failure.kind == Kind::DENIED);
+        if let Some((denied, library)) = denied.zip(library) {
+            denied.message += &format!("; the library `{library}` gets only the `[allow]` of its own `swarm.toml`");
+        }
+        error
+    })
 }
 
 /// As `start`, with its source and inputs stored already.

@@ -21,7 +21,7 @@ impl Init {
                 false => "",
             };
             let files = path_lines("wrote", &done.written) + &path_lines("kept", &done.kept);
-            format!("{files}\n{advice}Try `swarm script hello`, and `swarm test`.\n")
+            format!("{files}\n{advice}`swarm list` shows what runs, and `swarm test` runs the tests.\n")
         });
         Ok(0)
     }

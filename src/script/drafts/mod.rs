@@ -91,7 +91,10 @@ impl Drafts {
 
     /// The draft as a script, if it has a step.
     pub fn finished(&self, name: &str) -> Result<ScriptSource> {
-        ensure!(!self.read(name)?.steps().is_empty(), "the draft `{name}` is unfinished: it has no steps yet");
+        ensure!(
+            !self.read(name)?.steps().is_empty(),
+            "the draft `{name}` is unfinished: it has no steps yet; add one with `swarm draft add`, or begin one with a `-- step: NAME` line"
+        );
         Ok(ScriptSource::File { name: file_of(name), path: self.existing(name)? })
     }
 

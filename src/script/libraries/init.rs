@@ -8,11 +8,16 @@ use serde::Serialize;
 use super::{MANIFEST, save};
 use crate::script::builtin::editor_files;
 
-const STARTERS: [(&str, &str); 4] = [
+const SETTINGS: [(&str, &str); 3] = [
     (MANIFEST, include_str!("starter/swarm.toml")),
+    (".luarc.json", include_str!("starter/luarc.json")),
+    // The types are swarm's files, which no workflow that lists the project's should meet.
+    (".swarm/types/.gitignore", "*\n"),
+];
+
+const FIRST_WORKFLOW: [(&str, &str); 2] = [
     ("workflows/hello.lua", include_str!("starter/hello.lua")),
     ("workflows/hello_test.lua", include_str!("starter/hello_test.lua")),
-    (".luarc.json", include_str!("starter/luarc.json")),
 ];
 
 #[derive(Default, Serialize)]
@@ -23,10 +28,13 @@ pub struct Initialised {
 }
 
 pub fn init(root: &Path) -> Result<Initialised> {
-    let starters = STARTERS.map(|(path, text)| (path.to_owned(), text.as_bytes()));
+    // A clone of a project that is under way needs only the types.
+    let is_new = !root.join(MANIFEST).exists() || !root.join("workflows").exists();
+    let starters = SETTINGS.into_iter().chain(FIRST_WORKFLOW.into_iter().filter(|_| is_new));
+    let starters = starters.map(|(path, text)| (path.to_owned(), text.as_bytes()));
     let types = editor_files().into_iter().map(|(path, bytes)| (format!(".swarm/types/{path}"), bytes));
     let mut done = Initialised::default();
-    for (path, bytes) in starters.into_iter().chain(types) {
+    for (path, bytes) in starters.chain(types) {
         if save(&root.join(&path), bytes, false)? { &mut done.written } else { &mut done.kept }.push(path);
     }
     Ok(done)

@@ -23,7 +23,7 @@ fn with_team() -> Project {
 #[test]
 fn the_declared_authority_caps_a_run_and_every_resume() {
     let project = with_team();
-    refused(&project, &["script", "team/online", "--allow", "network"], "the network");
+    refused(&project, &["script", "team/online", "--allow", "network"], "the library `team` gets only");
     project.swarm(&["script", "team/write", "--input", "path=docs/a"]).expect("finished");
     for flags in [&[][..], &["--edited"], &["--original"], &[]] {
         project.resume(&[flags, &["--input", "path=src/a"]].concat()).expect("failed").error("denied", "src/a");

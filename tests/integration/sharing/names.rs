@@ -54,9 +54,11 @@ fn init_gives_a_workflow_that_runs_and_overwrites_nothing() {
     assert!(project.read(".swarm/types/swarm.lua").unwrap().contains("function swarm.exec"));
     assert!(project.read(".swarm/types/std/schema.lua").is_some());
     let greeting = project.swarm(&["script", "hello", "--input", "name=Ada"]).value();
-    assert!(greeting.as_str().unwrap().starts_with("Hello, Ada."));
+    assert_eq!(greeting, "Hello, Ada. Files here: 4.");
+    ok(&project, &["test"]);
 
-    project.write("workflows/hello.lua", "return 'mine'");
+    project.write("swarm.toml", "# Mine.");
+    project.sh("rm workflows/hello_test.lua");
     let before = project.snapshot();
     assert_eq!(ok(&project, &["init"])["written"], json!([]));
     assert!(project.snapshot() == before);
