@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::{
     ScriptSource,
-    check::check,
+    check::before_run,
     family::Family,
     libraries::{Authority, scope_of},
     machine::Setting,
@@ -122,7 +122,7 @@ pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> 
 fn load(setting: Setting, program: &Program) -> Result<(Family, Router)> {
     let stored = program.ceiling.clone().map(|ceiling| serde_json::from_value::<Authority>(ceiling)?.allow());
     let setting = Setting { ceiling: setting.ceiling.or(stored.transpose()?), ..setting };
-    check(&setting, program, None)?.refusal().map_or(Ok(()), Err)?;
+    before_run(&setting, program)?;
     let router = router(&setting.host.settings, &setting.host.store)?;
     Ok((Family::new(setting, program)?, router))
 }

@@ -15,7 +15,7 @@ use crate::{
         foreground::{Foreground, RunFlags},
         run::read_text,
     },
-    model::{Bytes, Site, Status, count},
+    model::{Bytes, Status, count},
     report::{self, one_line},
     script::drafts::{self, Drafts, Step},
 };
@@ -188,11 +188,7 @@ fn check(context: &Context, drafts: &Drafts, name: &str) -> Result<u8> {
     let mut document = serde_json::to_value(&checked)?;
     document["unfinished"] = draft.as_ref().is_some_and(|draft| draft.steps.is_empty()).into();
     context.output(&document, || {
-        let lines = checked.diagnostics.iter().map(|found| {
-            let site = Site { file: found.file.clone(), line: found.line };
-            report::inert(&format!("{site}: {}: {}\n", found.severity, found.message))
-        });
-        lines.chain(draft.iter().map(summary)).collect()
+        report::diagnostics::checked(name, &checked) + &draft.as_ref().map(summary).unwrap_or_default()
     });
     Ok(if checked.ok { 0 } else { Status::Refused.exit_code() })
 }

@@ -119,11 +119,7 @@ impl Drafts {
         // A blank file is an unfinished draft, though it would be no script.
         let text = if text.trim().is_empty() { ";" } else { text };
         let program = store_text(file_of(name), Some(path), text.as_bytes(), None, &host.store)?;
-        let mut checked = check(&Setting::new(host, &self.workspace), &program, None)?;
-        // Inputs come with a run.
-        checked.diagnostics.retain(|diagnostic| !diagnostic.message.starts_with("a required input is missing"));
-        checked.ok = checked.refusal().is_none();
-        Ok(checked)
+        check(&Setting::new(host, &self.workspace), &program, None)
     }
 
     /// Saves what `edit` makes of the draft, if that passes the check. Other changes wait their turn.
