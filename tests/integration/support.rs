@@ -76,7 +76,8 @@ impl Project {
     /// A shell script on `PATH`.
     pub fn with_program(self, name: &str, body: &str) -> Self {
         // Written by another process: a descriptor open here could leak into a fork, and make the file busy.
-        let script = "printf '#!/bin/sh\\n%s\\n' \"$1\" > \"$2\" && chmod +x \"$2\"";
+        // The name may be a link to one of the system's tools, which must not be written through.
+        let script = "rm -f \"$2\" && printf '#!/bin/sh\\n%s\\n' \"$1\" > \"$2\" && chmod +x \"$2\"";
         assert!(
             self.command("sh").args(["-c", script, "sh", body]).arg(self.bin.join(name)).status().unwrap().success()
         );
