@@ -231,6 +231,14 @@ return {
   inspect = inspect,
   launch = launch,
   parse = parse,
+  register = function(server, env)
+    return {
+      file = (env.CLAUDE_CONFIG_DIR or env.HOME) .. "/.claude.json",
+      key = { "mcpServers", "swarm" },
+      value = { type = "stdio", command = server.program, args = server.args },
+      skills = (env.CLAUDE_CONFIG_DIR or env.HOME .. "/.claude") .. "/skills",
+    }
+  end,
   history = function(session)
     return "projects/*/" .. session .. ".jsonl"
   end,

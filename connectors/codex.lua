@@ -208,6 +208,15 @@ return {
   inspect = inspect,
   launch = launch,
   parse = parse,
+  register = function(server, env)
+    local home = env.CODEX_HOME or env.HOME .. "/.codex"
+    return {
+      file = home .. "/config.toml",
+      key = { "mcp_servers", "swarm" },
+      value = { command = server.program, args = server.args, env_vars = server.env },
+      skills = home .. "/skills",
+    }
+  end,
   history = function(session)
     return "sessions/*/*/*/rollout-*-" .. session .. ".jsonl"
   end,

@@ -182,6 +182,15 @@ return {
   inspect = inspect,
   launch = launch,
   parse = parse,
+  register = function(server, env)
+    local home = (env.GEMINI_CLI_HOME or env.HOME) .. "/.gemini"
+    return {
+      file = home .. "/settings.json",
+      key = { "mcpServers", "swarm" },
+      value = { command = server.program, args = server.args },
+      skills = home .. "/skills",
+    }
+  end,
   history = function(session)
     return "tmp/*/chats/session-*-" .. session:sub(1, 8) .. ".jsonl"
   end,

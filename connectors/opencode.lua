@@ -215,6 +215,15 @@ return {
   inspect = inspect,
   launch = launch,
   parse = parse,
+  register = function(server, env)
+    local home = (env.XDG_CONFIG_HOME or env.HOME .. "/.config") .. "/opencode"
+    return {
+      file = home .. "/opencode.json",
+      key = { "mcp", "swarm" },
+      value = { type = "local", command = { server.program, table.unpack(server.args) } },
+      skills = home .. "/skills",
+    }
+  end,
   finish = function(memo)
     return memo.reason == "stop" and not memo.failed and { { type = "done" } } or nil
   end,

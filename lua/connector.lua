@@ -38,6 +38,18 @@ function json.decode(text) end
 ---@field finish? fun(memo: table): swarm.AgentEvent[]? Called when stdout ends, for a CLI that has no terminal event.
 ---@field history? fun(session: string): string A glob, below the first state folder, for the file that holds a conversation.
 ---@field meters? fun(line: string): swarm.AgentEvent[]? Called after a call for the last lines of that file; gives `meter` events.
+---@field register? fun(server: swarm.Server, env: table<string, string>): swarm.Registration For `swarm integrate`. `env` includes `HOME`.
+
+---@class swarm.Server How to start swarm's MCP server.
+---@field program string
+---@field args string[]
+---@field env string[] Variables that it must inherit, for a CLI that passes on only those that are named.
+
+---@class swarm.Registration
+---@field file string The settings that list MCP servers: TOML if it ends in `.toml`, and otherwise JSON, which may have comments.
+---@field key string[] The names that lead to swarm's entry.
+---@field value table The entry.
+---@field skills? string The folder that has a folder for each skill.
 
 ---@class swarm.Probe
 ---@field args string[] They follow the program alone, not all of `command`.

@@ -7,7 +7,7 @@ mod inventory;
 mod session;
 mod transcript;
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, path::PathBuf, rc::Rc};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,37 @@ pub trait Connector {
     fn reads_meters(&self) -> bool;
     /// For a line of that file.
     fn meters(&self, line: &[u8]) -> Result<Vec<AgentEvent>>;
+    /// None for a CLI that takes no MCP server. `environment` has `HOME`.
+    fn register(&self, _server: &Server, _environment: &Environment) -> Result<Option<Registration>> {
+        Ok(None)
+    }
+}
+
+/// How to start swarm's MCP server.
+#[derive(Clone, Debug, Serialize)]
+pub struct Server {
+    pub program: String,
+    pub args: Vec<String>,
+    /// Variables that it must inherit.
+    pub env: &'static [&'static str],
+}
+
+impl Server {
+    /// They say where swarm's state is, and whether the CLI is itself inside a run.
+    pub const VARIABLES: &[&str] =
+        &["SWARM_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "SWARM_DEPTH", "SWARM_MAX_DEPTH"];
+}
+
+/// Where a CLI learns of an MCP server and of skills.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Registration {
+    /// TOML if it ends in `.toml`, and otherwise JSON.
+    pub file: PathBuf,
+    /// Never empty.
+    pub key: Vec<String>,
+    pub value: serde_json::Value,
+    pub skills: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

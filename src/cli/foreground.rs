@@ -1,4 +1,4 @@
-//! What `script` and `resume` share: their flags, and running with this terminal attached.
+//! What the commands that run a script share: their flags, and running with this terminal attached or detached.
 
 use std::{
     collections::BTreeMap,
@@ -7,10 +7,13 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail};
-use clap::Args;
+use clap::{ArgAction, Args};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::Context;
+use super::{
+    Context,
+    serving::detached::{Background, Detach, detach},
+};
 use crate::{
     config::{Grant, Grants},
     engine::{self, Host, Reply, Ungranted},
@@ -33,6 +36,9 @@ pub struct RunFlags {
     /// Pause instead of waiting for a sleep, a timeout or an answer
     #[arg(long)]
     no_wait: bool,
+    /// Print the run's id once it has begun, and let it go on without this terminal
+    #[arg(long, action = ArgAction::SetTrue, value_parser = detach)]
+    detach: Detach,
 }
 
 fn pair(text: &str) -> Result<(String, String), String> {
@@ -95,22 +101,38 @@ impl Foreground {
         let mut grants = flags.grants();
         loop {
             let mut host = context.host.clone();
-            let terminal = Arc::new(Terminal::open(TerminalOptions {
-                stdout_is_taken: json,
-                answerer: attended.then(|| answerer(&host)),
-            }));
-            (host.attended, host.no_wait, host.observer) = (attended, flags.no_wait, observer(&terminal, json));
-            *locked(&self.0) = Some(host.clone());
-            let result = launch(&host, grants.clone());
-            *locked(&self.0) = None;
-            terminal.close();
+            host.no_wait = flags.no_wait;
+            let result = match &flags.detach.0 {
+                Some(caller) => {
+                    let background = Background::new(caller, &host, json);
+                    host.observer = background.clone().observer();
+                    self.during(&host, || launch(&host, grants.clone())).map(|report| background.conclude(&report))
+                }
+                None => {
+                    let terminal = Arc::new(Terminal::open(TerminalOptions {
+                        stdout_is_taken: json,
+                        answerer: attended.then(|| answerer(&host)),
+                    }));
+                    (host.attended, host.observer) = (attended, observer(&terminal, json));
+                    let result = self.during(&host, || launch(&host, grants.clone()));
+                    terminal.close();
+                    result.map(|report| conclude(&report, json))
+                }
+            };
             match result.map_err(anyhow::Error::downcast::<Ungranted>) {
-                Ok(report) => return Ok(conclude(&report, json)),
+                Ok(code) => return Ok(code),
                 Err(Ok(Ungranted(missing))) if attended && consents(&missing)? => grants.extend(&missing),
                 Err(Ok(ungranted)) => return Err(Kind::DENIED.because(ungranted.to_string()).into()),
                 Err(Err(other)) => return Err(other),
             }
         }
+    }
+
+    fn during<T>(&self, host: &Host, work: impl FnOnce() -> T) -> T {
+        *locked(&self.0) = Some(host.clone());
+        let result = work();
+        *locked(&self.0) = None;
+        result
     }
 }
 
@@ -146,16 +168,20 @@ fn consents(missing: &Grants) -> Result<bool> {
         other => format!("the {other}"),
     });
     let limits = missing.limits.0.iter().map(|(limit, most)| format!("up to {most} {}", limit.name()));
-    report::say(&format!(
-        "This script asks for:\n{}Grant that? [y/N] ",
+    agrees(&format!(
+        "This script asks for:\n{}Grant that?",
         wishes.chain(limits).map(|wish| format!("  {wish}\n")).collect::<String>()
-    ));
+    ))
+}
+
+pub fn agrees(question: &str) -> Result<bool> {
+    report::say(&format!("{question} [y/N] "));
     let mut reply = String::new();
     std::io::stdin().read_line(&mut reply)?;
     Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-fn conclude(report: &Report, json: bool) -> u8 {
+pub fn conclude(report: &Report, json: bool) -> u8 {
     if json {
         report::print_json(report);
     } else {

@@ -77,26 +77,23 @@ impl Run {
         let prompt = self.prompt_file.as_deref().map(read_text).transpose()?.or(self.prompt).unwrap_or_default();
         anyhow::ensure!(!prompt.trim().is_empty(), "the prompt is empty");
         let route = json!({ "role": self.role, "effort": self.effort, "model": self.model, "pool": Some(self.pool).filter(|pools| !pools.is_empty()) });
-        let mut inputs = self.flags.inputs();
-        inputs.extend(
-            [("write", json!(self.write)), ("checks", json!(self.check)), ("route", route)]
-                .map(|(name, value)| (name.into(), value.to_string())),
-        );
-        inputs.insert("prompt".into(), prompt);
-        let source = built_in_workflow("run").context("the `run` workflow is missing from this build")?;
-        Foreground::take()?.run(context, &self.flags, |host, grants| {
-            let workspace = context.common.workspace.clone();
-            script::start(
-                host,
-                &Start {
-                    source: source.clone(),
-                    workspace,
-                    inputs: inputs.clone(),
-                    grants,
-                    stage: false,
-                    ceiling: None,
-                },
-            )
-        })
+        let inputs = [("write", json!(self.write)), ("checks", json!(self.check)), ("route", route)];
+        let inputs = inputs.map(|(name, value)| (name, value.to_string())).into_iter().chain([("prompt", prompt)]);
+        run_built_in(context, &self.flags, "run", inputs)
     }
+}
+
+/// Runs the built-in workflow that a command stands for. `given` adds to `--input`.
+pub(super) fn run_built_in(
+    context: &Context,
+    flags: &RunFlags,
+    name: &str,
+    given: impl Iterator<Item = (&'static str, String)>,
+) -> Result<u8> {
+    let source =
+        built_in_workflow(name).with_context(|| format!("the `{name}` workflow is missing from this build"))?;
+    let (workspace, mut inputs) = (context.common.workspace.clone(), flags.inputs());
+    inputs.extend(given.map(|(name, value)| (name.into(), value)));
+    let start = Start { source, workspace, inputs, grants: flags.grants(), stage: false, ceiling: None };
+    Foreground::take()?.run(context, flags, |host, grants| script::start(host, &Start { grants, ..start.clone() }))
 }

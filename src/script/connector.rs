@@ -19,7 +19,7 @@ use super::{
     sources::{compile, read},
 };
 use crate::{
-    agent::{AgentEvent, Brief, Codec, Connector, Facts, Inventory, Launch, Parser, ProbeOutput},
+    agent::{AgentEvent, Brief, Codec, Connector, Facts, Inventory, Launch, Parser, ProbeOutput, Registration, Server},
     config::{Dirs, Environment, Settings},
     model::Hash,
     router::Router,
@@ -111,6 +111,7 @@ struct LuaConnector {
     inspect: Option<Function>,
     history: Option<Function>,
     meters: Option<Function>,
+    register: Option<Function>,
     identity: Hash,
     /// Where a codec of the user's would be.
     own_codec: PathBuf,
@@ -130,6 +131,7 @@ impl LuaConnector {
         let (state, launch, parse) = (take("state")?, function("launch")?, function("parse")?);
         let (finish, inspect, history, meters) =
             (function("finish")?, function("inspect")?, function("history")?, function("meters")?);
+        let register = function("register")?;
         let facts: Facts = convert(&Value::Table(table.clone()))?;
         ensure!(!facts.command.is_empty(), "`command` must list a program and its arguments");
         ensure!(facts.tier.is_none_or(|tier| (1..=3).contains(&tier)), "`tier` must be 1, 2 or 3");
@@ -145,6 +147,7 @@ impl LuaConnector {
             inspect,
             history,
             meters,
+            register,
             identity: Hash::of(text),
             own_codec,
             codec: OnceCell::new(),
@@ -223,6 +226,10 @@ impl Connector for LuaConnector {
 
     fn meters(&self, line: &[u8]) -> Result<Vec<AgentEvent>> {
         self.ask("meters", self.meters.as_ref(), LuaString::wrap(line))
+    }
+
+    fn register(&self, server: &Server, environment: &Environment) -> Result<Option<Registration>> {
+        self.ask("register", self.register.as_ref(), (self.vm.value(server)?, self.vm.value(environment)?))
     }
 }
 

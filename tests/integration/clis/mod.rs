@@ -5,6 +5,7 @@ mod confinement;
 mod controls;
 mod dialects;
 mod endings;
+mod mcp;
 mod mock;
 mod prompts;
 mod rig;

@@ -1,1 +1,5 @@
-//! Commands that let an agent, or a closed terminal, drive runs.
+//! Detached runs, `swarm goal`'s flags, the MCP server and `swarm integrate`.
+
+mod detached;
+mod integrate;
+mod mcp;

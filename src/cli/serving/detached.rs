@@ -1,0 +1,109 @@
+//! `--detach`: a run that lets its caller go once it has begun, and the files that then take its output.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::{
+    engine::Host,
+    model::{Event, Observer, Report, RunId, Status},
+    report,
+    store::{RunRecord, Store, locked},
+    supervisor::detach::Caller,
+};
+
+/// Holds the caller if the flag was given.
+#[derive(Clone)]
+pub struct Detach(pub Option<Arc<Caller>>);
+
+/// Acts while the flag is parsed, the one moment at which no command has opened the journal or read stdin.
+pub fn detach(given: &str) -> Result<Detach> {
+    Ok(Detach((given == "true").then(Caller::hold).transpose()?.map(Arc::new)))
+}
+
+/// What the script printed, if the run's latest owner was detached.
+pub fn printed_file(store: &Store, run: &RunRecord) -> PathBuf {
+    store.dir().join("logs").join(&run.id.0).join(format!("{}.out", run.generation))
+}
+
+/// The watcher of a run that is to be detached.
+pub struct Background {
+    caller: Arc<Caller>,
+    host: Host,
+    json: bool,
+    /// Set once the caller has gone.
+    run: OnceLock<RunId>,
+    printed_early: Mutex<Vec<u8>>,
+}
+
+impl Background {
+    pub fn new(caller: &Arc<Caller>, host: &Host, json: bool) -> Arc<Self> {
+        let (caller, host) = (caller.clone(), host.clone());
+        Arc::new(Self { caller, host, json, run: OnceLock::new(), printed_early: Mutex::default() })
+    }
+
+    pub fn observer(self: Arc<Self>) -> Observer {
+        Arc::new(move |event| match event {
+            Event::Began { run, .. } => {
+                if let Err(error) = self.leave(run) {
+                    report::say(&report::inert(&format!("cannot detach, so the run stops: {error:#}\n")));
+                    self.host.halt.cancel();
+                }
+            }
+            Event::Print(bytes) if self.run.get().is_some() => report::print(&bytes),
+            Event::Print(bytes) => locked(&self.printed_early).extend(bytes),
+            Event::Log(line) => report::say(&report::inert(&(line + "\n"))),
+            Event::Stuck(failure) => {
+                let run = self.run.get().cloned();
+                let report = Report { run, status: Status::Failed, error: Some(failure), ..Report::default() };
+                // Nobody reads this process's output, so `swarm wait` must find the reason in the journal.
+                if let Some(run) = &report.run {
+                    self.host.store.stop_run(run, &report);
+                    let _ = self.sync();
+                }
+                std::process::exit(self.conclude(&report).into());
+            }
+            other => report::say_notes(other),
+        })
+    }
+
+    pub fn conclude(&self, report: &Report) -> u8 {
+        if self.run.get().is_none() {
+            return crate::cli::foreground::conclude(report, self.json);
+        }
+        report::say(&report::summary(report));
+        report.status.exit_code()
+    }
+
+    fn leave(&self, run: RunId) -> Result<()> {
+        self.sync()?;
+        let store = &self.host.store;
+        let printed = printed_file(store, &store.find_run(&run.0, Path::new(""))?);
+        let log = printed.with_extension("log");
+        printed.parent().map(fs_err::create_dir_all).transpose()?;
+        let (stdout, stderr) = (fs_err::File::create(&printed)?, fs_err::File::create(&log)?);
+        self.caller.release(stdout.file(), stderr.file(), || match self.json {
+            true => report::print_json(&json!({ "run": run, "status": Status::Running })),
+            false => {
+                report::print(format!("{run}\n").as_bytes());
+                report::say(&format!(
+                    "follow   swarm wait {run}   or   swarm runs show {run}\nstop     swarm cancel {run}\n{}",
+                    report::path_lines("log", &[log.display()])
+                ));
+            }
+        })?;
+        report::print(&std::mem::take(&mut *locked(&self.printed_early)));
+        let _ = self.run.set(run);
+        Ok(())
+    }
+
+    /// On a thread of its own, since events come from inside the async runtime.
+    fn sync(&self) -> Result<()> {
+        let store = self.host.store.clone();
+        std::thread::spawn(move || store.sync_blocking()).join().expect("a panic ends the process")
+    }
+}

@@ -1,0 +1,177 @@
+//! A file that swarm adds itself to, and the record of what was there before.
+
+use std::{
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{json::Json, marked};
+use crate::store::Store;
+
+const EMPTY_JSON: &str = "{}\n";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Target {
+    pub pool: String,
+    pub file: PathBuf,
+    pub part: Part,
+    /// Known once swarm has installed there.
+    pub before: Option<Before>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Skill,
+    Server { key: Vec<String>, value: Value },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Before {
+    /// How many of the file and the folders above it were not there.
+    missing: usize,
+    /// In JSON, how many names of the key were there, and the value if all were.
+    depth: usize,
+    value: Option<String>,
+}
+
+impl Target {
+    /// Every file that swarm is installed in.
+    pub fn recorded(store: &Store) -> Result<Vec<Self>> {
+        let file = record_file(store);
+        let parse =
+            |text: String| serde_json::from_str(&text).with_context(|| format!("`{}` is damaged", file.display()));
+        read(&file)?.map_or(Ok(Vec::new()), parse)
+    }
+
+    pub fn what(&self) -> &'static str {
+        if matches!(self.part, Part::Skill) { "skill" } else { "server" }
+    }
+
+    /// The file's text now, and as it is to be. None is no file.
+    pub fn edit(&self, install: bool) -> Result<(Option<String>, Option<String>)> {
+        let old = read(&self.file)?;
+        let new = match &old {
+            _ if install => self.installed(old.as_deref()).map(Some),
+            Some(text) => self.removed(text),
+            None => Ok(None),
+        };
+        Ok((old, new.with_context(|| format!("cannot change `{}`", self.file.display()))?))
+    }
+
+    /// The file is read afresh, since its CLI may have written it while a person read the diff.
+    pub fn install(&self, store: &Store) -> Result<()> {
+        let (old, new) = self.edit(true)?;
+        if old == new {
+            return Ok(());
+        }
+        let missing = self.file.ancestors().take_while(|path| path.symlink_metadata().is_err()).count();
+        let mut before = Before { missing, depth: 0, value: None };
+        if let (Some(key), Some(text)) = (self.json_key(), &old) {
+            let json = Json::new(or_empty(Some(text)))?;
+            (before.depth, before.value) = (json.depth(key)?, json.get(key)?.map(|(written, _)| written.into()));
+        }
+        let before = self.before.clone().filter(|_| missing == 0).unwrap_or(before);
+        self.record(store, Some(before))?;
+        save(&self.file, &new.unwrap_or_default())
+    }
+
+    pub fn remove(&self, store: &Store) -> Result<()> {
+        match self.edit(false)? {
+            (old, new) if old == new => {}
+            (_, Some(text)) => save(&self.file, &text)?,
+            (_, None) => {
+                fs_err::remove_file(&self.file)?;
+                let made = self.before.as_ref().map_or(0, |before| before.missing);
+                // Only an empty folder goes.
+                self.file.ancestors().take(made).skip(1).for_each(|folder| drop(std::fs::remove_dir(folder)));
+            }
+        }
+        self.record(store, None)
+    }
+
+    fn json_key(&self) -> Option<&[String]> {
+        let Part::Server { key, .. } = &self.part else { return None };
+        self.file.extension().is_none_or(|extension| extension != "toml").then_some(key)
+    }
+
+    fn installed(&self, text: Option<&str>) -> Result<String> {
+        let Part::Server { key, value } = &self.part else { return marked::with_skill(text) };
+        if self.json_key().is_none() {
+            return marked::with_table(text.unwrap_or_default(), key, value);
+        }
+        let json = Json::new(or_empty(text))?;
+        match json.get(key)? {
+            Some((_, present)) if present == *value => Ok(or_empty(text).into()),
+            _ => json.set(key, value),
+        }
+    }
+
+    fn removed(&self, text: &str) -> Result<Option<String>> {
+        let Part::Server { key, value } = &self.part else { return marked::without_skill(text) };
+        let rest = match self.json_key() {
+            Some(_) => self.without_key(text, key, value)?,
+            None => marked::without_table(text, key)?,
+        };
+        let made = self.before.as_ref().is_some_and(|before| before.missing > 0);
+        Ok(Some(rest).filter(|rest| !made || !["", EMPTY_JSON].contains(&rest.as_str())))
+    }
+
+    fn without_key(&self, text: &str, key: &[String], ours: &Value) -> Result<String> {
+        let json = Json::new(or_empty(Some(text)))?;
+        let kept = match (json.get(key)?, &self.before) {
+            (Some(_), Some(Before { value: Some(written), .. })) => return json.replace(key, written),
+            (Some(_), Some(before)) => before.depth,
+            (Some((_, present)), None) if present == *ours => key.len(),
+            _ => return Ok(text.into()),
+        };
+        let mut text = json.remove(key)?;
+        for holder in (kept + 1..key.len()).rev().map(|depth| &key[..depth]) {
+            let json = Json::new(&text)?;
+            if json.get(holder)?.is_some_and(|(written, _)| written == "{}") {
+                text = json.remove(holder)?;
+            }
+        }
+        Ok(text)
+    }
+
+    fn record(&self, store: &Store, before: Option<Before>) -> Result<()> {
+        let mut all = Self::recorded(store)?;
+        all.retain(|other| other.file != self.file);
+        all.extend(before.map(|before| Self { before: Some(before), ..self.clone() }));
+        save(&record_file(store), &serde_json::to_string_pretty(&all)?)
+    }
+}
+
+fn or_empty(text: Option<&str>) -> &str {
+    text.filter(|text| !text.trim().is_empty()).unwrap_or(EMPTY_JSON)
+}
+
+fn record_file(store: &Store) -> PathBuf {
+    store.dir().join("integrations.json")
+}
+
+fn read(file: &Path) -> Result<Option<String>> {
+    match fs_err::read_to_string(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        text => Ok(Some(text?)),
+    }
+}
+
+/// All at once. A link stays a link, and the file keeps its mode.
+fn save(file: &Path, text: &str) -> Result<()> {
+    let real = if file.is_symlink() { fs_err::canonicalize(file)? } else { file.into() };
+    let folder = real.parent().unwrap_or(&real);
+    fs_err::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    if let Ok(old) = real.metadata() {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(&real).map(drop)?)
+}

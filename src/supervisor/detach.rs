@@ -1,1 +1,0 @@
-//! Starts a process that outlives this one.
