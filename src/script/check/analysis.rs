@@ -19,7 +19,7 @@ use super::{
     envelope::Envelope,
     flow::Facts,
     text_of,
-    tree::{Tree, arguments},
+    tree::{DEEPEST, Tree, arguments, parse_if_shallow},
 };
 use crate::{
     model::{Failure, Kind, Site},
@@ -104,7 +104,8 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope) -> Resu
             continue;
         }
         let Some(tree) = trees.get(&*module) else {
-            let message = format!("only the syntax of a file larger than {} KiB is checked", LARGEST >> 10);
+            let message =
+                format!("only the syntax is checked of a file over {} KiB, or {DEEPEST} levels deep", LARGEST >> 10);
             let site = Site { file: Some(source.name.clone()), line: None };
             found.push(Diagnostic::new(Kind::SCRIPT.because(message).at(site), false));
             continue;
@@ -163,7 +164,8 @@ fn index<'a>(texts: &BTreeMap<&'a str, String>) -> Result<(EmmyLuaAnalysis, BTre
 
     // Modules come first, so that the script sees their types.
     let mut files = BTreeMap::new();
-    for (name, text) in texts.iter().rev().filter(|(_, text)| text.len() <= LARGEST) {
+    for (name, text) in texts.iter().rev().filter(|(_, text)| text.len() <= LARGEST && parse_if_shallow(text).is_some())
+    {
         let stem = if name.is_empty() { "-".into() } else { name.replace('.', "/") };
         let file = analysis.update_file_by_path(&PathBuf::from(format!("/script/{stem}.lua")), Some(text.clone()));
         files.insert(*name, file.with_context(|| format!("cannot check module `{name}`"))?);

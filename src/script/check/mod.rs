@@ -18,6 +18,7 @@ pub use reference::{docs, reference};
 use serde::Serialize;
 
 use self::envelope::Envelope;
+pub(super) use self::tree::parse_if_shallow;
 use super::{ScriptSource, built_in_workflow, machine::Setting};
 use crate::{
     model::{Allow, Failure, Gate, Hash, Kind, Limits, Site},

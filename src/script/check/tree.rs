@@ -3,12 +3,25 @@
 use emmylua_code_analysis::{LuaDeclId, SemanticModel};
 use emmylua_parser::{
     LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLiteralToken, LuaLocalName,
-    LuaLocalStat, LuaNameExpr, LuaSyntaxNode, LuaTableExpr, LuaTableField,
+    LuaLocalStat, LuaNameExpr, LuaParser, LuaSyntaxNode, LuaTableExpr, LuaTableField, ParserConfig,
 };
 use mlua::{Lua, Value};
 
 pub struct Tree<'a> {
     pub model: SemanticModel<'a>,
+}
+
+/// Inference takes quadratic time over a chain of operators or calls.
+pub const DEEPEST: usize = 500;
+
+/// None if it nests deeper than `DEEPEST`.
+pub fn parse_if_shallow(text: &str) -> Option<LuaSyntaxNode> {
+    let root = LuaParser::parse(text, ParserConfig::default()).get_red_root();
+    let mut level = vec![root.clone()];
+    for _ in 0..DEEPEST {
+        level = level.iter().flat_map(LuaSyntaxNode::children).collect();
+    }
+    level.is_empty().then_some(root)
 }
 
 /// Whether a call's options have a key.

@@ -5,12 +5,13 @@
 use std::{collections::HashSet, ops::Range};
 
 use emmylua_parser::{
-    LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaParser,
-    LuaSyntaxKind, LuaSyntaxNode, LuaTokenKind, ParserConfig,
+    LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaSyntaxKind,
+    LuaSyntaxNode, LuaTokenKind,
 };
 
 use crate::{
     model::{Failure, Kind, Site},
+    script::check::parse_if_shallow,
     store::Program,
 };
 
@@ -61,8 +62,9 @@ impl Blame {
     /// `was_loose` says that the answers to schemas are in doubt too.
     pub fn new(program: &Program, text: &str, was_loose: bool) -> Self {
         // A script that is too long to study gets the benefit of the doubt.
-        let (name, text) = if text.len() > LARGEST { ("", "") } else { (&*program.script.name, text) };
-        let root = LuaParser::parse(text, ParserConfig::default()).get_red_root();
+        let root = (text.len() <= LARGEST).then(|| parse_if_shallow(text)).flatten();
+        let name = if root.is_some() { &program.script.name } else { "" };
+        let root = root.or_else(|| parse_if_shallow("")).expect("an empty script is shallow");
         let made_up = SOURCES.split_whitespace().chain(was_loose.then_some("value")).map(String::from);
         let sources = made_up.chain(program.values.keys().cloned()).collect();
         let loops = root.descendants().filter(|node| is(node, &[LuaSyntaxKind::ForStat]));

@@ -106,6 +106,13 @@ fn one_unreadable_file_does_not_hide_the_next() {
     assert_found(&project.swarm(&["check", "absent.lua", "a.lua"]), "error", &[(0, "cannot read"), (1, "`nope`")]);
 }
 
+#[test]
+fn an_endless_chain_of_calls_is_let_through_with_a_warning() {
+    let (project, lua) = (Project::new(), format!("return ('a'){}", ":upper()".repeat(5000)));
+    assert_found(&check(&project, &lua), "warning", &[(0, "only the syntax")]);
+    assert_eq!(project.script(&lua).value(), "A");
+}
+
 /// A run takes these on trust.
 #[test]
 fn the_shipped_workflows_and_modules_pass() {
