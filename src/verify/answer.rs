@@ -22,7 +22,7 @@ impl NonAnswer {
     }
 }
 
-/// Anything longer has something to say, even if it begins by quoting an error.
+/// Anything longer has something to say, unless it is one error with its JSON body.
 const SHORT: usize = 600;
 
 #[rustfmt::skip]
@@ -33,13 +33,19 @@ const ERRORS: &[&str] = &[
     "usage limit reached", "resource has been exhausted", "resource_exhausted", "you've hit your usage limit", "you've hit your limit",
     "you have reached your usage limit", "you exceeded your current quota", "credit balance is too low", "your credit balance is too low",
     "invalid api key", "not logged in", "overloaded", "the model is overloaded", "prompt is too long",
+    "you've reached your usage limit", "you have hit your usage limit", "upstream connect error or disconnect/reset before headers",
 ];
+
+/// What CLIs print when the model said nothing.
+const PLACEHOLDERS: &[&str] = &["(no content)", "(no response)", "(empty response)"];
 
 #[rustfmt::skip]
 const INTENTIONS: &[&str] = &[
     "i'll", "i will", "i'm going to", "i am going to", "i'm about to", "i need to", "i'd be happy to", "i can help", "let me", "let's",
-    "i'm now", "i am now", "i'm", "i am",
 ];
+
+/// "I'm seeing a deadlock" is a finding, where "I'm checking" is not.
+const FINDINGS: &[&str] = &["seeing", "getting", "finding", "thinking", "running into"];
 
 #[rustfmt::skip]
 const WORK: &[&str] = &[
@@ -59,13 +65,17 @@ const FILLER: &[&str] = &[
     "of course",
     "got it",
     "understood",
+    "i understand",
     "first",
     "now",
     "next",
     "then",
 ];
-const STALLING: &[&str] =
-    &["working on it", "on it", "one moment", "just a moment", "please wait", "hold on", "stand by", "starting now"];
+#[rustfmt::skip]
+const STALLING: &[&str] = &[
+    "working on it", "on it", "looking into it", "looking into this", "checking", "investigating", "one moment", "just a moment",
+    "please wait", "hold on", "stand by", "starting",
+];
 
 /// `worked` says that the agent changed files, which makes a bare announcement harmless.
 pub fn non_answer(text: &str, worked: bool, signatures: &Signatures) -> Option<NonAnswer> {
@@ -73,19 +83,22 @@ pub fn non_answer(text: &str, worked: bool, signatures: &Signatures) -> Option<N
     if text.chars().all(|c| c.is_whitespace() || c.is_control() || c == '\u{200b}' || c == '\u{feff}') {
         return Some(NonAnswer::Empty);
     }
-    if text.len() > SHORT {
-        return None;
+    let (short, text) = (text.len() <= SHORT, text.to_lowercase().replace('’', "'"));
+    if PLACEHOLDERS.contains(&text.as_str()) {
+        return Some(NonAnswer::Empty);
     }
-    let text = text.to_lowercase().replace('’', "'");
-    if is_provider_error(&text, signatures) {
+    if (short || text.trim_end_matches(']').ends_with('}')) && is_provider_error(&text, signatures) {
         return Some(NonAnswer::ProviderError(signatures.find(&text)));
     }
-    (!worked && only_announces(&text)).then_some(NonAnswer::Announcement)
+    (short && !worked && only_announces(&text)).then_some(NonAnswer::Announcement)
 }
 
 fn is_provider_error(text: &str, signatures: &Signatures) -> bool {
     if let Ok(body) = serde_json::from_str::<Value>(text) {
-        return body["error"]["message"].is_string()
+        // Fields beside the error make it an answer that has an `error` field.
+        let envelope = ["error", "type", "request_id"];
+        return body.as_object().is_some_and(|body| body.keys().all(|key| envelope.contains(&key.as_str())))
+            && body["error"]["message"].is_string()
             && ["type", "code", "status"].iter().any(|field| !body["error"][field].is_null());
     }
     // A second paragraph is the agent's comment on the error.
@@ -117,11 +130,15 @@ fn only_announces(text: &str) -> bool {
     let broken = ends.iter().fold(text.to_owned(), |text, end| text.replace(end, "\n"));
     let sentences: Vec<&str> = broken.lines().map(without_filler).filter(|sentence| !sentence.is_empty()).collect();
     let announces = |sentence: &&str| {
-        let plans = INTENTIONS
-            .iter()
-            .filter_map(|intention| sentence.strip_prefix(intention)?.strip_prefix(' '))
-            .map(without_filler);
-        STALLING.contains(sentence) || plans.into_iter().any(|plan| WORK.iter().any(|verb| plan.starts_with(verb)))
+        let after = |start: &&str| Some(without_filler(sentence.strip_prefix(start)?.strip_prefix(' ')?));
+        let under_way = |rest: &&str| {
+            (*rest == "on it" || rest.split(' ').next().is_some_and(|word| word.ends_with("ing")))
+                && !FINDINGS.iter().any(|finding| rest.starts_with(finding))
+        };
+        let mut plans =
+            INTENTIONS.iter().filter_map(after).chain(["i'm", "i am"].iter().filter_map(after).filter(under_way));
+        STALLING.contains(&sentence.trim_end_matches(" now"))
+            || plans.any(|plan| WORK.iter().any(|verb| plan.starts_with(verb)))
     };
     !sentences.is_empty() && sentences.iter().all(announces)
 }
@@ -196,6 +213,11 @@ mod tests {
             "{\"error\": \"off by one\", \"line\": 3}",
             "Error: 404 lines are too long",
             "答案是四。",
+            "I'm seeing a deadlock between the two locks in pool.rs.",
+            "I'm getting three failures, all in parse.rs.",
+            "I am ready.",
+            "I understand.",
+            "{\"ok\": false, \"error\": {\"code\": \"E0308\", \"message\": \"mismatched types\"}}",
         ] {
             assert_eq!(judge(text), None, "{text}");
         }
@@ -203,7 +225,7 @@ mod tests {
 
     #[test]
     fn non_answers_are_told_apart() {
-        for text in ["", " \n\t", "\u{200b}"] {
+        for text in ["", " \n\t", "\u{200b}", "(no content)"] {
             assert_eq!(judge(text), Some(NonAnswer::Empty), "{text:?}");
         }
         for text in [
@@ -215,6 +237,9 @@ mod tests {
             "First, I need to understand the code base...",
             "I'm now analyzing the project.",
             "Working on it...",
+            "Looking into it now...",
+            "I'm on it.",
+            "Okay, I understand. I will now read src/main.rs and then make the change.",
             "I will now run the tests and report back.",
             "I'd be happy to help with that! Let me search for the function.",
         ] {
@@ -233,6 +258,9 @@ mod tests {
             "Invalid API key · Please run /login",
             "Credit balance is too low",
             "Request timed out.",
+            "You've reached your usage limit. Your limit resets at 3pm (UTC).",
+            "upstream connect error or disconnect/reset before headers. reset reason: connection termination",
+            &format!("API Error: 400 {{\"error\":{{\"message\":\"{}\"}}}}", "a long reason ".repeat(60)),
             "{\"error\":{\"message\":\"The server had an error\",\"type\":\"server_error\"}}",
         ] {
             assert_eq!(judge(text), Some(NonAnswer::ProviderError(None)), "{text}");
