@@ -17,9 +17,13 @@ pub fn repair(text: &str, connector_exists: impl Fn(&str) -> bool) -> (String, V
             .filter(|byte| **byte == b'\n')
             .count()
             .min(lines.len() - 1);
-        let first = lines[..=at].iter().rposition(is_live).unwrap_or(at);
-        // The keys under a bad heading would otherwise join the table above it.
+        let bad = lines[..=at].iter().rposition(is_live).unwrap_or(at);
         let is_heading = |line: &String| line.trim_start().starts_with('[');
+        // Without such a line, a pool would send its work to another server or account, so all of it goes.
+        let key = lines[bad].split('=').next().unwrap_or_default().trim().to_lowercase();
+        let heading = lines[..=bad].iter().rposition(is_heading).filter(|at| lines[*at].contains("pools."));
+        let first = heading.filter(|_| key.contains("url") || key.starts_with("env")).unwrap_or(bad);
+        // The keys under a bad heading would otherwise join the table above it.
         let length = if is_heading(&lines[first]) {
             1 + lines[first + 1..].iter().take_while(|line| !is_heading(line)).count()
         } else {
@@ -32,7 +36,8 @@ pub fn repair(text: &str, connector_exists: impl Fn(&str) -> bool) -> (String, V
         {
             *line = format!("# {}", line.replace(|c: char| c.is_control() && c != '\t', ""));
         }
-        faults.push(format!("line {}: {why}", first + 1));
+        let extent = if first == bad || bad_comment { "" } else { " (and the rest of its pool)" };
+        faults.push(format!("line {}{extent}: {why}", bad + 1));
     }
 }
 
@@ -78,6 +83,15 @@ mod tests {
             "{mended}"
         );
         assert_eq!(mended.replace("# ", ""), text);
+    }
+
+    #[test]
+    fn a_pool_is_not_left_without_its_server_or_account() {
+        for line in ["base_url = http://localhost:1", "baseURL = 'http://localhost:1'", "env = { HOME = ~/two }"] {
+            let text = format!("[pools.local]\nconnector = 'a'\n{line}\ntier = 2\n[pools.b]\n");
+            let config: Config = toml::from_str(&repair(&text, |_| true).0).unwrap();
+            assert_eq!(Vec::from_iter(config.pools.keys()), ["b"], "{line}");
+        }
     }
 
     #[test]
