@@ -5,6 +5,7 @@ mod confinement;
 mod controls;
 mod dialects;
 mod endings;
+mod grok;
 mod mcp;
 mod mock;
 mod prompts;
