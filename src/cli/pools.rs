@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 
 use super::Context;
@@ -60,6 +60,9 @@ impl Pools {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         if let Some(Command::Meter { pool, window, percent, resets_in }) = self.command {
             router(&context.host.settings, &context.host.store)?.pool(&pool)?;
+            // A month may have 31 days.
+            let fits = |left: Duration| (1..=u64::from(window) * 60 * 31 / 30).contains(&left.as_secs());
+            ensure!(resets_in.is_none_or(fits), "`--resets-in` must be more than 0, and no longer than the window");
             Standings::update(&context.host.store, |standings| {
                 standings.of(&pool).set_meter(window, percent, resets_in, now())
             })?;

@@ -66,14 +66,20 @@ impl Setup {
             save(&file, &text)?;
         }
         let pools = Router::new(&connectors, &settings, &store)?.statuses_blocking(false)?;
+        let programs: Vec<_> = connectors.values().map(|connector| connector.facts().command[0].as_str()).collect();
+        let next = match pools.is_empty() {
+            true => format!("next     install one of {}, sign in, and run this again\n", programs.join(", ")),
+            false => String::new(),
+        };
         common.output(
             &json!({ "config": file.to_string_lossy(), "added": added, "repaired": repairs, "pools": pools }),
             || {
                 format!(
-                    "{}{}config   {}\n",
+                    "{}{}config   {}\n{}",
                     report::path_lines("disabled", &repairs),
                     report::pools(&pools),
-                    file.display()
+                    file.display(),
+                    report::inert(&next)
                 )
             },
         );

@@ -117,7 +117,7 @@ impl Effect {
             standings.retain_flights(|other| other.run != flight.run || other.process == flight.process);
             let statuses = run.router.statuses_with(standings, &strategy);
             let pick = select(&statuses, demand);
-            pick.pool.iter().for_each(|pool| standings.depart(pool, flight.clone()));
+            pick.pool.iter().for_each(|pool| standings.depart(pool, &demand.wanted, flight.clone()));
             (pick, statuses)
         })?;
         let Some(pool) = pick.pool.as_ref().map(|name| run.router.pool(name)).transpose()? else { return Ok(None) };

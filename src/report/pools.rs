@@ -42,7 +42,11 @@ pub fn pools(pools: &[PoolStatus]) -> String {
         facts.extend((pool.in_flight > 0).then(|| format!("{} in flight", pool.in_flight)));
         let mut text = format!("{} {state}  {}\n", style(one_line(&pool.name)).bold(), one_line(&facts.join(", ")));
         text.extend(pool.reason.iter().chain(&pool.fix).map(|line| format!("  {}\n", one_line(line))));
-        text + &if pool.metered { pool.meters.iter().map(meter).collect() } else { "  unmetered\n".to_owned() }
+        text + &match (pool.metered, pool.reserve > 0.0) {
+            (true, _) => pool.meters.iter().map(meter).collect(),
+            (false, true) => "  unmetered, so its reserve is not kept yet; see `swarm pools meter --help`\n".into(),
+            (false, false) => "  unmetered\n".to_owned(),
+        }
     };
     if pools.is_empty() { "no pools: no agent CLI is on PATH\n".into() } else { pools.iter().map(pool).collect() }
 }

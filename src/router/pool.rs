@@ -2,7 +2,7 @@
 
 use std::{os::unix::fs::DirBuilderExt, path::PathBuf, rc::Rc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     agent::Connector,
@@ -31,6 +31,10 @@ impl Pool {
         settings: &Settings,
     ) -> Result<Self> {
         let (facts, dirs) = (connector.facts(), &settings.dirs);
+        for (key, value) in [("model", &config.model), ("base_url", &config.base_url), ("family", &config.family)] {
+            let blank = value.as_ref().is_some_and(|value| value.trim().is_empty());
+            ensure!(!blank, "{}: the `{key}` of pool `{name}` is empty", dirs.config_file().display());
+        }
         let mut stray_keys = settings.environment.only(&facts.keys);
         stray_keys.0.retain(|name, value| !config.env.contains_key(name) && !value.0.is_empty());
         let mut own = settings.environment.only(&facts.env);

@@ -152,7 +152,9 @@ fn choose<'a>(ready: &[&'a PoolStatus], preference: &[String]) -> Option<(&'a Po
     }
     // The first of equals wins, so the config's order settles a tie.
     let ahead = |a: &'a PoolStatus, b: &'a PoolStatus| if (b.surplus, -b.cost) > (a.surplus, -a.cost) { b } else { a };
-    let Some(in_use) = ready.iter().copied().filter(|pool| pool.turn > 0).max_by_key(|pool| pool.turn) else {
+    // A dearer pool that stood in for a cheaper one does not keep the work once that can serve again.
+    let holds = |a: &'a PoolStatus, b: &'a PoolStatus| if (-b.cost, b.turn) > (-a.cost, a.turn) { b } else { a };
+    let Some(in_use) = ready.iter().copied().filter(|pool| pool.turn > 0).reduce(holds) else {
         return ready
             .iter()
             .copied()

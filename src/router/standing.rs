@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     agent::{Meter, Setback},
-    model::{Millis, RunId},
+    model::{Millis, RunId, Wanted},
     store::Store,
 };
 
@@ -124,9 +124,11 @@ impl Standings {
         self.pools.entry(pool.into()).or_default()
     }
 
-    pub fn depart(&mut self, pool: &str, flight: Flight) {
-        let turn = self.pools.values().map(|standing| standing.turn).max().unwrap_or(0) + 1;
-        self.of(pool).turn = turn;
+    /// A call that names its pool or model says nothing about where other work should go.
+    pub fn depart(&mut self, pool: &str, wanted: &Wanted, flight: Flight) {
+        if wanted.pools.is_empty() && wanted.model.is_none() {
+            self.of(pool).turn = self.pools.values().map(|standing| standing.turn).max().unwrap_or(0) + 1;
+        }
         self.of(pool).flights.push(flight);
     }
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Bench, Findings, Pool, Standing, Strategy};
 use crate::{
     agent::{Control, Meter, Model, Setback},
+    config::PoolConfig,
     model::{Effort, Millis, list, show_duration},
 };
 
@@ -66,24 +67,30 @@ pub struct PoolStatus {
     pub turn: u64,
 }
 
+/// Whether the pool runs it when a call names none.
+fn is_usual(config: &PoolConfig, model: &Model) -> bool {
+    config.model.as_ref().map_or(model.default, |name| *name == model.name)
+}
+
+/// The config's models, and then the CLI's. The config corrects a model's tier, and nothing else that is known of it.
+fn models_of(config: &PoolConfig, discovered: &[Model]) -> Vec<Model> {
+    // Another server has none of the vendor's models.
+    let discovered = if config.base_url.is_none() { discovered } else { &[] };
+    let named = config.models.iter().map(|(name, &tier)| match discovered.iter().find(|model| model.name == *name) {
+        Some(known) => Model { tier, ..known.clone() },
+        None => Model { name: name.clone(), tier, family: None, default: false, retains_data: false, price: None },
+    });
+    let others = discovered.iter().filter(|model| !config.models.contains_key(&model.name)).cloned();
+    let corrected =
+        |model: Model| Model { tier: config.tier.filter(|_| is_usual(config, &model)).unwrap_or(model.tier), ..model };
+    named.chain(others).map(corrected).collect()
+}
+
 impl PoolStatus {
     pub(super) fn new(pool: &Pool, found: &Findings, standing: &Standing, strategy: &Strategy, now: Millis) -> Self {
         let (facts, config, inventory) = (pool.connector.facts(), &pool.config, &found.inventory);
-        let named = config.models.iter().map(|(name, tier)| Model {
-            name: name.clone(),
-            tier: *tier,
-            family: None,
-            default: false,
-            retains_data: false,
-            price: None,
-        });
-        // Another server has none of the vendor's models.
-        let discovered = inventory
-            .models
-            .iter()
-            .filter(|model| config.base_url.is_none() && !config.models.contains_key(&model.name));
-        let models: Vec<Model> = named.chain(discovered.cloned()).collect();
-        let usual = models.iter().find(|model| config.model.as_ref().map_or(model.default, |name| *name == model.name));
+        let models = models_of(config, &inventory.models);
+        let usual = models.iter().find(|model| is_usual(config, model));
         // A model that nothing is known about is not taken to be as able as the CLI's own.
         let otherwise = if config.model.is_some() || config.base_url.is_some() { 1 } else { facts.tier.unwrap_or(2) };
         let plan = strategy.subscriptions.get(&pool.name).cloned().unwrap_or_default();

@@ -70,6 +70,8 @@ impl Strategy {
     /// Without `model`, takes an assignment back.
     pub fn assign(&mut self, pool: &PoolStatus, effort: Effort, model: Option<&str>) -> Result<()> {
         if let Some(name) = model {
+            ensure!(pool.controls.contains(&Control::Model), "`{}` cannot be told which model to run", pool.name);
+            ensure!(pool.model.is_none(), "`{}` runs the `model` in its config; take that out first", pool.name);
             let known = || pool.models.iter().map(|model| &model.name);
             ensure!(
                 known().any(|known| known == name),

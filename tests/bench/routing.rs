@@ -3,6 +3,9 @@
 //! Run it with `cargo bench --bench routing`. Three subscriptions of different sizes each have a weekly window,
 //! which resets on its own day, and a 5-hour one. All three policies meet the same calls. The week that is measured
 //! follows one of warming up.
+//!
+//! If every call waits its turn, all policies use the same quota in the end. So the load is also run with calls that are
+//! given up after two hours. Quota beyond the load expires under any policy; `dropped` is the part that one could save.
 
 use std::collections::VecDeque;
 
@@ -34,6 +37,8 @@ struct Loss {
     stalled: f64,
     /// Calls that ran into a limit part way, and had to start again.
     cut_off: f64,
+    /// Calls that were given up.
+    dropped: f64,
     served: f64,
 }
 
@@ -77,12 +82,13 @@ fn route(pools: &[[Window; 2]], running: &[Call], standings: &mut Standings, min
             .with_standing(standing, minute * 60_000)
     };
     let statuses: Vec<_> = pools.iter().enumerate().map(status).collect();
-    let pool = select(&statuses, &Demand::default()).pool?;
-    standings.depart(&pool, flight);
+    let demand = Demand::default();
+    let pool = select(&statuses, &demand).pool?;
+    standings.depart(&pool, &demand.wanted, flight);
     pool.parse().ok()
 }
 
-fn simulate(policy: Policy, seed: u64, share: f64) -> Loss {
+fn simulate(policy: Policy, seed: u64, share: f64, patience: i64) -> Loss {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut window = |length, size| Window { length, size, used: 0.0, resets: random.i64(1..=length) };
     let mut pools = SIZES.map(|size| [window(WEEK, size), window(SHORT, size / 10.0)]);
@@ -106,6 +112,10 @@ fn simulate(policy: Policy, seed: u64, share: f64) -> Loss {
                 loss.served += 1.0;
             }
         }
+        while waiting.front().is_some_and(|call| minute - call.0 > patience) {
+            waiting.pop_front();
+            loss.dropped += 1.0;
+        }
         while let Some(&(_, cost)) = waiting.front().filter(|call| call.0 <= minute && running.len() < AT_ONCE) {
             // The baselines know when a pool is full, which is more than a script without meters does.
             let open = |pool: &usize| pools[*pool].iter().all(|window| window.size - window.used > 1e-9);
@@ -127,16 +137,26 @@ fn simulate(policy: Policy, seed: u64, share: f64) -> Loss {
 }
 
 fn main() {
-    println!("load  policy           expired  stalled min  cut off  served");
+    for (title, patience) in [("Every call waits", i64::MAX), ("A call is given up after two hours", 120)] {
+        println!("\n{title}");
+        compare(patience);
+    }
+}
+
+fn compare(patience: i64) {
+    println!("load  policy           expired  stalled min  cut off  dropped  served");
     for share in [0.6, 0.8, 0.9, 1.0, 1.2] {
         for (policy, name) in
             [(Policy::Swarm, "swarm"), (Policy::RoundRobin, "round-robin"), (Policy::FirstAvailable, "first-available")]
         {
-            let runs: Vec<Loss> = (0..SEEDS).map(|seed| simulate(policy, seed, share)).collect();
+            let runs: Vec<Loss> = (0..SEEDS).map(|seed| simulate(policy, seed, share, patience)).collect();
             let mean = |figure: fn(&Loss) -> f64| runs.iter().map(figure).sum::<f64>() / SEEDS as f64;
             let (expired, stalled, cut_off, served) =
                 (mean(|l| l.expired), mean(|l| l.stalled), mean(|l| l.cut_off), mean(|l| l.served));
-            println!("{:>3.0}%  {name:<15} {expired:>8.0} {stalled:>12.0} {cut_off:>8.1} {served:>7.0}", share * 100.0);
+            let (load, dropped) = (share * 100.0, mean(|l| l.dropped));
+            println!(
+                "{load:>3.0}%  {name:<15} {expired:>8.0} {stalled:>12.0} {cut_off:>8.1} {dropped:>8.0} {served:>7.0}"
+            );
         }
     }
 }

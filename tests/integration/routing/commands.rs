@@ -92,3 +92,22 @@ fn a_strategy_serves_once_approved_and_never_beats_the_floor() {
     project.swarm(&["strategy", "subscription", "rich", "--cost", "20", "--reserve", "10"]);
     assert_eq!(project.swarm(&["pools"]).report[0]["reserve"], 10.0);
 }
+
+#[test]
+fn settings_that_could_not_take_effect_are_refused_or_pointed_out() {
+    let project =
+        Project::new().with_rich_agent("rich", MODELS, "").with_config("[pools.rich]\nmodel = 'mid'\nreserve = 20");
+    for left in ["3d", "0"] {
+        project.swarm(&["pools", "meter", "rich", "5h", "95", "--resets-in", left]).error("invalid", "--resets-in");
+    }
+    project.swarm(&["strategy", "assign", "high", "rich", "big"]).error("invalid", "in its config");
+    assert!(project.plain(&["pools"]).stdout.contains("its reserve is not kept"));
+    project.meter("rich", "month", "1", "31d");
+    project.with_config("pools.rich.model = ''").swarm(&["pools"]).error("invalid", "`model` of pool `rich` is empty");
+}
+
+#[test]
+fn setup_names_the_clis_that_it_looked_for() {
+    let said = Project::new().plain(&["setup", "--yes"]).stdout;
+    assert!(said.contains("install one of claude, codex"), "{said}");
+}

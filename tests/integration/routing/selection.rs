@@ -168,3 +168,26 @@ fn independent_rules_out_the_author_and_prefers_another_family() {
         .script("swarm.agent('y', { pool = 'a', independent = { swarm.agent('x', { pool = 'a' }) } })")
         .error("no_route", "independent");
 }
+
+#[test]
+fn a_dearer_pool_does_not_keep_work_that_it_got_by_a_pin_or_as_a_stand_in() {
+    let project = Project::new()
+        .with_echoes(&["plan", "dear"])
+        .with_config("pools.plan.tier = 2\npools.dear = { cost = 5, tier = 3 }");
+    let script = "local function pool(options) return swarm.agent('x', options).pool end
+        return { pool { pool = 'dear' }, pool {}, pool { role = 'audit' }, pool {} }";
+    assert_eq!(project.script(script).value(), json!(["dear", "plan", "dear", "plan"]));
+    project.meter("plan", "5h", "95", "1h");
+    assert_eq!(project.script("return swarm.agent('x').pool").value(), "dear");
+    project.meter("plan", "5h", "0", "5h");
+    assert_eq!(pick(&project, "{}")["pool"], "plan");
+}
+
+#[test]
+fn the_config_corrects_a_tier_and_does_not_opt_in_to_data_retention() {
+    let project = Project::new().with_rich_agent("rich", MODELS, "say fine");
+    let project = project.with_config("[pools.rich]\ntier = 1\nmodels = { nosy = 3 }");
+    project.script("swarm.agent('x', { model = 'nosy' })").error("no_route", "retains data");
+    project.script("swarm.agent('x', { model = 'mid' })").error("no_route", "`mid` is tier 1");
+    assert_eq!(pick(&project, "{}")["model"], "big");
+}
