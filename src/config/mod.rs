@@ -53,6 +53,8 @@ pub struct Config {
     pub max_agents: Option<u64>,
     /// How many runs may be nested through commands and agents that call swarm.
     pub max_depth: Option<u32>,
+    /// A program and its arguments. It gets a run's report on stdin when the run ends or needs someone.
+    pub notify: Vec<String>,
     pub views: ViewConfig,
     pub pools: IndexMap<String, PoolConfig>,
 }

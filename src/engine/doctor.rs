@@ -22,7 +22,7 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
-fn finding(area: &str, level: &'static str, message: String, fix: Option<&str>) -> Finding {
+pub(super) fn finding(area: &str, level: &'static str, message: String, fix: Option<&str>) -> Finding {
     Finding { area: area.into(), level, message, fix: fix.map(Into::into) }
 }
 
@@ -91,7 +91,12 @@ fn check_store(store: &Store) -> Result<Finding> {
             Some(fix),
         )
     } else if free < LOW_SPACE {
-        finding("store", "warning", format!("{place} has only {} MiB free", free >> 20), Some("free some space"))
+        finding(
+            "store",
+            "warning",
+            format!("{place} has only {} MiB free", free >> 20),
+            Some("run `swarm gc`, or free some space"),
+        )
     } else {
         finding("store", "ok", format!("{place}, {} GiB free", free >> 30), None)
     })

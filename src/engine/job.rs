@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, path::Path, time::Duration};
 use anyhow::Result;
 use tokio::sync::SemaphorePermit;
 
-use super::{effect::Effect, run::Run, views::Room};
+use super::{effect::Effect, run::Run, upkeep::LiveLog, views::Room};
 use crate::{
     config::Environment,
     model::{Access, Bytes, Deadlines, Event, Hash, Limit, RelPath, tail},
@@ -188,13 +188,17 @@ impl Effect {
         let mut captures = [(); 2].map(|()| Capture::new(store.blob_writer()));
         // Each stream is redacted alone, as a secret may be cut in two by the other's output.
         let mut redactors = [(); 2].map(|()| secrets.redactor());
+        let log = self.live_log(matches!(listen, Listen::Live(_)))?;
+        tracing::debug!(program = ?job.argv.first(), cwd = ?job.cwd, "starting a process");
         let mut take = |stream: Stream, piece: &[u8], last: bool| {
             let piece = redactors[stream as usize].feed(piece, last);
-            let capture = &mut captures[if matches!(listen, Listen::Together) { 0 } else { stream as usize }];
+            let place = if matches!(listen, Listen::Together) { 0 } else { stream as usize };
+            let capture = &mut captures[place];
             capture.feed(&piece)?;
             if capture.overflowed() {
                 return Ok(ControlFlow::Break(()));
             }
+            log.feed(place, &piece);
             if let (Listen::Live(listener), Stream::Stdout) = (&mut listen, stream) {
                 return Ok(listener(&piece, last));
             }
@@ -202,8 +206,9 @@ impl Effect {
         };
         let timeout = deadlines.timeout.unwrap_or(Deadlines::COMMAND);
         let watch = Watch { timeout, idle: deadlines.idle, cancel: &self.cancel, hurry: &self.run.host.hurry };
-        let (code, pristine, stopped) = match keeper.run(job, watch, |stream, piece| take(stream, piece, false)).await?
-        {
+        let ending = log.during(keeper.run(job, watch, |stream, piece| take(stream, piece, false))).await?;
+        tracing::debug!(?ending, "a process has ended");
+        let (code, pristine, stopped) = match ending {
             Ending::NotStarted(why) => return Self::invalid(why),
             Ending::Exited { code, pristine, stopped } => (code, pristine, stopped),
         };
@@ -217,6 +222,13 @@ impl Effect {
                 .transpose()
         };
         Ok(Output { exit, stdout: keep(stdout)?, stderr: keep(stderr)?, pristine })
+    }
+
+    /// A command that is run again for a missing layer is not this effect's own, so its output is left out.
+    fn live_log(&self, agent: bool) -> Result<LiveLog> {
+        let rebuilding = self.keyed.branch.missing.borrow().iter().any(|missing| !missing.rebuilt.initialized());
+        let id = (agent || !rebuilding).then(|| self.id()).transpose()?;
+        Ok(LiveLog::new(id.map(|id| self.run.store().live_log(&self.run.id, id)), agent))
     }
 
     pub fn policy(&self, access: &Access) -> Policy {

@@ -23,6 +23,7 @@ use super::{
     review::Authors,
     run::{Completion, Run, millis},
     steering::Steering,
+    upkeep::Notifier,
     verdict::{self, Verdict},
     views::Views,
     waiting::Waits,
@@ -81,7 +82,7 @@ pub fn run(
     authorise(host, &router, &header, &record.grants)?;
     let workspace = Workspace::open(&record.workspace, &host.store)?;
     let writes = (!header.allow.write.is_empty() && !record.stage) || !header.allow.external.is_empty();
-    let _checkout = if writes || resume.as_ref().is_some_and(|resume| resume.gone_work == GoneWork::Reland) {
+    let checkout = if writes || resume.as_ref().is_some_and(|resume| resume.gone_work == GoneWork::Reland) {
         let Some(lock) = lock_checkout(host, &workspace, &record.id)? else {
             return Ok(Report { run: resume.map(|_| record.id), status: Status::Interrupted, ..Report::default() });
         };
@@ -94,19 +95,25 @@ pub fn run(
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let local = tokio::task::LocalSet::new();
+    let mut notifier = None;
     let report = local.block_on(&runtime, async {
         run.probe_views().await?;
         host.store.own_run(&record);
         host.store.close_waits(&record.id, None);
         host.store.settle_cancellations(&record.id, None);
         superseded.into_iter().for_each(|effect| host.store.supersede(&record.id, effect));
+        host.recorder.attach(&host.store, &record.id);
         host.tell(Event::Began { run: record.id.clone(), name: record.name.clone(), resumed: resume.is_some() });
+        notifier = Notifier::start(host, &record);
         anyhow::Ok(live(&run, &mut record, script, orders, completed).await)
     });
     run.views.close_spares();
     // Dropping the runtime waits for the views that are being removed, but would skip those still in its queue.
     let _ = runtime.block_on(runtime.spawn_blocking(|| ()));
-    drop((local, runtime));
+    drop((local, runtime, checkout));
+    if let (Some(notifier), Ok(report)) = (notifier, &report) {
+        notifier.finish(report);
+    }
     run.shelf.close(report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
     report
 }

@@ -19,6 +19,7 @@ use super::{
     replay::Replay,
     review::Authors,
     steering::Steering,
+    upkeep::Recorder,
     views::Views,
     waiting::Waits,
 };
@@ -48,6 +49,7 @@ pub struct Host {
     pub no_wait: bool,
     pub clock: Clock,
     secrets: Arc<OnceLock<Secrets>>,
+    pub(super) recorder: Arc<Recorder>,
 }
 
 impl Host {
@@ -63,12 +65,19 @@ impl Host {
             no_wait: false,
             clock: Clock::default(),
             secrets: Arc::default(),
+            recorder: Arc::default(),
         })
     }
 
-    /// A host for one run, which will learn that run's secrets.
+    /// A host for one run, which will learn that run's secrets and journal its events.
     pub fn for_one_run(&self) -> Self {
-        Self { secrets: Arc::default(), ..self.clone() }
+        let recorder = Arc::<Recorder>::default();
+        let (ours, theirs) = (recorder.clone(), self.observer.clone());
+        let observer = Arc::new(move |event| {
+            ours.take(&event);
+            theirs(event);
+        });
+        Self { secrets: Arc::default(), recorder, observer, ..self.clone() }
     }
 
     pub fn secrets(&self) -> Secrets {

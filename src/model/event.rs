@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Failure, Receipt, RunId, Wait};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Failure, Receipt, RunId, Status, Wait};
 
 /// Counts from 1 within a run.
 pub type EffectId = u32;
@@ -10,7 +12,8 @@ pub type EffectId = u32;
 /// Must return at once: it is called on the run's own thread.
 pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", content = "data", rename_all = "snake_case")]
 pub enum Event {
     Began {
         run: RunId,
@@ -18,12 +21,14 @@ pub enum Event {
         resumed: bool,
     },
     Phase(String),
-    Print(Vec<u8>),
+    Print(#[serde(serialize_with = "as_text", deserialize_with = "from_text")] Vec<u8>),
     Log(String),
     /// From the host, not the script.
     Note(String),
     /// How many calls want a process and have none yet.
     Queued(usize),
+    /// The journal holds the effect's row in its place.
+    #[serde(skip_deserializing)]
     Started(EffectInfo),
     Activity {
         effect: EffectId,
@@ -38,9 +43,25 @@ pub enum Event {
     WaitOver(u32),
     /// The script is stuck where it cannot be interrupted. All that is left is to end the process.
     Stuck(Failure),
+    /// This and the next come only from the journal: a run's own observer gets its report instead.
+    Stopped {
+        status: Status,
+    },
+    /// The `notify` command was run.
+    Notified {
+        error: Option<String>,
+    },
 }
 
-#[derive(Clone, Debug)]
+fn as_text<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&String::from_utf8_lossy(bytes))
+}
+
+fn from_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    String::deserialize(deserializer).map(String::into_bytes)
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub struct EffectInfo {
     pub id: EffectId,
     pub kind: &'static str,

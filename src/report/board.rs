@@ -94,7 +94,7 @@ impl Board {
             Event::WaitOver(id) => drop(self.waits.remove(&id)),
             Event::Queued(queued) => self.queued = queued,
             Event::Reused(reused) => self.reused = reused,
-            Event::Phase(_) | Event::Print(_) | Event::Stuck(_) => {}
+            Event::Phase(_) | Event::Print(_) | Event::Stuck(_) | Event::Stopped { .. } | Event::Notified { .. } => {}
         }
         None
     }

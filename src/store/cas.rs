@@ -5,13 +5,14 @@ use std::{
     io::{self, ErrorKind, Read, Write},
     path::PathBuf,
     sync::{Arc, Mutex},
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::params;
 use tempfile::NamedTempFile;
 
-use super::{Store, execute, locked, to_json};
+use super::{Store, execute, locked, make_private, to_json};
 use crate::model::{Change, Hash, Kind};
 
 /// Up to this size a row is quicker than a file, which takes two more syncs.
@@ -65,8 +66,24 @@ impl Store {
         self.blob_path(hash).metadata().ok().map(|file| file.len())
     }
 
+    /// A blob that is found is claimed as if it had been put, since the caller may now leave that out.
     pub fn has_blob(&self, hash: Hash) -> Result<bool> {
-        Ok(self.large_blob_size(hash).is_some() || self.small_blob(hash)?.is_some())
+        if let Some(bytes) = self.small_blob(hash)? {
+            return self.put_small(bytes.into()).map(|_| true);
+        }
+        if self.large_blob_size(hash).is_none() {
+            return Ok(false);
+        }
+        let _held = self.hold_large_blobs()?;
+        Ok(std::fs::File::open(self.blob_path(hash)).and_then(|file| file.set_modified(SystemTime::now())).is_ok())
+    }
+
+    /// The folder of large blobs. The collector removes none while it is open.
+    fn hold_large_blobs(&self) -> Result<fs_err::File> {
+        self.claim()?;
+        let folder = fs_err::File::open(self.blob_folder())?;
+        folder.file().lock_shared()?;
+        Ok(folder)
     }
 
     pub fn put_change(&self, change: &Change) -> Result<Hash> {
@@ -85,22 +102,24 @@ impl Store {
         Ok(self.query("SELECT data FROM blobs WHERE hash = ?", [hash.0], |row| row.get(0))?.pop())
     }
 
-    fn put_small(&self, bytes: Arc<[u8]>) -> Hash {
+    fn put_small(&self, bytes: Arc<[u8]>) -> Result<Hash> {
+        let claimed = self.claim()?;
         let (hash, length, uncommitted) = (Hash::of(&bytes), bytes.len(), self.0.uncommitted.clone());
         locked(&uncommitted).insert(hash, bytes.clone());
         // Storing a blob again repairs a damaged copy.
-        let sql = "INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET data = ?2 WHERE data IS NOT ?2";
+        let sql = "INSERT INTO blobs VALUES (?1, ?2, ?3)
+                   ON CONFLICT DO UPDATE SET claimed = max(claimed, ?2), data = ?3 WHERE claimed < ?2 OR data IS NOT ?3";
         let forget = move |result: Result<()>| drop(result.map(|()| locked(&uncommitted).remove(&hash)));
-        let write = Box::new(move |journal: &_| execute(journal, sql, params![hash.0, &*bytes]));
+        let write = Box::new(move |journal: &_| execute(journal, sql, params![hash.0, claimed, &*bytes]));
         self.writer().queue_sized(write, length, Some(Box::new(forget)));
-        hash
+        Ok(hash)
     }
 
-    fn blob_folder(&self) -> PathBuf {
+    pub(super) fn blob_folder(&self) -> PathBuf {
         self.dir().join("cas")
     }
 
-    fn blob_path(&self, hash: Hash) -> PathBuf {
+    pub(super) fn blob_path(&self, hash: Hash) -> PathBuf {
         self.blob_folder().join(hash.to_string())
     }
 }
@@ -115,12 +134,14 @@ pub struct BlobWriter {
 impl BlobWriter {
     pub fn finish(self) -> Result<Hash> {
         let Some(Hashed { inner: file, hasher }) = self.large else {
-            return Ok(self.store.put_small(self.small.into()));
+            return self.store.put_small(self.small.into());
         };
         let hash = hasher.finalize().into();
         file.as_file().sync_data()?;
+        let folder = self.store.hold_large_blobs()?;
+        file.as_file().set_modified(SystemTime::now())?;
         file.persist(self.store.blob_path(hash))?;
-        fs_err::File::open(self.store.blob_folder())?.sync_all()?;
+        folder.sync_all()?;
         Ok(hash)
     }
 }
@@ -128,7 +149,9 @@ impl BlobWriter {
 impl Write for BlobWriter {
     fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
         if self.large.is_none() && self.small.len() + piece.len() > SMALL {
-            if fs_err::create_dir(self.store.blob_folder()).is_ok() {
+            self.store.claim()?;
+            if !self.store.blob_folder().exists() {
+                make_private(&self.store.blob_folder())?;
                 fs_err::File::open(self.store.dir())?.sync_all()?;
             }
             let file =

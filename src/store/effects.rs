@@ -1,15 +1,28 @@
 //! The table of effects: an intent before the work, a receipt after it.
 
 use anyhow::Result;
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Store, execute, hash_at, json_at, to_json};
+use super::{Standing, Store, events::Entry, execute, hash_at, json_at, to_json};
 use crate::model::{EffectId, Hash, Millis, Receipt, RunId, Site, now};
 
-pub const RECEIPT: &str =
-    "UPDATE effects SET receipt = ?, ended = ?, position = ?, proposal = NULL WHERE run = ? AND id = ?";
+/// The write that gives an effect its receipt.
+pub fn receipt_write(
+    run: &RunId,
+    id: EffectId,
+    receipt: &Receipt,
+    position: u32,
+) -> impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + use<> {
+    let sql =
+        "UPDATE effects SET receipt = ?, standing = ?, tokens = ?, cost = ?, ended = ?, position = ?, proposal = NULL
+               WHERE run = ? AND id = ?";
+    let used = receipt.answer.agent().map(|agent| agent.usage.amounts).unwrap_or_default();
+    let (standing, tokens) = (Standing::of(Some(receipt)) as u8, i64::try_from(used.tokens()).unwrap_or(i64::MAX));
+    let values = (to_json(receipt), standing, tokens, used.cost, now(), position, run.0.clone(), id);
+    move |journal| execute(journal, sql, values)
+}
 
 #[derive(Clone, Debug)]
 pub struct Intent {
@@ -59,17 +72,21 @@ pub struct EffectDetail {
 
 impl Store {
     pub fn record_intent(&self, run: &RunId, id: EffectId, intent: Intent, started: Millis) {
-        let run = run.clone();
-        self.queue(move |journal| {
-            let sql =
-                "INSERT INTO effects (run, id, key, task, basis, kind, label, phase, file, line, request, started)
+        self.queue_with_event(run, Entry::Started(id), {
+            let run = run.clone();
+            move |journal| {
+                let sql =
+                    "INSERT INTO effects (run, id, key, task, basis, kind, label, phase, file, line, request, started)
                        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-            let Intent { key, task, basis, kind, label, phase, site, request } = intent;
-            execute(
-                journal,
-                sql,
-                params![run.0, id, key.0, task, basis.0, kind, label, phase, site.file, site.line, request, started],
-            )
+                let Intent { key, task, basis, kind, label, phase, site, request } = intent;
+                execute(
+                    journal,
+                    sql,
+                    params![
+                        run.0, id, key.0, task, basis.0, kind, label, phase, site.file, site.line, request, started
+                    ],
+                )
+            }
         });
     }
 
@@ -79,8 +96,7 @@ impl Store {
     }
 
     pub fn record_receipt(&self, run: &RunId, id: EffectId, receipt: &Receipt, position: u32) {
-        let values = (to_json(receipt), now(), position, run.0.clone(), id);
-        self.queue(|journal| execute(journal, RECEIPT, values));
+        self.queue_with_event(run, Entry::Ended(id), receipt_write(run, id, receipt, position));
     }
 
     /// Its receipt stays in the history, and is no longer replayed.

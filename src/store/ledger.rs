@@ -3,11 +3,11 @@
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
 use anyhow::Result;
-use rusqlite::Row;
+use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use super::{Store, effects::RECEIPT, execute, hash_at, json_at, to_json};
-use crate::model::{EffectId, Hash, Receipt, RunId, now};
+use super::{Store, effects::receipt_write, events::Entry, execute, hash_at, json_at, to_json};
+use crate::model::{EffectId, Hash, Receipt, RunId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,18 +43,17 @@ impl Store {
 
     /// Ends the pending landing and, in the same commit, gives its effect a receipt.
     pub fn end_landing(&self, landing: &Landing, landed: bool, receipt: Option<(&Receipt, u32)>) {
-        let (run, cause) = (landing.run.0.clone(), landing.cause);
-        let receipt = receipt.map(|(receipt, position)| (to_json(receipt), position));
-        self.queue(move |journal| {
-            if let (Cause::Effect(id), Some((receipt, position))) = (cause, receipt) {
-                execute(journal, RECEIPT, (receipt, now(), position, &run, id))?;
-            }
+        let run = landing.run.0.clone();
+        let end = move |journal: &Connection| {
             let sql = match landed {
                 true => "UPDATE ledger INDEXED BY pending_landings SET pending = 0 WHERE run = ? AND pending",
                 false => "DELETE FROM ledger INDEXED BY pending_landings WHERE run = ? AND pending",
             };
             execute(journal, sql, [run])
-        });
+        };
+        let (Cause::Effect(id), Some((receipt, position))) = (landing.cause, receipt) else { return self.queue(end) };
+        let record = receipt_write(&landing.run, id, receipt, position);
+        self.queue_with_event(&landing.run, Entry::Ended(id), |journal| record(journal).and_then(|_| end(journal)));
     }
 
     pub fn pending_landings(&self, workspace: &Path) -> Result<Vec<Landing>> {

@@ -2,7 +2,10 @@
 
 use std::{
     fs::{File, TryLockError},
-    os::unix::{ffi::OsStrExt, fs::FileExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, MetadataExt},
+    },
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -10,7 +13,7 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::Store;
-use crate::model::{Hash, RunId};
+use crate::model::{EffectId, Hash, RunId};
 
 pub struct Lock {
     _held: File,
@@ -36,15 +39,30 @@ impl Store {
     }
 
     pub fn lock_run(&self, run: &RunId) -> Result<Lock> {
-        fs_err::create_dir_all(self.run_dir(run))?;
         // `is_owned` in another process holds the lock for an instant.
         for _ in 0..20 {
-            if let Some(lock) = try_lock(fs_err::File::open(self.run_dir(run))?.into())? {
+            fs_err::create_dir_all(self.run_dir(run))?;
+            if let Some(lock) = self.try_lock_run(run)? {
                 return Ok(lock);
             }
             std::thread::sleep(Duration::from_millis(10));
         }
         bail!("run {run} is still running in another process")
+    }
+
+    /// None also if the run has no folder. Its last holder may have taken that away, and a lock on it would be void.
+    pub fn try_lock_run(&self, run: &RunId) -> Result<Option<Lock>> {
+        let folder = match fs_err::File::open(self.run_dir(run)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            folder => folder?,
+        };
+        let inode = folder.metadata()?.ino();
+        Ok(try_lock(folder.into())?.filter(|_| self.run_dir(run).metadata().is_ok_and(|now| now.ino() == inode)))
+    }
+
+    /// Where a job's output is while it runs.
+    pub fn live_log(&self, run: &RunId, effect: EffectId) -> [PathBuf; 2] {
+        ["stdout", "stderr"].map(|stream| self.run_dir(run).join(format!("logs/{effect}.{stream}")))
     }
 
     pub(super) fn is_owned(&self, run: &RunId) -> bool {

@@ -4,11 +4,16 @@
 //! it, and one sync covers all that came before.
 
 mod cas;
+mod claims;
+mod collect;
 mod crash;
 mod effects;
+mod events;
 mod ledger;
 mod locks;
 mod messages;
+mod notices;
+mod outline;
 mod runs;
 mod schema;
 mod shared;
@@ -26,12 +31,15 @@ use rusqlite::{Connection, Row, config::DbConfig, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use cas::BlobWriter;
+pub use collect::Freed;
 pub use crash::crash_point;
 pub use effects::{EffectDetail, Intent, Recorded};
+pub use events::Journaled;
 pub use ledger::{Cause, Landing};
 pub use locks::Lock;
 pub use messages::{Message, Sent};
-pub use runs::{Program, RunRecord, Source};
+pub use outline::{Outline, Page, Standing, Totals};
+pub use runs::{Program, RunFilter, RunRecord, Source};
 pub use waits::Asked;
 
 use crate::model::Hash;
@@ -44,15 +52,18 @@ struct Inner {
     writer: OnceLock<writer::Writer>,
     connection: Mutex<Connection>,
     uncommitted: Arc<cas::Uncommitted>,
+    claim: Mutex<Option<claims::Claim>>,
 }
 
 impl Store {
     pub fn open(dir: &Path) -> Result<Self> {
         let open = || {
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+            // The user may have made `dir` itself, with any mode.
+            ["runs", "workspaces"].into_iter().try_for_each(|folder| make_private(&dir.join(folder)))?;
             let dir = dir.canonicalize()?;
             let connection = Mutex::new(schema::open(&dir)?);
-            anyhow::Ok(Self(Arc::new(Inner { dir, connection, writer: OnceLock::new(), uncommitted: Arc::default() })))
+            let (writer, uncommitted, claim) = Default::default();
+            anyhow::Ok(Self(Arc::new(Inner { dir, connection, writer, uncommitted, claim })))
         };
         open().with_context(|| format!("cannot open swarm's state in `{}`", dir.display()))
     }
@@ -102,6 +113,10 @@ impl Drop for Inner {
         let long = self.dir.join(format!("{}-wal", schema::FILE)).metadata().is_ok_and(|log| log.len() > 512 << 10);
         let _ = locked(&self.connection).set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !long);
     }
+}
+
+fn make_private(folder: &Path) -> std::io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, bail};
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Lock, Store, execute, json_at, to_json};
+use super::{Lock, Store, events::Entry, execute, json_at, to_json};
 use crate::{
     config::Grants,
-    model::{Bytes, Hash, Millis, Report, RunId, Status, list, now},
+    model::{Bytes, Event, Hash, Millis, Report, RunId, Status, list, now},
 };
 
 /// All that is needed to run a script again.
@@ -71,6 +71,16 @@ pub struct RunRecord {
     pub elapsed: Millis,
 }
 
+/// Which runs to list. What is left empty lets all pass.
+#[derive(Clone, Debug, Default)]
+pub struct RunFilter {
+    pub workspace: Option<PathBuf>,
+    pub statuses: Vec<Status>,
+    /// A part of the name.
+    pub name: Option<String>,
+    pub since: Option<Millis>,
+}
+
 const COLUMNS: &str =
     "id, workspace, name, program, grants, stage, generation, status, created, started, stopped, elapsed";
 
@@ -109,7 +119,8 @@ impl Store {
             let sql = format!(
                 "INSERT INTO runs ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, ?11)
                  ON CONFLICT (id) DO UPDATE SET name = ?3, program = ?4, grants = ?5, generation = generation + 1,
-                   status = ?8, started = ?10, stopped = NULL, elapsed = ?11, report = NULL"
+                   status = ?8, started = ?10, stopped = NULL, elapsed = ?11, report = NULL,
+                   earlier_events = (SELECT ifnull(max(last), 0) FROM events WHERE run = ?1)"
             );
             let (workspace, status) = (run.workspace.as_os_str().as_bytes(), to_json(&Status::Running));
             let (program, grants) = (to_json(&run.program), to_json(&run.grants));
@@ -139,7 +150,7 @@ impl Store {
 
     pub fn stop_run(&self, run: &RunId, report: &Report) {
         let values = (to_json(&report.status), now(), to_json(report), run.0.clone());
-        self.queue(|journal| {
+        self.queue_with_event(run, Entry::Told(Event::Stopped { status: report.status }), |journal| {
             execute(journal, "UPDATE runs SET status = ?, stopped = ?, report = ? WHERE id = ?", values)
         });
     }
@@ -174,10 +185,57 @@ impl Store {
         }
     }
 
+    /// Newest first.
+    pub fn matching_runs(&self, filter: &RunFilter, most: usize) -> Result<Vec<RunRecord>> {
+        // Only the lock tells a run whose owner has died from one that is running.
+        let mut stored = filter.statuses.clone();
+        stored.extend(stored.contains(&Status::Interrupted).then_some(Status::Running));
+        let place = if filter.workspace.is_some() { "workspace = ?1" } else { "?1 IS NULL" };
+        let sql = format!(
+            "WHERE {place} AND (?2 = '[]' OR instr(?2, status)) AND instr(lower(name), lower(?3)) AND created >= ?4
+             ORDER BY number DESC LIMIT ?5 OFFSET ?6"
+        );
+        let workspace = filter.workspace.as_ref().map(|path| path.as_os_str().as_bytes());
+        let (name, since) = (filter.name.as_deref().unwrap_or_default(), filter.since.unwrap_or(Millis::MIN));
+        let (size, mut found) = (most.clamp(1, u32::MAX as usize), Vec::new());
+        for skipped in (0_i64..).step_by(size) {
+            let page = self.select_runs(&sql, (workspace, to_json(&stored), name, since, size as i64, skipped))?;
+            let last = page.len() < size;
+            found.extend(page.into_iter().filter(|run| stored.is_empty() || filter.statuses.contains(&run.status)));
+            if last || found.len() >= most {
+                break;
+            }
+        }
+        found.truncate(most);
+        Ok(found)
+    }
+
+    /// Whether there is such a run, and it has not succeeded.
+    pub fn is_unfinished(&self, run: &RunId) -> Result<bool> {
+        Ok(self.select_runs("WHERE id = ?", [&run.0])?.iter().any(|run| !run.status.is_success()))
+    }
+
+    /// Takes all of the run's rows out. The caller holds its lock.
+    pub fn forget_run(&self, run: &RunId) -> Result<()> {
+        let run = run.0.clone();
+        self.queue(move |journal| {
+            for table in ["effects", "events", "ledger", "messages", "notices", "waits"] {
+                execute(journal, &format!("DELETE FROM {table} WHERE run = ?"), [&run])?;
+            }
+            execute(journal, "DELETE FROM runs WHERE id = ?", [&run])
+        });
+        self.sync_blocking()
+    }
+
     fn select_runs(&self, filter: &str, params: impl rusqlite::Params) -> Result<Vec<RunRecord>> {
         let mut runs = self.query(&format!("SELECT {COLUMNS} FROM runs {filter}"), params, read_run)?;
         for run in runs.iter_mut().filter(|run| run.status == Status::Running && !self.is_owned(&run.id)) {
-            run.status = Status::Interrupted;
+            // Its owner may have stopped it in good order since that row was read.
+            let stopped = format!("SELECT {COLUMNS} FROM runs WHERE id = ? AND stopped IS NOT NULL");
+            match self.query(&stopped, [&run.id.0], read_run)?.pop() {
+                Some(stopped) => *run = stopped,
+                None => run.status = Status::Interrupted,
+            }
         }
         Ok(runs)
     }

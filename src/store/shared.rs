@@ -45,7 +45,16 @@ impl Store {
 
     /// What SQLite's own check finds wrong.
     pub fn journal_faults(&self) -> Result<Vec<String>> {
-        let mut faults: Vec<String> = self.query("PRAGMA quick_check(10)", [], |row| row.get(0))?;
+        self.faults_found_by("PRAGMA quick_check(10)")
+    }
+
+    /// Also compares every index with its table.
+    pub fn journal_faults_in_full(&self) -> Result<Vec<String>> {
+        self.faults_found_by("PRAGMA integrity_check(10)")
+    }
+
+    fn faults_found_by(&self, check: &str) -> Result<Vec<String>> {
+        let mut faults: Vec<String> = self.query(check, [], |row| row.get(0))?;
         faults.retain(|line| line != "ok");
         Ok(faults)
     }

@@ -11,7 +11,11 @@ use anyhow::{Result, anyhow, ensure};
 use rusqlite::{Connection, OptionalExtension};
 use tokio::sync::oneshot;
 
-use super::{crash_point, execute, locked, schema};
+use super::{
+    crash_point,
+    events::{self, Pending},
+    execute, locked, schema,
+};
 use crate::model::RunId;
 
 /// A write that nobody waits for stays queued this long, to share a commit with the next intent.
@@ -26,12 +30,19 @@ type Waiter = Box<dyn FnOnce(Result<()>) + Send>;
 #[derive(Default)]
 struct Batch {
     writes: Vec<Write>,
+    events: Vec<Pending>,
     bytes: usize,
     owner: Option<(RunId, u32)>,
     waiters: Vec<Waiter>,
     urgent: bool,
     durable: bool,
     last: bool,
+}
+
+impl Batch {
+    fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.events.is_empty()
+    }
 }
 
 pub struct Writer {
@@ -52,11 +63,27 @@ impl Writer {
 
     /// `committed` is called once the write is visible to readers.
     pub fn queue_sized(&self, write: Write, bytes: usize, committed: Option<Waiter>) {
+        self.add(|batch| {
+            batch.writes.push(write);
+            batch.waiters.extend(committed);
+            batch.bytes += bytes;
+        });
+    }
+
+    /// The event commits together with the write that it tells of.
+    pub fn queue_event(&self, event: Pending, write: Option<Write>) {
+        self.add(|batch| {
+            batch.writes.extend(write);
+            batch.bytes += event.weight();
+            batch.events.push(event);
+        });
+    }
+
+    fn add(&self, add: impl FnOnce(&mut Batch)) {
         let mut batch = locked(&self.shared.0);
-        batch.writes.push(write);
-        batch.waiters.extend(committed);
-        batch.bytes += bytes;
-        let (first, full) = (batch.writes.len() == 1, batch.writes.len() > MOST_WRITES || batch.bytes > MOST_BYTES);
+        let first = batch.is_empty();
+        add(&mut batch);
+        let full = batch.writes.len() > MOST_WRITES || batch.bytes > MOST_BYTES;
         drop(batch);
         if first {
             self.shared.1.notify_one();
@@ -106,14 +133,14 @@ fn write_until_closed(file: &Path, (queue, wake): &(Mutex<Batch>, Condvar)) {
     // After one failure nothing more is written: later rows could name what was lost.
     let mut journal = Journal::open(file).map_err(|error| error.to_string());
     loop {
-        let idle = wake.wait_while(locked(queue), |batch| batch.writes.is_empty() && !batch.urgent);
+        let idle = wake.wait_while(locked(queue), |batch| batch.is_empty() && !batch.urgent);
         let lingering =
             wake.wait_timeout_while(idle.unwrap_or_else(PoisonError::into_inner), LINGER, |batch| !batch.urgent);
-        let Batch { writes, owner, waiters, durable, last, .. } =
+        let Batch { writes, events, owner, waiters, durable, last, .. } =
             std::mem::take(&mut *lingering.unwrap_or_else(PoisonError::into_inner).0);
         journal = journal.and_then(|mut journal| {
             journal.owner = owner.or(journal.owner);
-            journal.commit(writes, durable).map(|()| journal).map_err(|error| error.to_string())
+            journal.commit(writes, &events, durable).map(|()| journal).map_err(|error| error.to_string())
         });
         for waiter in waiters {
             waiter(journal.as_ref().map(drop).map_err(|error| anyhow!("cannot write `{}`: {error}", file.display())));
@@ -139,12 +166,13 @@ impl Journal {
         Ok(Self { connection, log: file.with_extension("db-wal"), open_log: None, owner: None, unsynced: false })
     }
 
-    fn commit(&mut self, writes: Vec<Write>, durable: bool) -> Result<()> {
-        if !writes.is_empty() {
+    fn commit(&mut self, writes: Vec<Write>, events: &[Pending], durable: bool) -> Result<()> {
+        if !writes.is_empty() || !events.is_empty() {
             execute(&self.connection, "BEGIN IMMEDIATE", [])?;
             for write in writes {
                 write(&self.connection)?;
             }
+            events::append(&self.connection, events)?;
             self.check_owner()?;
             crash_point("journal");
             execute(&self.connection, "COMMIT", [])?;

@@ -14,7 +14,8 @@ CREATE TABLE runs (
   started    INTEGER NOT NULL, -- by the latest owner
   stopped    INTEGER,
   elapsed    INTEGER NOT NULL, -- under earlier owners
-  report     TEXT              -- JSON
+  report     TEXT,             -- JSON
+  earlier_events INTEGER NOT NULL DEFAULT 0 -- under earlier owners
 );
 CREATE INDEX runs_by_workspace ON runs (workspace, number);
 
@@ -29,6 +30,9 @@ CREATE TABLE effects (
   phase      TEXT,
   file       TEXT,
   line       INTEGER,
+  standing   INTEGER NOT NULL DEFAULT 0, -- these three sum the receipt up, so that lists need not parse it
+  tokens     INTEGER NOT NULL DEFAULT 0,
+  cost       REAL,
   request    TEXT NOT NULL,    -- JSON
   started    INTEGER NOT NULL,
   proposal   TEXT,             -- JSON: the receipt of finished work whose change has not landed yet
@@ -37,6 +41,21 @@ CREATE TABLE effects (
   position   INTEGER,          -- the order in which the script got its results
   superseded INTEGER NOT NULL DEFAULT 0, -- no longer replayed
   PRIMARY KEY (run, id)
+) WITHOUT ROWID;
+
+-- A row holds all the events of one commit. Those about an effect's start and end only point to its row.
+CREATE TABLE events (
+  run     TEXT NOT NULL,
+  last    INTEGER NOT NULL,    -- the number of the last entry
+  entries TEXT NOT NULL,       -- JSON
+  PRIMARY KEY (run, last)
+) WITHOUT ROWID;
+
+-- What the `notify` command has been told.
+CREATE TABLE notices (
+  run     TEXT NOT NULL,
+  subject BLOB NOT NULL,
+  PRIMARY KEY (run, subject)
 ) WITHOUT ROWID;
 
 -- Every change to a checkout. A row is written before the first file moves.
@@ -80,6 +99,7 @@ CREATE TABLE shared (
 
 -- Larger blobs are files in cas/.
 CREATE TABLE blobs (
-  hash BLOB NOT NULL UNIQUE,
-  data BLOB NOT NULL
+  hash    BLOB NOT NULL UNIQUE,
+  claimed INTEGER NOT NULL,    -- see claims.rs; for a file, this is its mtime
+  data    BLOB NOT NULL
 );

@@ -1,0 +1,97 @@
+//! `swarm doctor --store`: reads all of the journal and every blob.
+
+use std::{collections::HashSet, os::unix::fs::MetadataExt};
+
+use anyhow::Result;
+
+use crate::{
+    config::Settings,
+    engine::{Finding, doctor::finding},
+    model::{Answer, Hash, Receipt, count, list},
+    store::{RunRecord, Store},
+};
+
+pub fn audit_store(settings: &Settings) -> Vec<Finding> {
+    let fix = "restore that folder from a backup, or move it away to begin a new one";
+    let audit = |store: Store| {
+        let journal = match store.journal_faults_in_full()?.as_slice() {
+            [] => finding("journal", "ok", store.dir().display().to_string(), None),
+            faults => return Ok(vec![finding("journal", "fault", faults.join("; "), Some(fix))]),
+        };
+        Ok([journal, check_privacy(&store)].into_iter().chain(check_contents(&store)?).collect())
+    };
+    let findings = Store::open(&settings.dirs.state).and_then(audit);
+    findings.unwrap_or_else(|error| vec![finding("journal", "fault", format!("{error:#}"), Some(fix))])
+}
+
+fn check_privacy(store: &Store) -> Finding {
+    let is_open = |name: &&str| store.dir().join(name).metadata().is_ok_and(|meta| meta.mode() & 0o077 != 0);
+    let open: Vec<_> =
+        ["journal.db", "journal.db-wal", "cas", "runs", "workspaces"].into_iter().filter(is_open).collect();
+    if open.is_empty() || !is_open(&".") {
+        return finding("privacy", "ok", "only you can read the state".into(), None);
+    }
+    let fix = format!("chmod go= {}", shell_words::quote(&store.dir().to_string_lossy()));
+    finding("privacy", "fault", format!("other users can reach {}", list(open)), Some(&fix))
+}
+
+fn check_contents(store: &Store) -> Result<Vec<Finding>> {
+    let is_sound = |hash: Hash| store.copy_blob(hash, &mut std::io::sink()).is_ok();
+    let (sound, damaged): (HashSet<_>, HashSet<_>) =
+        store.blobs()?.into_iter().map(|(hash, _)| hash).partition(|hash| is_sound(*hash));
+    let mut findings = vec![match damaged.len() {
+        0 => finding("blobs", "ok", format!("{} read and checked", count(sound.len(), "blob")), None),
+        _ => {
+            let fix = "delete any run that is named below, and run `swarm gc`";
+            finding("blobs", "fault", format!("damaged: {}", list(&damaged)), Some(fix))
+        }
+    }];
+    let runs = store.runs(None, u32::MAX)?;
+    for run in &runs {
+        // A live run may have stored a blob since they were listed.
+        let problem = match needed_blobs(store, run) {
+            Ok(needed) => {
+                match Vec::from_iter(needed.into_iter().filter(|hash| !sound.contains(hash) && !is_sound(*hash))) {
+                    lost if lost.is_empty() => continue,
+                    lost => format!("it needs blobs that are missing or damaged: {}", list(lost)),
+                }
+            }
+            Err(error) => format!("{error:#}"),
+        };
+        let fix = format!("`swarm resume {0} --redo EFFECT`, or `swarm runs delete {0} --yes`", run.id);
+        findings.push(finding(&format!("run {}", run.id), "fault", problem, Some(&fix)));
+    }
+    if findings.len() == 1 {
+        findings.push(finding("runs", "ok", format!("{}, and no blob is missing", count(runs.len(), "run")), None));
+    }
+    Ok(findings)
+}
+
+/// What a resume, an undo or an apply of the run would read.
+fn needed_blobs(store: &Store, run: &RunRecord) -> Result<HashSet<Hash>> {
+    let sources = run.program.modules.values().chain([&run.program.script]);
+    let mut needed: HashSet<Hash> = sources.map(|source| source.hash).collect();
+    let mut changes: HashSet<Hash> = store.landings(&run.id)?.iter().map(|landing| landing.change).collect();
+    changes.extend(store.report(&run.id)?.and_then(|report| report.staged));
+    for row in store.recorded(&run.id)?.iter().filter(|row| !row.superseded) {
+        if let Some(receipt) = row.receipt.as_ref().or(row.proposal.as_deref()) {
+            changes.extend(receipt.change.into_iter().chain(receipt.kept));
+            needed.extend(outputs(receipt).into_iter().flatten());
+        }
+    }
+    for change in changes {
+        let change = store.get_change(change)?;
+        needed.extend(change.edits().flat_map(|edit| [edit.before, edit.after]).flatten().map(|entry| entry.blob()));
+    }
+    Ok(needed)
+}
+
+fn outputs(receipt: &Receipt) -> Vec<Option<Hash>> {
+    match &receipt.answer {
+        Answer::Command { stdout, stderr, .. } => vec![*stdout, *stderr],
+        Answer::Agent(agent) => vec![Some(agent.text), agent.value, agent.session],
+        Answer::Gate(gate) => vec![gate.output],
+        Answer::Blob(hash) => vec![Some(*hash)],
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,56 @@
+//! Copies a run's events to its journal.
+
+use std::{collections::HashMap, sync::Mutex};
+
+use crate::{
+    model::{EffectId, Event, Millis, RunId, now},
+    store::{Store, locked},
+};
+
+/// How many events are held for a script that has not become a run yet.
+const MOST_EARLY: usize = 1000;
+/// Past this many actions of one agent, one a second is kept. Its log has them all.
+const MOST_ACTIONS: u32 = 1000;
+
+#[derive(Default)]
+pub struct Recorder(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    journal: Option<(Store, RunId)>,
+    early: Vec<Event>,
+    /// How many each running agent has had, and when the last was kept.
+    actions: HashMap<EffectId, (u32, Millis)>,
+}
+
+impl Recorder {
+    pub fn attach(&self, store: &Store, run: &RunId) {
+        locked(&self.0).journal = Some((store.clone(), run.clone()));
+    }
+
+    pub fn take(&self, event: &Event) {
+        let State { journal, early, actions } = &mut *locked(&self.0);
+        let Some((store, run)) = journal else {
+            return early.extend((early.len() < MOST_EARLY).then(|| event.clone()));
+        };
+        match event {
+            // The journal has these two from the effect's row.
+            Event::Started(info) => return tracing::debug!(?info, "an effect has started"),
+            Event::Ended { effect, receipt } => {
+                tracing::debug!(effect, outcome = ?receipt.outcome, "an effect has ended");
+                actions.remove(effect);
+                return store.live_log(run, *effect).into_iter().for_each(|file| drop(std::fs::remove_file(file)));
+            }
+            Event::Activity { effect, .. } => {
+                let (kept, last) = actions.entry(*effect).or_default();
+                if *kept >= MOST_ACTIONS && now() - *last < 1000 {
+                    return;
+                }
+                (*kept, *last) = (*kept + 1, now());
+            }
+            _ => {}
+        }
+        tracing::trace!(?event);
+        [event.clone()].into_iter().chain(early.drain(..)).for_each(|event| store.record_event(run, now(), event));
+    }
+}
