@@ -9,12 +9,18 @@ use crate::{config::Settings, engine, report, script::router};
 
 /// Check the config, the store, views and pools, and give the fix for each fault
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm doctor")]
-pub struct Doctor {}
+#[command(after_help = "Examples:\n  swarm doctor\n  swarm doctor --store")]
+pub struct Doctor {
+    /// Instead, read all of the journal and check every blob against its hash
+    #[arg(long)]
+    store: bool,
+}
 
 impl Doctor {
     pub(super) fn run(self, common: &Common) -> Result<u8> {
-        let findings = engine::doctor(Settings::without_config()?, router);
+        let settings = Settings::without_config()?;
+        let findings =
+            if self.store { engine::upkeep::audit_store(&settings) } else { engine::doctor(settings, router) };
         let ok = findings.iter().all(|finding| finding.level != "fault");
         common.output(&json!({ "ok": ok, "findings": findings }), || report::findings(&findings));
         Ok(u8::from(!ok))

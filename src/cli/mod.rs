@@ -59,6 +59,9 @@ struct Common {
     /// Print one JSON document to stdout, errors included
     #[arg(long, global = true)]
     json: bool,
+    /// Log what swarm does to stderr; twice for every event [env: SWARM_LOG]
+    #[arg(short, long, action = clap::ArgAction::Count, global = true)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -95,6 +98,8 @@ enum Command {
     Setup(setup::Setup),
     Doctor(doctor::Doctor),
     Health(health::Health),
+    #[command(flatten)]
+    Manual(upkeep::Manual),
 }
 
 /// What every command works with.
@@ -142,10 +147,12 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
-    // These two must work when the config or the store does not.
+    upkeep::start_logging(common.verbose)?;
+    // These must work when the config or the store does not.
     match command {
         Command::Doctor(command) => return command.run(&common),
         Command::Setup(command) => return command.run(&common),
+        Command::Manual(command) => return command.run(&common),
         _ => {}
     }
     let settings = Settings::load()?;
@@ -178,7 +185,7 @@ fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
         Command::Pools(command) => command.run(&context),
         Command::Strategy(command) => command.run(&context),
         Command::Health(command) => command.run(&context),
-        Command::Doctor(_) | Command::Setup(_) => unreachable!("they have returned"),
+        Command::Doctor(_) | Command::Setup(_) | Command::Manual(_) => unreachable!("they have returned"),
     }
 }
 

@@ -1,42 +1,60 @@
 //! `swarm runs`
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::Context;
+use super::{Context, upkeep};
 use crate::{
     engine,
-    model::{EffectId, Status},
+    model::{EffectId, Status, now, parse_duration, suggest},
     report,
-    store::RunRecord,
+    store::{RunFilter, RunRecord},
     workspace::{Workspace, from_repository_top, patch},
 };
 
-/// List this workspace's runs, or look into one
+/// List this workspace's active runs, or look into one
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm runs\n  swarm runs show last\n  swarm runs diff last | git apply --check")]
+#[command(
+    after_help = "Examples:\n  swarm runs\n  swarm runs --all --status failed --since 2d\n  swarm runs show last"
+)]
 pub struct Runs {
     #[command(subcommand)]
     command: Option<Command>,
-    /// List the runs of every workspace
+    /// List the runs of every workspace, active or not
     #[arg(long)]
     all: bool,
+    /// List the runs with one of these statuses
+    #[arg(long, value_delimiter = ',', value_parser = status)]
+    status: Vec<Status>,
+    /// List the runs whose name holds this text, active or not
+    #[arg(long, value_name = "TEXT")]
+    name: Option<String>,
+    /// List the runs that began within this time, active or not
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    since: Option<Duration>,
     /// List at most this many, newest first
     #[arg(long, value_name = "N", default_value_t = 20)]
-    limit: u32,
+    limit: usize,
+}
+
+fn status(text: &str) -> Result<Status, String> {
+    use Status::*;
+    let all = [Running, Paused, Interrupted, Verified, Finished, Failed, Cancelled];
+    all.into_iter().find(|status| status.name() == text).ok_or_else(|| suggest(text, all.map(Status::name)))
 }
 
 #[derive(Subcommand)]
 enum Command {
-    #[command(flatten)]
-    Evidence(super::evidence::RunsCommand),
-    /// Show a run's effects, its result and what it waits for
-    Show {
-        /// A run's id, a unique prefix of one, or `last`
-        run: String,
-    },
+    Show(upkeep::Show),
+    Logs(upkeep::Logs),
+    Events(upkeep::Events),
     /// Print what a run changed, as a patch that `git apply` takes
+    #[command(
+        after_help = "Examples:\n  swarm runs diff last | git apply --check\n  swarm runs diff k7m2qx --effect 12"
+    )]
     Diff {
         /// A run's id, a unique prefix of one, or `last`
         run: String,
@@ -44,53 +62,59 @@ enum Command {
         #[arg(long, value_name = "ID")]
         effect: Option<EffectId>,
     },
+    #[command(flatten)]
+    Evidence(super::evidence::RunsCommand),
+    Delete(upkeep::Delete),
 }
 
-fn overview(run: &RunRecord) -> Value {
+pub(super) fn overview(run: &RunRecord) -> Value {
     let (workspace, script) = (run.workspace.to_string_lossy(), &run.program.script.name);
     json!({ "run": run.id, "name": run.name, "status": run.status, "workspace": workspace, "script": script, "created": run.created, "stopped": run.stopped })
 }
 
 impl Runs {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let store = &context.host.store;
         match self.command {
-            None => {
-                let workspace = (!self.all).then(|| Workspace::locate(&context.common.workspace)).transpose()?;
-                let runs = store.runs(workspace.as_deref(), self.limit)?;
-                if runs.is_empty() && !context.common.json {
-                    report::say("no runs here yet; start one with `swarm script FILE`\n");
-                }
-                context.output(&runs.iter().map(overview).collect::<Value>(), || report::run_list(&runs, self.all));
-            }
-            Some(Command::Evidence(command)) => return command.run(context),
-            Some(Command::Show { run }) => show(context, &context.find_run(&run)?)?,
-            Some(Command::Diff { run, effect }) => {
-                let (run, mut text) = (context.find_run(&run)?, Vec::new());
-                let change = engine::run_change(store, &run, effect)?;
-                patch(&from_repository_top(&change, &run.workspace), store, &mut text)?;
-                match context.common.json {
-                    true => report::print_json(
-                        &json!({ "run": run.id, "changed": change.paths(), "diff": String::from_utf8_lossy(&text) }),
-                    ),
-                    false => report::print(&text),
-                }
-            }
+            None => self.list(context),
+            Some(Command::Show(command)) => command.run(context),
+            Some(Command::Logs(command)) => command.run(context),
+            Some(Command::Events(command)) => command.run(context),
+            Some(Command::Diff { run, effect }) => diff(context, &context.find_run(&run)?, effect),
+            Some(Command::Evidence(command)) => command.run(context),
+            Some(Command::Delete(command)) => command.run(context),
         }
+    }
+
+    fn list(self, context: &Context) -> Result<u8> {
+        let only_active = !self.all && self.status.is_empty() && self.name.is_none() && self.since.is_none();
+        let filter = RunFilter {
+            workspace: (!self.all).then(|| Workspace::locate(&context.common.workspace)).transpose()?,
+            statuses: if only_active { RunFilter::ACTIVE.into() } else { self.status },
+            name: self.name,
+            since: self.since.map(|ago| now() - ago.as_millis() as i64),
+        };
+        let runs = context.host.store.matching_runs(&filter, self.limit)?;
+        if runs.is_empty() && !context.common.json {
+            report::say(match (only_active, self.all) {
+                (true, _) => "no run is active here; `swarm runs --all` lists the rest\n",
+                (_, false) => "no run here matches; `--all` looks in every workspace\n",
+                (_, true) => "no run matches; `swarm script FILE` starts one\n",
+            });
+        }
+        context.output(&runs.iter().map(overview).collect::<Value>(), || report::run_list(&runs, self.all));
         Ok(0)
     }
 }
 
-fn show(context: &Context, run: &RunRecord) -> Result<()> {
-    let store = &context.host.store;
-    let (result, effects) = (store.report(&run.id)?, store.effect_details(&run.id, None)?);
-    let mut waits: Vec<_> = store.waits(&run.id, true)?.into_iter().map(|asked| asked.wait).collect();
-    let paused = result.iter().filter(|result| result.status == Status::Paused);
-    waits.extend(paused.flat_map(|result| result.waiting.clone()).filter(|wait| !wait.kind.needs_answer()));
-    let mut document = overview(run);
-    if context.common.json {
-        (document["report"], document["effects"], document["waiting"]) = (json!(result), json!(effects), json!(waits));
+fn diff(context: &Context, run: &RunRecord, effect: Option<EffectId>) -> Result<u8> {
+    let (store, mut text) = (&context.host.store, Vec::new());
+    let change = engine::run_change(store, run, effect)?;
+    patch(&from_repository_top(&change, &run.workspace), store, &mut text)?;
+    match context.common.json {
+        true => report::print_json(
+            &json!({ "run": run.id, "changed": change.paths(), "diff": String::from_utf8_lossy(&text) }),
+        ),
+        false => report::print(&text),
     }
-    context.output(&document, || report::run_detail(run, result.as_ref(), &effects, &waits));
-    Ok(())
+    Ok(0)
 }

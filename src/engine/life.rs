@@ -114,7 +114,8 @@ pub fn run(
     if let (Some(notifier), Ok(report)) = (notifier, &report) {
         notifier.finish(report);
     }
-    run.shelf.close(report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
+    run.shelf
+        .close(record.program.draft || report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
     report
 }
 

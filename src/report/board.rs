@@ -10,6 +10,7 @@ use console::{StyledObject, style};
 use super::{
     summary::waiting,
     text::{inert, one_line, say},
+    watch::is_worth_showing,
 };
 use crate::model::{
     Answer, EffectId, EffectInfo, Event, Outcome, Receipt, RunId, Wait, WaitKind, count, excerpt, show_duration,
@@ -65,6 +66,7 @@ impl Board {
                     paint(one_line(&name)).bold()
                 );
                 self.run = Some(run);
+                self.started = at;
                 return Some(if self.phase.is_empty() { line } else { format!("{line}\n{}", self.phase_line()) });
             }
             Event::Phase(title) if one_line(&title) != self.phase => {
@@ -105,6 +107,10 @@ impl Board {
 
     fn ended(&mut self, effect: EffectId, receipt: &Receipt, at: Instant) -> Option<String> {
         let Running { info, since, .. } = self.running.remove(&effect)?;
+        // The journal has every effect, where a run's own observer hears only of those that are worth a line.
+        if !is_worth_showing(info.kind) && receipt.is_ok() && receipt.change.is_none() {
+            return None;
+        }
         self.done += u64::from(receipt.is_ok());
         self.failed += u64::from(receipt.failure().is_some());
         let plain_command = info.kind == "exec" && receipt.is_ok() && receipt.changed.is_empty();
@@ -165,6 +171,7 @@ pub fn outcome(receipt: Option<&Receipt>) -> (StyledObject<&'static str>, String
     match (&receipt.outcome, &receipt.answer) {
         (Outcome::Ok, Answer::Gate(gate)) if gate.ok => (style("pass").green(), String::new()),
         (Outcome::Ok, Answer::Gate(_)) => (style("no").yellow(), String::new()),
+        (Outcome::Ok, Answer::Review(review)) if !review.ok => (style("no").yellow(), String::new()),
         (Outcome::Ok, _) if receipt.changed.is_empty() => (style("ok").green(), String::new()),
         (Outcome::Ok, _) => (style("ok").green(), format!(" → {}", count(receipt.changed.len(), "file"))),
         (Outcome::Failed(failure), _) => {

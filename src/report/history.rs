@@ -1,23 +1,19 @@
 //! Stored runs, for people. These go to stdout.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use console::style;
 
 use super::{
-    board::outcome,
     summary::{status_word, waiting},
     text::{inert, one_line, path_lines},
+    tree::{self, Row, between},
 };
 use crate::{
     engine::Preview,
-    model::{Millis, Report, Wait, count, now, show_duration, show_task},
-    store::{EffectDetail, RunRecord},
+    model::{EffectId, Report, Status, Wait, count, now},
+    store::{EffectDetail, Outline, RunRecord},
 };
-
-fn between(start: Millis, end: Millis) -> String {
-    show_duration(Duration::from_millis((end - start).max(0) as u64))
-}
 
 pub fn run_list(runs: &[RunRecord], with_workspace: bool) -> String {
     let row = |run: &RunRecord| {
@@ -34,7 +30,27 @@ pub fn run_list(runs: &[RunRecord], with_workspace: bool) -> String {
     runs.iter().map(row).collect()
 }
 
-pub fn run_detail(run: &RunRecord, report: Option<&Report>, effects: &[EffectDetail], waits: &[Wait]) -> String {
+fn row_line(row: &Row) -> String {
+    let (word, indent) = (style(row.word).fg(row.tone.colour()), "  ".repeat(row.depth));
+    let title = if row.is_heading() { style(&row.title).cyan() } else { style(&row.title) };
+    let facts = (!row.facts.is_empty()).then(|| format!(" {}", style(format!("({})", row.facts)).dim()));
+    format!("{word:>8} {indent}{title}{}\n", facts.unwrap_or_default())
+}
+
+pub fn effect_detail(run: &RunRecord, effect: &EffectDetail, actions: &[String]) -> String {
+    let facts = tree::particulars(effect, run.status == Status::Running, actions);
+    let text: String = facts.iter().map(|(name, fact)| format!("{name:<8} {fact}\n")).collect();
+    text + &format!("next     swarm runs logs {} {}\n", run.id, effect.id)
+}
+
+/// `in_order` says that the outline is a page of effects, and not a choice of them.
+pub fn run_detail(
+    run: &RunRecord,
+    report: Option<&Report>,
+    outline: &Outline,
+    in_order: bool,
+    waits: &[Wait],
+) -> String {
     let mut text = format!("{} {}  {}\n", style(&run.id).bold(), one_line(&run.name), status_word(run.status));
     text += &format!(
         "script   {}\nin       {}\n",
@@ -44,23 +60,12 @@ pub fn run_detail(run: &RunRecord, report: Option<&Report>, effects: &[EffectDet
     text.extend(
         run.program.inputs.iter().map(|(name, value)| format!("input    {}\n", one_line(&format!("{name}={value}")))),
     );
-    let mut phase = &None;
-    for effect in effects {
-        if std::mem::replace(&mut phase, &effect.phase) != phase {
-            text.extend(phase.iter().map(|title| format!("{}\n", style(format!("== {}", one_line(title))).cyan())));
-        }
-        let (word, detail) = outcome(effect.receipt.as_ref());
-        let time = effect.ended.map(|ended| between(effect.started, ended)).unwrap_or_default();
-        let (task, site) = (show_task(&effect.task), effect.site.to_string());
-        let facts = [task.as_str(), &site, &time, if effect.superseded { "superseded" } else { "" }];
-        let facts = one_line(&facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(", "));
-        text += &format!(
-            "{word:>8} #{} {} {} {}{detail}\n",
-            effect.id,
-            effect.kind,
-            one_line(&effect.label),
-            style(format!("({facts})")).dim()
-        );
+    text += &format!("in all   {}\n", tree::totals(&outline.totals));
+    text.extend(tree::rows(&outline.effects, run.status == Status::Running).iter().map(row_line));
+    if (outline.effects.len() as u64) < outline.totals.effects {
+        let after: EffectId = outline.effects.last().filter(|_| in_order).map_or(0, |effect| effect.id);
+        let (shown, all, id) = (outline.effects.len(), outline.totals.effects, &run.id);
+        text += &format!("shown    {shown} of {all}; page through them with `swarm runs show {id} --after {after}`\n");
     }
     if let Some(report) = report {
         text += &path_lines("changed", &report.changed);

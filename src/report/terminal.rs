@@ -18,7 +18,7 @@ use super::{
     text::{inert, print, say},
 };
 use crate::{
-    model::{Event, Observer, RunId, Wait, list},
+    model::{Event, Millis, Observer, RunId, Wait, list, now},
     store::locked,
 };
 
@@ -40,6 +40,16 @@ struct Inbox {
     events: Mutex<Vec<(Instant, Event)>>,
     backlog: AtomicUsize,
     closed: AtomicBool,
+}
+
+impl Inbox {
+    fn add(&self, at: Instant, event: Event) {
+        while weight(&event) > 0 && self.backlog.load(Relaxed) > BACKLOG && !self.closed.load(Relaxed) {
+            thread::sleep(Duration::from_millis(5));
+        }
+        self.backlog.fetch_add(weight(&event), Relaxed);
+        locked(&self.events).push((at, event));
+    }
 }
 
 fn weight(event: &Event) -> usize {
@@ -69,13 +79,13 @@ impl Terminal {
 
     pub fn observer(&self) -> Observer {
         let inbox = self.inbox.clone();
-        Arc::new(move |event| {
-            while weight(&event) > 0 && inbox.backlog.load(Relaxed) > BACKLOG && !inbox.closed.load(Relaxed) {
-                thread::sleep(Duration::from_millis(5));
-            }
-            inbox.backlog.fetch_add(weight(&event), Relaxed);
-            locked(&inbox.events).push((Instant::now(), event));
-        })
+        Arc::new(move |event| inbox.add(Instant::now(), event))
+    }
+
+    /// For an event that was read from the journal.
+    pub fn show(&self, at: Millis, event: Event) {
+        let ago = Duration::from_millis((now() - at).max(0) as u64);
+        self.inbox.add(Instant::now().checked_sub(ago).unwrap_or_else(Instant::now), event);
     }
 
     /// Writes what is left, clears the live picture, and says which run it was.
@@ -201,14 +211,19 @@ impl Screen {
     }
 }
 
-fn prompt(wait: &Wait) -> String {
-    let form = match &wait.question {
+/// What an answer must look like.
+pub(super) fn answer_form(wait: &Wait) -> String {
+    let form: String = match &wait.question {
         None => "Approve? (yes or no)".into(),
         Some(question) if !question.choices.is_empty() => format!("Choose from {}", list(&question.choices)),
         Some(question) => question.schema.as_ref().map_or("Answer".into(), |schema| format!("Answer to fit {schema}")),
     };
     let default = wait.question.as_ref().and_then(|question| question.default.as_ref());
     let default = default.map(|value| format!(" (Enter for {value})")).unwrap_or_default();
+    inert(&(form + &default))
+}
+
+fn prompt(wait: &Wait) -> String {
     let mark = paint(format!("? {}", wait.id)).yellow().bold();
-    format!("{mark} {}\n{}: ", inert(&wait.message), inert(&(form + &default)))
+    format!("{mark} {}\n{}: ", inert(&wait.message), answer_form(wait))
 }

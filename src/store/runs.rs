@@ -81,6 +81,10 @@ pub struct RunFilter {
     pub since: Option<Millis>,
 }
 
+impl RunFilter {
+    pub const ACTIVE: [Status; 3] = [Status::Running, Status::Paused, Status::Interrupted];
+}
+
 const COLUMNS: &str =
     "id, workspace, name, program, grants, stage, generation, status, created, started, stopped, elapsed";
 
@@ -210,9 +214,9 @@ impl Store {
         Ok(found)
     }
 
-    /// Whether there is such a run, and it has not succeeded.
+    /// Whether there is such a run, and it may go on: it has not succeeded, or it is a draft's.
     pub fn is_unfinished(&self, run: &RunId) -> Result<bool> {
-        Ok(self.select_runs("WHERE id = ?", [&run.0])?.iter().any(|run| !run.status.is_success()))
+        Ok(self.select_runs("WHERE id = ?", [&run.0])?.iter().any(|run| run.program.draft || !run.status.is_success()))
     }
 
     /// Takes all of the run's rows out. The caller holds its lock.

@@ -24,6 +24,7 @@ pub fn delete_run(host: &Host, run: &RunRecord) -> Result<()> {
         ensure!(!is_landing()?, "another process is completing a landing of run {id}; try again in a moment");
     }
     store.forget_run(id)?;
+    remove_tree(&store.dir().join("logs").join(&id.0));
     remove_tree(&store.run_dir(id));
     Ok(())
 }

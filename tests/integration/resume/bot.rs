@@ -100,7 +100,7 @@ impl Project {
     }
 
     pub fn has_run(&self) -> bool {
-        self.swarm(&["runs"]).report[0].is_object()
+        self.swarm(&["runs", "--all"]).report[0].is_object()
     }
 
     pub fn resume_edited(&self, lua: &str) -> Ran {

@@ -78,7 +78,7 @@ fn a_run_is_found_by_prefix_and_last_belongs_to_a_workspace() {
     project.swarm(&["resume", ""]).refused("no run");
     project.script_with("return 'here'", &["-C", "other"]).expect("finished");
     assert_eq!(project.resume(&[]).report["run"], id);
-    assert_eq!(project.ok(&["runs"]).as_array().unwrap().len(), 1);
+    assert_eq!(project.ok(&["runs", "--status", "finished"]).as_array().unwrap().len(), 1);
     assert_eq!(project.ok(&["runs", "--all"]).as_array().unwrap().len(), 2);
     assert_eq!(project.swarm(&["resume", &id, "-C", "other"]).report["run"], id);
 }

@@ -50,5 +50,5 @@ fn several_processes_share_a_fresh_store_and_take_turns_to_write() {
     let runs: Vec<_> = (0..8).map(|_| project.start(&["script", &script])).collect();
     runs.into_iter().for_each(|run| drop(run.wait().expect("finished")));
     assert_eq!(project.read("count").unwrap(), "8");
-    assert_eq!(project.ok(&["runs"]).as_array().unwrap().len(), 8);
+    assert_eq!(project.ok(&["runs", "--all"]).as_array().unwrap().len(), 8);
 }

@@ -1,0 +1,59 @@
+//! `swarm completions` and `swarm man`, which are both made from the definitions of the commands.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{CommandFactory, Subcommand};
+use serde_json::json;
+
+use crate::cli::{Cli, Common};
+
+#[derive(Subcommand)]
+pub enum Manual {
+    /// Print a script that completes swarm's commands in a shell
+    #[command(after_help = "Example:\n  swarm completions bash > ~/.local/share/bash-completion/completions/swarm")]
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command, or print them all as Markdown
+    #[command(after_help = "Examples:\n  swarm man ~/.local/share/man/man1\n  swarm man --markdown")]
+    Man {
+        /// Where the pages go
+        #[arg(required_unless_present = "markdown")]
+        dir: Option<PathBuf>,
+        /// Print one Markdown page instead
+        #[arg(long, conflicts_with = "dir")]
+        markdown: bool,
+    },
+}
+
+impl Manual {
+    pub(in crate::cli) fn run(self, common: &Common) -> Result<u8> {
+        let text = match self {
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "swarm", &mut script);
+                String::from_utf8(script)?
+            }
+            Self::Man { dir: Some(dir), .. } => {
+                fs_err::create_dir_all(&dir)?;
+                clap_mangen::generate_to(Cli::command(), &dir)?;
+                format!("wrote the man pages to {}\n", dir.display())
+            }
+            Self::Man { dir: None, .. } => {
+                let intro = "# Commands\n\nEach command's `--help`. To bring this page up to date: \
+                             `cargo run -- man --markdown > docs/cli.md`.\n";
+                intro.to_owned() + &markdown(Cli::command(), "swarm")
+            }
+        };
+        common.output(&json!({ "text": text }), || text.clone());
+        Ok(0)
+    }
+}
+
+/// The options that every command takes are given once, under the first.
+fn markdown(command: clap::Command, name: &str) -> String {
+    let help = command.clone().bin_name(name).disable_help_subcommand(true).disable_help_flag(true).render_help();
+    let help: Vec<_> = help.to_string().lines().map(|line| line.trim_end().to_owned()).collect();
+    let below = command.get_subcommands().filter(|below| !below.is_hide_set());
+    let below: String = below.map(|below| markdown(below.clone(), &format!("{name} {}", below.get_name()))).collect();
+    format!("\n## {name}\n\n```text\n{}\n```\n{below}", help.join("\n"))
+}

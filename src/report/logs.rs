@@ -1,0 +1,89 @@
+//! What an effect's processes printed: from files while they run, and then from the CAS. Both were redacted.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::watch::{POLL, is_read};
+use crate::{
+    model::{Answer, EffectId, Hash, RunId},
+    store::Store,
+};
+
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
+
+#[derive(Serialize)]
+pub struct Piece {
+    pub stream: &'static str,
+    /// Not yet inert.
+    pub text: String,
+}
+
+pub struct LogReader<'a> {
+    store: &'a Store,
+    run: &'a RunId,
+    effect: EffectId,
+    /// How many bytes of each stream have been handed over.
+    read: [usize; 2],
+    ended: bool,
+}
+
+impl<'a> LogReader<'a> {
+    pub fn new(store: &'a Store, run: &'a RunId, effect: EffectId) -> Self {
+        Self { store, run, effect, read: [0; 2], ended: false }
+    }
+
+    /// What is new since the last call, or at most the last `most` bytes of each stream.
+    pub fn read(&mut self, most: usize) -> Result<Vec<Piece>> {
+        let (store, run, id) = (self.store, self.run, self.effect);
+        let effect =
+            store.effect_details(run, Some(id))?.pop().with_context(|| format!("run {run} has no effect {id}"))?;
+        self.ended = effect.receipt.is_some() || effect.superseded;
+        let mut pieces = Vec::new();
+        for (stream, read) in self.read.iter_mut().enumerate() {
+            let mut bytes = Vec::new();
+            if let Some(receipt) = &effect.receipt {
+                for blob in stored(&receipt.answer).into_iter().filter_map(|blobs| blobs[stream]) {
+                    store.copy_blob(blob, &mut bytes)?;
+                }
+                bytes.drain(..bytes.len().saturating_sub(most).max(*read).min(bytes.len()));
+            } else if let Ok(mut file) = File::open(&store.live_log(run, id)[stream]) {
+                *read = (file.metadata()?.len() as usize).saturating_sub(most).max(*read);
+                file.seek(SeekFrom::Start(*read as u64))?;
+                file.take(most as u64).read_to_end(&mut bytes)?;
+                // A character may be only half written.
+                bytes.truncate(bytes.len() - bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len()));
+            }
+            *read += bytes.len();
+            let text = String::from_utf8_lossy(&bytes).into_owned();
+            pieces.extend((!text.is_empty()).then_some(Piece { stream: STREAMS[stream], text }));
+        }
+        Ok(pieces)
+    }
+
+    /// Goes on until the effect has ended or been cut off.
+    pub fn follow(mut self, mut each: impl FnMut(Piece)) -> Result<()> {
+        loop {
+            let live = self.store.is_live(self.run);
+            self.read(usize::MAX)?.into_iter().for_each(&mut each);
+            if self.ended || !live || !is_read() {
+                return Ok(());
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}
+
+/// The two streams of each process.
+fn stored(answer: &Answer) -> Vec<[Option<Hash>; 2]> {
+    match (answer.agent(), answer) {
+        (Some(agent), _) => agent.attempts.iter().map(|attempt| [attempt.stdout, attempt.stderr]).collect(),
+        (_, Answer::Command { stdout, stderr, .. }) => vec![[*stdout, *stderr]],
+        (_, Answer::Gate(gate)) => vec![[gate.output, None]],
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,194 @@
+//! What the TUI shows, and how it is kept fresh.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use crate::{
+    engine::run_change,
+    model::{EffectId, RunId, Status, Wait},
+    report::{
+        LogReader, inert, open_waits,
+        tree::{self, Row},
+    },
+    router::Standings,
+    store::{Outline, Page, RunFilter, RunRecord, Store},
+    workspace::patch,
+};
+
+const MOST_RUNS: usize = 200;
+const MOST_EFFECTS: usize = 500;
+const MOST_ACTIONS: usize = 5;
+/// Of a diff, or of each stream of a log.
+const MOST_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pane {
+    Info,
+    Diff,
+    Logs,
+}
+
+/// Each names its subject, since the lists behind it may move while it is open.
+pub enum Dialog {
+    Answer { run: RunId, wait: Wait, typed: String },
+    Cancel { run: Box<RunRecord>, effect: Option<EffectId> },
+}
+
+/// The selected run.
+pub struct Viewed {
+    pub run: RunId,
+    /// The last event that the rest accounts for.
+    seen: i64,
+    pub outline: Outline,
+    pub actions: HashMap<EffectId, Vec<String>>,
+    pub waits: Vec<Wait>,
+}
+
+pub struct State {
+    store: Store,
+    /// Listed even if it is old.
+    pinned: Option<RunId>,
+    pub runs: Vec<RunRecord>,
+    pub selected: usize,
+    pub viewed: Option<Viewed>,
+    pub rows: Vec<Row>,
+    /// Set while the keys move in the tree, and not among the runs.
+    pub effect: Option<EffectId>,
+    pub pane: Pane,
+    /// Inert lines.
+    pub detail: Vec<String>,
+    /// What `detail` is about, and the version of that.
+    loaded: Option<(Option<EffectId>, Pane, i64)>,
+    /// Lines from the top, or in a log from the bottom.
+    pub scroll: usize,
+    pub pools: Standings,
+    pub dialog: Option<Dialog>,
+    pub notice: String,
+    pub quit: bool,
+}
+
+impl State {
+    pub fn new(store: Store, first: Option<RunRecord>) -> Result<Self> {
+        let (selected, viewed, rows, effect, detail, loaded, scroll, pools, dialog, notice, quit) = Default::default();
+        let (pinned, runs, pane) = (first.as_ref().map(|run| run.id.clone()), Vec::from_iter(first), Pane::Info);
+        let mut state = Self {
+            store,
+            pinned,
+            runs,
+            selected,
+            viewed,
+            rows,
+            effect,
+            pane,
+            detail,
+            loaded,
+            scroll,
+            pools,
+            dialog,
+            notice,
+            quit,
+        };
+        state.refresh().map(|()| state)
+    }
+
+    pub fn run(&self) -> Option<&RunRecord> {
+        self.runs.get(self.selected)
+    }
+
+    pub fn refresh(&mut self) -> Result<()> {
+        let current = self.run().map(|run| run.id.clone());
+        let active = RunFilter { statuses: RunFilter::ACTIVE.into(), ..RunFilter::default() };
+        let mut runs = self.store.matching_runs(&active, MOST_RUNS)?;
+        let pinned = self.pinned.as_ref().and_then(|id| self.store.find_run(&id.0, "".as_ref()).ok());
+        for run in self.store.runs(None, MOST_RUNS as u32)?.into_iter().chain(pinned) {
+            if !runs.iter().any(|listed| listed.id == run.id) {
+                runs.push(run);
+            }
+        }
+        self.selected = runs.iter().position(|run| Some(&run.id) == current.as_ref()).unwrap_or(0);
+        (self.runs, self.pools) = (runs, Standings::load(&self.store)?);
+        self.load_run()?;
+        self.load_selection()
+    }
+
+    fn load_run(&mut self) -> Result<()> {
+        let Some(run) = self.runs.get(self.selected) else {
+            (self.viewed, self.rows, self.effect, self.detail) = Default::default();
+            return Ok(());
+        };
+        if self.viewed.take_if(|viewed| viewed.run != run.id).is_some() {
+            (self.effect, self.loaded, self.scroll) = Default::default();
+        }
+        let viewed = self.viewed.get_or_insert_with(|| {
+            let (outline, actions, waits) = Default::default();
+            Viewed { run: run.id.clone(), seen: -1, outline, actions, waits }
+        });
+        let last = self.store.last_event(&run.id)?;
+        if last != viewed.seen {
+            viewed.outline = self.store.outline(&run.id, Page { after: None, most: MOST_EFFECTS })?;
+            for (effect, text) in self.store.activity(&run.id, viewed.seen, last)? {
+                let actions = viewed.actions.entry(effect).or_default();
+                actions.insert(0, text);
+                actions.truncate(MOST_ACTIONS);
+            }
+            viewed.seen = last;
+        }
+        viewed.waits = open_waits(&self.store, &run.id)?;
+        self.rows = tree::rows(&viewed.outline.effects, run.status == Status::Running);
+        Ok(())
+    }
+
+    pub fn load_selection(&mut self) -> Result<()> {
+        if self.run().map(|run| &run.id) != self.viewed.as_ref().map(|viewed| &viewed.run) {
+            self.load_run()?;
+        }
+        let (Some(run), Some(viewed)) = (self.runs.get(self.selected), &self.viewed) else { return Ok(()) };
+        let effect = self.effect.map(|id| self.store.effect_details(&run.id, Some(id))).transpose()?;
+        let effect = effect.and_then(|mut found| found.pop());
+        // A diff or a log may be large, and that of an effect that has ended never changes.
+        let version = effect.as_ref().map_or(Some(viewed.seen), |effect| effect.ended);
+        let wanted = version.filter(|_| self.pane != Pane::Info).map(|version| (self.effect, self.pane, version));
+        if wanted.is_some() && wanted == self.loaded {
+            return Ok(());
+        }
+        (self.loaded, self.detail) = (wanted, Vec::new());
+        let text = match (self.pane, effect) {
+            (Pane::Info, Some(effect)) => {
+                let actions = viewed.actions.get(&effect.id).into_iter().flatten().rev().cloned().collect::<Vec<_>>();
+                let facts = tree::particulars(&effect, run.status == Status::Running, &actions);
+                facts.iter().map(|(name, fact)| format!("{name:<8} {fact}\n")).collect()
+            }
+            (Pane::Info, None) => self.overview(run, &viewed.waits)?,
+            (Pane::Diff, _) => self.diff(run)?,
+            (Pane::Logs, Some(effect)) => {
+                let pieces = LogReader::new(&self.store, &run.id, effect.id).read(MOST_BYTES)?;
+                pieces.iter().map(|piece| format!("{}\n", piece.text.trim_end_matches('\n'))).collect()
+            }
+            (Pane::Logs, None) => "Press Tab, and choose an effect.".into(),
+        };
+        self.detail = inert(&text).lines().map(|line| line.replace('\t', "    ")).collect();
+        Ok(())
+    }
+
+    fn overview(&self, run: &RunRecord, waits: &[Wait]) -> Result<String> {
+        let mut text: String = waits.iter().map(|wait| format!("waiting  {}\n", wait.message)).collect();
+        if let Some(report) = self.store.report(&run.id)? {
+            text.extend(report.error.iter().map(|error| format!("error    {error}\n")));
+            for (name, gate) in &report.gates {
+                text += &format!("gate     {name} {}\n", if gate.ok { "passed" } else { "said no" });
+            }
+            text.extend(report.changed.iter().take(100).map(|path| format!("changed  {path}\n")));
+        }
+        Ok(text + &format!("script   {}\nin       {}\n", run.program.script.name, run.workspace.display()))
+    }
+
+    fn diff(&self, run: &RunRecord) -> Result<String> {
+        let mut buffer = vec![0; MOST_BYTES];
+        let mut room = &mut buffer[..];
+        let written = patch(&run_change(&self.store, run, self.effect)?, &self.store, &mut room);
+        let length = MOST_BYTES - room.len();
+        let end = if length == MOST_BYTES { "\n`swarm runs diff` has the rest." } else { written.map(|()| "")? };
+        Ok(String::from_utf8_lossy(&buffer[..length]).into_owned() + end)
+    }
+}

@@ -1,0 +1,61 @@
+//! Following a run from another process.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde_json::json;
+
+use super::text::one_line;
+use crate::{
+    model::{RunId, Status, Wait},
+    store::{Journaled, Store},
+};
+
+pub const POLL: Duration = Duration::from_millis(50);
+
+/// Whether an effect of this kind gets a line even when it succeeds and changes nothing.
+pub fn is_worth_showing(kind: &str) -> bool {
+    matches!(kind, "agent" | "exec" | "external" | "gate" | "review")
+}
+
+/// False once stdout is a pipe whose reader has gone.
+pub fn is_read() -> bool {
+    poll(&mut [PollFd::new(&std::io::stdout(), PollFlags::empty())], Some(&Timespec::default())) != Ok(1)
+}
+
+/// Hands over the events after `after`, a page at a time, and with `wait` goes on until the run has no owner.
+pub fn follow(
+    store: &Store,
+    run: &RunId,
+    mut after: i64,
+    wait: bool,
+    mut each: impl FnMut(Vec<Journaled>),
+) -> Result<()> {
+    while is_read() {
+        // Asked first: an owner that has gone has written all that it will.
+        let more_may_come = wait && store.is_live(run);
+        let page = store.events(run, after)?;
+        match page.last() {
+            Some(last) => after = last.number,
+            None if more_may_come => std::thread::sleep(POLL),
+            None => break,
+        }
+        each(page);
+    }
+    Ok(())
+}
+
+pub fn event_line(journaled: &Journaled) -> String {
+    let (event, at) = (json!(journaled.event), jiff::Timestamp::from_millisecond(journaled.at).unwrap_or_default());
+    let kind = event["type"].as_str().unwrap_or_default();
+    format!("{:>6} {at:.3} {kind:<9} {}\n", journaled.number, one_line(&event["data"].to_string()))
+}
+
+/// What the run has asked a person, and what else it has paused for.
+pub fn open_waits(store: &Store, run: &RunId) -> Result<Vec<Wait>> {
+    let asked = store.waits(run, true)?.into_iter().map(|asked| asked.wait);
+    let paused = store.report(run)?.filter(|report| report.status == Status::Paused);
+    let others = paused.into_iter().flat_map(|report| report.waiting).filter(|wait| !wait.kind.needs_answer());
+    Ok(asked.chain(others).collect())
+}

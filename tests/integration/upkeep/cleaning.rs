@@ -1,0 +1,120 @@
+//! Deleting runs, collecting garbage and checking the store.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use serde_json::json;
+
+use super::{WRITES, ask, begin, hold, release, text};
+use crate::support::{Project, write};
+
+fn has_blob(project: &Project, hash: &serde_json::Value) -> bool {
+    project.plain(&["cas", "get", hash.as_str().unwrap()]).code == Some(0)
+}
+
+#[test]
+fn a_deleted_run_goes_and_gc_frees_only_what_was_its_alone() {
+    let project = Project::new().with("a", "before").with_agent("bot", "cat");
+    let kept = format!(
+        "{WRITES}swarm.fs.write('a', ('after'):rep(1e5)) swarm.cas.put('both')
+        swarm.exec({{ 'sh', '-c', 'echo refused > b' }}, {{ try = true }})
+        local first = swarm.agent('the first turn')
+        swarm.ask('Go on?') return swarm.agent('next', {{ session = first.session }}).text"
+    );
+    project.script(&kept).expect("paused");
+    let gone = project
+        .script("swarm.cas.put('both') return { swarm.cas.put('small'), swarm.cas.put(('x'):rep(2e5)) }")
+        .value();
+    write(&project.state.join("unknown/file"), "mine");
+    write(&project.state.join("runs/zzzzzz/layers/1/file"), "orphan");
+    project.swarm(&["runs", "delete", "last"]).error("invalid", "--yes");
+    ask(&project, &["runs", "delete", "last", "--yes"]);
+    let planned = ask(&project, &["gc", "--dry-run"]);
+    assert!(has_blob(&project, &gone[0]) && has_blob(&project, &gone[1]));
+    let freed = ask(&project, &["gc"]);
+    assert_eq!((&freed["blobs"], &freed["folders"], &freed), (&json!(3), &json!(1), &planned));
+    assert!(!has_blob(&project, &gone[0]) && !has_blob(&project, &gone[1]));
+    assert!(project.state.join("unknown/file").exists() && !project.state.join("runs/zzzzzz").exists());
+
+    assert_eq!(ask(&project, &["doctor", "--store"])["ok"], true);
+    assert!(text(&project, &["runs", "diff", "last", "--effect", "3"]).contains("+refused"));
+    ask(&project, &["answer", "last", "1", "yes"]);
+    assert!(project.resume(&[]).value().as_str().unwrap().contains("the first turn"));
+    ask(&project, &["undo", "last"]);
+    assert_eq!(project.read("a").unwrap(), "before");
+}
+
+#[test]
+fn gc_keeps_a_resumable_runs_layers_and_what_a_shared_document_names() {
+    let project = Project::new().with(".gitignore", "built\n").committed();
+    let named = project.script(r"return swarm.cas.put('\\f' .. swarm.cas.put('inner'))").value();
+    ask(&project, &["runs", "delete", "last", "--yes"]);
+    let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
+    journal.execute("INSERT INTO shared VALUES ('test', ?)", [named.to_string()]).unwrap();
+    project
+        .script(
+            "swarm.exec { 'sh', '-c', 'echo x > built' } swarm.ask('Go?') return swarm.exec({ 'cat', 'built' }).stdout",
+        )
+        .expect("paused");
+    ask(&project, &["gc"]);
+    assert_eq!(
+        text(&project, &["cas", "get", &text(&project, &["cas", "get", named.as_str().unwrap()])[2..]]),
+        "inner"
+    );
+    ask(&project, &["answer", "last", "1", "yes"]);
+    let resumed = project.resume(&[]);
+    assert!(!resumed.stderr.contains("again"), "{}", resumed.stderr);
+    assert_eq!(resumed.value(), "x\n");
+}
+
+#[test]
+fn a_live_run_is_not_deleted_and_keeps_blobs_that_no_row_names_yet() {
+    let project = Project::new();
+    let writer = begin(&project, &format!("{WRITES}swarm.exec {{ 'sh', '-c', '{}' }}", hold(&project)), &[], 1);
+    project.swarm(&["runs", "delete", "last", "--yes"]).error("invalid", "swarm cancel");
+    // This one has stored its script, and has no row until it gets the checkout.
+    let waiter = project.start(&["script", &project.save(&format!("{WRITES}return 'second'"))]);
+    crate::support::wait_until("it waits", || waiter.stderr_so_far().contains("waiting for run"));
+    assert_eq!(ask(&project, &["gc"]), json!({ "blobs": 0, "folders": 0, "bytes": 0 }));
+    release(&project);
+    writer.wait().expect("finished");
+    waiter.wait().expect("finished");
+    assert_eq!(project.resume(&[]).value(), "second");
+}
+
+#[test]
+fn deleting_a_run_completes_its_pending_landing() {
+    let project = Project::new();
+    let script = project.save(&format!("{WRITES}swarm.exec({{ 'touch', 'a', 'b', 'c' }}, {{ write = {{ '**' }} }})"));
+    project.crash_at("landing:2", &["script", &script]);
+    assert!(project.read("c").is_none());
+    ask(&project, &["runs", "delete", "last", "--yes"]);
+    assert_eq!(project.sh("ls -A"), "a\nb\nc\n");
+}
+
+#[test]
+fn the_store_check_names_damage_and_the_run_that_suffers() {
+    let project = Project::new();
+    let run = project.script("swarm.exec { 'seq', '100000' }").expect("finished").report["run"].clone();
+    let blob = fs::read_dir(project.state.join("cas")).unwrap().next().unwrap().unwrap().path();
+    fs::write(&blob, "forged").unwrap();
+    let damaged = project.plain(&["doctor", "--store"]);
+    assert!(damaged.code == Some(1) && damaged.stdout.contains("blobs: damaged"), "{damaged:?}");
+    fs::remove_file(blob).unwrap();
+    let missing = project.plain(&["doctor", "--store"]);
+    assert!(
+        missing.code == Some(1) && missing.stdout.contains(&format!("run {}", run.as_str().unwrap())),
+        "{missing:?}"
+    );
+}
+
+#[test]
+fn state_is_private_even_in_a_folder_that_is_not() {
+    let project = Project::new();
+    fs::set_permissions(&project.state, fs::Permissions::from_mode(0o755)).unwrap();
+    project.script(&format!("{WRITES}swarm.cas.put(('x'):rep(2e5)) swarm.ask('Go?')")).expect("paused");
+    for entry in fs::read_dir(&project.state).unwrap().map(Result::unwrap) {
+        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o077, 0, "{entry:?}");
+    }
+    fs::set_permissions(project.state.join("runs"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert!(project.plain(&["doctor", "--store"]).stdout.contains("other users can reach `runs`"));
+}

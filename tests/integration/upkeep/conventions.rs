@@ -1,0 +1,43 @@
+//! What every command has in common.
+
+use super::text;
+use crate::support::Project;
+
+#[test]
+fn every_command_has_an_example_and_a_man_page() {
+    let project = Project::new().with_config("not toml");
+    let manual = text(&project, &["man", "--markdown"]);
+    text(&project, &["man", "pages"]);
+    let commands: Vec<_> = manual.split("\n## ").skip(1).map(|section| section.split_once('\n').unwrap()).collect();
+    assert!(commands.iter().any(|(name, _)| *name == "swarm runs logs"));
+    let has_example = |name: &str, help: &str| {
+        let examples = help.split_once("\nExample").or(help.split_once("\nStart with"));
+        examples.is_some_and(|(_, examples)| examples.contains(name))
+    };
+    let lacking: Vec<_> =
+        commands.iter().filter(|(name, help)| !has_example(name, help)).map(|(name, _)| name).collect();
+    assert!(lacking.is_empty(), "these have no example of their own in `after_help`: {lacking:?}");
+    for (name, _) in commands {
+        assert!(project.read(&format!("pages/{}.1", name.replace(' ', "-"))).unwrap().contains(".TH"), "{name}");
+    }
+}
+
+#[test]
+fn completions_complete() {
+    let project = Project::new();
+    project.write("completions", text(&project, &["completions", "bash"]));
+    let complete =
+        "source ./completions; COMP_WORDS=(swarm runs ev); COMP_CWORD=2; _swarm swarm ev runs; echo $COMPREPLY";
+    assert_eq!(project.sh(&format!("bash -c '{complete}'")), "events\n");
+}
+
+#[test]
+fn logging_is_off_until_it_is_asked_for() {
+    let logs = |project: Project, flags: &[&str]| {
+        project.script_with("swarm.exec { 'true' }", flags).expect("finished").stderr.contains("starting a process")
+    };
+    assert!(!logs(Project::new(), &[]));
+    assert!(logs(Project::new(), &["-v"]));
+    assert!(logs(Project::new().with_env("SWARM_LOG", "swarm::engine=debug"), &[]));
+    Project::new().with_env("SWARM_LOG", "swarm=loud").swarm(&["runs"]).error("invalid", "SWARM_LOG");
+}
