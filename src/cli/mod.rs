@@ -27,7 +27,7 @@ mod upkeep;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::Serialize;
 
 use crate::{
@@ -129,13 +129,24 @@ impl Common {
     }
 }
 
+/// A group's examples serve those of its commands that have none of their own.
+fn definition() -> clap::Command {
+    Cli::command().mut_subcommands(|group| {
+        let Some(examples) = group.get_after_help().cloned() else { return group };
+        group.mut_subcommands(|command| match command.get_after_help() {
+            Some(_) => command,
+            None => command.after_help(examples.clone()),
+        })
+    })
+}
+
 pub fn main() -> ExitCode {
     // The journal makes a crash safe, whereas carrying on without a thread or task could hang.
     std::panic::set_hook(Box::new(|panic| {
         report::say(&format!("swarm has hit a bug of its own, and `swarm resume` goes on from here: {panic}\n"));
         std::process::exit(101);
     }));
-    let cli = match Cli::try_parse() {
+    let cli = match definition().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Err(usage) if usage.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
             return refuse(Kind::INVALID.because(usage.to_string().trim_start_matches("error: ").trim_end()), true)
                 .into();

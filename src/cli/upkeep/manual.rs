@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{CommandFactory, Subcommand};
+use clap::Subcommand;
 use serde_json::json;
 
-use crate::cli::{Cli, Common};
+use crate::cli::{Common, definition};
 
 #[derive(Subcommand)]
 pub enum Manual {
@@ -30,18 +30,18 @@ impl Manual {
         let text = match self {
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "swarm", &mut script);
+                clap_complete::generate(shell, &mut definition(), "swarm", &mut script);
                 String::from_utf8(script)?
             }
             Self::Man { dir: Some(dir), .. } => {
                 fs_err::create_dir_all(&dir)?;
-                clap_mangen::generate_to(Cli::command(), &dir)?;
+                clap_mangen::generate_to(definition(), &dir)?;
                 format!("wrote the man pages to {}\n", dir.display())
             }
             Self::Man { dir: None, .. } => {
                 let intro = "# Commands\n\nEach command's `--help`. To bring this page up to date: \
                              `cargo run -- man --markdown > docs/cli.md`.\n";
-                intro.to_owned() + &markdown(Cli::command(), "swarm")
+                intro.to_owned() + &markdown(definition(), "swarm")
             }
         };
         common.output(&json!({ "text": text }), || text.clone());

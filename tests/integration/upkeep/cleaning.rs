@@ -38,7 +38,7 @@ fn a_deleted_run_goes_and_gc_frees_only_what_was_its_alone() {
     assert_eq!(ask(&project, &["doctor", "--store"])["ok"], true);
     assert!(text(&project, &["runs", "diff", "last", "--effect", "3"]).contains("+refused"));
     ask(&project, &["answer", "last", "1", "yes"]);
-    assert!(project.resume(&[]).value().as_str().unwrap().contains("the first turn"));
+    assert!(project.resume(&["--original"]).value().as_str().unwrap().contains("the first turn"));
     ask(&project, &["undo", "last"]);
     assert_eq!(project.read("a").unwrap(), "before");
 }
