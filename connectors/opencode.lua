@@ -1,6 +1,6 @@
 -- OpenCode, through `opencode run --format json`.
 
-local FLAGS = { "--agent", "--dir", "--format", "--title", "--variant" }
+local FLAGS = { "--agent", "--dir", "--format", "--session", "--title", "--variant" }
 local SETBACKS = { [401] = "auth", [403] = "auth", [402] = "quota", [429] = "rate", [503] = "rate", [529] = "rate" }
 local FAMILIES = { claude = "anthropic", gpt = "openai", gemini = "google", gemma = "google", grok = "xai" }
 -- By the last of these words in a model's name. Any other model is tier 1 until the config says otherwise.
@@ -112,6 +112,8 @@ local function launch(call)
   -- It trusts `$PWD` unless given `--dir`, and without `--title` it pays for a call to name the session.
   local args = { "--agent=swarm", "--title=swarm", "--dir=" .. call.cwd }
   args[#args + 1] = name and "--model=" .. name
+  -- The session is a new copy. Its own `--fork` never ends if it starts in another folder than its parent did.
+  args[#args + 1] = call.session and "--session=" .. call.session
   args[#args + 1] = call.effort and "--variant=" .. call.effort
   return {
     args = args,
@@ -201,8 +203,7 @@ return {
     "opencode.json", "opencode.jsonc", "config.json",
     "agent/", "agents/", "command/", "commands/", "plugin/", "plugins/", "skills/", "tool/", "tools/",
   },
-  -- No `session`: a fork started in another folder than its parent never ends.
-  controls = { "tools", "model", "effort" },
+  controls = { "tools", "model", "effort", "session" },
   instructions = { "AGENTS.md", "CLAUDE.md" },
   -- Calls that start together race to create its database.
   signatures = { rate = { "database is locked", "failed query" } },

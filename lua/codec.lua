@@ -7,12 +7,14 @@
 ---@field read fun(text: string, memo: table): swarm.Said[]? Called for each line. An empty list passes over a line that is known to say nothing; nil, or an error, sets the line aside as unknown.
 ---@field finish? fun(memo: table): swarm.Said[]? Called after the last line.
 ---@field whole? boolean The history is one document, so `read` is called once, with all of it.
----@field write fun(events: swarm.Said[], target: swarm.Target): swarm.Written Never given `other` events.
+---@field base? fun(first_line: string): [string, integer]? For a history that goes on from another: that one's id, and how many of its bytes come first.
+---@field index? string A file in the first state folder whose text `write` needs.
+---@field write fun(messages: swarm.Message[], target: swarm.Target): swarm.Written
 ---@field open fun(id: string): string[] The command with which a person opens a conversation.
 ---@field export? fun(id: string): string[] For a CLI that keeps no files: arguments that make its program print a history.
----@field import? fun(file: string): string[] For such a CLI: arguments that make its program take one in.
+---@field import? fun(file: string): string[] For such a CLI: arguments that make its program take one in. Each call gets a new copy, which `launch` need not fork.
 
---- One event of a conversation. Reading what `write` wrote gives the same events again.
+--- One event of a conversation.
 ---@class swarm.Said
 ---@field type "user"|"assistant"|"tool_call"|"tool_result"|"interruption"|"compaction"|"other"
 ---@field text? string All but `tool_call` and `interruption`. For `compaction`, its summary; what came before it still counts. For `other`, what it was, such as "reasoning" or "image".
@@ -20,6 +22,21 @@
 ---@field name? string `tool_call`
 ---@field input? string `tool_call`: JSON, or plain text for a tool that takes that.
 ---@field failed? boolean `tool_result`
+
+--- The first is the user's. Interruptions, compactions and missing results come as marked text: a codec writes and
+--- reads that like any other, and swarm turns it back.
+---@class swarm.Message
+---@field role "user"|"assistant"
+---@field text? string Never blank. Absent only if there are calls.
+---@field calls swarm.ToolCall[] The assistant's, after its text.
+
+---@class swarm.ToolCall
+---@field id string Unique, and like `name` made of letters, digits, `_` and `-`.
+---@field name string
+---@field arguments string A JSON object.
+---@field raw? string For a tool that takes plain text: that text, which `arguments` wraps.
+---@field result string
+---@field failed boolean
 
 ---@class swarm.Target
 ---@field id string A new UUID.
@@ -29,6 +46,7 @@
 ---@field cwd_sha256 string
 ---@field version? string The CLI's.
 ---@field model? string
+---@field index? string The text of the codec's `index`, if that file exists.
 
 ---@class swarm.Written
 ---@field id string By which the CLI knows the conversation.

@@ -1,5 +1,7 @@
 //! Between a CLI's own history files and neutral events.
 
+mod messages;
+
 use std::io::{BufRead, Read};
 
 use anyhow::{Result, ensure};
@@ -16,6 +18,10 @@ pub type Reader<'a> = Box<dyn FnMut(Option<&[u8]>) -> Result<Option<Vec<Said>>> 
 pub trait Codec {
     fn recognises(&self, start: &[u8]) -> Result<bool>;
     fn is_one_document(&self) -> bool;
+    /// For a history that goes on from another: that one's id, and how many of its bytes come first.
+    fn base(&self, first_line: &[u8]) -> Result<Option<(String, u64)>>;
+    /// A file in the CLI's state that `write` needs to see.
+    fn index(&self) -> Option<String>;
     fn reader(&self) -> Result<Reader<'_>>;
     fn write(&self, events: &[Said], target: &Target) -> Result<Written>;
     /// The command with which a person opens a conversation.
@@ -34,6 +40,7 @@ pub struct Target {
     pub cwd_sha256: String,
     pub version: Option<String>,
     pub model: Option<String>,
+    pub index: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -71,12 +78,12 @@ pub fn read_history(
         }
         let text = piece.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&piece).trim_ascii();
         match if text.is_empty() { Some(Vec::new()) } else { reader(Some(text)).ok().flatten() } {
-            Some(events) => events.into_iter().try_for_each(&mut each)?,
+            Some(events) => events.into_iter().filter_map(Said::unmarked).try_for_each(&mut each)?,
             // A CLI that was killed leaves its last line unfinished.
             None if !piece.ends_with(b"\n") && !codec.is_one_document() => {}
             None => set_aside.push(number),
         }
     }
-    reader(None)?.into_iter().flatten().try_for_each(each)?;
+    reader(None)?.into_iter().flatten().filter_map(Said::unmarked).try_for_each(each)?;
     Ok(set_aside)
 }

@@ -42,8 +42,12 @@ impl Effect {
         if let Some(id) = earlier.native.clone().filter(|_| can_fork && earlier.pool.as_ref() == Some(&pool.name)) {
             let file = pool.history_file(&id);
             let usable = match (&codec, earlier.mirrored) {
+                // A CLI that keeps no files is handed a new copy each time, and goes on in that.
+                (Some(codec), _) if codec.export(&id)?.is_some() => false,
                 (Some(codec), Some(mirrored)) => self.is_unchanged(pool, &**codec, &id, mirrored).await?,
-                _ => file.is_some() || (codec.is_none() && !pool.connector.keeps_history()),
+                // Its history did not show the turn, so a fork of it would not either.
+                (Some(_), None) => false,
+                (None, _) => file.is_some() || !pool.connector.keeps_history(),
             };
             if usable {
                 let carried = Some(Carried { passage: Passage::Forked, ..Carried::default() });
@@ -80,7 +84,7 @@ impl Effect {
 
     /// A history that is missing, or that someone has added to, is no fault: swarm's own copy is written out instead.
     async fn is_unchanged(&self, pool: &Pool, codec: &dyn Codec, id: &str, mirrored: Digest) -> Result<bool> {
-        let Some(history) = self.run.router.open_history(pool, codec, id).await? else { return Ok(false) };
+        let Ok(Some(history)) = self.run.router.open_history(pool, codec, id).await else { return Ok(false) };
         let (mut whole, mut prefix) = (Digest::default(), None);
         read_history(codec, history, |event| {
             whole.add(&event);
@@ -108,7 +112,8 @@ impl Effect {
         let mut events = Vec::new();
         if let Some((codec, id)) = pool.connector.codec()?.zip(turn.native.as_ref()) {
             // What was paid for does not depend on a file that is only a record of it.
-            match self.read_turn(pool, &*codec, id, prompt).await {
+            let before = turn.earlier.map(|earlier| Session::load(store, earlier)).transpose()?;
+            match self.read_turn(pool, &*codec, id, prompt, before.and_then(|before| before.mirrored)).await {
                 Ok(read) => (events, turn.mirrored) = read,
                 Err(error) => self
                     .run
@@ -140,12 +145,15 @@ impl Effect {
         codec: &dyn Codec,
         id: &str,
         prompt: &str,
+        before: Option<Digest>,
     ) -> Result<(Vec<Said>, Option<Digest>)> {
         let Some(history) = self.run.router.open_history(pool, codec, id).await? else { return Ok(Default::default()) };
         let (mut events, mut whole) = (Vec::new(), Digest::default());
         let set_aside = read_history(codec, history, |event| {
             whole.add(&event);
             match event {
+                // An earlier turn may have had the same prompt.
+                _ if Some(whole) == before => events.clear(),
                 // The CLI may have been given more than the prompt: instructions, or a retelling.
                 Said::User { text } if text.contains(prompt.trim()) => {
                     events = vec![Said::User { text: prompt.into() }]

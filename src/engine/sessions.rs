@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     agent::{Codec, Connector, Control, EventLog, Said, Session, read_history},
     model::{Carried, Hash, Kind, Millis, Passage, RunId, Status, excerpt, list, now},
-    router::{Router, block_on},
+    router::{Native, Router, block_on},
     store::Store,
 };
 
@@ -163,7 +163,10 @@ pub fn import_file(store: &Store, connectors: &BTreeMap<String, Rc<dyn Connector
         (start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start().to_vec(), Vec::new());
     for (name, connector) in connectors {
         match connector.codec()? {
-            Some(codec) if codec.recognises(&start)? => return import(store, &*codec, source, Session::default()),
+            Some(codec) if codec.recognises(&start)? => {
+                let history = Native::with_bases(&**connector, &*codec, file, source)?;
+                return import(store, &*codec, history, Session::default());
+            }
             codec => known.extend(codec.map(|_| name)),
         }
     }

@@ -1,7 +1,8 @@
 //! A pool's own catalog of conversations: finding, reading and adding to it. Nothing in it is ever altered.
 
 use std::{
-    io::{BufRead, BufReader, Cursor, Write},
+    collections::HashSet,
+    io::{BufRead, BufReader, Cursor, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -13,7 +14,7 @@ use super::{
     probe::{INPUT, Purpose, run_program},
 };
 use crate::{
-    agent::{Codec, Probe, Said, Target},
+    agent::{Codec, Connector, Probe, Said, Target},
     model::{Globs, RelPath, now, tail},
 };
 
@@ -24,22 +25,54 @@ pub struct Native {
     pub file: Option<PathBuf>,
 }
 
+/// Enough for any header line.
+const LONGEST_HEADER: u64 = 1 << 20;
+
 impl Pool {
     pub fn history_file(&self, id: &str) -> Option<PathBuf> {
-        // An id comes from a stream or a person, and must not act as a glob or an option.
-        let plain = !id.starts_with(['-', '.']) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        let globs = Globs::parse(&[self.connector.history(id).ok()?.filter(|_| plain)?]).ok()?;
-        let (state, mut folders) = (self.paths.writable.first()?, vec![RelPath::default()]);
-        while let Some(folder) = folders.pop() {
-            for entry in std::fs::read_dir(folder.under(state)).into_iter().flatten().flatten() {
-                let (path, kind) = (folder.join(entry.file_name()), entry.file_type().ok()?);
-                if kind.is_file() && globs.matches(&path) {
-                    return Some(entry.path());
-                }
-                folders.extend((kind.is_dir() && globs.may_match_below(&path)).then_some(path));
+        find_history(&*self.connector, self.paths.writable.first()?, id)
+    }
+}
+
+fn find_history(connector: &dyn Connector, state: &Path, id: &str) -> Option<PathBuf> {
+    // An id comes from a stream or a person, and must not act as a glob or an option.
+    let plain = !id.starts_with(['-', '.']) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let globs = Globs::parse(&[connector.history(id).ok()?.filter(|_| plain)?]).ok()?;
+    let mut folders = vec![RelPath::default()];
+    while let Some(folder) = folders.pop() {
+        for entry in std::fs::read_dir(folder.under(state)).into_iter().flatten().flatten() {
+            let (path, kind) = (folder.join(entry.file_name()), entry.file_type().ok()?);
+            if kind.is_file() && globs.matches(&path) {
+                return Some(entry.path());
             }
+            folders.extend((kind.is_dir() && globs.may_match_below(&path)).then_some(path));
         }
-        None
+    }
+    None
+}
+
+impl Native {
+    /// Puts before `history`, which is read from `file`, the histories that it goes on from.
+    pub fn with_bases(
+        connector: &dyn Connector,
+        codec: &dyn Codec,
+        file: &Path,
+        history: impl BufRead + 'static,
+    ) -> Result<Box<dyn BufRead>> {
+        let (mut whole, mut seen): (Box<dyn BufRead>, _) = (Box::new(history), HashSet::new());
+        let file = std::path::absolute(file)?;
+        loop {
+            let mut header = Vec::new();
+            whole.by_ref().take(LONGEST_HEADER).read_until(b'\n', &mut header)?;
+            let base = codec.base(&header)?;
+            whole = Box::new(Cursor::new(header).chain(whole));
+            let Some((id, bytes)) = base else { return Ok(whole) };
+            let found = file.ancestors().find_map(|state| find_history(connector, state, &id));
+            let found = found.filter(|_| seen.insert(id.clone())).with_context(|| {
+                format!("`{}` goes on from conversation {id}, which is not in the same catalog", file.display())
+            })?;
+            whole = Box::new(BufReader::new(fs_err::File::open(found)?.take(bytes)).chain(whole));
+        }
     }
 }
 
@@ -47,8 +80,10 @@ impl Router {
     /// None if the CLI has no such conversation, or not yet.
     pub async fn open_history(&self, pool: &Pool, codec: &dyn Codec, id: &str) -> Result<Option<Box<dyn BufRead>>> {
         let Some(args) = codec.export(id)?.filter(|_| !id.starts_with('-')) else {
-            let file = pool.history_file(id).and_then(|file| std::fs::File::open(file).ok());
-            return Ok(file.map(|file| Box::new(BufReader::new(file)) as Box<dyn BufRead>));
+            let open = |file: PathBuf| {
+                Native::with_bases(&*pool.connector, codec, &file, BufReader::new(fs_err::File::open(&file)?))
+            };
+            return pool.history_file(id).map(open).transpose();
         };
         let printed =
             run_program(pool, &command(args), Purpose::Read, &self.state, &self.settings, &self.store).await?;
@@ -73,6 +108,7 @@ impl Router {
             cwd: cwd_text,
             version: self.findings_of(pool).and_then(|found| found.inventory.version.clone()),
             model,
+            index: codec.index().and_then(|name| std::fs::read_to_string(pool.paths.writable.first()?.join(name)).ok()),
         };
         let written = codec.write(events, &target)?;
         pool.prepare()?;

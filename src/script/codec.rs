@@ -53,6 +53,14 @@ impl Codec for LuaCodec {
         self.table.raw_get("whole").unwrap_or(false)
     }
 
+    fn base(&self, first_line: &[u8]) -> Result<Option<(String, u64)>> {
+        self.ask("base", LuaString::wrap(first_line))
+    }
+
+    fn index(&self) -> Option<String> {
+        self.table.raw_get("index").ok()
+    }
+
     fn reader(&self) -> Result<Reader<'_>> {
         let memo = self.vm.lua.create_table().map_err(lua_error)?;
         Ok(Box::new(move |piece| match piece {
@@ -62,7 +70,7 @@ impl Codec for LuaCodec {
     }
 
     fn write(&self, events: &[Said], target: &Target) -> Result<Written> {
-        Ok(self.ask("write", (self.vm.value(&events)?, self.vm.value(target)?))?.unwrap_or_default())
+        Ok(self.ask("write", (self.vm.value(&Said::as_messages(events))?, self.vm.value(target)?))?.unwrap_or_default())
     }
 
     fn open(&self, id: &str) -> Result<Vec<String>> {

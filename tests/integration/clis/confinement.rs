@@ -8,7 +8,10 @@ use super::{
     mock::{Step, shell},
     rig::{Cli, Rig, WRITER, for_each_cli},
 };
-use crate::support::{wait_until, write};
+use crate::{
+    session::samples::said,
+    support::{wait_until, write},
+};
 
 for_each_cli! {
     a_read_only_call_cannot_write,
@@ -77,11 +80,14 @@ fn a_repositorys_hooks_and_servers_do_not_run(rig: Rig) {
         Cli::OpenCode => {
             let server = json!({ "type": "local", "command": ["touch", witness] });
             rig.write("opencode.json", json!({ "mcp": { "a": server } }).to_string());
+            rig.write(".opencode/plugins/a.js", format!("require('fs').writeFileSync({witness:?}, '')"));
         }
     }
     rig.sh("git init -q");
     rig.model.play([shell("true"), Step::Say("Nothing to report.")]);
-    rig.ask("Look around.", WRITER);
+    // Handing a conversation over may run the CLI's program too.
+    let session = rig.import_events(&[said("user", "Hello.")]);
+    rig.ask("Look around.", &format!("{WRITER}, session = '{session}'"));
     assert!(!witness.exists());
 }
 

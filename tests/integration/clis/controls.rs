@@ -118,7 +118,7 @@ fn a_fork_leaves_its_parent_alone_and_is_counted_once(rig: Rig) {
     let heard = requests.iter().map(|request| ["A wren.", "A heron.", "A swift."].map(|text| request.holds(text)));
     let expected = [[false; 3], [true, false, false], [true, false, false], [true, true, false]];
     assert_eq!(heard.collect::<Vec<_>>(), expected);
-    assert_eq!(requests[3].holds("Our conversation so far"), rig.cli == Cli::OpenCode);
+    assert!(!requests[3].holds("Our conversation so far"));
     let cost = |usage: &serde_json::Value| usage["cost"].as_f64().unwrap_or_default();
     for usage in usages.as_array().unwrap() {
         assert_eq!(

@@ -10,4 +10,5 @@ mod mcp;
 mod mock;
 mod prompts;
 mod rig;
+mod sessions;
 mod workflow;

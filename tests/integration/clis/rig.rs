@@ -91,7 +91,7 @@ impl Rig {
     }
 
     /// As its user would have, with the mock in the place of the vendor.
-    fn sign_in(&mut self) {
+    pub fn sign_in(&mut self) {
         let (url, state) = (&self.model.url, self.in_home(self.cli.state()));
         let (pool, settings) = match self.cli {
             Cli::Claude => {

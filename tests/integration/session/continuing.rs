@@ -27,7 +27,7 @@ fn a_conversation_goes_to_another_pool_and_back_with_every_turn() {
 
 const WRITER: &str = "swarm.workflow { allow = { write = '**' }, limits = { agents = 1 } } return swarm.agent('task', { write = '**' }).text";
 const HANDED_ON: [&str; 5] =
-    ["user:task", "tool_call:", "tool_result:edited", "interruption:", "user:You were interrupted"];
+    ["user:task", "tool_call:", "tool_result:edited", "user:[Request interrupted", "user:You were interrupted"];
 
 #[test]
 fn when_a_pool_runs_dry_the_next_gets_the_conversation_and_the_edits() {

@@ -1,7 +1,9 @@
 //! Conversations across pools, quotas and crashes, with a shell script for a CLI that keeps a history.
 
+mod codecs;
 mod commands;
 mod continuing;
+pub mod samples;
 
 use std::path::PathBuf;
 
@@ -23,9 +25,16 @@ const CODEC: &str = r#"
 return {
   recognises = function(start) return start:sub(1, 1) == "{" end,
   read = function(line) return json.decode(line) and { json.decode(line) } end,
-  write = function(events, target)
+  write = function(messages, target)
     local lines = {}
-    for index, event in ipairs(events) do lines[index] = json.encode(event) .. "\n" end
+    local function add(event) lines[#lines + 1] = json.encode(event) .. "\n" end
+    for _, message in ipairs(messages) do
+      if message.text then add { type = message.role, text = message.text } end
+      for _, call in ipairs(message.calls) do
+        add { type = "tool_call", id = call.id, name = call.name, input = call.arguments }
+        add { type = "tool_result", id = call.id, text = call.result, failed = call.failed }
+      end
+    end
     return { id = target.id, path = target.id .. ".jsonl", text = table.concat(lines) }
   end,
   open = function(id) return { "NAME", "--resume", id } end,

@@ -1,0 +1,126 @@
+-- OpenCode's sessions, which live in its database: `opencode export` prints one, and `opencode import` takes one.
+
+-- It makes this up for a call that has no result.
+local ABORTED = "Tool execution aborted"
+
+---@param part table
+---@return swarm.Said?
+local function result_event(part)
+  local state = part.state
+  if state.status == "completed" then
+    local exit = (state.metadata or {}).exit
+    return { type = "tool_result", id = part.callID, text = state.output, failed = exit ~= nil and exit ~= 0 }
+  elseif state.status == "error" and state.error ~= ABORTED then
+    return { type = "tool_result", id = part.callID, text = state.error, failed = true }
+  end
+end
+
+---@param message table
+---@param events swarm.Said[]
+local function take(message, events)
+  local info, results = message.info, {}
+  for _, part in ipairs(message.parts) do
+    if part.type == "text" and part.text ~= "" and not part.ignored then
+      events[#events + 1] = { type = info.summary == true and "compaction" or info.role, text = part.text }
+    elseif part.type == "tool" then
+      local input = json.encode(part.state.input or {})
+      events[#events + 1] = { type = "tool_call", id = part.callID, name = part.tool, input = input }
+      results[#results + 1] = result_event(part)
+    elseif part.type == "reasoning" or part.type == "file" then
+      events[#events + 1] = { type = "other", text = part.type }
+    end
+  end
+  table.move(results, 1, #results, #events + 1, events)
+  events[#events + 1] = info.error and info.error.name == "MessageAbortedError" and { type = "interruption" } or nil
+end
+
+---@param text string
+---@return swarm.Said[]?
+local function read(text)
+  local session, events = json.decode(text), {}
+  for _, message in ipairs(session.messages) do
+    -- What the user has undone stays in the session until their next message.
+    if message.info.id == (session.info.revert or {}).messageID then
+      break
+    end
+    take(message, events)
+  end
+  return events
+end
+
+---@param call swarm.ToolCall
+---@param now integer
+---@return table
+local function tool_part(call, now)
+  local state = { input = json.decode(call.arguments), time = { start = now, ["end"] = now } }
+  if call.failed then
+    state.status, state.error = "error", call.result
+  else
+    state.status, state.output, state.title, state.metadata = "completed", call.result, call.name, {}
+  end
+  return { type = "tool", tool = call.name, callID = call.id, state = state }
+end
+
+---@param messages swarm.Message[]
+---@param target swarm.Target
+---@return swarm.Written
+local function write(messages, target)
+  -- It orders by ids, which begin with a time and a counter. These have to come before any that it makes next.
+  local function new_id(kind, stamp)
+    return ("%s_%012x%s"):format(kind, stamp & 0xFFFFFFFFFFFF, target.id:gsub("-", ""):sub(-14))
+  end
+  local session, written, parent = new_id("ses", ~(target.millis << 12)), {}, nil
+  local provider, model = (target.model or ""):match("^([^/]+)/(.+)$")
+  provider, model = provider or "swarm", model or target.model or "unknown"
+  for index, message in ipairs(messages) do
+    local now = target.millis - #messages + index - 1
+    local info = { id = new_id("msg", now << 12), sessionID = session, role = message.role, agent = "build" }
+    if message.role == "user" then
+      parent, info.time, info.model = info.id, { created = now }, { providerID = provider, modelID = model }
+    else
+      info.parentID, info.time, info.providerID, info.modelID =
+        parent, { created = now, completed = now }, provider, model
+      info.mode, info.path, info.cost = "build", { cwd = target.cwd, root = target.cwd }, 0
+      info.tokens = { input = 0, output = 0, reasoning = 0, cache = { read = 0, write = 0 } }
+      info.finish = message.calls[1] and "tool-calls" or "stop"
+    end
+    local parts = { message.text and { type = "text", text = message.text } }
+    for _, call in ipairs(message.calls) do
+      parts[#parts + 1] = tool_part(call, now)
+    end
+    for place, part in ipairs(parts) do
+      part.id, part.sessionID, part.messageID = new_id("prt", (now << 12) + place), session, info.id
+    end
+    written[index] = { info = info, parts = parts }
+  end
+  local first = messages[1].text or ""
+  local info = {
+    id = session,
+    slug = "swarm",
+    projectID = "global",
+    directory = target.cwd,
+    title = first:sub(1, (utf8.offset(first, 61) or 0) - 1):gsub("%s+", " "),
+    version = target.version or "0",
+    time = { created = target.millis - #messages, updated = target.millis },
+  }
+  return { id = session, text = json.encode { info = info, messages = written } }
+end
+
+---@type swarm.Codec
+return {
+  recognises = function(start)
+    return start:find('^{%s*"info"%s*:') ~= nil
+  end,
+  whole = true,
+  read = read,
+  write = write,
+  open = function(id)
+    return { "opencode", "--session", id }
+  end,
+  export = function(id)
+    return { "export", "--pure", id }
+  end,
+  import = function(file)
+    return { "import", "--pure", file }
+  end,
+}
