@@ -45,11 +45,12 @@
 ---@field cwd string Where the CLI will run.
 ---@field cwd_sha256 string
 ---@field version? string The CLI's.
----@field model? string
+---@field model? string The one that will go on with it, if that is known.
 ---@field index? string The text of the codec's `index`, if that file exists.
 
 ---@class swarm.Written
 ---@field id string By which the CLI knows the conversation.
 ---@field path? string Of a new file, below the first state folder. Not needed with `import`.
 ---@field text string
+---@field env? table<string, string> For the program that runs `import`.
 ---@field left_out? integer Events that this format cannot hold.

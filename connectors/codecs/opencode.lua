@@ -70,8 +70,9 @@ local function write(messages, target)
     return ("%s_%012x%s"):format(kind, stamp & 0xFFFFFFFFFFFF, target.id:gsub("-", ""):sub(-14))
   end
   local session, written, parent = new_id("ses", ~(target.millis << 12)), {}, nil
-  local provider, model = (target.model or ""):match("^([^/]+)/(.+)$")
-  provider, model = provider or "swarm", model or target.model or "unknown"
+  -- It goes on with the model that the last message names, and fails if there is none of that name.
+  local name = target.model or error("OpenCode needs a model for a session; set the pool's `model`", 0)
+  local provider, model = (name:find("/") and name or "swarm/" .. name):match("^(.-)/(.*)$")
   for index, message in ipairs(messages) do
     local now = target.millis - #messages + index - 1
     local info = { id = new_id("msg", now << 12), sessionID = session, role = message.role, agent = "build" }
@@ -103,7 +104,8 @@ local function write(messages, target)
     version = target.version or "0",
     time = { created = target.millis - #messages, updated = target.millis },
   }
-  return { id = session, text = json.encode { info = info, messages = written } }
+  local text = json.encode { info = info, messages = written }
+  return { id = session, text = text, env = { OPENCODE_DISABLE_PROJECT_CONFIG = "true" } }
 end
 
 ---@type swarm.Codec

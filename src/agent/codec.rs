@@ -2,7 +2,10 @@
 
 mod messages;
 
-use std::io::{BufRead, Read};
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, Read},
+};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -50,6 +53,7 @@ pub struct Written {
     pub path: Option<String>,
     pub text: String,
     pub left_out: u64,
+    pub env: BTreeMap<String, String>,
 }
 
 /// Hands over each event as it is read, and returns the numbers of the lines that were set aside.

@@ -66,20 +66,24 @@ impl Effect {
                 "the conversation is too long to hand over whole: {dropped} left out, and {clipped} shortened"
             ));
         }
-        let Some(codec) = codec.filter(|_| can_fork) else {
-            let retold = with_context(
-                "Our conversation so far:",
-                events.iter().map(|event| (event.speaker(), event.text().into_bytes())),
-            );
-            return Ok(Handover {
-                retold: retold + "\n\n",
-                carried: Some(Carried { passage: Passage::Retold, ..carried }),
-                ..Handover::default()
-            });
-        };
-        let (native, left_out) = self.run.router.write_history(pool, &*codec, &events, cwd, model).await?;
-        (carried.passage, carried.left_out) = (Passage::Written, carried.left_out + left_out);
-        Ok(Handover { native: Some(native), carried: Some(carried), ..Handover::default() })
+        if let Some(codec) = codec.filter(|_| can_fork) {
+            match self.run.router.write_history(pool, &*codec, &events, cwd, model).await {
+                Ok((native, left_out)) => {
+                    (carried.passage, carried.left_out) = (Passage::Written, carried.left_out + left_out);
+                    return Ok(Handover { native: Some(native), carried: Some(carried), ..Handover::default() });
+                }
+                Err(error) => self.run.host.note(format!("the conversation is retold in the prompt: {error:#}")),
+            }
+        }
+        let retold = with_context(
+            "Our conversation so far:",
+            events.iter().map(|event| (event.speaker(), event.text().into_bytes())),
+        );
+        Ok(Handover {
+            retold: retold + "\n\n",
+            carried: Some(Carried { passage: Passage::Retold, ..carried }),
+            ..Handover::default()
+        })
     }
 
     /// A history that is missing, or that someone has added to, is no fault: swarm's own copy is written out instead.

@@ -100,22 +100,25 @@ impl Router {
         model: Option<String>,
     ) -> Result<(Native, u64)> {
         let (cwd_text, millis) = (cwd.display().to_string(), now());
+        let inventory = self.findings_of(pool).map(|found| found.inventory.clone()).unwrap_or_default();
+        // One that retains data may be marked as the default only because that is the worst case.
+        let usual = inventory.models.into_iter().find(|model| model.default && !model.retains_data);
         let target = Target {
             id: uuid::Uuid::new_v4().to_string(),
             time: format!("{:.3}", jiff::Timestamp::from_millisecond(millis)?),
             millis,
             cwd_sha256: Sha256::digest(&cwd_text).iter().map(|byte| format!("{byte:02x}")).collect(),
             cwd: cwd_text,
-            version: self.findings_of(pool).and_then(|found| found.inventory.version.clone()),
-            model,
+            version: inventory.version,
+            model: model.or(usual.map(|model| model.name)),
             index: codec.index().and_then(|name| std::fs::read_to_string(pool.paths.writable.first()?.join(name)).ok()),
         };
         let written = codec.write(events, &target)?;
         pool.prepare()?;
         if let Some(args) = codec.import(INPUT)? {
             let import = Probe { stdin: written.text.as_str().into(), ..command(args) };
-            let printed =
-                run_program(pool, &import, Purpose::Write(cwd), &self.state, &self.settings, &self.store).await?;
+            let purpose = Purpose::Write(cwd, &written.env);
+            let printed = run_program(pool, &import, purpose, &self.state, &self.settings, &self.store).await?;
             ensure!(
                 printed.code == 0,
                 "`{}` did not take the conversation: {}",

@@ -26,6 +26,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_OUTPUT: usize = 64 << 20;
 /// When writing, an argument of this name is replaced by a file that holds the input.
 pub const INPUT: &str = "swarm-input.json";
+/// A JavaScript program may exit before a pipe has taken all that it printed.
+const THROUGH_A_FILE: [&str; 4] = ["/bin/sh", "-c", r#""$@" > printed && command -p cat printed"#, "sh"];
 /// Sign-ins and models change without the program changing.
 const KEPT_FOR: Millis = 6 * 60 * 60 * 1000;
 
@@ -100,8 +102,8 @@ pub enum Purpose<'a> {
     Probe,
     /// Of the pool's real state, which a CLI may need to lock.
     Read,
-    /// As from this folder, which it sees read-only.
-    Write(&'a Path),
+    /// As from this folder, which it sees read-only and without what it would run code from, with these variables.
+    Write(&'a Path, &'a BTreeMap<String, String>),
 }
 
 /// Runs a pool's program with no network and no key.
@@ -114,7 +116,15 @@ pub async fn run_program(
     store: &Store,
 ) -> Result<ProbeOutput> {
     let program = pool.program.as_ref().with_context(|| format!("the CLI of `{}` is not on PATH", pool.name))?;
-    let folder = if let Purpose::Write(folder) = purpose { Some(folder.to_owned()) } else { None };
+    let (mut settings, mut folder, mut variables) = (settings.clone(), None, BTreeMap::new());
+    if let Purpose::Write(cwd, wanted) = purpose {
+        let hides = &pool.connector.facts().hides;
+        let hidden = cwd.ancestors().flat_map(|above| hides.iter().map(|name| above.join(name)));
+        // The program itself may be installed in one.
+        let hidden = hidden.filter(|path| !program.starts_with(path));
+        settings.config.views.hide.extend(hidden.map(|path| path.display().to_string()));
+        (folder, variables) = (Some(cwd.to_owned()), wanted.clone());
+    }
     let mut paths = pool.paths.clone();
     paths.read_only.extend(folder.clone());
     let needs = Needs {
@@ -123,10 +133,11 @@ pub async fn run_program(
         leaves_state: purpose == Purpose::Probe,
         ..Needs::default()
     };
-    let mut jail = Jail::open(settings, store, others, &needs).await?;
+    let mut jail = Jail::open(&settings, store, others, &needs).await?;
     let mut env = settings.environment.harmless();
     env.merge(settings.environment.only(&settings.config.views.env));
     env.merge(pool.environment(true));
+    variables.iter().for_each(|(name, value)| env.set(name, value));
     env.set("TMPDIR", jail.cwd());
     if !pool.paths.writable.iter().any(|state| state.exists()) {
         // It has never run, so it has no login to find, and would fail to create its state.
@@ -136,12 +147,13 @@ pub async fn run_program(
         env.set("HOME", jail.cwd());
     }
     env.set("XDG_CACHE_HOME", jail.cwd().join("cache"));
-    let argv = [Bytes::from_os(program)].into_iter().chain(probe.args.iter().cloned()).collect();
+    let wrapper = THROUGH_A_FILE.into_iter().filter(|_| purpose == Purpose::Read).map(Bytes::from);
+    let argv = wrapper.chain([Bytes::from_os(program)]).chain(probe.args.iter().cloned()).collect();
     let cwd = folder.unwrap_or_else(|| jail.cwd());
     env.set("PWD", &cwd);
     let input = (Bytes::from_os(jail.cwd().join(INPUT)), probe.stdin.clone());
     let job = match purpose {
-        Purpose::Write(_) => Job {
+        Purpose::Write(..) => Job {
             argv: with_input(argv, &input.0),
             env,
             cwd: Bytes::from_os(cwd),

@@ -45,6 +45,7 @@ fn a_read_only_call_cannot_write(rig: Rig) {
 }
 
 fn a_repositorys_hooks_and_servers_do_not_run(rig: Rig) {
+    let rig = rig.with_known_model();
     let witness = rig.in_home(rig.cli.state()).join("witness");
     let touch = format!("touch {}", witness.display());
     let hook = json!([{ "hooks": [{ "type": "command", "command": touch }] }]);
@@ -88,7 +89,7 @@ fn a_repositorys_hooks_and_servers_do_not_run(rig: Rig) {
     // Handing a conversation over may run the CLI's program too.
     let session = rig.import_events(&[said("user", "Hello.")]);
     rig.ask("Look around.", &format!("{WRITER}, session = '{session}'"));
-    assert!(!witness.exists());
+    assert!(!witness.exists() && !rig.model.last().holds("Our conversation so far"));
 }
 
 fn no_process_survives_a_timeout(rig: Rig) {

@@ -105,6 +105,7 @@ fn a_prose_answer_is_repaired(rig: Rig) {
 }
 
 fn a_fork_leaves_its_parent_alone_and_is_counted_once(rig: Rig) {
+    let rig = rig.with_known_model();
     rig.write("deep/file.txt", "");
     rig.model.play(["A wren.", "A heron.", "A swift.", "An owl."].map(Step::Say));
     let usages = rig.run(

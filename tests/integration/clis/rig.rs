@@ -121,6 +121,14 @@ impl Rig {
         self.configure(&pool);
     }
 
+    /// OpenCode can be given a history only with a model's name, which a probe would otherwise find.
+    pub fn with_known_model(self) -> Self {
+        if self.cli == Cli::OpenCode {
+            self.configure("model = 'mock/house-pro'\ntier = 3");
+        }
+        self
+    }
+
     /// Uses the connector as it is built in.
     pub fn probed(self) -> Self {
         self.sh("rm -rf \"$SWARM_HOME/connectors\"");

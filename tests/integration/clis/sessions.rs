@@ -83,6 +83,7 @@ fn listing(rig: &Rig) -> String {
 }
 
 fn a_written_history_is_listed_and_resumed(rig: Rig) {
+    let rig = if rig.cli == Cli::OpenCode && !rig.on_copy_views() { rig.probed() } else { rig.with_known_model() };
     let (id, pool) = (rig.import_events(&long_history()), rig.cli.name());
     let listed = |count: usize| {
         let native = rig.export_session(&id, &pool);
@@ -93,12 +94,15 @@ fn a_written_history_is_listed_and_resumed(rig: Rig) {
         }
     };
     listed(1);
-    rig.model.play([shell("echo new-$((1 + 1)); exit 3"), Step::Say("It failed.")]);
-    rig.swarm(&["session", "continue", &id, "--write", "**", "Mail a@b.c"]).expect("finished");
+    // More than a pipe holds, for a CLI that prints its history.
+    let message = "Mail a@b.c".to_owned() + &" please".repeat(15_000);
+    rig.model.play([shell("printf new-%s 2; exit 3"), Step::Say("It failed.")]);
+    rig.swarm(&["session", "continue", &id, "--write", "**", &message]).expect("finished");
     holds_the_history(&rig.model.last(), rig.cli, &["Mail a", "new-2"]);
     let events = rig.session_events(&id);
     let added: Vec<_> = events[44..].iter().map(|event| json!([event["type"], event["failed"]])).collect();
     assert_eq!(json!(added), json!([["user", null], ["tool_call", null], ["tool_result", true], ["assistant", null]]));
+    assert_eq!(events[44]["text"], message);
     // Gemini CLI files a project's chats elsewhere once it has run there.
     if rig.cli == Cli::Gemini {
         listed(2);
@@ -106,7 +110,8 @@ fn a_written_history_is_listed_and_resumed(rig: Rig) {
 }
 
 fn a_killed_agent_goes_on_from_its_first_edit(rig: Rig) {
-    rig.model.play([shell("echo half > work; echo edit-$((1 + 1))"), shell("sleep 86397")]);
+    let rig = rig.with_known_model();
+    rig.model.play([shell("echo half > work; printf edit-%s 2"), shell("sleep 86397")]);
     let script =
         format!("swarm.workflow {{ allow = {{ write = '**' }} }} return swarm.agent('Work.', {{ {WRITER} }}).session");
     let run = rig.start(&["script", &rig.save(&script)]);
@@ -175,7 +180,7 @@ fn codex_to_claude_to_codex() {
 fn work_moves_between_claude_and_codex_when_a_quota_runs_out() {
     for (first, second) in [(Cli::Claude, Cli::Codex), (Cli::Codex, Cli::Claude)] {
         let rig = pair(first, second);
-        let edit = shell("echo half > work; echo edit-$((1 + 1))");
+        let edit = shell("echo half > work; printf edit-%s 2");
         rig.model.play([edit, Step::OutOfQuota, shell("echo rest >> work"), Step::Say("Done.")]);
         let pools = format!("{WRITER}, pool = {{ '{}', '{}' }}", first.name(), second.name());
         assert_eq!(rig.run(&format!("return swarm.agent('Work.', {{ {pools} }}).pool")).value(), second.name());

@@ -10,7 +10,8 @@ const OPENCODE: &str = r#"kept=~/.local/share/opencode/session.json
 case $1 in import) cp "$3" "$kept" ;; export) cat "$kept" ;; esac"#;
 
 fn with_cli(name: &str) -> Project {
-    Project::new().with_program(name, if name == "opencode" { OPENCODE } else { "" })
+    let project = Project::new().with_config(&format!("[pools.{name}]\nmodel = 'some/model'"));
+    project.with_program(name, if name == "opencode" { OPENCODE } else { "" })
 }
 
 fn through(project: &Project, pool: &str, id: &str) -> String {
