@@ -85,3 +85,11 @@ fn a_large_run_is_summed_up_and_says_what_was_cut() {
     assert_eq!(report["timeline"]["lanes"].as_array().unwrap().len(), 41);
     assert!(project.plain(&["runs", "report", "last"]).stdout.contains("## Cut short\n\n- 50 of 600 failures"));
 }
+
+#[test]
+fn the_critical_path_takes_every_step_of_a_chain_of_landings() {
+    let project = Project::new();
+    project.script("swarm.workflow { allow = { write = '**' } } for n = 1, 30 do swarm.fs.write('a', n) end").value();
+    let bars = project.evidence_of("last")["timeline"]["lanes"][0]["bars"].take();
+    assert_eq!(bars.as_array().unwrap().iter().filter(|bar| bar["critical"] == true).count(), 30, "{bars}");
+}
