@@ -103,6 +103,10 @@ pub struct Usage {
 impl Usage {
     /// An estimate is used only for a figure that was not reported.
     pub fn new(reported: Amounts, estimated: Amounts) -> Self {
+        // A negative figure, from a CLI or from a price, would widen a limit.
+        let sound = |figure: Option<f64>| figure.filter(|figure| *figure >= 0.0);
+        let [reported, estimated] =
+            [reported, estimated].map(|given| Amounts { cost: sound(given.cost), quota: sound(given.quota), ..given });
         let amounts = Amounts {
             input: reported.input.or(estimated.input),
             cache_read: reported.cache_read.or(estimated.cache_read),

@@ -47,3 +47,11 @@ fn a_fan_out_cannot_overshoot_a_token_or_cost_limit() {
         assert_eq!((project.resume(&["--limit", raised]).value(), project.sent_to("rich").len()), (json!(6), 6));
     }
 }
+
+#[test]
+fn a_negative_cost_is_unknown() {
+    let project = Project::new().with_rich_agent("rich", MODELS, r#"echo '{"type":"usage","cost":-1}'; say fine"#);
+    let project = project.with_config("pools.rich.price = { input = -1, output = -1 }");
+    let script = "swarm.workflow { limits = { cost = 2 } }; return { swarm.agent('x').usage.marks.cost, swarm.budget().cost == 2 }";
+    assert_eq!(project.script(script).value(), json!(["unknown", true]));
+}
