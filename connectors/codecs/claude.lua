@@ -1,6 +1,8 @@
 -- Claude Code's transcripts: `projects/SLUG/ID.jsonl`, where each message names its parent.
 
 local LONGEST_SLUG = 200
+-- Of the latest prompts, so that memory does not grow with the file.
+local REMEMBERED = 2000
 local REWOUND = "The user went back here, and withdrew everything from this message of theirs on: "
 
 ---@param content string|table|nil
@@ -41,8 +43,12 @@ end
 local function note_rewind(events, record, memo)
   local first, parent = events[1], record.parentUuid
   if first and first.type == "user" and parent then
-    local earlier = memo[parent]
-    memo[parent] = first.text:sub(1, 80)
+    memo.count = (memo.count or 0) + 1
+    if memo.count % REMEMBERED == 1 then
+      memo.older, memo.recent = memo.recent or {}, {}
+    end
+    local earlier = memo.recent[parent] or memo.older[parent]
+    memo.recent[parent] = first.text:sub(1, 80)
     if earlier then
       table.insert(events, 1, { type = "compaction", text = REWOUND .. earlier })
     end

@@ -6,7 +6,7 @@ local FAILED, SUCCEEDED = "[The call failed]\n", "[The call succeeded]\n"
 -- stylua: ignore
 local FAILURES = {
   "^Exit code:? %-?[1-9]", "\nProcess exited with code %-?[1-9]", '"exit_code":%s*%-?[1-9]', "^Script failed",
-  "^apply_patch verification failed", "^failed to parse function arguments", "^unsupported call", "^%w*_?%w+ failed:",
+  "^apply_patch verification failed", "^failed to parse function arguments", "^unsupported call", "^[%w_]+ failed:",
   "aborted by user",
 }
 -- What Codex itself says in the user's name, in rollouts that do not label it.

@@ -3,6 +3,8 @@
 -- The connector puts these before a prompt that the CLI would not take as plain text.
 local ESCAPED = "^Each at sign below has had one backslash put before it%. Read the text without those%.\n\n"
 local REQUEST = "The request:\n"
+-- Of the latest parts, so that memory does not grow with the file.
+local REMEMBERED = 20000
 local REWOUND = "The user went back here, and withdrew the latest part of the conversation."
 
 ---@param text string
@@ -60,8 +62,12 @@ end
 ---@param events swarm.Said[]
 local function take(message, seen, events)
   local function once(key, event)
-    events[#events + 1] = not seen[key] and event or nil
-    seen[key] = true
+    seen.count = (seen.count or 0) + 1
+    if seen.count % REMEMBERED == 1 then
+      seen.older, seen.recent = seen.recent or {}, {}
+    end
+    events[#events + 1] = not (seen.recent[key] or seen.older[key]) and event or nil
+    seen.recent[key] = true
   end
   local function take_part(part, key)
     local call, answer = part.functionCall, part.functionResponse

@@ -8,7 +8,7 @@ local ABORTED = "Tool execution aborted"
 local function result_event(part)
   local state = part.state
   if state.status == "completed" then
-    local exit = (state.metadata or {}).exit
+    local exit = tonumber((state.metadata or {}).exit)
     return { type = "tool_result", id = part.callID, text = state.output, failed = exit ~= nil and exit ~= 0 }
   elseif state.status == "error" and state.error ~= ABORTED then
     return { type = "tool_result", id = part.callID, text = state.error, failed = true }
@@ -111,7 +111,7 @@ end
 ---@type swarm.Codec
 return {
   recognises = function(start)
-    return start:find('^{%s*"info"%s*:') ~= nil
+    return (start:find('^{%s*"info"%s*:') or start:find('^{%s*"messages"%s*:%s*%[%s*{%s*"parts"')) ~= nil
   end,
   whole = true,
   read = read,

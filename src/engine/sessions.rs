@@ -191,7 +191,12 @@ fn import(store: &Store, codec: &dyn Codec, source: impl BufRead, session: Sessi
         title = title.take().or_else(|| title_of(&event));
         log.add(&event, <[u8]>::to_vec)
     })?;
-    ensure!(events > 0, "there is no message in it to import");
+    let why = match set_aside.first() {
+        Some(_) if codec.is_one_document() => ": it is not one valid JSON document of the expected shape".into(),
+        Some(line) => format!(": line {line} is not one JSON record of a known kind"),
+        None => String::new(),
+    };
+    ensure!(events > 0, "there is no message in it to import{why}");
     let head = Session { events: log.finish()?, ..session }.save(store)?;
     store.sync_blocking()?;
     let (id, title) = (head.short(), title.unwrap_or_default());

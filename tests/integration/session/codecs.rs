@@ -116,6 +116,18 @@ fn claudes_own_records_are_read() {
     reads_as_the_sample(&damaged(&records), "no", json!([2, 3]));
 }
 
+#[test]
+fn a_rewind_in_claude_code_is_marked() {
+    let prompt = |text: &str| json!({ "type": "user", "parentUuid": "p", "message": { "content": text } });
+    let project = Project::new().with("history", lines(&[prompt("wrong"), prompt("right")]));
+    let events = project.session_events(&project.import_cleanly(&["history"]));
+    assert!(
+        events[1]["type"] == "compaction" && events[1]["text"].as_str().unwrap().ends_with(": wrong"),
+        "{events:?}"
+    );
+    assert_eq!(events[2], said("user", "right"));
+}
+
 fn codex_item(payload: Value) -> Value {
     json!({ "type": "response_item", "payload": payload })
 }

@@ -75,6 +75,6 @@ fn a_message_has_one_owner_and_a_failed_one_can_be_retried() {
 fn what_is_no_conversation_is_refused() {
     let project = Project::new().with_historian("a", "").with("notes.txt", "hello\n").with("empty.jsonl", "{\n");
     project.swarm(&["session", "import", "notes.txt"]).expect("refused").error("invalid", "not a conversation");
-    project.swarm(&["session", "import", "empty.jsonl"]).expect("refused").error("invalid", "no message");
+    project.swarm(&["session", "import", "empty.jsonl"]).expect("refused").error("invalid", "import: line 1 is not");
     project.script("swarm.agent('x', { session = 'abc' })").expect("failed").error("invalid", "no session `abc`");
 }

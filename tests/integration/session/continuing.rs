@@ -25,6 +25,17 @@ fn a_conversation_goes_to_another_pool_and_back_with_every_turn() {
     assert_eq!(json!(passages), json!([null, "written", "written", "forked", "written"]));
 }
 
+#[test]
+fn a_conversation_that_cannot_be_written_is_retold() {
+    let project = Project::new().with_historian("a", "say from-a").with_historian("b", "say from-b");
+    project.sh("sed -i 's/local lines = {}/error(\"no room\")/' \"$SWARM_HOME\"/connectors/codecs/b.lua");
+    let ran =
+        project.script("swarm.agent('two', { pool = 'b', session = swarm.agent('one', { pool = 'a' }).session })");
+    assert!(ran.expect("finished").stderr.contains("no room"));
+    assert_eq!(project.last_request("b"), ["user:Our conversation so "]);
+    assert!(project.sh("cat ~/.b/last-request").contains("from-a"));
+}
+
 const WRITER: &str = "swarm.workflow { allow = { write = '**' }, limits = { agents = 1 } } return swarm.agent('task', { write = '**' }).text";
 const HANDED_ON: [&str; 5] =
     ["user:task", "tool_call:", "tool_result:edited", "user:[Request interrupted", "user:You were interrupted"];
