@@ -25,7 +25,14 @@ local function event(block, record)
   if block.type == "tool_use" then
     return { type = "tool_call", id = block.id, name = block.name, input = json.encode(block.input or {}) }
   elseif block.type == "tool_result" then
-    return { type = "tool_result", id = block.tool_use_id, text = plain(block.content), failed = block.is_error }
+    local text = plain(block.content)
+    -- It makes one up for a call that has none.
+    if
+      block.is_error and (text:find("^%[Tool call result not in this copy") or text:find("^%[Tool call interrupted"))
+    then
+      return nil
+    end
+    return { type = "tool_result", id = block.tool_use_id, text = text, failed = block.is_error }
   elseif block.type ~= "text" then
     return { type = "other", text = block.type:find("thinking") and "reasoning" or block.type }
   elseif record.isCompactSummary then

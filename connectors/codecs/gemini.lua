@@ -5,6 +5,12 @@ local ESCAPED = "^Each at sign below has had one backslash put before it%. Read 
 local REQUEST = "The request:\n"
 -- Of the latest parts, so that memory does not grow with the file.
 local REMEMBERED = 20000
+-- What it puts in the place of a result or an answer that never came.
+local MADE_UP = {
+  ["Operation interrupted or cancelled."] = true,
+  ["The tool execution result was lost due to context management truncation."] = true,
+}
+local INTERRUPTED = "[The previous response was interrupted before it completed.]"
 local REWOUND = "The user went back here, and withdrew the latest part of the conversation."
 
 ---@param text string
@@ -36,9 +42,12 @@ local function user_event(text)
 end
 
 ---@param answer table
----@return swarm.Said
+---@return swarm.Said?
 local function result_event(answer)
   local response = answer.response or {}
+  if MADE_UP[response.error] then
+    return nil
+  end
   local body = response.error or response.output or response
   local text = type(body) == "string" and body or json.encode(body)
   -- It records a command that failed as a success.
@@ -81,6 +90,8 @@ local function take(message, seen, events)
       once("result " .. (answer.id or key), result_event(answer))
     elseif part.thought or part.inlineData or part.fileData then
       once(key, { type = "other", text = part.thought and "reasoning" or "media" })
+    elseif part.text == INTERRUPTED then
+      once(key, { type = "interruption" })
     elseif part.text and part.text ~= "" then
       once(key, message.type == "gemini" and { type = "assistant", text = part.text } or user_event(part.text))
     end

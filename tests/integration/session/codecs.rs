@@ -99,6 +99,7 @@ fn claudes_own_records_are_read() {
     let tool = |id: &str| json!([{ "type": "tool_use", "id": id, "name": "probe", "input": {} }]);
     let failure =
         json!([{ "type": "tool_result", "tool_use_id": "a", "is_error": true, "content": [said("text", "no")] }]);
+    let made_up = "[Tool call result not in this copy: this session was copied]";
     let records = [
         json!({ "type": "queue-operation", "sessionId": "s" }),
         message("user", "", json!("task")),
@@ -110,6 +111,11 @@ fn claudes_own_records_are_read() {
         json!({ "type": "system", "subtype": "compact_boundary", "uuid": "u" }),
         message("user", "isCompactSummary", json!("<state_snapshot>")),
         message("assistant", "", tool("b")),
+        message(
+            "user",
+            "",
+            json!([{ "type": "tool_result", "tool_use_id": "b", "is_error": true, "content": made_up }]),
+        ),
         message("user", "", json!([said("text", "[Request interrupted by user for tool use]")])),
         json!({ "type": "assistant", "message": { "model": "<synthetic>", "content": "No response requested." } }),
     ];
@@ -184,6 +190,7 @@ fn geminis_own_records_are_read() {
     let answer =
         json!([{ "functionResponse": { "id": "a", "name": "run_shell_command", "response": { "output": failure } } }]);
     let tool = |id: &str, result: &Value| json!([{ "id": id, "name": "probe", "args": {}, "result": result }]);
+    let made_up = json!({ "error": "Operation interrupted or cancelled." });
     let records = [
         json!({ "sessionId": "s", "projectHash": "h" }),
         json!({ "id": "0", "type": "user", "content": [{ "text": "<session_context>" }] }),
@@ -194,7 +201,8 @@ fn geminis_own_records_are_read() {
         json!({ "$set": { "messages": [{ "id": "4", "type": "user", "content": [{ "text": "<state_snapshot>" }] }] } }),
         json!({ "$patch": { "removeIds": ["1", "2", "3"] } }),
         json!({ "id": "5", "type": "gemini", "content": "", "toolCalls": tool("b", &Value::Null) }),
-        json!({ "id": "6", "type": "info", "content": "Request cancelled." }),
+        json!({ "id": "6", "type": "user", "content": [{ "functionResponse": { "id": "b", "response": made_up } }] }),
+        json!({ "id": "7", "type": "info", "content": "Request cancelled." }),
     ];
     reads_as_the_sample(&damaged(&records), failure, json!([2, 3]));
 }
