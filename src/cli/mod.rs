@@ -166,6 +166,9 @@ fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
         Command::Manual(command) => return command.run(&common),
         _ => {}
     }
+    if matches!(command, Command::Script(_) | Command::Resume(_)) {
+        crate::supervisor::start_keeper_early();
+    }
     let settings = Settings::load()?;
     if !matches!(command, Command::Runs(_)) {
         settings.check_depth()?;

@@ -5,6 +5,7 @@ use std::{
     os::{fd::OwnedFd, unix::process::CommandExt},
     process::{Child, Command, Stdio},
     sync::Mutex,
+    thread::JoinHandle,
     time::Duration,
 };
 
@@ -25,6 +26,34 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// Keepers that were told to go. Taking a mount namespace down is slow, so nobody waits for it.
 static LEAVING: Mutex<Vec<Child>> = Mutex::new(Vec::new());
+
+/// A keeper that was started before it was needed.
+static EARLY: Mutex<Option<JoinHandle<Result<Spawned>>>> = Mutex::new(None);
+
+type Spawned = (std::os::unix::net::UnixStream, Child);
+
+/// Starting a keeper and its namespaces takes about as long as the rest of a run's start, so the two go side by side.
+pub fn start_keeper_early() {
+    if let Ok(mut early) = EARLY.lock() {
+        early.get_or_insert_with(|| {
+            std::thread::spawn(|| {
+                // Signals are for the threads that the program means to have them.
+                let _ = nix::sys::signal::SigSet::all().thread_block();
+                spawn(true)
+            })
+        });
+    }
+}
+
+fn spawn(offline_namespaces: bool) -> Result<Spawned> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(KEEPER_NAME).args(offline_namespaces.then_some("offline"));
+    command.env_clear().envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
+    // Its own process group keeps a terminal's Ctrl-C from it while it starts.
+    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    Ok((ours, command.spawn().context("cannot start a keeper process")?))
+}
 
 pub struct Keeper {
     socket: UnixStream,
@@ -62,15 +91,11 @@ pub enum Ending {
 impl Keeper {
     /// The inner error is the kernel's refusal of this kind of confinement.
     pub async fn start(confinement: Confinement) -> Result<Result<Self, String>> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(KEEPER_NAME).env_clear().envs(std::env::var_os("LD_LIBRARY_PATH").map(|v| ("LD_LIBRARY_PATH", v)));
-        // Its own process group keeps a terminal's Ctrl-C from it while it starts.
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        let process = Some(command.spawn().context("cannot start a keeper process")?);
-        drop(command);
+        let is_offline = matches!(confinement, Confinement::Namespaces { network: false, .. });
+        let early = EARLY.lock().ok().filter(|_| is_offline).and_then(|mut early| early.take()?.join().ok());
+        let (ours, process) = early.unwrap_or_else(|| spawn(false))?;
         ours.set_nonblocking(true)?;
-        let mut keeper = Self { socket: UnixStream::from_std(ours)?, received: Vec::new(), process };
+        let mut keeper = Self { socket: UnixStream::from_std(ours)?, received: Vec::new(), process: Some(process) };
         keeper.send(&Order::Confine(confinement)).await?;
         match keeper.receive().await? {
             Reply::Confined(result) => Ok(result.map(|()| keeper)),

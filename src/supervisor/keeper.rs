@@ -44,8 +44,10 @@ fn serve() -> Result<()> {
     // SAFETY: the default disposition runs none of our code. An inherited `SIG_IGN` would lose exit codes.
     unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
     let mut host = Host { socket: io::stdin().as_fd().try_clone_to_owned()?.into(), received: Vec::new() };
+    // A keeper that is started early is told what it will need, and gets that far while it waits.
+    let separated = std::env::args_os().nth(1).map(|_| namespaces::separate(false));
     let Order::Confine(confinement) = host.next()? else { bail!("not confined") };
-    let confined = Cell::enter(confinement);
+    let confined = Cell::enter(confinement, separated);
     host.send(&Reply::Confined(confined.as_ref().map(drop).map_err(|error| format!("{error:#}"))))?;
     let cell = confined?;
     loop {
@@ -90,10 +92,11 @@ struct Cell {
 }
 
 impl Cell {
-    fn enter(confinement: Confinement) -> Result<Self> {
+    fn enter(confinement: Confinement, separated: Option<Result<()>>) -> Result<Self> {
         let (mut scratch, mut sandbox) = (None, None);
         match confinement {
             Confinement::Namespaces { rules, overlay, network, nested_sandbox } => {
+                separated.unwrap_or_else(|| namespaces::separate(network))?;
                 scratch = Some(namespaces::enter(&rules, &overlay, network, nested_sandbox)?);
             }
             Confinement::Landlock { rules } => {

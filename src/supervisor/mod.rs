@@ -17,6 +17,6 @@ mod protocol;
 pub mod tool;
 
 pub use capture::{Capture, OUTPUT_LIMIT};
-pub use client::{Ending, Keeper, Stop, Watch};
+pub use client::{Ending, Keeper, Stop, Watch, start_keeper_early};
 pub use keeper::serve_if_keeper;
 pub use protocol::{Confinement, Job, Overlay, Rule, Stream};

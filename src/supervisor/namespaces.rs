@@ -20,7 +20,7 @@ use super::{
 use crate::model::Bytes;
 
 /// Returns in a new process, the first of its pid namespace: when it ends, the kernel ends all the others.
-pub fn enter(rules: &[(Bytes, Rule)], overlay: &Overlay, network: bool, nested_sandbox: bool) -> Result<Scratch> {
+pub fn separate(network: bool) -> Result<()> {
     let (user, group) = (process::geteuid(), process::getegid());
     let mut kinds =
         CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
@@ -36,6 +36,12 @@ pub fn enter(rules: &[(Bytes, Rule)], overlay: &Overlay, network: bool, nested_s
     }
     process::setsid()?;
     process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
+    Ok(())
+}
+
+/// Follows `separate`.
+pub fn enter(rules: &[(Bytes, Rule)], overlay: &Overlay, network: bool, nested_sandbox: bool) -> Result<Scratch> {
+    let user = process::geteuid();
     let scratch = mounts::arrange(rules, overlay, user.is_root())?;
     if network {
         super::landlock::hide_abstract_sockets()?;

@@ -27,7 +27,8 @@ pub struct Revision {
     newest_change: i64,
 }
 
-type Hashes = HashMap<Stamp, [u8; 32]>;
+/// From a file's stamp, as bytes, to its hash.
+type Hashes = HashMap<[u8; 32], [u8; 32], foldhash::fast::FixedState>;
 
 /// The hashes of files that have not changed since they were last read, kept between runs.
 pub struct HashCache {
@@ -42,11 +43,11 @@ impl HashCache {
     }
 
     fn known(&self) -> &RwLock<Hashes> {
-        let read = || {
+        let read = || -> Option<Hashes> {
             let bytes = std::fs::read(&self.file).ok()?;
             let (checksum, body) = bytes.split_first_chunk()?;
             let body = Some(body).filter(|body| Hash::of(body).0 == *checksum)?;
-            postcard::from_bytes::<Vec<_>>(body).ok().map(Hashes::from_iter)
+            Some(body.as_chunks().0.as_chunks().0.iter().map(|[stamp, hash]| (*stamp, *hash)).collect())
         };
         self.known.get_or_init(|| read().unwrap_or_default().into())
     }
@@ -58,13 +59,15 @@ impl HashCache {
             if known.len() > 2 * files {
                 known.clear();
             }
-            known.extend(read);
+            known.extend(read.iter().map(|(stamp, hash)| (stamp.bytes(), *hash)));
             self.unsaved.store(true, Ordering::Relaxed);
         }
     }
 
     fn save(&mut self) -> Option<()> {
-        let body = postcard::to_stdvec(self.known.get_mut()?.get_mut().ok()?).ok()?;
+        let pairs: Vec<_> =
+            self.known.get_mut()?.get_mut().ok()?.iter().flat_map(|(stamp, hash)| [*stamp, *hash]).collect();
+        let body = pairs.into_flattened();
         std::fs::create_dir_all(self.file.parent()?).ok()?;
         std::fs::write(&self.file, [&Hash::of(&body).0[..], &body].concat()).ok()
     }
@@ -110,7 +113,7 @@ impl Digest {
 
     fn add_file(&mut self, path: &RelPath, node: &Node, known: &Hashes) -> Result<()> {
         let stamp = node.stamp();
-        let entry = match known.get(&stamp) {
+        let entry = match known.get(&stamp.bytes()) {
             Some(hash) => node.entry(Hash(*hash)),
             None => match (stamp.is_settled(), node.hash()) {
                 (settled, Ok(entry)) => {

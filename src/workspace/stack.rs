@@ -25,7 +25,7 @@ use crate::{
 pub const ORIGIN: &str = "user.overlay.origin";
 
 /// Changes whenever a file does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     inode: u64,
     size: u64,
@@ -43,6 +43,16 @@ impl Stamp {
 
     pub fn at(path: &Path) -> Option<Self> {
         path.symlink_metadata().ok().as_ref().map(Self::of)
+    }
+
+    pub fn bytes(&self) -> [u8; 32] {
+        let parts = [
+            self.inode.to_le_bytes(),
+            self.size.to_le_bytes(),
+            self.modified.to_le_bytes(),
+            self.changed.to_le_bytes(),
+        ];
+        std::array::from_fn(|index| parts[index / 8][index % 8])
     }
 
     pub fn without_ctime(self) -> Self {
