@@ -43,10 +43,10 @@ use_node() {
 # Sets `tests` to the integration test binary, and SWARM_TEST_BINARY to the program that it tests.
 build_tests() {
   local built
-  built=$(cargo test --locked --test integration --no-run --message-format json-render-diagnostics)
+  built=$(cargo test --locked --no-run --message-format json-render-diagnostics)
   # shellcheck disable=SC2034
   tests=$(jq -r 'select(.target.name == "integration").executable' <<<"$built")
-  SWARM_TEST_BINARY=$(jq -r 'select(.target.kind == ["bin"]).executable' <<<"$built")
+  SWARM_TEST_BINARY=$(jq -r 'select(.target.kind == ["bin"] and (.profile.test | not)).executable' <<<"$built")
   export SWARM_TEST_BINARY
 }
 
