@@ -16,6 +16,11 @@ struct Pattern {
     matchers: Vec<GlobMatcher>,
 }
 
+/// Each is compiled, and tried on every path.
+const MOST_WILD: usize = 10_000;
+/// The matcher panics on groups that are nested a few hundred deep.
+const MOST_GROUPS: usize = 32;
+
 fn is_wild(text: &str) -> bool {
     text.contains(['*', '?', '[', '{', '\\'])
 }
@@ -31,6 +36,9 @@ impl Pattern {
         let (negated, body) = written.strip_prefix('!').map_or((false, written), |body| (true, body));
         if body.is_empty() || body.len() > Self::LONGEST {
             return Err(format!("a glob is 1 to {} bytes long; `**` means every path", Self::LONGEST));
+        }
+        if body.matches('{').count() > MOST_GROUPS {
+            return Err(format!("a glob can have at most {MOST_GROUPS} `{{` groups"));
         }
         let mut text = RelPath::parse(body.as_bytes())?.as_path().to_string_lossy().into_owned();
         if text.is_empty() {
@@ -56,7 +64,11 @@ impl Pattern {
     }
 
     fn matches(&self, path: &Path) -> bool {
-        path.starts_with(&self.text) || self.matchers.iter().any(|matcher| matcher.is_match(path))
+        // `!**/generated` names folders, and must protect what is in them as `!src/generated` does.
+        let names_folders = self.negated && !self.text.rsplit('/').next().is_some_and(is_wild);
+        let mut candidates = path.ancestors().take(if names_folders { usize::MAX } else { 1 });
+        path.starts_with(&self.text)
+            || candidates.any(|path| self.matchers.iter().any(|matcher| matcher.is_match(path)))
     }
 
     /// The parts before the first wildcard: every match lies at or below them.
@@ -70,12 +82,15 @@ impl Pattern {
     }
 
     fn matches_all_below(&self, directory: &Path) -> bool {
-        directory.starts_with(self.text.strip_suffix("**").unwrap_or(&self.text))
+        self.text == "**" || directory.starts_with(self.text.strip_suffix("/**").unwrap_or(&self.text))
     }
 }
 
 impl Globs {
     pub fn parse<S: AsRef<str>>(patterns: &[S]) -> Result<Self, String> {
+        if patterns.iter().filter(|text| is_wild(text.as_ref())).count() > MOST_WILD {
+            return Err(format!("a list can have at most {MOST_WILD} globs with wildcards"));
+        }
         patterns
             .iter()
             .map(|text| Pattern::parse(text.as_ref()))
@@ -198,6 +213,8 @@ mod tests {
             (&["app/[id]/page.js"], "app/[id]/page.js", true),
             (&["app/[id]/**"], "app/[id]/page.js", true),
             (&["app/[...slug]/*.js"], "app/[...slug]/page.js", true),
+            (&["**", "!**/generated"], "a/generated/b.rs", false),
+            (&["**", "!src/*"], "src/a/b.rs", true),
             (&["**"], ".hidden/x", true),
         ] {
             assert_eq!(globs(patterns).matches(&path(candidate)), expected, "{patterns:?} on {candidate}");

@@ -9,7 +9,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::Bytes;
+use super::{Bytes, excerpt};
+
+/// Walks recurse, and the kernel takes 4,096 bytes of a path, with the place of the workspace or a view in front.
+const MOST_PARTS: usize = 100;
+const LONGEST: usize = 3072;
 
 /// Relative, with no `.`, `..` or empty part. The empty path is the workspace itself.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize)]
@@ -18,6 +22,11 @@ pub struct RelPath(Bytes);
 
 impl RelPath {
     pub fn parse(text: &[u8]) -> Result<Self, String> {
+        let path = Self::normalise(text)?;
+        path.check_size().map(|()| path)
+    }
+
+    fn normalise(text: &[u8]) -> Result<Self, String> {
         let shown = || String::from_utf8_lossy(text);
         if text.starts_with(b"/") {
             return Err(format!("`{}` is absolute; give a path relative to the workspace", shown()));
@@ -36,6 +45,15 @@ impl RelPath {
             }
         }
         Ok(Self(Bytes(parts.join(&b'/'))))
+    }
+
+    /// For a path that was built with [`Self::join`] from what is on disk.
+    pub fn check_size(&self) -> Result<(), String> {
+        if self.as_bytes().len() <= LONGEST && self.as_bytes().split(|byte| *byte == b'/').count() <= MOST_PARTS {
+            return Ok(());
+        }
+        let start = excerpt(&self.0.text(), 60);
+        Err(format!("`{start}` is too deep: a path can have at most {MOST_PARTS} parts and {LONGEST} bytes"))
     }
 
     /// `name` is one directory entry.
@@ -92,7 +110,8 @@ impl TryFrom<Bytes> for RelPath {
     type Error = String;
 
     fn try_from(bytes: Bytes) -> Result<Self, String> {
-        Self::parse(&bytes.0)
+        // A stored listing may hold a path that is too deep to change.
+        Self::normalise(&bytes.0)
     }
 }
 

@@ -7,6 +7,9 @@ const DEEPEST: usize = 100;
 /// A table that appears twice is written twice, so a small one can stand for a great deal of JSON.
 const LARGEST: usize = 256 << 20;
 const LONGEST_TEXT: usize = 64 << 20;
+/// In memory an object takes some 700 bytes and any other value 32, however short their text.
+const MOST_OBJECTS: usize = 1_000_000;
+const MOST_VALUES: usize = 8_000_000;
 const ARRAY: &str = "swarm.array";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,12 +35,13 @@ pub fn array<T: mlua::IntoLua>(lua: &Lua, items: impl IntoIterator<Item = T>) ->
 }
 
 pub fn from_lua(value: &LuaValue, leniency: Leniency) -> Result<Value, String> {
-    Encoder { leniency, room: LARGEST }.value(value, 0)
+    Encoder { leniency, room: LARGEST, objects: 0 }.value(value, 0)
 }
 
 struct Encoder {
     leniency: Leniency,
     room: usize,
+    objects: usize,
 }
 
 impl Encoder {
@@ -92,6 +96,8 @@ impl Encoder {
                 other => self.unless_lenient(format!("a table has a {} as a key", other.type_name()))?,
             }
         }
+        self.objects += usize::from(!fields.is_empty());
+        check_count(self.objects, MOST_OBJECTS, "objects")?;
         items.sort_by_key(|item| item.0);
         let dense = items.iter().zip(1..).all(|(item, expected)| item.0 == expected);
         let marked = metatable.is_some_and(|metatable| metatable.raw_get("__array").unwrap_or(false));
@@ -139,9 +145,30 @@ pub fn schema_from_lua(value: &LuaValue) -> Result<Value, String> {
     })
 }
 
+fn check_count(count: usize, most: usize, things: &str) -> Result<(), String> {
+    if count > most { Err(format!("it holds more than {most} {things}")) } else { Ok(()) }
+}
+
+/// Given each byte of JSON in turn, says whether it is in a string.
+fn quotes() -> impl FnMut(u8) -> bool {
+    let (mut quoted, mut escaped) = (false, false);
+    move |byte| {
+        quoted ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        quoted
+    }
+}
+
 pub fn parse(text: &[u8]) -> Result<Value, String> {
     if text.len() > LONGEST_TEXT {
         return Err(format!("it is longer than {} MiB", LONGEST_TEXT >> 20));
+    }
+    if text.len() > MOST_OBJECTS {
+        let mut quoted = quotes();
+        let (objects, commas) = text.iter().filter(|byte| !quoted(**byte)).fold((0, 0), |(objects, commas), byte| {
+            (objects + usize::from(*byte == b'{'), commas + usize::from(b",[".contains(byte)))
+        });
+        check_count(objects, MOST_OBJECTS, "objects").and(check_count(commas, MOST_VALUES, "values"))?;
     }
     serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)).map_err(|error| error.to_string())
 }
@@ -172,12 +199,8 @@ pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
 
 /// The first integer in valid JSON that Lua would have to round. Once parsed, it could not be told from a float.
 pub fn oversized(text: &[u8]) -> Option<&str> {
-    let (mut quoted, mut escaped) = (false, false);
-    let words = text.split(|&byte| {
-        quoted ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        quoted || !(byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
-    });
+    let mut quoted = quotes();
+    let words = text.split(|&byte| quoted(byte) || !(byte.is_ascii_alphanumeric() || b"+-.".contains(&byte)));
     let is_integer = |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
     let mut integers = words.filter_map(|word| std::str::from_utf8(word).ok()).filter(is_integer);
     integers.find(|word| !word.is_empty() && word.parse::<i64>().is_err())

@@ -10,7 +10,7 @@ use super::{
     rules::Rules,
     stack::{Node, ORIGIN, Stamp, entries, is_opaque, names_in, unlock},
 };
-use crate::model::{Change, Edit, Entry, Globs, RelPath, Secrets};
+use crate::model::{Change, Edit, Entry, Globs, Kind, RelPath, Secrets};
 
 #[derive(Clone, Default)]
 pub struct Policy {
@@ -126,6 +126,7 @@ impl Harvester<'_> {
 
     fn entry(&mut self, parent: &Folder, name: &OsStr) -> Result<()> {
         let path = parent.path.join(name);
+        path.check_size().map_err(|why| Kind::INVALID.because(why))?;
         let [now, was] = [&parent.now, &parent.was].map(|folder| folder.as_ref().and_then(|folder| folder.child(name)));
         now.iter().filter(|now| self.is_in_upper(now)).for_each(|now| unlock(now.location(), &now.meta));
         if name.eq_ignore_ascii_case(".git") {

@@ -24,6 +24,9 @@ use crate::{
 /// Marks a file in a view that began as a copy of one below it.
 pub const ORIGIN: &str = "user.overlay.origin";
 
+/// From the root of the file system. It bounds the walks that also enter ignored folders.
+const DEEPEST: usize = 160;
+
 /// Changes whenever a file does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
@@ -238,6 +241,10 @@ pub fn materialise(entry: Entry, path: &Path, store: &Store) -> Result<Option<fs
 }
 
 pub fn entries(folder: &Path) -> Result<Vec<std::fs::DirEntry>> {
+    if let Some(above) = folder.ancestors().nth(DEEPEST).and(folder.ancestors().nth(DEEPEST - 20)) {
+        let why = format!("the folders in `{}` are too deep: more than {DEEPEST} levels", above.display());
+        return Err(Kind::INVALID.because(why).into());
+    }
     match std::fs::read_dir(folder).and_then(Iterator::collect) {
         Err(error)
             if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound | ErrorKind::NotADirectory) =>
@@ -272,6 +279,7 @@ pub fn remove_tree(path: &Path) {
     } else if std::fs::remove_dir(path).is_err() {
         unlock(path, &meta);
         entries(path).into_iter().flatten().for_each(|entry| remove_tree(&entry.path()));
-        let _ = std::fs::remove_dir(path);
+        // This also takes what is too deep to list.
+        let _ = std::fs::remove_dir_all(path);
     }
 }

@@ -1,4 +1,6 @@
 //! Crashes, a machine that misbehaves, and load.
 
 mod campaign;
+mod fuzz;
+mod limits;
 mod machine;
