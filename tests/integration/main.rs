@@ -8,6 +8,7 @@ mod evidence;
 mod house;
 mod importing;
 mod library;
+mod manual;
 mod resume;
 mod routing;
 mod scripts;
