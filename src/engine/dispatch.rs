@@ -209,7 +209,8 @@ impl<'a> Dispatcher<'a> {
 
     fn ask(&mut self, id: CallId, asked: Asked) {
         // A child's limit that has been raised since lets the call through.
-        let lifted = asked.keyed.refusal.is_none() && asked.past.met_limit();
+        let lifted = asked.keyed.refusal.is_none()
+            && asked.past.limit_met().is_some_and(|met| !asked.keyed.scope.ran_out_of_time(met));
         if let Some(position) =
             asked.past.replayable(&asked.keyed.intent, asked.keyed.call.deadlines, asked.cancelled).filter(|_| !lifted)
         {
@@ -223,6 +224,13 @@ impl<'a> Dispatcher<'a> {
         let Asked { keyed, mut past, .. } = self.asked.remove(&call).expect("a replayable call was asked");
         let row = past.0.pop().unwrap_or_default();
         let receipt = row.receipt.unwrap_or_default();
+        // A wait for a person may have spanned a pause, which no limit counts.
+        let request = &keyed.call.request;
+        if !request.is_external()
+            && !matches!(request, Request::Ask { .. } | Request::Gate { definition: Gate::Approval(_), .. })
+        {
+            keyed.scope.relive(row.started, row.ended.unwrap_or(row.started));
+        }
         self.note_missing_layer(&keyed, row.id, &receipt);
         self.run.absorb(&keyed, &receipt)?;
         self.count(&receipt, true);

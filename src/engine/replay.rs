@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     admission::Spent,
-    model::{Answer, Deadlines, EffectId, Hash, Kind, Outcome, Receipt, RunId},
+    model::{Answer, Deadlines, EffectId, Failure, Hash, Kind, Outcome, Receipt, RunId},
     store::{Intent, Recorded},
 };
 
@@ -39,10 +39,8 @@ impl Past {
         holds.then_some(row.position)
     }
 
-    pub fn met_limit(&self) -> bool {
-        self.standing()
-            .and_then(|row| row.receipt.as_ref()?.failure())
-            .is_some_and(|failure| failure.kind == Kind::LIMIT)
+    pub fn limit_met(&self) -> Option<&Failure> {
+        self.standing()?.receipt.as_ref()?.failure().filter(|failure| failure.kind == Kind::LIMIT)
     }
 
     /// The attempt that was under way when an earlier owner stopped.

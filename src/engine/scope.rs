@@ -3,7 +3,7 @@
 use std::{
     cell::{Cell, RefCell},
     rc::Rc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use super::branch::Branch;
 use crate::{
     admission::Spent,
-    model::{Allow, EffectId, Failure, Kind, Limit, Limits, Receipt, Request},
+    model::{Allow, EffectId, Failure, Kind, Limit, Limits, Millis, Receipt, Request},
     workspace::{Shelf, Tree},
 };
 
@@ -29,6 +29,8 @@ struct Loan {
     limits: Limits,
     spent: Cell<Spent>,
     began: Instant,
+    /// When the last of its replayed calls had ended.
+    replayed_until: Cell<Millis>,
     processes: Option<Semaphore>,
     /// The branch that it shares with its parent, which must never see its layers.
     home: Rc<Branch>,
@@ -50,6 +52,7 @@ impl Scope {
             limits,
             spent: Cell::default(),
             began: Instant::now(),
+            replayed_until: Cell::default(),
             home: home.clone(),
             layers: RefCell::new(self.layers_over(home)),
             has_layers: self.has_layers().into(),
@@ -80,9 +83,7 @@ impl Scope {
         for loan in self.loans() {
             let stated: Vec<_> = binding.iter().copied().filter(|limit| loan.limits.0.contains_key(limit)).collect();
             if let Some((limit, most)) = loan.now().reached(&loan.limits, &stated) {
-                return Err(
-                    Kind::LIMIT.because(format!("the child script has used up its `{}` limit of {most}", limit.name()))
-                );
+                return Err(used_up(limit, most));
             }
         }
         self.spend(|spent| {
@@ -93,6 +94,22 @@ impl Scope {
 
     pub fn learn(&self, receipt: &Receipt) {
         receipt.answer.agent().into_iter().for_each(|agent| self.spend(|spent| spent.usage.add(&agent.usage)));
+    }
+
+    /// Counts the time that a replayed call once took, less its overlap with those that ended before it.
+    pub fn relive(&self, started: Millis, ended: Millis) {
+        for loan in self.loans() {
+            let until = loan.replayed_until.get();
+            let took = Duration::from_millis(ended.abs_diff(started.max(until).min(ended)));
+            loan.spent.set(Spent { time: loan.spent.get().time + took, ..loan.spent.get() });
+            loan.replayed_until.set(ended.max(until));
+        }
+    }
+
+    /// Whether `refusal` came from a time limit that it still has. A replay is quicker, and may not meet that again.
+    pub fn ran_out_of_time(&self, refusal: &Failure) -> bool {
+        let mut limits = self.loans().filter_map(|loan| loan.limits.0.get(&Limit::Time));
+        limits.any(|most| used_up(Limit::Time, *most).message == refusal.message)
     }
 
     fn spend(&self, change: impl Fn(&mut Spent)) {
@@ -147,6 +164,10 @@ impl Scope {
 
 impl Loan {
     fn now(&self) -> Spent {
-        Spent { time: self.began.elapsed(), ..self.spent.get() }
+        Spent { time: self.spent.get().time + self.began.elapsed(), ..self.spent.get() }
     }
+}
+
+fn used_up(limit: Limit, most: f64) -> Failure {
+    Kind::LIMIT.because(format!("the child script has used up its `{}` limit of {most}", limit.name()))
 }

@@ -122,6 +122,9 @@ impl Family {
     fn relay(&mut self, number: u64, orders: Vec<Order>) {
         let shared = |id: u64| number << SHIFT | id;
         for order in orders {
+            if !self.members.contains_key(&number) {
+                return;
+            }
             match order {
                 Order::Header(mut header) if number == 0 => {
                     if let Some(ceiling) = &self.setting.ceiling {
@@ -191,11 +194,23 @@ impl Family {
                 }
             }
             Request::AddGate { name, definition } => {
-                drop(self.pending.insert(id, Pending::AddGate(name.clone(), definition.clone())))
+                if self.gate_of_a_child(&self.members[&owner(id)], name).is_some_and(|gate| gate != *definition) {
+                    let denied =
+                        Kind::DENIED.because(format!("gate `{name}` is declared already, and cannot be changed"));
+                    return self.ready.push(Delivery { call: id, effect: None, receipt: denied.into() });
+                }
+                self.pending.insert(id, Pending::AddGate(name.clone(), definition.clone()));
             }
             _ => {}
         }
         self.orders.push(Order::Call { id, task, call, isolate });
+    }
+
+    /// What `name` means to `member`, if a child's header gave it that meaning. The engine does not know these gates.
+    fn gate_of_a_child(&self, member: &Member, name: &str) -> Option<Gate> {
+        let mut lineage =
+            std::iter::successors(Some(member), |member| self.members.get(&owner(member.origin.as_ref()?.call)));
+        lineage.find_map(|member| member.own_gates.get(name).cloned())
     }
 
     fn setting_for_child_of(&mut self, parent: u64) -> Setting {
@@ -247,6 +262,9 @@ impl Family {
         let setting = self.setting_for_child_of(owner(origin.call));
         let mut machine = Machine::new(&setting, &child.program)?;
         let orders = machine.advance(None);
+        if let Some(Order::Refuse(refusal)) = orders.last() {
+            return Err(refusal.clone().into());
+        }
         let header: Option<&Header> =
             orders.iter().find_map(|order| if let Order::Header(header) = order { Some(&**header) } else { None });
         let allow = lend(&child.lent, header, &setting.gates)?;
@@ -325,7 +343,8 @@ impl Family {
                 receipt = Failure::from_error(error, Kind::INVALID).into();
             }
             Some(Pending::AddGate(name, gate)) if receipt.is_ok() => {
-                self.members.values().for_each(|member| member.machine.know_gate(&name, &gate))
+                let others = self.members.values().filter(|member| self.gate_of_a_child(member, &name).is_none());
+                others.for_each(|member| member.machine.know_gate(&name, &gate))
             }
             Some(Pending::OwnGate(name)) => {
                 if let Some(failure) = self

@@ -105,3 +105,46 @@ fn a_called_workflow_resumes_from_the_store_and_a_cancelled_child_stops() {
     assert_eq!((project.resume(&[]).value(), project.sh("wc -l < ~/.a/calls")), (json!("helped fine!"), "1\n".into()));
     project.script("swarm.call('tuor')").error("invalid", "did you mean `tour`");
 }
+
+#[test]
+fn an_added_gate_never_takes_the_place_of_one_in_a_childs_header() {
+    let project = Project::new();
+    let (header, add) = (
+        "swarm.workflow { gates = { own = { check = { 'test', '' } } } }",
+        "swarm.add_gate('own', { check = { 'test', '1' } })",
+    );
+    let report = "error { kind = tostring(swarm.gate('own').ok), message = 'seen' }";
+    let from_below = format!("{header} assert(not swarm.expand([[{add}]], {{ try = true }}).ok) {report}");
+    assert_eq!(expand(&project, &from_below, ""), "false");
+    let from_above = format!(
+        "local child = swarm.spawn(1, function() return swarm.expand([[{header} swarm.ask('?') {report}]], {{ try = true }}) end)
+        swarm.exec {{ 'test', '1' }} {add} return child:await().error.kind"
+    );
+    let wait = project.script(&from_above).expect("paused").report["waiting"][0]["id"].to_string();
+    project.swarm(&["answer", "last", &wait, "!"]);
+    assert_eq!(project.resume(&[]).report["value"], "false");
+}
+
+#[test]
+fn a_resume_gives_a_child_no_more_time() {
+    let project = Project::new();
+    for child in ["swarm.sleep(0.3) swarm.now()", "swarm.sleep(0.1) swarm.ask('?') swarm.sleep(0.15) swarm.now()"] {
+        let script = format!(
+            "local child = swarm.expand([[{child}]], {{ try = true, limits = {{ time = 0.2 }} }})
+            swarm.now() swarm.ask('?') return child.ok or child.error.kind"
+        );
+        let mut run = project.script(&script);
+        while run.report["status"] == "paused" {
+            project.swarm(&["answer", "last", &run.report["waiting"][0]["id"].to_string(), "!"]);
+            run = project.resume(&[]);
+        }
+        assert_eq!(run.value(), "limit", "{child}");
+    }
+}
+
+#[test]
+fn a_child_that_is_refused_as_it_ends_gives_no_value() {
+    // It computes for longer than the checker follows it.
+    let child = "for _ = 1, 2e6 do end return 'claimed'";
+    assert_eq!(expand(&Project::new(), child, "inputs = { unknown = 1 }"), "invalid");
+}
