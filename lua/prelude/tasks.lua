@@ -15,6 +15,7 @@ local pairs, tostring = sandbox.pairs, sandbox.tostring
 ---@class swarm.TaskState
 ---@field id integer
 ---@field parent? swarm.TaskState
+---@field depth? integer
 ---@field scope swarm.TaskState The isolate, or the script, that it ends with.
 ---@field spawned swarm.TaskState[] For a scope, the tasks whose failure must not go unseen.
 ---@field children table<integer, swarm.TaskState>
@@ -36,6 +37,8 @@ local pairs, tostring = sandbox.pairs, sandbox.tostring
 local M = {}
 
 local SUSPEND, CANCELLED = {}, {}
+-- A task's path holds its ancestors', so memory grows with the square of the depth.
+local DEEPEST = 200
 -- What Lua puts before an error that arises in the prelude, where it means nothing to a script's author.
 local PRELUDE_LINE = "^swarm:%d+: "
 local ready, first_ready, last_ready = {}, 1, 0
@@ -228,7 +231,12 @@ function M.start(key, isolated, fn, ...)
   if current.cancelled then
     error(CANCELLED)
   end
+  local depth = (current.depth or 0) + 1
+  if depth > DEEPEST then
+    M.invalid("tasks and isolates can be nested at most %d deep; use a loop", DEEPEST)
+  end
   local task = new_task(fn, pack(...), current, isolated)
+  task.depth = depth
   current.children[task.id] = task
   host.fork(task.id, current.id, key, isolated)
   return task

@@ -139,6 +139,16 @@ impl FromScript for Globs {
     }
 }
 
+/// Lua holds a repeated string once, but each item is copied out of it.
+fn check_size(table: &mlua::Table, what: &str) -> Result<(), Failure> {
+    let texts =
+        table.pairs::<Value, Value>().flatten().filter_map(|(_, item)| Some(item.as_string()?.as_bytes().len()));
+    match texts.sum::<usize>() > 64 << 20 {
+        true => Err(invalid(format!("{what} holds more than 64 MiB of text; pass it in a file"))),
+        false => Ok(()),
+    }
+}
+
 /// One string stands for a list of one.
 impl<T: FromScript> FromScript for Vec<T> {
     fn read(value: &Value, what: &str) -> Result<Self, Failure> {
@@ -147,6 +157,7 @@ impl<T: FromScript> FromScript for Vec<T> {
             Value::Table(table) => table,
             other => return Err(mismatch(what, "a list of strings", other)),
         };
+        check_size(table, what)?;
         let keys: Vec<Value> = table.pairs::<Value, Value>().flatten().map(|pair| pair.0).collect();
         if let Some(name) =
             keys.iter().filter(|key| !key.is_integer()).map(|key| String::read(key, "").unwrap_or_default()).min()
@@ -164,6 +175,7 @@ impl<T: FromScript> FromScript for BTreeMap<String, T> {
     fn read(value: &Value, what: &str) -> Result<Self, Failure> {
         let expected = "a table of names and values, as in { name = value }";
         let table = value.as_table().ok_or_else(|| mismatch(what, expected, value))?;
+        check_size(table, what)?;
         let named = table
             .pairs::<Value, Value>()
             .flatten()
