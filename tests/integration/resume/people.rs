@@ -91,8 +91,10 @@ fn nobody_is_asked_about_work_that_fails_its_checks() {
 #[test]
 fn one_of_several_approvals_must_be_named() {
     let project = project();
-    project.script("swarm.workflow { gates = { a = { approval = 'A?' }, b = { approval = 'B?' } } }").expect("paused");
+    let script = "swarm.workflow { gates = { a = { approval = 'A?' }, b = { approval = 'B?' } } }";
+    let waiting = project.script(script).expect("paused").report["waiting"].take();
+    let a = waiting.as_array().unwrap().iter().find(|wait| wait["message"].as_str().unwrap().contains("A?")).unwrap();
     project.swarm(&["approve", "last"]).refused("name one");
-    project.ok(&["approve", "last", "1"]);
+    project.ok(&["approve", "last", &a["id"].to_string()]);
     project.resume(&[]).waits_for("approval", "B?");
 }

@@ -71,3 +71,14 @@ fn a_failed_step_is_put_right_alone_and_inputs_come_with_each_run() {
     let ran = project.swarm(&["draft", "run", "d", "--input", "word=hi"]);
     assert_eq!((counts(&ran), ran.value()), ((1, 1), "hi!".into()));
 }
+
+#[test]
+fn an_install_serves_a_step_that_is_added_later() {
+    let project = with_draft(Project::new());
+    let install = "mkdir node_modules; mktemp -u XXXXXXXXXX | tee node_modules/made";
+    ok(&project, &["draft", "add", "d", "install", "--", "sh", "-c", install]);
+    run(&project);
+    let same = "return swarm.exec({ 'cat', 'node_modules/made' }).stdout == steps.install.stdout";
+    ok(&project, &["draft", "add", "d", "use", "--lua", same]);
+    assert_eq!(run(&project).value(), true);
+}
