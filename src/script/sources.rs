@@ -251,9 +251,29 @@ pub fn compile(lua: &Lua, name: &str, text: &[u8], environment: Option<Table>) -
             .match_indices(": ")
             .find_map(|(end, _)| Some((message[..end].rsplit_once(':')?.1.parse().ok()?, &message[end + 2..])));
         let (line, problem) = located.map_or((None, message.as_str()), |(line, problem)| (Some(line), problem));
-        let hint = HINTS.iter().find(|(sign, _)| problem.contains(sign)).map_or("", |(_, hint)| hint);
-        at(line, &format!("syntax error: {problem}{hint}"))
+        let hint = hint(problem, &String::from_utf8_lossy(text), line.unwrap_or(0) as usize).unwrap_or_default();
+        let problem = problem.strip_prefix("syntax error").map_or_else(|| format!(": {problem}"), Into::into);
+        at(line, &format!("syntax error{problem}{hint}"))
     })
+}
+
+fn hint(problem: &str, text: &str, line: usize) -> Option<&'static str> {
+    let code = || text.lines().take(line).map(|line| line.split("--").next().unwrap_or_default().trim());
+    let here = code().last().unwrap_or_default();
+    // Lua takes `continue` for a variable, and objects to whatever comes after it.
+    let before = code().take(line.saturating_sub(1)).filter(|line| !line.is_empty()).last().unwrap_or_default();
+    let continues = |line: &str| line.split([' ', ';']).any(|word| word == "continue") && !line.contains("goto");
+    match HINTS.iter().find(|(sign, _)| problem.contains(sign)) {
+        Some((_, hint)) => Some(hint),
+        None if here.starts_with("```") => Some("; this is a Markdown fence, so give only the Lua inside it"),
+        None if ["+=", "-=", "*=", "/=", "..=", "++"].iter().any(|sign| here.contains(sign)) => {
+            Some("; Lua has no `+=` or `++`, and writes `n = n + 1`")
+        }
+        None if continues(here) || continues(before) => {
+            Some("; Lua has no `continue`, so use `goto next`, and put `::next::` at the end of the loop")
+        }
+        None => None,
+    }
 }
 
 /// Habits from other languages and from word processors.

@@ -115,6 +115,7 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope) -> Resu
         let lints =
             Lints { tree, facts, envelope, lua, modules, is_module, name, is_optional, found: RefCell::default() };
         lints.names();
+        lints.habits();
         lints.calls().map_err(crate::script::results::lua_error)?;
         for call in tree.all::<LuaCallExpr>() {
             let Some(wanted) = lints.required(&call) else { continue };

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use emmylua_parser::{
     BinaryOperator, LuaAssignStat, LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaFuncStat,
-    LuaGotoStat, LuaIfStat, LuaLocalName, LuaNameExpr, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode, LuaVarExpr,
+    LuaGotoStat, LuaLocalName, LuaNameExpr, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode, LuaVarExpr,
 };
 
 use super::tree::{Has, Tree, arguments, key_name, receiver};
@@ -135,7 +135,10 @@ impl Tree<'_> {
         let is_optional = |it: LuaSyntaxNode| match LuaExpr::cast(it.clone()) {
             Some(LuaExpr::ClosureExpr(_)) => receiver(&it).and_then(|call| self.api(&call)).is_none(),
             Some(_) => matches!(operator(&it), Some(BinaryOperator::OpAnd | BinaryOperator::OpOr)),
-            None => LuaIfStat::can_cast(it.kind().into()) || it.kind() == LuaSyntaxKind::WhileStat.into(),
+            None => {
+                use LuaSyntaxKind::*;
+                matches!(it.kind().into(), IfStat | WhileStat | ForRangeStat)
+            }
         };
         let leaves_first = |exit: &LuaSyntaxNode| {
             exit.text_range().end() <= node.text_range().start()

@@ -7,6 +7,7 @@ mod definitions;
 mod effects;
 mod envelope;
 mod flow;
+mod habits;
 mod names;
 mod reference;
 mod tree;

@@ -122,3 +122,27 @@ fn the_shipped_workflows_and_modules_pass() {
     let scripts = files.lines().filter(|file| !file.ends_with("_test.lua"));
     assert_found(&project.swarm(&["check"].into_iter().chain(scripts).collect::<Vec<_>>()), "error", &[]);
 }
+
+#[test]
+fn habits_from_other_languages_get_advice() {
+    let project = Project::new();
+    for (lua, line, advice) in [
+        ("for _ = 1, 2 do\ncontinue\n\nend", 4, "`goto next`"),
+        ("local n = 0 n += 1", 1, "`n = n + 1`"),
+        ("```lua\nreturn 1\n```", 1, "Markdown"),
+        ("swarm.exec { 'cargo test' }", 1, "each word"),
+        ("swarm.workflow { gates = { t = { check = { 'cargo test' } } } }", 1, "each word"),
+        ("if swarm.exec({ 'make' }, { try = true }) then return 'built' end", 1, "test its `ok`"),
+        ("assert(swarm.review('Sound?', { subject = 'x' }))", 1, "test its `ok`"),
+        ("local said = swarm.agent('x') return said == 'yes'", 1, "compare its `text`"),
+        ("for path in ipairs { 'a' } do swarm.fs.read(path) end", 1, "`for _, path in"),
+    ] {
+        assert_found(&check(&project, lua), "error", &[(line, advice)]);
+    }
+    assert_found(&check(&project, "swarm.exec { 'ls', '|', 'wc' }"), "warning", &[(1, "no shell")]);
+    let sound = "local r, list = swarm.exec({ 'cut', '-d', '|', 'a' }, { try = true }), { 'a' }
+        if r and r.ok and r ~= nil then swarm.exec { 'my tools/run' } end
+        for i in ipairs(list) do swarm.exec { 'echo', i, list[i] } end";
+    assert_found(&check(&project, sound), "error", &[]);
+    assert_found(&check(&project, sound), "warning", &[]);
+}
