@@ -1,5 +1,6 @@
 //! Seeded fuzzing of swarm's own parsers. `SWARM_TEST_FUZZ=100` runs a hundred times the cases.
 
+mod histories;
 mod settings;
 mod sources;
 mod streams;
