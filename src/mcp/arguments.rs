@@ -11,7 +11,7 @@ use serde_json::Value;
 pub struct Script {
     /// The Lua text.
     pub source: Option<String>,
-    /// In place of `source`: a script's path, or a workflow's name.
+    /// In place of `source`: a script's path in the workspace, or a workflow's name.
     pub workflow: Option<String>,
     /// Values for what `swarm.inputs` declares.
     #[serde(default)]
@@ -62,6 +62,15 @@ pub struct Call {
 pub struct Run {
     /// A run's id, or `last`.
     pub run: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Status {
+    /// A run's id, or `last`.
+    pub run: String,
+    /// List the effects that follow this id; 0 is the start. Default: those that matter most.
+    pub after: Option<u32>,
 }
 
 #[derive(Deserialize, JsonSchema)]

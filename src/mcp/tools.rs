@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use rmcp::{
     ServerHandler,
     handler::server::wrapper::Parameters,
@@ -12,11 +12,11 @@ use rmcp::{
 use serde_json::{Value, json};
 
 use super::{
-    arguments::{Call, Goal, Read, Run, Script, Wait},
+    arguments::{Call, Goal, Read, Run, Script, Status, Wait},
     command::{Line, Output},
     reply::{piece, shorten},
 };
-use crate::{script::check::reference, store::Store};
+use crate::{script::check::reference, store::Store, workspace::Workspace};
 
 const INSTRUCTIONS: &str = "swarm runs Lua workflows over commands and coding agents in this workspace. Read \
     `reference`, write a script, `check` it, `start_script`, then `wait`. Only the status `verified` means that the \
@@ -24,6 +24,8 @@ const INSTRUCTIONS: &str = "swarm runs Lua workflows over commands and coding ag
 
 /// Seconds. It leaves the command time to answer.
 const LONGEST_WAIT: u64 = 50;
+
+const MOST_EFFECTS: usize = 10;
 
 /// The error is a tool's result too, so that the model reads it.
 type Reply = Result<String, String>;
@@ -54,13 +56,13 @@ impl Server {
     /// Find all that is wrong with a script, and the most that it may do. Runs nothing.
     #[tool(annotations(read_only_hint = true))]
     async fn check(&self, Parameters(script): Parameters<Script>) -> Reply {
-        self.relay(with_script(Line::new(&["check"]), script).map_err(explain)?).await
+        self.relay(self.with_script(Line::new(&["check"]), script).map_err(explain)?).await
     }
 
     /// Start a script, and get its run's id. The run goes on after this session.
     #[tool]
     async fn start_script(&self, Parameters(script): Parameters<Script>) -> Reply {
-        self.relay(with_script(Line::new(&["script", "--detach"]), script).map_err(explain)?).await
+        self.relay(self.with_script(Line::new(&["script", "--detach"]), script).map_err(explain)?).await
     }
 
     /// Start a planner that works until the checks and an independent review pass, and get its run's id.
@@ -82,7 +84,7 @@ impl Server {
     #[tool(annotations(read_only_hint = true))]
     async fn wait(&self, Parameters(Wait { run, seconds }): Parameters<Wait>) -> Reply {
         let seconds = seconds.unwrap_or(LONGEST_WAIT).min(LONGEST_WAIT);
-        let command = Line::new(&["wait"]).flag("timeout", [seconds]).subject(run);
+        let command = Line::new(&["wait"]).flag("timeout", [seconds]).subject(self.own_run(&run).map_err(explain)?);
         self.relay_with(command, |output| {
             if !output.stderr.is_empty() {
                 output.document["printed"] = output.stderr.as_str().into();
@@ -91,10 +93,11 @@ impl Server {
         .await
     }
 
-    /// A run as it is now: its status, result, what it waits for, and its effects with refs to their output.
+    /// A run as it is now: its status, result, what it waits for, and up to 10 effects with refs to their output.
     #[tool(annotations(read_only_hint = true))]
-    async fn status(&self, Parameters(Run { run }): Parameters<Run>) -> Reply {
-        self.relay_with(Line::new(&["runs", "show"]).subject(run), |output| {
+    async fn status(&self, Parameters(Status { run, after }): Parameters<Status>) -> Reply {
+        let command = Line::new(&["runs", "show"]).flag("limit", [MOST_EFFECTS]).flag("after", after);
+        self.relay_with(command.subject(self.own_run(&run).map_err(explain)?), |output| {
             let effects = output.document["effects"].as_array_mut().into_iter().flatten();
             for effect in effects.filter_map(Value::as_object_mut) {
                 effect.retain(|name, _| ["id", "kind", "label", "line", "receipt"].contains(&name.as_str()));
@@ -112,7 +115,7 @@ impl Server {
     /// Stop a run. What it has landed stays.
     #[tool]
     async fn cancel(&self, Parameters(Run { run }): Parameters<Run>) -> Reply {
-        self.relay(Line::new(&["cancel"]).subject(run)).await
+        self.relay(Line::new(&["cancel"]).subject(self.own_run(&run).map_err(explain)?)).await
     }
 
     /// Each pool of agents, with its state and quota.
@@ -151,18 +154,37 @@ impl Server {
         let text = shorten(output.document, &self.store).await.map_err(explain)?;
         if output.refused { Err(text) } else { Ok(text) }
     }
-}
 
-fn with_script(command: Line, Script { source, workflow, inputs }: Script) -> Result<Line> {
-    let typed = |(name, value): (String, Value)| match value {
-        Value::String(text) => format!("{name}={text}"),
-        other => format!("{name}={other}"),
-    };
-    let command = command.flag("input", inputs.into_iter().map(typed));
-    match (source, workflow) {
-        (Some(source), None) => Ok(command.subject("-".into()).stdin(source)),
-        (None, Some(workflow)) => Ok(command.subject(workflow)),
-        _ => bail!("give either `source` or `workflow`"),
+    /// The id of a run of this workspace. Another's is not the client's to read or stop.
+    fn own_run(&self, name: &str) -> Result<String> {
+        let workspace = Workspace::locate(&self.workspace)?;
+        let run = self.store.find_run(name, &workspace)?;
+        ensure!(run.workspace == workspace, "there is no run `{name}` in this workspace");
+        Ok(run.id.0)
+    }
+
+    /// A diagnostic quotes its file, which would show a client what a job may not read.
+    fn own_workflow(&self, workflow: String) -> Result<String> {
+        let workspace = Workspace::locate(&self.workspace)?;
+        let outside = |path: &str| workspace.join(path).canonicalize().is_ok_and(|file| !file.starts_with(&workspace));
+        ensure!(
+            !outside(&workflow) && !outside(&format!("workflows/{workflow}.lua")),
+            "`{workflow}` is outside this workspace; give its text as `source`"
+        );
+        Ok(workflow)
+    }
+
+    fn with_script(&self, command: Line, Script { source, workflow, inputs }: Script) -> Result<Line> {
+        let typed = |(name, value): (String, Value)| match value {
+            Value::String(text) => format!("{name}={text}"),
+            other => format!("{name}={other}"),
+        };
+        let command = command.flag("input", inputs.into_iter().map(typed));
+        match (source, workflow) {
+            (Some(source), None) => Ok(command.subject("-".into()).stdin(source)),
+            (None, Some(workflow)) => Ok(command.subject(self.own_workflow(workflow)?)),
+            _ => bail!("give either `source` or `workflow`"),
+        }
     }
 }
 

@@ -155,3 +155,33 @@ fn a_client_can_neither_grant_nor_approve() {
     let paused = client.finish("start_script", json!({ "source": outward }));
     assert_eq!((&paused["waiting"][0]["kind"], project.read("x")), (&json!("approval"), None));
 }
+
+#[test]
+fn a_client_reaches_no_other_workspaces_run_and_no_file_outside() {
+    let project = Project::new().with("inside.lua", "return 1");
+    let (other, key) = (project.outside("other"), project.outside("other/key"));
+    crate::support::write(&key, "top secret");
+    let elsewhere = project.script_with("swarm.ask('Go?')", &["-C", other.to_str().unwrap()]).expect("paused");
+    let mut client = Client::new(&project);
+    for tool in ["status", "wait", "cancel"] {
+        client.refused(tool, json!({ "run": elsewhere.report["run"] }), "in this workspace");
+    }
+    project.sh(&format!("ln -s {0} link.lua; mkdir workflows; ln -s {0} workflows/named.lua", key.display()));
+    for path in [key.to_str().unwrap(), "link.lua", "named"] {
+        client.refused("check", json!({ "workflow": path }), "outside this workspace");
+        client.refused("start_script", json!({ "workflow": path }), "outside this workspace");
+    }
+    assert_eq!(client.finish("start_script", json!({ "workflow": "inside.lua" }))["value"], 1);
+}
+
+#[test]
+fn status_gives_a_page_of_a_long_run() {
+    let project = Project::new();
+    let mut client = Client::new(&project);
+    let source = "swarm.exec({ 'false' }, { try = true }) for _ = 1, 99 do swarm.now() end return 'done'";
+    client.finish("start_script", json!({ "source": source }));
+    let status = client.call("status", json!({ "run": "last" }));
+    assert_eq!(json!([status["report"]["value"], status["totals"]["effects"]]), json!(["done", 100]));
+    assert_eq!((status["effects"].as_array().unwrap().len(), &status["effects"][0]["id"]), (10, &json!(1)));
+    assert_eq!(client.call("status", json!({ "run": "last", "after": 50 }))["effects"][0]["id"], 51);
+}
