@@ -23,7 +23,7 @@ const LAG: Millis = 1000;
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Freed {
     pub blobs: u64,
-    /// Of layers and views.
+    /// Of layers, views, output and probes.
     pub folders: u64,
     pub bytes: u64,
 }
@@ -105,9 +105,9 @@ impl Store {
         Ok(blobs)
     }
 
-    /// The folders of runs, whether or not the journal knows them.
-    pub fn run_dirs(&self) -> Result<Vec<PathBuf>> {
-        Ok(files_in(&self.dir().join("runs"))?)
+    /// What is in one of the state's folders, whether or not the journal knows it.
+    pub fn entries(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        Ok(files_in(&self.dir().join(folder))?)
     }
 
     /// Safe beside live runs. With `dry`, it only counts.

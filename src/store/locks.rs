@@ -33,6 +33,11 @@ impl Store {
         self.dir().join("runs").join(&run.0)
     }
 
+    /// Holds what the run's detached owners printed.
+    pub fn output_dir(&self, run: &RunId) -> PathBuf {
+        self.dir().join("logs").join(&run.0)
+    }
+
     /// Holds what all runs on one workspace share.
     pub fn workspace_dir(&self, workspace: &Path) -> PathBuf {
         self.dir().join("workspaces").join(&Hash::of(workspace.as_os_str().as_bytes()).to_string()[..32])

@@ -54,6 +54,13 @@ pub struct Source {
     pub hash: Hash,
 }
 
+impl Source {
+    /// Whether it is the built-in script behind `swarm run` or `swarm goal`, whose lines mean nothing to their user.
+    pub fn is_behind_a_command(&self) -> bool {
+        self.path.is_none() && ["run.lua", "goal.lua"].contains(&self.name.as_str())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct RunRecord {
     pub id: RunId,
@@ -110,7 +117,7 @@ impl Store {
     pub fn reserve_run(&self) -> Result<(RunId, Lock)> {
         loop {
             let id = RunId::random();
-            if !self.run_dir(&id).exists() && self.select_runs("WHERE id = ?", [&id.0])?.is_empty() {
+            if !self.run_dir(&id).exists() && !self.has_run(&id)? {
                 return self.lock_run(&id).map(|lock| (id, lock));
             }
         }
@@ -212,6 +219,10 @@ impl Store {
         }
         found.truncate(most);
         Ok(found)
+    }
+
+    pub fn has_run(&self, run: &RunId) -> Result<bool> {
+        Ok(!self.query("SELECT 1 FROM runs WHERE id = ?", [&run.0], |_| Ok(()))?.is_empty())
     }
 
     /// Whether there is such a run, and it may go on: it has not succeeded, or it is a draft's.

@@ -26,8 +26,10 @@ pub fn audit_store(settings: &Settings) -> Vec<Finding> {
 
 fn check_privacy(store: &Store) -> Finding {
     let is_open = |name: &&str| store.dir().join(name).metadata().is_ok_and(|meta| meta.mode() & 0o077 != 0);
-    let open: Vec<_> =
-        ["journal.db", "journal.db-wal", "cas", "logs", "runs", "workspaces"].into_iter().filter(is_open).collect();
+    let open: Vec<_> = ["journal.db", "journal.db-wal", "cas", "logs", "probes", "runs", "workspaces"]
+        .into_iter()
+        .filter(is_open)
+        .collect();
     if open.is_empty() || !is_open(&".") {
         return finding("privacy", "ok", "only you can read the state".into(), None);
     }

@@ -1,6 +1,10 @@
 //! Deleting runs, and freeing what no run needs.
 
-use std::{os::unix::fs::MetadataExt, path::Path};
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 
@@ -10,6 +14,9 @@ use crate::{
     store::{Freed, RunRecord, Store},
     workspace::{Workspace, remove_tree},
 };
+
+/// A probe takes seconds, so a folder of this age is one that a kill left.
+const ABANDONED: Duration = Duration::from_secs(3600);
 
 /// The checkout keeps what the run landed. The run's blobs are left to `collect_garbage`.
 pub fn delete_run(host: &Host, run: &RunRecord) -> Result<()> {
@@ -24,7 +31,7 @@ pub fn delete_run(host: &Host, run: &RunRecord) -> Result<()> {
         ensure!(!is_landing()?, "another process is completing a landing of run {id}; try again in a moment");
     }
     store.forget_run(id)?;
-    remove_tree(&store.dir().join("logs").join(&id.0));
+    remove_tree(&store.output_dir(id));
     remove_tree(&store.run_dir(id));
     Ok(())
 }
@@ -32,9 +39,8 @@ pub fn delete_run(host: &Host, run: &RunRecord) -> Result<()> {
 /// With `dry`, it only counts.
 pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
     let (mut freed, trash) = (store.collect_blobs(dry)?, store.dir().join("runs/.trash"));
-    for dir in store.run_dirs()? {
-        let name = dir.file_name().and_then(|name| name.to_str());
-        let Some(id) = name.filter(|name| is_run_id(name)).map(|name| RunId(name.into())) else { continue };
+    for dir in store.entries("runs")? {
+        let Some(id) = run_named(&dir) else { continue };
         let Some(owner) = store.try_lock_run(&id)? else { continue };
         // A run that can go on needs its layers and its agents' unfinished work.
         let unneeded = if store.is_unfinished(&id)? { dir.join("tmp") } else { dir };
@@ -50,14 +56,45 @@ pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
         drop(owner);
         (freed.folders, freed.bytes) = (freed.folders + 1, freed.bytes + size_on_disk(&place));
     }
+    for dir in leftovers(store)? {
+        (freed.folders, freed.bytes) = (freed.folders + 1, freed.bytes + size_on_disk(&dir));
+        if !dry {
+            remove_tree(&dir);
+        }
+    }
     if !dry {
         remove_tree(&trash);
     }
     Ok(freed)
 }
 
-fn is_run_id(name: &str) -> bool {
-    name.len() == 6 && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+/// The folders of probes that were killed, and the output of runs that have gone.
+fn leftovers(store: &Store) -> Result<Vec<PathBuf>> {
+    let mut found = store.entries("probes")?;
+    found.retain(|dir| {
+        let age = dir.symlink_metadata().and_then(|meta| meta.modified()).ok().and_then(|at| at.elapsed().ok());
+        dir.join("upper").is_dir() && age.is_some_and(|age| age > ABANDONED)
+    });
+    // `SWARM_HOME` may have had a `logs` folder already, so only what looks like swarm's goes.
+    let is_output = |file: &PathBuf| {
+        let name = file.file_name().and_then(|name| name.to_str()?.split_once('.'));
+        matches!(name, Some((generation, "out" | "log")) if generation.parse::<u64>().is_ok())
+    };
+    for dir in store.entries("logs")? {
+        // A run is in the journal before it has any output.
+        if let Some(run) = run_named(&dir)
+            && !store.has_run(&run)?
+            && store.entries(&dir)?.iter().all(is_output)
+        {
+            found.push(dir);
+        }
+    }
+    Ok(found)
+}
+
+fn run_named(dir: &Path) -> Option<RunId> {
+    let name = dir.file_name()?.to_str().filter(|_| dir.is_dir())?;
+    (name.len() == 6 && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())).then(|| RunId(name.into()))
 }
 
 fn size_on_disk(path: &Path) -> u64 {

@@ -118,3 +118,24 @@ fn state_is_private_even_in_a_folder_that_is_not() {
     fs::set_permissions(project.state.join("runs"), fs::Permissions::from_mode(0o755)).unwrap();
     assert!(project.plain(&["doctor", "--store"]).stdout.contains("other users can reach `runs`"));
 }
+
+#[test]
+fn what_a_kill_left_goes_and_a_stored_runs_output_stays() {
+    let project = Project::new();
+    let run = project.script_with("print('kept')", &["--detach"]).report["run"].as_str().unwrap().to_owned();
+    text(&project, &["wait", &run]);
+    let left = ["logs/zzzzzz/1.out", "probes/dead/upper/file", "cas/.tmpabc"];
+    let needed = ["logs/backup/mine.log", "probes/live/upper/file"];
+    left.iter().chain(&needed).for_each(|path| write(&project.state.join(path), "text"));
+    for path in ["probes/dead", "cas/.tmpabc"] {
+        fs::File::open(project.state.join(path)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    let exists = |path: &str| project.state.join(path).exists();
+    ask(&project, &["gc", "--dry-run"]);
+    assert_eq!(left.map(exists), [true; 3]);
+    ask(&project, &["gc"]);
+    assert_eq!((left.map(exists), needed.map(exists)), ([false; 3], [true; 2]));
+    assert_eq!(text(&project, &["wait", &run]), "kept\n");
+    ask(&project, &["runs", "delete", &run, "--yes"]);
+    assert!(!exists(&format!("logs/{run}")));
+}
