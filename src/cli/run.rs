@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::{Args, builder::PossibleValuesParser};
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use super::{
     foreground::{Foreground, RunFlags},
 };
 use crate::{
-    model::{Effort, ROLES},
+    model::{Bytes, Effort, Failure, Globs, ROLES, RelPath},
     script::{self, Start, built_in_workflow},
 };
 
@@ -75,12 +75,29 @@ pub fn read_text(file: &std::path::Path) -> Result<String> {
 impl Run {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let prompt = self.prompt_file.as_deref().map(read_text).transpose()?.or(self.prompt).unwrap_or_default();
-        anyhow::ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+        ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+        find_checks(context, &self.check, &self.write)?;
         let route = json!({ "role": self.role, "effort": self.effort, "model": self.model, "pool": Some(self.pool).filter(|pools| !pools.is_empty()) });
         let inputs = [("write", json!(self.write)), ("checks", json!(self.check)), ("route", route)];
         let inputs = inputs.map(|(name, value)| (name, value.to_string())).into_iter().chain([("prompt", prompt)]);
         run_built_in(context, &self.flags, "run", inputs)
     }
+}
+
+/// A check runs after the agent, so a missing program would cost a call. A path in `write` may be yet to come.
+pub(super) fn find_checks(context: &Context, checks: &[Words], write: &[String]) -> Result<()> {
+    let write = Globs::parse(write).map_err(anyhow::Error::msg)?;
+    for program in checks.iter().filter_map(|words| words.first()) {
+        if program.contains('/') {
+            let to_come = RelPath::parse(program.as_bytes()).is_ok_and(|path| write.matches(&path));
+            let there = context.common.workspace.join(program).exists();
+            ensure!(there || to_come, "the check's program `{program}` does not exist, and the work may not write it");
+        } else {
+            let found = context.host.settings.environment.find_program(&Bytes::from_os(program));
+            ensure!(found.is_some(), "the check's program `{program}` is not on `PATH`; no shell runs a check");
+        }
+    }
+    Ok(())
 }
 
 /// Runs the built-in workflow that a command stands for. `given` adds to `--input`.
@@ -95,5 +112,10 @@ pub(super) fn run_built_in(
     let (workspace, mut inputs) = (context.common.workspace.clone(), flags.inputs());
     inputs.extend(given.map(|(name, value)| (name.into(), value)));
     let start = Start { source, workspace, inputs, grants: flags.grants(), stage: false, ceiling: None };
-    Foreground::take()?.run(context, flags, |host, grants| script::start(host, &Start { grants, ..start.clone() }))
+    let launch = |host: &_, grants| script::start(host, &Start { grants, ..start.clone() });
+    // A refusal is about the flags, not a line of the workflow.
+    Foreground::take()?.run(context, flags, launch).map_err(|mut refusal| {
+        refusal.downcast_mut::<Failure>().into_iter().for_each(|failure| failure.site = Default::default());
+        refusal
+    })
 }

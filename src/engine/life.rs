@@ -292,6 +292,10 @@ async fn live(
         Ended::Cancelled => (Status::Cancelled, None, Vec::new()),
         Ended::Interrupted => (Status::Interrupted, None, Vec::new()),
     };
+    if record.program.script.is_behind_a_command() {
+        let own = report.error.as_mut().filter(|error| error.site.file.as_ref() == Some(&record.program.script.name));
+        own.into_iter().for_each(|error| error.site = Default::default());
+    }
     let latest = || {
         run.all_gates().into_iter().filter_map(|(name, gate)| Some((name, run.gates.borrow().latest(&gate)?))).collect()
     };

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::cli::{
     Context,
     foreground::RunFlags,
-    run::{Words, command, run_built_in},
+    run::{Words, command, find_checks, run_built_in},
 };
 
 /// Let a planner work towards a goal, until the checks and an independent review pass
@@ -37,6 +37,9 @@ pub struct Goal {
 impl Goal {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         ensure!(!self.goal.trim().is_empty(), "the goal is empty");
+        let write = if self.write.is_empty() { vec!["**".into()] } else { self.write.clone() };
+        let kept = self.protect.iter().map(|glob| format!("!{glob}"));
+        find_checks(context, &self.check, &write.into_iter().chain(kept).collect::<Vec<_>>())?;
         let lists = [("checks", json!(self.check)), ("write", json!(self.write)), ("protect", json!(self.protect))];
         // A flag that was not given leaves the workflow's default, or `--input`.
         let given = lists.into_iter().filter(|(_, list)| *list != json!([]));

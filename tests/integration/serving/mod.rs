@@ -1,5 +1,6 @@
 //! Detached runs, `swarm goal`'s flags, the MCP server and `swarm integrate`.
 
+mod calls;
 mod detached;
 mod integrate;
 mod mcp;
