@@ -6,17 +6,14 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context as _, Result, bail};
-use clap::{ArgAction, Args};
+use anyhow::Result;
+use clap::{ArgMatches, Args};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{
-    Context,
-    serving::detached::{Background, Detach, detach},
-};
+use super::{Context, serving::detached::Background};
 use crate::{
     config::{Grant, Grants},
-    engine::{self, Host, Reply, Ungranted},
+    engine::{Host, Ungranted, upkeep::answer_as_typed},
     model::{Event, Kind, Limit, Limits, Observer, Report, Status},
     report::{self, Answerer, Terminal, TerminalOptions},
     store::locked,
@@ -37,8 +34,18 @@ pub struct RunFlags {
     #[arg(long)]
     no_wait: bool,
     /// Print the run's id once it has begun, and let it go on without this terminal
-    #[arg(long, action = ArgAction::SetTrue, value_parser = detach)]
-    detach: Detach,
+    #[arg(id = DETACH, long = DETACH)]
+    _detach: bool,
+}
+
+const DETACH: &str = "detach";
+
+/// Whether `--detach` was given, to whichever command has these flags.
+pub fn detaches(matches: &ArgMatches) -> bool {
+    match matches.subcommand() {
+        Some((_, below)) => detaches(below),
+        None => matches!(matches.try_get_one(DETACH), Ok(Some(&true))),
+    }
 }
 
 fn pair(text: &str) -> Result<(String, String), String> {
@@ -102,7 +109,7 @@ impl Foreground {
         loop {
             let mut host = context.host.clone();
             host.no_wait = flags.no_wait;
-            let result = match &flags.detach.0 {
+            let result = match &context.caller {
                 Some(caller) => {
                     let background = Background::new(caller, &host, json);
                     host.observer = background.clone().observer();
@@ -148,18 +155,7 @@ fn observer(terminal: &Arc<Terminal>, json: bool) -> Observer {
 
 fn answerer(host: &Host) -> Answerer {
     let store = host.store.clone();
-    Box::new(move |run, wait, typed| {
-        let default = wait.question.as_ref().and_then(|question| question.default.as_ref());
-        let default = default.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
-        let reply = match (&wait.question, typed.to_lowercase().as_str()) {
-            (None, "y" | "yes") => Reply::Approve,
-            (None, "n" | "no") => Reply::Reject,
-            (None, _) => bail!("type yes or no"),
-            (Some(_), "") => Reply::Text(default.as_deref().context("type an answer")?),
-            (Some(_), _) => Reply::Text(typed),
-        };
-        engine::answer(&store, run, Some(wait.id), reply).map(drop)
-    })
+    Box::new(move |run, wait, typed| answer_as_typed(&store, run, wait, typed))
 }
 
 fn consents(missing: &Grants) -> Result<bool> {

@@ -10,10 +10,12 @@ mod foreground;
 mod health;
 mod importing;
 mod library;
+mod overview;
 mod pools;
 mod resume;
 mod run;
 mod runs;
+mod save;
 mod script;
 mod serving;
 mod session;
@@ -24,7 +26,7 @@ mod testing;
 mod undo;
 mod upkeep;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -38,12 +40,17 @@ use crate::{
     router::PoolStatus,
     script::router,
     store::RunRecord,
+    supervisor::detach::Caller,
     workspace::Workspace,
 };
 
-/// Runs Lua workflows over commands and coding agents, with transactional writes, resume and verification.
+/// Runs Lua workflows over commands and coding agents, and verifies their work.
 #[derive(Parser)]
-#[command(name = "swarm", version, after_help = "Start with:\n  swarm script workflows/tour.lua")]
+#[command(
+    name = "swarm",
+    version,
+    after_help = "Start with:\n  swarm script tour\n  swarm setup\n  swarm run 'Where are dates parsed?'\n  swarm help COMMAND"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -59,7 +66,7 @@ struct Common {
     /// Print one JSON document to stdout, errors included
     #[arg(long, global = true)]
     json: bool,
-    /// Log what swarm does to stderr; twice for every event [env: SWARM_LOG]
+    /// Log to stderr; twice for every event [env: SWARM_LOG]
     #[arg(short, long, action = clap::ArgAction::Count, global = true)]
     verbose: u8,
 }
@@ -106,6 +113,8 @@ enum Command {
 struct Context {
     common: Common,
     host: Host,
+    /// Held under `--detach`, until the run has begun.
+    caller: Option<Arc<Caller>>,
 }
 
 impl Context {
@@ -131,7 +140,7 @@ impl Common {
 
 /// A group's examples serve those of its commands that have none of their own.
 fn definition() -> clap::Command {
-    Cli::command().mut_subcommands(|group| {
+    overview::with_overview(Cli::command()).mut_subcommands(|group| {
         let Some(examples) = group.get_after_help().cloned() else { return group };
         group.mut_subcommands(|command| match command.get_after_help() {
             Some(_) => command,
@@ -146,7 +155,8 @@ pub fn main() -> ExitCode {
         report::say(&format!("swarm has hit a bug of its own, and `swarm resume` goes on from here: {panic}\n"));
         std::process::exit(101);
     }));
-    let cli = match definition().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+    let parse = |matches: clap::ArgMatches| Ok((Cli::from_arg_matches(&matches)?, foreground::detaches(&matches)));
+    let (cli, detach) = match definition().try_get_matches().and_then(parse) {
         Err(usage) if usage.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
             return refuse(Kind::INVALID.because(usage.to_string().trim_start_matches("error: ").trim_end()), true)
                 .into();
@@ -154,10 +164,12 @@ pub fn main() -> ExitCode {
         parsed => parsed.unwrap_or_else(|usage| usage.exit()),
     };
     let json = cli.common.json;
-    dispatch(cli).unwrap_or_else(|error| refuse(Failure::from_error(error, Kind::INVALID), json)).into()
+    dispatch(cli, detach).unwrap_or_else(|error| refuse(Failure::from_error(error, Kind::INVALID), json)).into()
 }
 
-fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
+fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
+    // It forks, so it comes before any thread, keeper or journal.
+    let caller = detach.then(Caller::hold).transpose()?.map(Arc::new);
     upkeep::start_logging(common.verbose)?;
     // These must work when the config or the store does not.
     match command {
@@ -174,8 +186,8 @@ fn dispatch(Cli { command, common }: Cli) -> Result<u8> {
         settings.check_depth()?;
     }
     let mut host = Host::new(settings)?;
-    host.observer = std::sync::Arc::new(report::say_notes);
-    let context = Context { common, host };
+    host.observer = Arc::new(report::say_notes);
+    let context = Context { common, host, caller };
     match command {
         Command::Script(command) => command.run(&context),
         Command::Resume(command) => command.run(&context),

@@ -1,12 +1,12 @@
 //! `swarm setup`
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::Common;
+use super::{Common, save::save};
 use crate::{
     config::{self, Config, Settings},
     report,
@@ -94,15 +94,4 @@ impl Setup {
         }
         Ok(!reply.trim().to_lowercase().starts_with('n'))
     }
-}
-
-/// A config that is a link, as from a folder of dotfiles, stays one.
-fn save(file: &std::path::Path, text: &str) -> Result<()> {
-    let real = file.canonicalize().unwrap_or_else(|_| file.into());
-    let folder = real.parent().unwrap_or(&real);
-    fs_err::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(&real).map(drop)?)
 }

@@ -16,18 +16,9 @@ use crate::{
     supervisor::detach::Caller,
 };
 
-/// Holds the caller if the flag was given.
-#[derive(Clone)]
-pub struct Detach(pub Option<Arc<Caller>>);
-
-/// Acts while the flag is parsed, the one moment at which no command has opened the journal or read stdin.
-pub fn detach(given: &str) -> Result<Detach> {
-    Ok(Detach((given == "true").then(Caller::hold).transpose()?.map(Arc::new)))
-}
-
 /// What the script printed, if the run's latest owner was detached.
 pub fn printed_file(store: &Store, run: &RunRecord) -> PathBuf {
-    store.dir().join("logs").join(&run.id.0).join(format!("{}.out", run.generation))
+    store.output_dir(&run.id).join(format!("{}.out", run.generation))
 }
 
 /// The watcher of a run that is to be detached.

@@ -48,3 +48,17 @@ fn logging_is_off_until_it_is_asked_for() {
     assert!(logs(Project::new().with_env("SWARM_LOG", "swarm::engine=debug"), &[]));
     Project::new().with_env("SWARM_LOG", "swarm=loud").swarm(&["runs"]).error("invalid", "SWARM_LOG");
 }
+
+#[test]
+fn the_help_gives_every_command_one_short_line() {
+    let project = Project::new();
+    let (help, manual) = (text(&project, &["--help"]), text(&project, &["man", "--markdown"]));
+    let lines = help.split_once("\nOptions:").unwrap().0.lines();
+    let mut listed: Vec<_> = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
+    let mut commands: Vec<_> =
+        manual.lines().filter_map(|line| line.strip_prefix("## swarm ")).filter(|name| !name.contains(' ')).collect();
+    listed.sort_unstable();
+    commands.sort_unstable();
+    assert_eq!(listed, commands);
+    assert!(help.lines().all(|line| line.len() <= 80), "{help}");
+}

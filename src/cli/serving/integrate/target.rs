@@ -1,7 +1,7 @@
 //! A file that swarm adds itself to, and the record of what was there before.
 
 use std::{
-    io::{ErrorKind, Write},
+    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{json::Json, marked};
-use crate::store::Store;
+use crate::{cli::save::save, store::Store};
 
 const EMPTY_JSON: &str = "{}\n";
 
@@ -160,18 +160,4 @@ fn read(file: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         text => Ok(Some(text?)),
     }
-}
-
-/// All at once. A link stays a link, and the file keeps its mode.
-fn save(file: &Path, text: &str) -> Result<()> {
-    let real = if file.is_symlink() { fs_err::canonicalize(file)? } else { file.into() };
-    let folder = real.parent().unwrap_or(&real);
-    fs_err::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    if let Ok(old) = real.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(&real).map(drop)?)
 }
