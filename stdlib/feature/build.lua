@@ -54,7 +54,11 @@ end
 ---@param files string[]
 ---@return swarm.AgentResult
 local function edit(aim, task, files)
-  local answer = brief.send(aim, task, { role = "implement", write = files, may_skip = true })
+  local answer = brief.send(aim, task, { role = "implement", write = files, may_skip = true, try = true })
+  if answer.error then
+    -- Without the ref of its own change, which may stray from `files` and so must not be taken up again.
+    error { kind = answer.error.kind, message = answer.error.message }
+  end
   brief.keep_open(aim, answer.value.questions)
   if #answer.value.blockers > 0 then
     error { kind = "blocked", message = "\n" .. prompt.list(answer.value.blockers) }
@@ -71,10 +75,11 @@ local function carry_out(aim, spec, slice)
   local obligations = { "requirements " .. table.concat(slice.requirements, ", "), "the check " .. slice.check }
   local task = { label = "slice " .. slice.id, task = SLICE:format(slice.id), obligations = obligations }
   task.whole = swarm.json.encode(spec)
+  local so_far
   ---@param last? swarm.Failure|std.RepairFailure
   local function attempt(last)
-    -- The work so far is taken up again, unless it was refused.
-    local so_far = last and (last.kind == "gate" or last.kind == "blocked") and last.ref
+    -- Every edit that was accepted is taken up again, whatever stopped the attempt after it.
+    so_far = last and last.ref or so_far
     return repair.run {
       name = ("`%s`"):format(slice.check),
       check = repair.command(slice.check),

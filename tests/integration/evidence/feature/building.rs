@@ -17,6 +17,30 @@ fn ready_slices_go_on_while_one_is_blocked_and_its_work_is_kept() {
 }
 
 #[test]
+fn a_blocked_slices_work_outlasts_a_later_attempt_that_fails() {
+    let cases = r#"'slice one') if has 'once more'; then echo done >> one.txt; report
+        elif has 'use tabs'; then exit 1
+        else echo begun > one.txt; report false '' '"tabs or spaces?"'; fi;;"#;
+    let team = Team::new(&spec(), cases);
+    let paused = blocked(team.run(&[]), "tabs or spaces?");
+    let paused = blocked(team.answer(&paused, "use tabs"), "Slice `one`");
+    team.answer(&paused, "once more").expect("verified");
+    assert_eq!(team.0.read("one.txt").unwrap(), "begun\ndone\n");
+}
+
+#[test]
+fn a_round_that_strays_is_dropped_and_the_round_before_it_is_kept() {
+    let cases = "'slice one') if has 'once more'; then echo done >> one.txt
+        elif [ -e one.txt ]; then echo strayed >> one.txt; touch stray.txt
+        else echo begun > one.txt; fi; report;;
+        final) if has 'Judge the subject'; then verdict true; else report; fi;;";
+    let team = Team::new(&spec_with("/slices/0/check", "grep -q done one.txt".into()), cases);
+    let paused = blocked(team.run(&[]), "stray.txt");
+    team.answer(&paused, "once more").expect("verified");
+    assert_eq!((team.files(), team.0.sh("cat one.txt")), ("one.txt two.txt".into(), "begun\ndone\n".into()));
+}
+
+#[test]
 fn a_slice_cannot_write_anothers_files_or_swarms_state() {
     for stray in ["echo mine > two.txt", "ln -sf two.txt one.txt; echo mine > one.txt"] {
         // The second pattern is the host's request to take the stray edit back.
