@@ -1,14 +1,14 @@
 //! `swarm runs report`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::{Context, dossier};
+use super::{Context, dossier, subject};
 use crate::report::{
-    evidence::{markdown, page},
+    evidence::{is_page, markdown, page},
     one_line,
 };
 
@@ -23,12 +23,22 @@ pub struct Report {
     html: Option<PathBuf>,
 }
 
+/// An earlier page may be replaced, and so may an empty file such as `mktemp` makes.
+fn holds_other_work(file: &Path) -> Result<bool> {
+    Ok(file.metadata().is_ok_and(|meta| meta.is_file() && meta.len() > 0) && !is_page(fs_err::File::open(file)?)?)
+}
+
 impl Report {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let evidence = dossier(context, &context.find_run(&self.run)?)?.evidence()?;
+        let evidence = dossier(context, &subject(context, &self.run)?)?.evidence()?;
         match self.html {
             None => context.output(&evidence, || markdown(&evidence)),
             Some(file) => {
+                ensure!(
+                    !holds_other_work(&file)?,
+                    "`{}` is there already, and is not the page of a report; name another file",
+                    file.display()
+                );
                 fs_err::write(&file, page(&evidence)?)?;
                 let file = file.to_string_lossy();
                 context

@@ -7,11 +7,12 @@ mod export;
 mod files;
 mod gates;
 mod recheck;
+mod secrets;
 mod timeline;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -20,12 +21,12 @@ pub use conclusions::{Next, Unproven};
 pub use effects::{Cost, Costs, Entry, Reviewed};
 pub use export::export;
 pub use files::{ChangedFile, Listing};
-pub use recheck::{Recheck, recheck};
+pub use recheck::{Recheck, recheck, rechecked};
 pub use timeline::{Bar, Lane, Timeline};
 
 use super::Host;
 use crate::{
-    model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, now},
+    model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, list, now},
     router::Router,
     store::{EffectDetail, RunRecord, Store},
     workspace::Workspace,
@@ -90,6 +91,8 @@ pub struct Dossier<'a> {
     /// Those that decide its verdict.
     gates: BTreeMap<String, Gate>,
     secrets: Secrets,
+    /// The run's secrets whose values are not known now.
+    unset: Vec<String>,
 }
 
 impl<'a> Dossier<'a> {
@@ -113,14 +116,21 @@ impl<'a> Dossier<'a> {
         if let Some(lost) = decided.find(|name| !gates.contains_key(*name)) {
             bail!("the script of run {} no longer gives its gate `{lost}`, so what it proved cannot be told", run.id);
         }
-        // Output was masked as it came, but a secret can also stand in a script, an input or an old file.
-        let named = secrets.iter().filter_map(|name| host.settings.environment.get(name)).map(|value| &value.0[..]);
-        let secrets = Secrets::new(named.chain(router.pools().iter().flat_map(|pool| pool.keys())))?;
-        Ok(Self { store, run, report, effects, gates, secrets })
+        let value = |name: &String| host.settings.environment.get(name).map(|value| &value.0[..]);
+        let unset = secrets.iter().filter(|name| value(name).is_none()).cloned().collect();
+        let keys = router.pools().iter().flat_map(|pool| pool.keys());
+        let secrets = secrets::in_any_spelling(secrets.iter().filter_map(value).chain(keys))?;
+        Ok(Self { store, run, report, effects, gates, secrets, unset })
     }
 
     pub fn evidence(&self) -> Result<Evidence> {
         let (run, cut) = (self.run, &mut Cut::default());
+        ensure!(
+            self.unset.is_empty(),
+            "run {} had secrets that its report could show, and swarm keeps no copy to mask them by; set {} as for the run",
+            run.id,
+            list(&self.unset)
+        );
         let workspace = Workspace::open(&run.workspace, self.store).ok();
         let revision = workspace.as_ref().map(|workspace| workspace.revision(&workspace.checkout()?));
         let revision = revision.transpose()?.map(|revision| revision.hash);

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 
 use super::Dossier;
-use crate::model::{Deadlines, Exec, Gate, RunId};
+use crate::{
+    model::{Deadlines, Exec, Gate, RunId},
+    store::RunRecord,
+};
 
 pub struct Recheck {
     pub name: String,
@@ -16,6 +19,11 @@ pub struct Recheck {
 
 pub fn script_name(run: &RunId) -> String {
     format!("verify-{run}.lua")
+}
+
+/// The id of the run that `run` checked again, if it is a `swarm verify`.
+pub fn rechecked(run: &RunRecord) -> Option<&str> {
+    run.program.script.name.strip_prefix("verify-")?.strip_suffix(".lua")
 }
 
 pub fn recheck(dossier: &Dossier) -> Result<Recheck> {

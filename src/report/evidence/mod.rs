@@ -5,4 +5,4 @@ mod outline;
 mod page;
 
 pub use markdown::markdown;
-pub use page::page;
+pub use page::{is_page, page};

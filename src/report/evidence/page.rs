@@ -1,5 +1,7 @@
 //! The report as one HTML page. It has no script and fetches nothing, and the template escapes every value.
 
+use std::io::Read;
+
 use anyhow::Result;
 use askama::Template;
 
@@ -9,6 +11,8 @@ use crate::{
     model::{EffectId, Status},
     report::inert,
 };
+
+const SIGNATURE: &str = r#"<meta name="generator" content="swarm">"#;
 
 #[derive(Template)]
 #[template(path = "page.html", config = "src/report/evidence/askama.toml")]
@@ -64,6 +68,13 @@ impl Page<'_> {
     fn hunks<'d>(&self, diff: &'d str) -> std::str::Lines<'d> {
         diff.find("\n@@ ").map_or(diff, |start| &diff[start + 1..]).lines()
     }
+}
+
+/// Whether `page` wrote it.
+pub fn is_page(source: impl Read) -> Result<bool> {
+    let mut start = Vec::new();
+    source.take(256).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).contains(SIGNATURE))
 }
 
 pub fn page(evidence: &Evidence) -> Result<String> {

@@ -32,3 +32,33 @@ fn a_secret_is_masked_wherever_the_run_came_by_it() {
     project.swarm(&["runs", "export", "last", "../out"]);
     assert_eq!(project.sh("cat ../out/effects/1-exec/stdout.txt; grep -rl hunter22 ../out || true"), "[redacted]\n");
 }
+
+const KEEPS_A_SECRET: &str = "swarm.workflow { allow = { write = '**', secrets = { 'TOKEN' } } }";
+
+#[test]
+fn a_secret_is_masked_when_a_diff_splits_it_or_a_label_quotes_or_shortens_it() {
+    let secret = "it's hunter22\nand more of hunter22, which goes on until no label has any room for the rest of it";
+    let project = Project::new().with_env("TOKEN", secret).with("old.pem", secret);
+    let script = format!(
+        "{KEEPS_A_SECRET} local secret = [[{secret}]]
+        swarm.exec({{ 'true', secret }})
+        swarm.exec({{ 'rm', 'old.pem' }}, {{ write = 'old.pem' }})
+        swarm.add_gate('g', {{ check = {{ 'true', secret }} }})"
+    );
+    project.script_with(&script, &["--allow", "secret:TOKEN"]).expect("verified");
+    assert_eq!(project.swarm(&["runs", "export", "last", "../out"]).code, Some(0));
+    assert_eq!(project.sh("grep -r hunter22 ../out || true"), "");
+}
+
+#[test]
+fn nothing_is_reported_while_a_secret_that_it_could_show_is_unset() {
+    let mut project = Project::new().with_env("TOKEN", "hunter22").with("old.env", "hunter22\n");
+    let script = format!("{KEEPS_A_SECRET} swarm.fs.remove('old.env') swarm.add_gate('g', {{ check = {{ 'true' }} }})");
+    project.script_with(&script, &["--allow", "secret:TOKEN"]).expect("verified");
+    project.env.remove("TOKEN");
+    for command in ["runs report last", "runs report last --html ../out", "runs export last ../out"] {
+        project.swarm(&command.split(' ').collect::<Vec<_>>()).expect("refused").error("invalid", "TOKEN");
+        assert!(!project.outside("out").exists());
+    }
+    project.swarm(&["verify", "last"]).expect("verified");
+}

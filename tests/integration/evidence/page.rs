@@ -60,3 +60,14 @@ fn real_tools_chromium_shows_the_page_at_a_phones_width_in_light_and_dark() {
         );
     }
 }
+
+#[test]
+fn the_page_replaces_only_an_earlier_page_or_an_empty_file() {
+    let project = Project::new().with("index.html", "<!doctype html>mine").with("empty.html", "");
+    project.script("return 1").value();
+    let write = |file| project.swarm(&["runs", "report", "last", "--html", file]);
+    write("index.html").expect("refused").error("invalid", "not the page of a report");
+    assert_eq!(project.read("index.html").unwrap(), "<!doctype html>mine");
+    assert_eq!([write("empty.html").code, write("empty.html").code], [Some(0); 2]);
+    assert!(project.read("empty.html").unwrap().contains(">Timeline<"));
+}

@@ -53,3 +53,15 @@ fn retired_gates_are_not_run_and_a_run_without_checks_is_refused() {
     project.resume(&[]).expect("failed");
     project.swarm(&["verify", "last"]).expect("refused").error("invalid", "nothing to run again");
 }
+
+#[test]
+fn last_names_the_same_work_after_a_verify_so_a_second_one_can_revoke_its_pass() {
+    let project = Project::new().with_program("flaky", "true");
+    let first = project.script("swarm.add_gate('found', { check = { 'flaky' } })").expect("verified").report;
+    project.swarm(&["verify", "last"]).expect("verified");
+    let project = project.with_program("flaky", "false");
+    project.swarm(&["verify", "last"]).expect("failed");
+    let report = project.evidence_of("last");
+    assert_eq!(json!([report["run"], report["holds"]]), json!([first["run"], false]));
+    assert_eq!(project.swarm(&["runs", "export", "last", "../out"]).report["run"], first["run"]);
+}
