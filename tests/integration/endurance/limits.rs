@@ -82,6 +82,8 @@ fn what_a_script_holds_and_passes_on() {
         ("swarm.fs.read('large')", "64 MiB"),
         ("swarm.exec { 'cat', 'large' }", "64 MiB"),
         ("swarm.exec { 'true', ('x'):rep(128 << 10) }", "Argument list too long"),
+        ("local s = ('x'):rep(1024):rep(32 << 10) swarm.exec { 'true', s, s }", "64 MiB of text"),
+        ("local function nest() return swarm.isolate(nest) end nest()", "200 deep"),
         ("return ('x'):rep(512 << 20)", "512 MiB"),
         ("swarm.sleep(3.2e8 + 1)", "not a duration"),
     ];
