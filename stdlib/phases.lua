@@ -191,6 +191,8 @@ end
 ---@param step std.FlowStep
 ---@param body fun()
 function Flow:perform(step, body)
+  -- A planner may have used this id, and its answer must not pass for this step's.
+  self.outputs[step.id], self.failures[step.id] = nil, nil
   if self.skipping then
     self.failures[step.id] = "it was skipped"
     return
@@ -324,6 +326,7 @@ function Flow:decide(step)
   local most = self.options.planner or {}
   self:perform(step, function()
     local goal = (self.options.goal and "Goal: " .. self.options.goal .. "\n\n" or "") .. (self:fill(step.prompt) or "")
+    local before = #self.order
     for left = most.rounds or 3, 1, -1 do
       local options = self:route(step, step.id)
       options.role, options.context = "architecture", {}
@@ -343,6 +346,10 @@ function Flow:decide(step)
       end
       self.outputs[step.id] = decision.reason
       if satisfied then
+        -- The planner has seen what failed among its own steps, and has made up for it.
+        for index = before + 1, #self.order do
+          self.failures[self.order[index]] = nil
+        end
         return
       end
     end

@@ -39,6 +39,8 @@ fn identity(agent: &AgentAnswer) -> serde_json::Value {
 pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result<Value> {
     let (mut fields, mut texts) = (json!({ "ok": receipt.is_ok() }), Vec::new());
     match &receipt.answer {
+        // Its receipt keeps the timeout for `swarm verify`, which is of no use to the script.
+        _ if name == "add_gate" => return Ok(Value::Nil),
         Answer::Ref(change) if name == "seal" => fields["ref"] = change.to_string().into(),
         Answer::Ref(blob) => return blob.to_string().into_lua(lua).map_err(lua_error),
         Answer::Blob(blob) => return lua.create_string(store.get(*blob)?).map(Value::String).map_err(lua_error),

@@ -1,6 +1,6 @@
 //! Tells whether a job's check is a command or a criterion in prose.
 
-const PROSE_WORDS: &str = "a an the is are was were be been has have does must should not no every each that this with \
+const PROSE_WORDS: &str = "an the is are was were be been has have does must should not no every each that this with \
     without sure pass passes succeeds exists compiles builds works stays remains still unchanged documented updated";
 const SHELL_MARKS: [char; 13] = ['|', '&', ';', '<', '>', '$', '`', '*', '?', '(', '~', '#', '\n'];
 
@@ -31,9 +31,16 @@ mod tests {
 
     #[test]
     fn commands_and_criteria_are_told_apart() {
-        for command in
-            ["cargo test", "make all", "npm run build", "test -f a", "grep -q 'is not' a", "Rscript ci.R", "true"]
-        {
+        for command in [
+            "cargo test",
+            "make all",
+            "npm run build",
+            "diff a b",
+            "test -f a",
+            "grep -q 'is not' a",
+            "Rscript ci.R",
+            "true",
+        ] {
             assert_eq!(as_command(command), shell_words::split(command).ok(), "{command}");
         }
         for line in ["make && make check", "CI=1 npm test", "! grep -r TODO src", "ls *.md", "echo 'it is' | wc -l"] {
