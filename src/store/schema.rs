@@ -34,7 +34,9 @@ pub fn open(dir: &Path) -> Result<Connection> {
         "a newer swarm wrote it (format {version}; this one reads up to {}); upgrade swarm",
         STEPS.len()
     );
-    if (version as usize) < STEPS.len() {
+    // A journal that was restored from a dump has lost its mode.
+    let mode: String = connection.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+    if (version as usize) < STEPS.len() || mode != "wal" {
         // Neither switching to WAL nor migrating is safe against another process that does the same.
         let turn = fs_err::File::open(dir)?;
         turn.file().lock()?;

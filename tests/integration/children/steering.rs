@@ -6,7 +6,7 @@ use crate::support::{Project, wait_until};
 fn an_added_gate_binds_the_run_and_cannot_be_changed() {
     let project = Project::new();
     project
-        .script("swarm.add_gate('found', { check = { 'true' } }) swarm.add_gate('found', { check = { 'true' } })")
+        .script("swarm.add_gate('found', { check = { 'true' } }) assert(swarm.add_gate('found', { check = { 'true' } }) == nil)")
         .expect("verified");
     let weaken = "swarm.add_gate('found', { check = { 'false' } }) return swarm.add_gate('found', { check = { 'true' } }, { try = true }).error.kind";
     assert_eq!(project.script(weaken).expect("failed").error("gate", "found").report["value"], "denied");

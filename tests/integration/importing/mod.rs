@@ -4,10 +4,11 @@ use crate::support::Project;
 
 const JOBS: &str = include_str!("release.yaml");
 const PHASES: &str = include_str!("links.json");
-const SPECS: [(&str, &str); 4] = [
+const SPECS: [(&str, &str); 5] = [
     ("release.yaml", JOBS),
     ("links.json", PHASES),
     ("outward.yaml", include_str!("outward.yaml")),
+    ("planned.json", include_str!("planned.json")),
     ("retries.json", include_str!("retries.json")),
 ];
 

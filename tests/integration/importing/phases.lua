@@ -95,3 +95,27 @@ test.case("a failed call moves to another pool, and a failed phase is the last",
   test.equal(#labelled(run, "last"), 0)
   test.contains(run.output, "has reached 2 agent calls")
 end)
+
+test.case("a failure that the planner has made up for is over", function()
+  local plans = { decision(false, step("fix", "fanout", { "a" })), decision(true) }
+  local run = test.run("planned.json", {
+    agent = function(call)
+      return call.label == "plan" and table.remove(plans, 1) or call.label == "sum" and "Tidy." or { fail = "crash" }
+    end,
+  })
+  test.equal({ run.status, #plans, run.value.failed }, { "finished", 0, {} })
+end)
+
+test.case("a planner's answer never passes for a later step's", function()
+  local run = test.run("planned.json", {
+    files = { a = "" },
+    agent = function(call)
+      if call.label == "sum: a" then
+        return { write = { a = "new" } }
+      end
+      return call.label == "plan" and decision(true, step("sum", "fanout", { "a" })) or { fail = "crash" }
+    end,
+  })
+  test.equal(run.value.outputs, { plan = "So I judge." })
+  test.contains(run.value.failed.sum, "crash")
+end)

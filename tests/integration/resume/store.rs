@@ -1,6 +1,6 @@
 //! The store under damage, newer versions and company.
 
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use rusqlite::Connection;
 
@@ -51,4 +51,27 @@ fn several_processes_share_a_fresh_store_and_take_turns_to_write() {
     runs.into_iter().for_each(|run| drop(run.wait().expect("finished")));
     assert_eq!(project.read("count").unwrap(), "8");
     assert_eq!(project.ok(&["runs", "--all"]).as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let left = [("notes", "agent\n"), ("made", "command\n"), ("isolated", "isolate\n")];
+    // There is no agent here, so the run can end only by reusing the stored answer.
+    let project = left.iter().fold(Project::new(), |project, (path, content)| project.with(path, content));
+    fs::set_permissions(&project.state, fs::Permissions::from_mode(0o700)).unwrap();
+    let stored = journal(&project);
+    stored.execute_batch(include_str!("../../fixtures/stores/1.sql")).unwrap();
+    stored.execute("UPDATE runs SET workspace = ?", [project.workspace.as_os_str().as_encoded_bytes()]).unwrap();
+    drop(stored);
+
+    project.ok(&["doctor", "--store"]);
+    assert_eq!(project.effects().len(), 8);
+    assert_eq!(project.plain(&["--json", "runs", "events", "last"]).stdout.lines().count(), 23);
+    assert!(project.plain(&["runs", "diff", "last"]).stdout.contains("+isolate\n"));
+    project.ok(&["answer", "last", "1", "yes"]);
+    let value = project.resume(&[]).expect("verified").report["value"].take();
+    assert_eq!(value.as_array().unwrap()[..4], ["wrote the notes", "printed\n", "child", "yes"]);
+    assert!(value[4].to_string().contains("Keep it short."), "{value}");
+    project.ok(&["undo", "last"]);
+    assert!(project.snapshot().is_empty());
 }
