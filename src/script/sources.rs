@@ -200,6 +200,13 @@ fn on_disk(script: &Source, name: &str, project: Option<&Path>) -> Result<Module
     ensure!(!places.is_empty(), "there is no module `{name}`, since the script is not a file");
     let missing = || format!("there is no module `{name}`; put `{}` beside the script", files_for(name)[0]);
     let (shown, path) = places.into_iter().find(|(_, path)| path.is_file()).with_context(missing)?;
+    // A diagnostic quotes its file, so a link could show an agent what a job may not read.
+    let real = fs_err::canonicalize(&path)?;
+    let mut homes = script.path.iter().filter_map(|script| script.as_path().parent()).chain(project);
+    ensure!(
+        homes.any(|home| home.canonicalize().is_ok_and(|home| real.starts_with(home))),
+        "`{shown}` links outside the script's folder and its project; copy it, or add its folder with `swarm lib add`"
+    );
     let text = read(&path)?;
     Ok((shown, Some(path), text))
 }

@@ -110,6 +110,19 @@ fn json_drops_and_invents_nothing() {
 }
 
 #[test]
+fn a_module_may_be_a_link_but_not_to_outside() {
+    let project = Project::new();
+    write(&project.outside("scripts/real.lua"), "return 'near'");
+    write(&project.outside("private"), "hunter2 is the password");
+    std::os::unix::fs::symlink("real.lua", project.outside("scripts/near.lua")).unwrap();
+    std::os::unix::fs::symlink("../private", project.outside("scripts/far.lua")).unwrap();
+    assert_eq!(project.script("return (require('near'))").value(), "near");
+    let ran = project.plain(&["check", &project.save("require('far')")]);
+    let said = ran.stdout + &ran.stderr;
+    assert!(said.contains("links outside") && !said.contains("hunter2"), "{said}");
+}
+
+#[test]
 fn a_module_is_loaded_once_and_may_call_effects() {
     let project = Project::new();
     write(&project.outside("scripts/lib/init.lua"), "return { said = swarm.exec({ 'echo', 'hi' }).stdout }");
