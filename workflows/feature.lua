@@ -5,6 +5,7 @@ local Aim = require("std.feature.aim")
 local build = require("std.feature.build")
 local research = require("std.feature.research")
 local specification = require("std.feature.specification")
+local words = require("std.options").words
 
 local inputs = swarm.inputs {
   objective = { type = "string", minLength = 1, description = "What is to be delivered" },
@@ -16,10 +17,7 @@ local inputs = swarm.inputs {
   timeout = { type = "string", default = "2h", description = "For one agent call" },
 }
 
-local write = {}
-for glob in inputs.write:gmatch("%S+") do
-  write[#write + 1] = glob
-end
+local write = words(inputs.write)
 
 swarm.workflow {
   name = "feature",
