@@ -175,7 +175,9 @@ impl Harvester<'_> {
         let holds_edits = self.harvest.change.touches_below(&path);
         // A folder that was made only to hold ignored files goes where they go.
         let wanted = holds_edits || (self.policy.permits_dir(&path) && self.harvest.ignored.len() == ignored_before);
-        if made && wanted {
+        if made && wanted && self.policy.secrets.appear_in(path.as_bytes())? {
+            self.note_secret(&path);
+        } else if made && wanted {
             self.harvest.change.made_dirs.insert(path);
         } else if removed && wanted {
             self.harvest.change.removed_dirs.insert(path);
@@ -211,7 +213,11 @@ impl Harvester<'_> {
         let place = path.under(self.upper);
         let meta = fs_err::symlink_metadata(&place)?;
         unlock(&place, &meta);
-        if meta.is_file() && self.policy.secrets.appear_in(fs_err::File::open(&place)?)? {
+        let secrets = &self.policy.secrets;
+        if secrets.appear_in(path.as_bytes())?
+            || (meta.is_file() && secrets.appear_in(fs_err::File::open(&place)?)?)
+            || (meta.is_symlink() && secrets.appear_in(fs_err::read_link(&place)?.as_os_str().as_encoded_bytes())?)
+        {
             self.note_secret(path);
         } else if meta.is_dir() {
             entries(&place)?.iter().try_for_each(|entry| self.search(&path.join(entry.file_name())))?;

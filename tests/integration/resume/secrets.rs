@@ -59,6 +59,19 @@ fn a_secret_is_not_kept_in_a_link_or_an_ignored_file() {
 }
 
 #[test]
+fn a_secret_in_the_name_of_a_folder_or_of_an_ignored_file_is_refused() {
+    for code in [
+        "mkdir $TOKEN",
+        "mkdir -p cache/$TOKEN",
+        "mkdir cache; touch cache/$TOKEN",
+        "mkdir cache; ln -s $TOKEN cache/link",
+    ] {
+        let ran = run(&with_secret(), &format!("sh('{code}', S)")).expect("failed");
+        assert!(ran.report["error"]["message"].as_str().unwrap().contains("secret"), "{ran:?}");
+    }
+}
+
+#[test]
 fn a_secret_must_be_in_the_header_and_in_the_environment() {
     let flags = ["--allow", "secret:TOKEN"];
     with_secret()
