@@ -7,7 +7,7 @@ use aho_corasick::AhoCorasick;
 const MASK: &[u8] = b"[redacted]";
 
 #[derive(Clone, Default)]
-pub struct Secrets(Option<Arc<AhoCorasick>>);
+pub struct Secrets(Option<Arc<(AhoCorasick, Vec<Vec<u8>>)>>);
 
 impl Secrets {
     pub fn new<'a>(values: impl IntoIterator<Item = &'a [u8]>) -> anyhow::Result<Self> {
@@ -18,7 +18,7 @@ impl Secrets {
             patterns.extend([value.to_vec(), quoted[1..quoted.len() - 1].to_vec()]);
         }
         patterns.dedup();
-        Ok(Self(if patterns.is_empty() { None } else { Some(Arc::new(AhoCorasick::new(patterns)?)) }))
+        Ok(Self(if patterns.is_empty() { None } else { Some(Arc::new((AhoCorasick::new(&patterns)?, patterns))) }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -26,7 +26,9 @@ impl Secrets {
     }
 
     pub fn appear_in(&self, source: impl std::io::Read) -> std::io::Result<bool> {
-        self.0.as_ref().map_or(Ok(false), |finder| Ok(finder.stream_find_iter(source).next().transpose()?.is_some()))
+        self.0
+            .as_deref()
+            .map_or(Ok(false), |(finder, _)| Ok(finder.stream_find_iter(source).next().transpose()?.is_some()))
     }
 
     pub fn redactor(&self) -> Redactor {
@@ -49,10 +51,12 @@ pub struct Redactor {
 impl Redactor {
     /// Returns what is safe to pass on. Secrets that overlap get one mask.
     pub fn feed<'a>(&mut self, piece: &'a [u8], last: bool) -> std::borrow::Cow<'a, [u8]> {
-        let Some(finder) = &self.secrets.0 else { return piece.into() };
+        let Some((finder, patterns)) = self.secrets.0.as_deref() else { return piece.into() };
         self.held.extend_from_slice(piece);
-        let keep = if last { 0 } else { finder.max_pattern_len() - 1 };
-        let settled = self.held.len().saturating_sub(keep);
+        // Only what could begin a secret waits, since a job may now be silent for long.
+        let (end, keep) = (self.held.len(), if last { 0 } else { finder.max_pattern_len() - 1 });
+        let may_begin = |start: &usize| patterns.iter().any(|pattern| pattern.starts_with(&self.held[*start..]));
+        let settled = (end.saturating_sub(keep)..end).find(may_begin).unwrap_or(end);
         let mut found: Vec<_> = finder.find_overlapping_iter(&self.held).filter(|m| m.start() < settled).collect();
         found.sort_by_key(aho_corasick::Match::start);
         let (mut output, mut done) = (Vec::new(), self.masked);
@@ -73,6 +77,14 @@ impl Redactor {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_possible_start_of_a_secret_is_held_back() {
+        let mut redactor = Secrets::new([&b"swordfish"[..]]).unwrap().redactor();
+        assert_eq!(&*redactor.feed(b"a line\n", false), b"a line\n");
+        assert_eq!(&*redactor.feed(b"a sword", false), b"a ");
+        assert_eq!(&*redactor.feed(b"fish\n", false), b"[redacted]\n");
+    }
 
     #[test]
     fn every_split_gives_the_same_masked_text() {
