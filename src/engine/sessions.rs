@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     agent::{Codec, Connector, Control, EventLog, Said, Session, read_history},
-    model::{Carried, Hash, Kind, Millis, Passage, RunId, Status, excerpt, list, now},
+    model::{Carried, Hash, Kind, Millis, Passage, RunId, Secrets, Status, excerpt, list, now},
     router::{Native, Router, block_on},
     store::Store,
 };
@@ -156,7 +156,12 @@ pub struct Imported {
     pub set_aside: Vec<u64>,
 }
 
-pub fn import_file(store: &Store, connectors: &BTreeMap<String, Rc<dyn Connector>>, file: &Path) -> Result<Imported> {
+pub fn import_file(
+    store: &Store,
+    router: &Router,
+    connectors: &BTreeMap<String, Rc<dyn Connector>>,
+    file: &Path,
+) -> Result<Imported> {
     let mut source = BufReader::with_capacity(64 << 10, fs_err::File::open(file)?);
     let start = source.fill_buf()?;
     let (start, mut known) =
@@ -165,7 +170,7 @@ pub fn import_file(store: &Store, connectors: &BTreeMap<String, Rc<dyn Connector
         match connector.codec()? {
             Some(codec) if codec.recognises(&start)? => {
                 let history = Native::with_bases(&**connector, &*codec, file, source)?;
-                return import(store, &*codec, history, Session::default());
+                return import(store, router, &*codec, history, Session::default());
             }
             codec => known.extend(codec.map(|_| name)),
         }
@@ -181,15 +186,25 @@ pub fn import_from(store: &Store, router: &Router, pool: &str, id: &str) -> Resu
     let history = block_on(router.open_history(pool, &*codec, id))?
         .with_context(|| format!("`{}` has no conversation `{id}`", pool.name))?;
     // It goes on from swarm's copy: what the CLI has counted for the original is not known, and would be counted again.
-    import(store, &*codec, history, Session { pool: Some(pool.name.clone()), ..Session::default() })
+    import(store, router, &*codec, history, Session { pool: Some(pool.name.clone()), ..Session::default() })
 }
 
-fn import(store: &Store, codec: &dyn Codec, source: impl BufRead, session: Session) -> Result<Imported> {
+fn import(
+    store: &Store,
+    router: &Router,
+    codec: &dyn Codec,
+    source: impl BufRead,
+    session: Session,
+) -> Result<Imported> {
+    // A key that one CLI printed must not reach the store, nor another vendor.
+    let secrets = Secrets::new(router.pools().iter().flat_map(|pool| pool.keys()))?;
     let (mut log, mut events, mut title) = (EventLog::new(store), 0, None);
     let set_aside = read_history(codec, source, |event| {
         events += 1;
-        title = title.take().or_else(|| title_of(&event));
-        log.add(&event, <[u8]>::to_vec)
+        if let (None, Said::User { text }) = (&title, &event) {
+            title = title_of(&Said::User { text: String::from_utf8_lossy(&secrets.redact(text.as_bytes())).into() });
+        }
+        log.add(&event, |line| secrets.redact(line))
     })?;
     let why = match set_aside.first() {
         Some(_) if codec.is_one_document() => ": it is not one valid JSON document of the expected shape".into(),

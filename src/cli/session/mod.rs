@@ -92,11 +92,10 @@ impl Command {
                 context.output(&all, || report::sessions::list(&all));
             }
             Action::Import { source, from } => {
+                let router = router(settings, store)?;
                 let imported = match from {
-                    Some(pool) => {
-                        sessions::import_from(store, &router(settings, store)?, &pool, &source.to_string_lossy())?
-                    }
-                    None => sessions::import_file(store, &load_connectors(&settings.dirs)?, &source)?,
+                    Some(pool) => sessions::import_from(store, &router, &pool, &source.to_string_lossy())?,
+                    None => sessions::import_file(store, &router, &load_connectors(&settings.dirs)?, &source)?,
                 };
                 if !imported.set_aside.is_empty() {
                     context

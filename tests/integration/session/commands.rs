@@ -72,6 +72,19 @@ fn a_message_has_one_owner_and_a_failed_one_can_be_retried() {
 }
 
 #[test]
+fn a_pools_key_is_masked_on_import() {
+    let key = "dummy-key-0123456789";
+    let project =
+        Project::new().with_historian("a", "").with_config(&format!("[pools.a]\nenv = {{ API_KEY = '{key}' }}"));
+    project.write("old.jsonl", format!("{}\n", json!({ "type": "user", "text": format!("use {key}") })));
+    let report = project.swarm(&["session", "import", "old.jsonl"]).report;
+    assert_eq!(report["title"], "use [redacted]");
+    let shown = project.swarm(&["session", "show", report["id"].as_str().unwrap()]).report;
+    assert_eq!(shown["events"][0]["text"], "use [redacted]");
+    assert_eq!(project.sh(&format!("grep -rlaF {key} \"$SWARM_HOME\" --exclude config.toml || true")), "");
+}
+
+#[test]
 fn what_is_no_conversation_is_refused() {
     let project = Project::new().with_historian("a", "").with("notes.txt", "hello\n").with("empty.jsonl", "{\n");
     project.swarm(&["session", "import", "notes.txt"]).expect("refused").error("invalid", "not a conversation");
