@@ -69,10 +69,10 @@ fn real_tools_the_tui_shows_live_work_follows_a_resize_and_cancels() {
         2,
     );
     let window = Window::open(&project, "");
-    let screen = window.press(&[], "bot: reading");
-    for words in ["== Work", "running #2 agent think", "bot 1 in flight", "████░░░░░░  40%", "q quit"]
+    // A capture can show half a frame, so each part is waited for.
+    for words in ["bot: reading", "== Work", "running #2 agent think", "bot 1 in flight", "████░░░░░░  40%", "q quit"]
     {
-        assert!(screen.contains(words), "{words}:\n{screen}");
+        window.press(&[], words);
     }
     assert!(window.tmux(&["capture-pane", "-p", "-e"]).contains("\x1b[38;5;"));
     window.press(&["Tab", "l"], r"│reading \u{1b}[2J");
