@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Meter, Setback};
-use crate::model::Amounts;
+use crate::model::{Amounts, Usage};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
@@ -56,7 +56,8 @@ impl Transcript {
             AgentEvent::Session { id } => self.session = Some(id),
             AgentEvent::Model { name } => self.model = Some(name),
             AgentEvent::Answer { text } => self.answer = text,
-            AgentEvent::Usage(usage) => self.usage = self.usage.plus(&usage),
+            // A negative figure would take from what the other events reported.
+            AgentEvent::Usage(usage) => self.usage = self.usage.plus(&Usage::new(usage, Amounts::default()).amounts),
             AgentEvent::Meter(meter) => {
                 self.meters.retain(|old| old.minutes != meter.minutes);
                 self.meters.push(meter);

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path, rc::Rc};
 
+use serde_json::json;
 use swarm::{
     agent::{Connector, Transcript},
     config::Dirs,
@@ -28,15 +29,45 @@ fn hear(connector: &dyn Connector, lines: &[Vec<u8>]) -> Transcript {
     transcript
 }
 
+/// The first is a success.
+fn captured_streams(connector: &str) -> Vec<Vec<Vec<u8>>> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/captures").join(connector);
+    let read = |capture| lines_of(&std::fs::read(folder.join(format!("{capture}.stdout"))).unwrap());
+    ["answer", "command", "broken", "quota", "http-400", "http-401", "http-429"].map(read).into()
+}
+
+/// Not captures: they hold the fields that its connector reads, for a success, a refused tool and an error.
+fn grok_streams() -> Vec<Vec<Vec<u8>>> {
+    let says = |block| json!({ "type": "assistant", "message": { "content": [block] } });
+    let stream = |(stop_reason, errors): (&str, Option<[&str; 1]>)| {
+        let records = [
+            json!({ "type": "system", "subtype": "init", "session_id": "s", "model": "grok-4" }),
+            says(json!({ "type": "tool_use", "name": "read_file", "input": { "target_file": "a" } })),
+            says(json!({ "type": "text", "text": "Done." })),
+            json!({
+                "type": "result", "is_error": errors.is_some(), "errors": errors, "stop_reason": stop_reason,
+                "result": "Done.", "total_cost_usd": 0.25,
+                "usage": { "input_tokens": 700, "cache_read_input_tokens": 300, "output_tokens": 50 },
+            }),
+        ];
+        records.iter().map(|record| record.to_string().into()).collect()
+    };
+    [("end_turn", None), ("cancelled", None), ("", Some(["status 402"]))].map(stream).into()
+}
+
+#[test]
+fn a_negative_cost_takes_nothing_from_the_sum() {
+    let step = |cost: f64| {
+        let tokens = json!({ "input": 1, "output": 1, "reasoning": 0, "cache": {} });
+        json!({ "type": "step_finish", "part": { "tokens": tokens, "cost": cost } }).to_string().into()
+    };
+    assert_eq!(hear(&*connectors()["opencode"], &[step(2.0), step(-1.5)]).usage.cost, Some(2.0));
+}
+
 #[test]
 fn noise_changes_no_stream_and_a_cut_one_is_no_success() {
-    let captures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/captures");
-    let captured: Vec<_> = connectors().into_iter().filter(|(name, _)| captures.join(name).exists()).collect();
-    assert!(captured.len() >= 4);
-    for (name, connector) in captured {
-        let folder = captures.join(&name);
-        let streams = ["answer", "command", "broken", "quota", "http-400", "http-401", "http-429"]
-            .map(|capture| lines_of(&std::fs::read(folder.join(format!("{capture}.stdout"))).unwrap()));
+    for (name, connector) in connectors() {
+        let streams = if name == "grok" { grok_streams() } else { captured_streams(&name) };
         assert_eq!(hear(&*connector, &streams[0]).ending, Some(Ok(())), "{name}");
         for mut random in cases(60) {
             let stream = pick(&mut random, &streams);
