@@ -64,10 +64,9 @@ end
 ---@param call swarm.ConnectorCall
 ---@return string
 local function tools(call)
-  local allow, kept = call.tools and call.tools.allow, {}
+  local kept = {}
   for name in (call.writable and "Read Glob Grep Edit Write Bash" or "Read Glob Grep"):gmatch("%S+") do
-    local allowed = not allow or (" " .. table.concat(allow, " ") .. " "):find(" " .. name .. " ", 1, true)
-    kept[#kept + 1] = allowed and name or nil
+    kept[#kept + 1] = call.allows(name) and name or nil
   end
   return table.concat(kept, ",")
 end

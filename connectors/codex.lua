@@ -89,7 +89,7 @@ end
 ---@param call swarm.ConnectorCall
 ---@return swarm.Launch
 local function launch(call)
-  local args, prompt = {}, call.prompt
+  local args = {}
   local function option(name, value)
     args[#args + 1] = value and name .. "=" .. value or nil
   end
@@ -108,13 +108,11 @@ local function launch(call)
   option("--config", call.base_url and provider(call.base_url))
   if call.session then
     table.move({ "fork", call.session }, 1, 2, #args + 1, args)
-  elseif call.instructions then
-    prompt = ("<repository-instructions>\n%s</repository-instructions>\n\n%s"):format(call.instructions, prompt)
   end
   args[#args + 1] = "-"
   return {
     args = args,
-    stdin = prompt,
+    stdin = call.preamble .. call.prompt,
     files = { ["schema.json"] = strict and json.encode(call.schema) },
     env = { CODEX_API_KEY = call.base_url and "none" },
   }

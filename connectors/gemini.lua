@@ -38,12 +38,9 @@ end
 ---@param call swarm.ConnectorCall
 ---@return string
 local function policy(call)
-  local wanted, rules = call.tools or {}, { '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 998\n' }
-  local function lists(names, name)
-    return (" " .. table.concat(names or {}, " ") .. " "):find(" " .. name .. " ", 1, true)
-  end
+  local rules = { '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 998\n' }
   for name in (call.writable and WRITING or READING):gmatch("%S+") do
-    if (not wanted.allow or lists(wanted.allow, name)) and not lists(wanted.deny, name) then
+    if call.allows(name) then
       local rule = '[[rule]]\ntoolName = "%s"\ndecision = "allow"\npriority = 999\nallowRedirection = true\n'
       rules[#rules + 1] = rule:format(name)
     end
@@ -55,10 +52,7 @@ end
 ---@param call swarm.ConnectorCall
 ---@return string
 local function inert_prompt(call)
-  local text = call.prompt
-  if call.instructions and not call.session then
-    text = ("<repository-instructions>\n%s</repository-instructions>\n\n%s"):format(call.instructions, text)
-  end
+  local text = call.preamble .. call.prompt
   local escaped, count = text:gsub("@", "\\@")
   if count > 0 then
     text = "Each at sign below has had one backslash put before it. Read the text without those.\n\n" .. escaped

@@ -41,16 +41,11 @@ end
 ---@param call swarm.ConnectorCall
 ---@return string
 local function removed_tools(call)
-  local wanted, removed = call.tools or {}, { "search_tool", "use_tool", "Agent" }
-  local function lists(names, name)
-    return (" " .. table.concat(names or {}, " ") .. " "):find(" " .. name .. " ", 1, true)
-  end
-  local function is_off(name)
-    return (wanted.allow and not lists(wanted.allow, name)) or lists(wanted.deny, name)
-  end
+  local removed = { "search_tool", "use_tool", "Agent" }
   for name in WRITING:gmatch("%S+") do
     -- It will not start with `search_replace` and no way to read.
-    removed[#removed + 1] = (is_off(name) or name == "search_replace" and is_off("read_file")) and name or nil
+    local is_on = call.allows(name) and (name ~= "search_replace" or call.allows("read_file"))
+    removed[#removed + 1] = not is_on and name or nil
   end
   return table.concat(removed, ",")
 end
@@ -59,10 +54,7 @@ end
 ---@param call swarm.ConnectorCall
 ---@return string
 local function inert_prompt(call)
-  local text = call.prompt
-  if call.instructions and not call.session then
-    text = ("<repository-instructions>\n%s</repository-instructions>\n\n%s"):format(call.instructions, text)
-  end
+  local text = call.preamble .. call.prompt
   local escaped, count = text:gsub("@", "@\\")
   if count > 0 then
     return "Each at sign below has had one backslash put after it. Read the text without those.\n\n" .. escaped

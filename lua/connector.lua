@@ -8,7 +8,7 @@ json = {}
 ---@return string
 function json.encode(value) end
 
---- Gives nil for text that is not JSON. A `null` field is absent.
+--- Gives nil for text that is not JSON. A `null` field is absent, and half a character becomes U+FFFD.
 ---@param text string
 ---@return any
 function json.decode(text) end
@@ -83,9 +83,11 @@ function json.decode(text) end
 ---@field workspace string
 ---@field temp string The job's private folder, where `files` are put.
 ---@field instructions? string The text of the connector's `instructions` files, from the workspace down to `cwd`.
+---@field preamble string For a CLI that takes `instructions` only in its prompt: what to put before that. Empty if there are none, or the conversation has had them.
 ---@field model? string
 ---@field effort? swarm.Effort
 ---@field tools? { allow?: string[], deny?: string[] } In the CLI's own names. They narrow what `writable` gives, and never widen it.
+---@field allows fun(tool: string): boolean Whether `tools` leaves that one.
 ---@field schema? table A JSON Schema for the answer. The prompt states it already, and the host checks the answer against it.
 ---@field session? string A conversation to fork. It must be left as it is.
 ---@field session_file? string Its file, as `history` finds it.

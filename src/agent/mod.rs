@@ -128,6 +128,8 @@ pub struct Brief {
     pub workspace: String,
     pub temp: String,
     pub instructions: Option<String>,
+    /// The instructions as the start of a prompt, unless the conversation has had them.
+    pub preamble: String,
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub tools: Option<Tools>,

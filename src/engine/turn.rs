@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     agent::{AgentEvent, Brief, Control, Facts, Lines, Meter, Session, Transcript},
-    model::{Agent, Amounts, Bytes, Carried, Event, Hash, RelPath, Usage, excerpt},
+    model::{Agent, Amounts, Bytes, Carried, Event, Hash, Passage, RelPath, Usage, excerpt},
     router::Pool,
     supervisor::Job,
     verify::{Judgement, judge_agent},
@@ -78,6 +78,12 @@ impl Effect {
         let earlier = opening.progress.session;
         let handover = self.hand_over(pool, earlier, job.cwd.as_path(), seat.pick.model.clone()).await?;
         let (prompt, native) = (handover.retold + opening.prompt, handover.native.as_ref());
+        // A history that swarm wrote holds bare prompts, so only a fork has had the instructions.
+        let is_fork = handover.carried.is_some_and(|carried| carried.passage == Passage::Forked);
+        let preamble = instructions
+            .as_ref()
+            .filter(|_| !is_fork)
+            .map_or(String::new(), |text| format!("<repository-instructions>\n{text}</repository-instructions>\n\n"));
         let brief = Brief {
             prompt,
             writable: !agent.access.write.is_empty() || !agent.access.scratch.is_empty(),
@@ -86,6 +92,7 @@ impl Effect {
             workspace: lease.room.view.root(&run.workspace).display().to_string(),
             temp: lease.room.view.temp().display().to_string(),
             instructions,
+            preamble,
             model: seat.pick.model.clone(),
             effort: agent.wanted.effort.filter(|_| facts.controls.contains(&Control::Effort)),
             tools: agent.wanted.tools.clone(),

@@ -45,7 +45,10 @@ impl Vm {
         let encode = |_: &Lua, value: Value| {
             json::from_lua(&value, Leniency::Text).map(|json| json.to_string()).map_err(mlua::Error::runtime)
         };
-        let decode = |lua: &Lua, text: LuaString| json::to_lua(lua, &json::parse(&text.as_bytes()).unwrap_or_default());
+        let decode = |lua: &Lua, text: LuaString| {
+            let text = text.as_bytes();
+            json::to_lua(lua, &json::parse(&text).or_else(|_| json::parse(&well_formed(&text))).unwrap_or_default())
+        };
         lua.globals().raw_set(
             "json",
             lua.create_table_from([
@@ -87,6 +90,24 @@ impl Vm {
     pub fn value(&self, value: &impl serde::Serialize) -> Result<Value> {
         json::to_lua(&self.lua, &serde_json::to_value(value)?).map_err(lua_error)
     }
+}
+
+/// Puts U+FFFD for each half of a character in JSON. JavaScript writes one as an escape when it has cut a string there.
+fn well_formed(json: &[u8]) -> Vec<u8> {
+    let (mut json, mut at) = (String::from_utf8_lossy(json).into_owned().into_bytes(), 0);
+    let unit = |json: &[u8], at: usize| {
+        u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok()
+    };
+    while let Some(skipped) = json.iter().skip(at).position(|byte| *byte == b'\\') {
+        at += skipped;
+        match (unit(&json, at), unit(&json, at + 6)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => at += 6,
+            (Some(0xD800..0xE000), _) => json[at + 2..at + 6].copy_from_slice(b"fffd"),
+            _ => {}
+        }
+        at += 2;
+    }
+    json
 }
 
 /// Lua cannot say whether an empty table is a list or a map, so it is read as absent.
@@ -179,7 +200,13 @@ impl Connector for LuaConnector {
     }
 
     fn launch(&self, brief: &Brief) -> Result<Launch> {
-        self.ask("launch", self.launch.as_ref(), self.vm.value(brief)?)
+        let (call, tools) = (self.vm.value(brief)?, brief.tools.clone().unwrap_or_default());
+        let allows = self.vm.lua.create_function(move |_, name: String| {
+            Ok(tools.allow.as_ref().is_none_or(|allowed| allowed.contains(&name)) && !tools.deny.contains(&name))
+        });
+        let fields = call.as_table().context("a call is a table")?;
+        allows.and_then(|allows| fields.raw_set("allows", allows)).map_err(lua_error)?;
+        self.ask("launch", self.launch.as_ref(), call)
     }
 
     fn parser(&self) -> Result<Option<Parser>> {

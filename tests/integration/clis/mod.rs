@@ -9,6 +9,6 @@ mod grok;
 mod mcp;
 mod mock;
 mod prompts;
-mod rig;
+pub mod rig;
 mod sessions;
 mod workflow;
