@@ -4,9 +4,9 @@
 
 ---@class swarm.Codec
 ---@field recognises fun(start: string): boolean Given the first 64 KiB of a file.
----@field read fun(text: string, memo: table): swarm.Said[]? Called for each line. An empty list passes over a line that is known to say nothing; nil, or an error, sets the line aside as unknown.
+---@field read fun(text: string, memo: table): (swarm.Said|false)[]? Called for each line. An empty list passes over a line that is known to say nothing; nil, or an error, sets the line aside as unknown. `false` in the list does that for one part of it.
 ---@field finish? fun(memo: table): swarm.Said[]? Called after the last line.
----@field whole? boolean The history is one document, so `read` is called once, with all of it.
+---@field document? boolean The history is one JSON object. In place of lines, `read` gets objects that each hold one of its fields, or one item of a field that is a list.
 ---@field base? fun(first_line: string): [string, integer]? For a history that goes on from another: that one's id, and how many of its bytes come first.
 ---@field index? string A file in the first state folder whose text `write` needs.
 ---@field write fun(messages: swarm.Message[], target: swarm.Target): swarm.Written

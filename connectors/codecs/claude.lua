@@ -43,22 +43,28 @@ local function event(block, record)
   return { type = record.type, text = block.text }
 end
 
---- A second prompt below the same parent starts a new branch.
+--- A second prompt below the same parent starts a new branch, and so does one that starts the chain again.
 ---@param events swarm.Said[]
 ---@param record table
 ---@param memo table
 local function note_rewind(events, record, memo)
-  local first, parent = events[1], record.parentUuid
-  if first and first.type == "user" and parent then
-    memo.count = (memo.count or 0) + 1
-    if memo.count % REMEMBERED == 1 then
-      memo.older, memo.recent = memo.recent or {}, {}
-    end
-    local earlier = memo.recent[parent] or memo.older[parent]
-    memo.recent[parent] = first.text:sub(1, 80)
-    if earlier then
-      table.insert(events, 1, { type = "compaction", text = REWOUND .. earlier })
-    end
+  local prompt, at_root = nil, memo.at_root
+  for _, said in ipairs(events) do
+    prompt = prompt or said.type == "user" and said.text:sub(1, (utf8.offset(said.text, 81) or 0) - 1)
+  end
+  memo.at_root = false
+  if not prompt then
+    return
+  end
+  memo.count = (memo.count or 0) + 1
+  if memo.count % REMEMBERED == 1 then
+    memo.older, memo.recent = memo.recent or {}, {}
+  end
+  local parent = record.parentUuid or memo.count
+  local earlier = at_root and memo.first or memo.recent[parent] or memo.older[parent]
+  memo.recent[parent], memo.first = prompt, not at_root and memo.first or prompt
+  if earlier then
+    table.insert(events, 1, { type = "compaction", text = REWOUND .. earlier })
   end
 end
 
@@ -67,6 +73,10 @@ end
 ---@return swarm.Said[]?
 local function read(line, memo)
   local record = json.decode(line)
+  -- Bookkeeping may come between the start of a chain and its first prompt. A compaction starts one too.
+  if not (record.parentUuid or record.isSidechain) and line:find('"parentUuid"%s*:%s*null') then
+    memo.at_root = record.subtype ~= "compact_boundary"
+  end
   if record.type == "attachment" and record.attachment.type == "queued_command" and not record.isSidechain then
     return { { type = "user", text = plain(record.attachment.prompt) } }
   elseif record.type ~= "user" and record.type ~= "assistant" then

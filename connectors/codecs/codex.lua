@@ -3,12 +3,18 @@
 local BOOKKEEPING = " session_meta turn_context world_state token_usage_record event_msg "
 -- A result has no flag for failure, so one is written where its text alone would mislead.
 local FAILED, SUCCEEDED = "[The call failed]\n", "[The call succeeded]\n"
+-- Each is held to the start, where Codex speaks: further on, a command may print anything.
 -- stylua: ignore
 local FAILURES = {
-  "^Exit code:? %-?[1-9]", "\nProcess exited with code %-?[1-9]", '"exit_code":%s*%-?[1-9]', "^Script failed",
-  "^apply_patch verification failed", "^failed to parse function arguments", "^unsupported call", "^[%w_]+ failed:",
-  "aborted by user",
+  "^Exit code:? %-?[1-9]", "^Script failed", "^Chunk ID: %w+\nWall time: [^\n]*\nProcess exited with code %-?[1-9]",
+  "^Wall time: [^\n]*\nProcess exited with code %-?[1-9]", "^Wall time: [^\n]*\naborted by user$",
+  "^aborted by user after [%d.]+s$", "^apply_patch verification failed", "^failed to parse function arguments",
+  "^unsupported call", "^unsupported custom tool call", "^exec_command failed", "^write_stdin failed",
 }
+-- A command's result as a script prints it. The command's own output is a string in it, with its quotes escaped.
+local FAILED_IN_SCRIPT = '{"chunk_id":"%w+","wall_time_seconds":[%d.e-]+,"exit_code":%-?[1-9]'
+-- The same, from the older shell tool.
+local FAILED_IN_SHELL = '^{"output":".*","metadata":{"exit_code":%-?[1-9]%d*,"duration_seconds":[%d.e-]+}}$'
 -- What Codex itself says in the user's name, in rollouts that do not label it.
 local CONTEXT = { "^<environment_context>", "^<user_instructions>", "^<turn_aborted>", "^# AGENTS%.md instructions" }
 
@@ -33,7 +39,8 @@ local function outcome(output)
       return output:sub(#mark + 1), mark == FAILED
     end
   end
-  return output, matches(output:sub(1, 400), FAILURES)
+  local in_script = output:find("^Script ") and output:find(FAILED_IN_SCRIPT)
+  return output, matches(output, FAILURES) or (in_script or output:find(FAILED_IN_SHELL)) ~= nil
 end
 
 ---@param item table

@@ -41,6 +41,15 @@ local function user_event(text)
   return { type = "user", text = text }
 end
 
+--- It records a command that failed as a success, and gives the code in the lines that it adds after the output.
+---@param text string
+---@return boolean
+local function command_failed(text)
+  local code, rest = text:match("^.*\nExit Code: (%-?%d+)\n(.*)")
+  rest = (rest or ""):gsub("^Signal: [^\n]*\n", ""):gsub("^Background PIDs: [^\n]*\n", "")
+  return code ~= "0" and rest:find("^Process Group PGID: ") ~= nil and not rest:find("\nProcess Group PGID: ")
+end
+
 ---@param answer table
 ---@return swarm.Said?
 local function result_event(answer)
@@ -50,8 +59,7 @@ local function result_event(answer)
   end
   local body = response.error or response.output or response
   local text = type(body) == "string" and body or json.encode(body)
-  -- It records a command that failed as a success.
-  local failed = response.error or answer.name == "run_shell_command" and text:find("\nExit Code: %-?[1-9]%d*\n")
+  local failed = response.error or answer.name == "run_shell_command" and command_failed(text)
   return { type = "tool_result", id = answer.id or answer.name, text = text, failed = not not failed }
 end
 
@@ -68,7 +76,7 @@ end
 --- Adds what is new in a message.
 ---@param message table
 ---@param seen table
----@param events swarm.Said[]
+---@param events (swarm.Said|false)[]
 local function take(message, seen, events)
   local function once(key, event)
     seen.count = (seen.count or 0) + 1
@@ -94,6 +102,8 @@ local function take(message, seen, events)
       once(key, { type = "interruption" })
     elseif part.text and part.text ~= "" then
       once(key, message.type == "gemini" and { type = "assistant", text = part.text } or user_event(part.text))
+    elseif not (part.text or part.thoughtSignature) and next(part) then
+      events[#events + 1] = false
     end
   end
   if message.thoughts and message.thoughts[1] then
@@ -116,7 +126,7 @@ end
 
 ---@param line string
 ---@param memo table
----@return swarm.Said[]?
+---@return (swarm.Said|false)[]?
 local function read(line, memo)
   local record, events = json.decode(line), {}
   if record["$rewindTo"] then

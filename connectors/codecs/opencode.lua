@@ -2,6 +2,9 @@
 
 -- It makes this up for a call that has no result.
 local ABORTED = "Tool execution aborted"
+-- Parts that say nothing, or whose words come again in another.
+local BOOKKEEPING = " text step-start step-finish snapshot patch agent retry compaction subtask "
+local UNDONE = "The user went back, and withdrew the latest part of the conversation."
 
 ---@param part table
 ---@return swarm.Said?
@@ -16,18 +19,20 @@ local function result_event(part)
 end
 
 ---@param message table
----@param events swarm.Said[]
+---@param events (swarm.Said|false)[]
 local function take(message, events)
   local info, results = message.info, {}
   for _, part in ipairs(message.parts) do
     if part.type == "text" and part.text ~= "" and not part.ignored then
       events[#events + 1] = { type = info.summary == true and "compaction" or info.role, text = part.text }
-    elseif part.type == "tool" then
+    elseif part.type == "tool" and type(part.state) == "table" then
       local input = json.encode(part.state.input or {})
       events[#events + 1] = { type = "tool_call", id = part.callID, name = part.tool, input = input }
       results[#results + 1] = result_event(part)
     elseif part.type == "reasoning" or part.type == "file" then
       events[#events + 1] = { type = "other", text = part.type }
+    elseif not BOOKKEEPING:find(" " .. tostring(part.type) .. " ", 1, true) then
+      events[#events + 1] = false
     end
   end
   table.move(results, 1, #results, #events + 1, events)
@@ -35,14 +40,18 @@ local function take(message, events)
 end
 
 ---@param text string
----@return swarm.Said[]?
-local function read(text)
-  local session, events = json.decode(text), {}
-  for _, message in ipairs(session.messages) do
-    -- What the user has undone stays in the session until their next message.
-    if message.info.id == (session.info.revert or {}).messageID then
-      break
-    end
+---@param memo table
+---@return (swarm.Said|false)[]?
+local function read(text, memo)
+  local piece, events = json.decode(text), {}
+  if piece.info then
+    memo.revert = (piece.info.revert or {}).messageID
+    return { memo.revert and memo.has_messages and { type = "compaction", text = UNDONE } or nil }
+  end
+  local message = piece.messages[1]
+  -- What the user has undone stays in the session until their next message.
+  memo.has_messages, memo.undone = true, memo.undone or memo.revert and message.info.id == memo.revert
+  if not memo.undone then
     take(message, events)
   end
   return events
@@ -113,7 +122,7 @@ return {
   recognises = function(start)
     return (start:find('^{%s*"info"%s*:') or start:find('^{%s*"messages"%s*:%s*%[%s*{%s*"parts"')) ~= nil
   end,
-  whole = true,
+  document = true,
   read = read,
   write = write,
   open = function(id)

@@ -1,22 +1,17 @@
 //! Between a CLI's own history files and neutral events.
 
 mod messages;
+mod pieces;
 
-use std::{
-    collections::BTreeMap,
-    io::{BufRead, Read},
-};
+use std::{collections::BTreeMap, io::BufRead};
 
-use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::Said;
 
-/// One line, or a history that is one document, is held in memory whole.
-const LONGEST_PIECE: u64 = 64 << 20;
-
-/// Turns one piece of a history into events, or gives None for one that it does not know. The end has no piece.
-pub type Reader<'a> = Box<dyn FnMut(Option<&[u8]>) -> Result<Option<Vec<Said>>> + 'a>;
+/// Turns one piece of a history into events, with None for whatever it does not understand. The end has no piece.
+pub type Reader<'a> = Box<dyn FnMut(Option<&[u8]>) -> Result<Vec<Option<Said>>> + 'a>;
 
 pub trait Codec {
     fn recognises(&self, start: &[u8]) -> Result<bool>;
@@ -56,38 +51,22 @@ pub struct Written {
     pub env: BTreeMap<String, String>,
 }
 
-/// Hands over each event as it is read, and returns the numbers of the lines that were set aside.
+/// Hands over each event as it is read, and returns the numbers of the lines that were set aside, in whole or in part.
 pub fn read_history(
     codec: &dyn Codec,
-    mut source: impl BufRead,
+    source: impl BufRead,
     mut each: impl FnMut(Said) -> Result<()>,
 ) -> Result<Vec<u64>> {
-    let (mut reader, mut piece, mut set_aside) = (codec.reader()?, Vec::new(), Vec::new());
-    for number in 1.. {
-        piece.clear();
-        let mut limited = source.by_ref().take(LONGEST_PIECE);
-        if (if codec.is_one_document() {
-            limited.read_to_end(&mut piece)
-        } else {
-            limited.read_until(b'\n', &mut piece)
-        })? == 0
-        {
-            break;
+    let (mut reader, mut set_aside) = (codec.reader()?, Vec::new());
+    let take = |pieces::Piece { line, text, unended }: pieces::Piece| {
+        let events = text.and_then(|text| reader(Some(text)).ok()).unwrap_or_else(|| vec![None]);
+        let is_cut_off = || unended && text.is_some_and(|text| serde_json::from_slice::<IgnoredAny>(text).is_err());
+        if events.contains(&None) && set_aside.last() != Some(&line) && !is_cut_off() {
+            set_aside.push(line);
         }
-        if piece.len() as u64 == LONGEST_PIECE {
-            ensure!(!codec.is_one_document(), "a history in this format can be at most {} MiB", LONGEST_PIECE >> 20);
-            source.skip_until(b'\n')?;
-            set_aside.push(number);
-            continue;
-        }
-        let text = piece.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&piece).trim_ascii();
-        match if text.is_empty() { Some(Vec::new()) } else { reader(Some(text)).ok().flatten() } {
-            Some(events) => events.into_iter().filter_map(Said::unmarked).try_for_each(&mut each)?,
-            // A CLI that was killed leaves its last line unfinished.
-            None if !piece.ends_with(b"\n") && !codec.is_one_document() => {}
-            None => set_aside.push(number),
-        }
-    }
+        events.into_iter().flatten().filter_map(Said::unmarked).try_for_each(&mut each)
+    };
+    if codec.is_one_document() { pieces::of_document(source, take) } else { pieces::of_lines(source, take) }?;
     reader(None)?.into_iter().flatten().filter_map(Said::unmarked).try_for_each(each)?;
     Ok(set_aside)
 }

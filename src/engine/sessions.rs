@@ -206,12 +206,8 @@ fn import(
         }
         log.add(&event, |line| secrets.redact(line))
     })?;
-    let why = match set_aside.first() {
-        Some(_) if codec.is_one_document() => ": it is not one valid JSON document of the expected shape".into(),
-        Some(line) => format!(": line {line} is not one JSON record of a known kind"),
-        None => String::new(),
-    };
-    ensure!(events > 0, "there is no message in it to import{why}");
+    let why = set_aside.first().map(|line| format!(": line {line} is not the start of a JSON record of a known kind"));
+    ensure!(events > 0, "there is no message in it to import{}", why.unwrap_or_default());
     let head = Session { events: log.finish()?, ..session }.save(store)?;
     store.sync_blocking()?;
     let (id, title) = (head.short(), title.unwrap_or_default());

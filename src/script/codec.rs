@@ -50,7 +50,7 @@ impl Codec for LuaCodec {
     }
 
     fn is_one_document(&self) -> bool {
-        self.table.raw_get("whole").unwrap_or(false)
+        self.table.raw_get("document").unwrap_or(false)
     }
 
     fn base(&self, first_line: &[u8]) -> Result<Option<(String, u64)>> {
@@ -63,9 +63,12 @@ impl Codec for LuaCodec {
 
     fn reader(&self) -> Result<Reader<'_>> {
         let memo = self.vm.lua.create_table().map_err(lua_error)?;
-        Ok(Box::new(move |piece| match piece {
-            Some(piece) => self.ask("read", (LuaString::wrap(piece), &memo)),
-            None => self.ask("finish", &memo),
+        Ok(Box::new(move |piece| {
+            let events: Vec<serde_json::Value> = match piece {
+                Some(piece) => self.ask("read", (LuaString::wrap(piece), &memo))?.unwrap_or_else(|| vec![false.into()]),
+                None => self.ask("finish", &memo)?.unwrap_or_default(),
+            };
+            Ok(events.into_iter().map(|event| serde_json::from_value(event).ok()).collect())
         }))
     }
 

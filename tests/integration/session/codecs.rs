@@ -9,12 +9,12 @@ use crate::support::{Project, write};
 const OPENCODE: &str = r#"kept=~/.local/share/opencode/session.json
 case $1 in import) cp "$3" "$kept" ;; export) cat "$kept" ;; esac"#;
 
-fn with_cli(name: &str) -> Project {
+pub fn with_cli(name: &str) -> Project {
     let project = Project::new().with_config(&format!("[pools.{name}]\nmodel = 'some/model'"));
     project.with_program(name, if name == "opencode" { OPENCODE } else { "" })
 }
 
-fn through(project: &Project, pool: &str, id: &str) -> String {
+pub fn through(project: &Project, pool: &str, id: &str) -> String {
     project.import_cleanly(&["--from", pool, &project.export_session(id, pool)])
 }
 
@@ -66,7 +66,7 @@ fn what_an_api_would_refuse_is_put_right() {
     );
 }
 
-fn lines(records: &[Value]) -> String {
+pub fn lines(records: &[Value]) -> String {
     records.iter().map(|record| format!("{record}\n")).collect()
 }
 
@@ -95,20 +95,21 @@ fn damaged(records: &[Value]) -> String {
 
 #[test]
 fn claudes_own_records_are_read() {
-    let message = |role: &str, flag: &str, content: Value| json!({ "type": role, flag: true, "parentUuid": null, "message": { "content": content } });
+    let message =
+        |role: &str, flag: &str, content: Value| json!({ "type": role, flag: true, "message": { "content": content } });
     let tool = |id: &str| json!([{ "type": "tool_use", "id": id, "name": "probe", "input": {} }]);
     let failure =
         json!([{ "type": "tool_result", "tool_use_id": "a", "is_error": true, "content": [said("text", "no")] }]);
     let made_up = "[Tool call result not in this copy: this session was copied]";
     let records = [
         json!({ "type": "queue-operation", "sessionId": "s" }),
-        message("user", "", json!("task")),
+        json!({ "type": "user", "parentUuid": null, "message": { "content": "task" } }),
         message("user", "isMeta", json!("Continue from where you left off.")),
         message("assistant", "isSidechain", json!("a subagent's")),
         message("assistant", "", json!([{ "type": "thinking", "signature": "x" }])),
         message("assistant", "", tool("a")),
         message("user", "", failure),
-        json!({ "type": "system", "subtype": "compact_boundary", "uuid": "u" }),
+        json!({ "type": "system", "subtype": "compact_boundary", "uuid": "u", "parentUuid": null }),
         message("user", "isCompactSummary", json!("<state_snapshot>")),
         message("assistant", "", tool("b")),
         message(
@@ -122,19 +123,7 @@ fn claudes_own_records_are_read() {
     reads_as_the_sample(&damaged(&records), "no", json!([2, 3]));
 }
 
-#[test]
-fn a_rewind_in_claude_code_is_marked() {
-    let prompt = |text: &str| json!({ "type": "user", "parentUuid": "p", "message": { "content": text } });
-    let project = Project::new().with("history", lines(&[prompt("wrong"), prompt("right")]));
-    let events = project.session_events(&project.import_cleanly(&["history"]));
-    assert!(
-        events[1]["type"] == "compaction" && events[1]["text"].as_str().unwrap().ends_with(": wrong"),
-        "{events:?}"
-    );
-    assert_eq!(events[2], said("user", "right"));
-}
-
-fn codex_item(payload: Value) -> Value {
+pub fn codex_item(payload: Value) -> Value {
     json!({ "type": "response_item", "payload": payload })
 }
 

@@ -3,6 +3,8 @@
 mod codecs;
 mod commands;
 mod continuing;
+mod launching;
+mod reading;
 pub mod samples;
 
 use std::path::PathBuf;
@@ -11,10 +13,10 @@ use crate::support::{Project, write};
 
 const CONNECTOR: &str = r#"
 return {
-  command = { "NAME" }, family = "NAME", state = { "~/.NAME" }, controls = { "session" },
+  command = { "NAME" }, family = "NAME", state = { "~/.NAME" }, controls = { "session" }, instructions = { "RULES" },
   signatures = { quota = { "out of quota" } },
   launch = function(call)
-    return { args = { call.session_file or "/dev/null" }, stdin = json.encode { type = "user", text = call.prompt } .. "\n" }
+    return { args = { call.session_file or "/dev/null" }, stdin = json.encode { type = "user", text = call.preamble .. call.prompt } .. "\n" }
   end,
   parse = function(line) return { json.decode(line) } end,
   history = function(id) return id .. ".jsonl" end,
