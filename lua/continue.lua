@@ -1,4 +1,5 @@
--- One message in a conversation. `swarm session continue` starts it.
+-- One message in a conversation. `swarm session continue` starts it, and the store reads its `session` and `text`,
+-- and the `session` that it returns.
 
 local inputs = swarm.inputs {
   session = { type = "string" },

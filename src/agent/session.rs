@@ -1,8 +1,8 @@
 //! A conversation, as a chain of turns in the CAS. A turn never changes, so continuing one forks it.
 
-use std::io::Write;
+use std::{collections::HashSet, io::Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Lines, Said, conversation::Shortener};
@@ -17,6 +17,9 @@ pub struct Session {
     pub earlier: Option<Hash>,
     /// This turn's, as JSON Lines.
     pub events: Hash,
+    /// How many those are.
+    #[serde(default)]
+    pub length: u64,
     /// None for one that was imported from a file.
     pub pool: Option<String>,
     /// The CLI's own id for the conversation.
@@ -43,19 +46,21 @@ impl Digest {
 }
 
 /// Writes events to the CAS as they come.
-pub struct EventLog(BlobWriter);
+pub struct EventLog(BlobWriter, u64);
 
 impl EventLog {
     pub fn new(store: &Store) -> Self {
-        Self(store.blob_writer())
+        Self(store.blob_writer(), 0)
     }
 
     pub fn add(&mut self, event: &Said, redact: impl Fn(&[u8]) -> Vec<u8>) -> Result<()> {
+        self.1 += 1;
         Ok(self.0.write_all(&[redact(&serde_json::to_vec(event)?), vec![b'\n']].concat())?)
     }
 
-    pub fn finish(self) -> Result<Hash> {
-        self.0.finish()
+    /// Makes them the events of `turn`.
+    pub fn finish(self, turn: Session) -> Result<Session> {
+        Ok(Session { events: self.0.finish()?, length: self.1, ..turn })
     }
 }
 
@@ -84,6 +89,30 @@ impl Session {
 
     pub fn save(&self, store: &Store) -> Result<Hash> {
         store.put(&serde_json::to_vec(self)?)
+    }
+
+    /// One chain with all that these turns hold, in their order: its last turn, and how many events it has.
+    ///
+    /// Where one branches off, as a reply does that was under way while another came, its own turns are put at the end.
+    pub fn join(store: &Store, turns: &[Hash]) -> Result<(Hash, u64)> {
+        let (mut joined, mut head, mut length) = (HashSet::new(), None, 0);
+        for last in turns {
+            let (mut new, mut next) = (Vec::new(), Some(*last));
+            while let Some(hash) = next.filter(|hash| joined.insert(*hash)) {
+                let turn = Self::load(store, hash)?;
+                next = turn.earlier;
+                new.push((hash, turn));
+            }
+            for (mut hash, Self { earlier, events, length: added, pool, .. }) in new.into_iter().rev() {
+                if earlier != head {
+                    // Its CLI's own history lacks what now comes before it, so that is not to be forked.
+                    hash = Self { earlier: head, events, length: added, pool, ..Self::default() }.save(store)?;
+                    joined.insert(hash);
+                }
+                (head, length) = (Some(hash), length + added);
+            }
+        }
+        Ok((head.context("a conversation has no turn")?, length))
     }
 
     /// Every event from the first turn on, with the pool that it came from. Only one is in memory at a time.

@@ -138,8 +138,7 @@ impl Effect {
         }
         let mut log = EventLog::new(store);
         events.iter().try_for_each(|event| log.add(event, |line| secrets.redact(line)))?;
-        turn.events = log.finish()?;
-        Ok((turn.save(store)?, progressed))
+        Ok((log.finish(turn)?.save(store)?, progressed))
     }
 
     /// The events from the prompt on, since a fork may repeat what came before it.

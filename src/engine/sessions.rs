@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     agent::{Codec, Connector, Control, EventLog, Said, Session, read_history},
@@ -17,30 +17,29 @@ use crate::{
     store::Store,
 };
 
-const KEY: &str = "conversations";
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Conversation {
     pub id: String,
     pub title: String,
     pub created: Millis,
     /// Its latest turn.
     pub head: Hash,
+    /// How many events it has.
+    pub length: u64,
     /// What was said through `swarm session continue`.
     pub messages: Vec<Message>,
 }
 
 /// A run owns each message, so that a restart can neither lose it nor send it twice.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Message {
     pub text: String,
-    pub run: RunId,
+    /// None once the run has been deleted.
+    pub run: Option<RunId>,
     pub delivery: Delivery,
-    /// The turn that it answers.
-    follows: Hash,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
     Pending,
@@ -48,64 +47,51 @@ pub enum Delivery {
     Failed,
 }
 
-type Conversations = BTreeMap<String, Conversation>;
-
-/// Brings each up to date with the runs that own its messages. Newest first.
-pub fn conversations(store: &Store) -> Result<Vec<Conversation>> {
-    let mut all = Vec::new();
-    for mut conversation in store.shared::<Conversations>(KEY)?.into_values() {
-        for (index, message) in
-            conversation.messages.clone().iter().enumerate().filter(|(_, message)| message.delivery != Delivery::Sent)
-        {
-            let report = store.report(&message.run)?;
-            let reply = report
-                .as_ref()
-                .filter(|report| report.status.is_success())
-                .and_then(|report| report.value["session"].as_str()?.parse().ok());
-            let delivery = match report.map(|report| report.status) {
-                _ if reply.is_some() => Delivery::Sent,
-                Some(Status::Failed | Status::Cancelled) => Delivery::Failed,
-                None if !store.is_live(&message.run) && store.find_run(&message.run.0, Path::new("")).is_err() => {
-                    Delivery::Failed
-                }
-                _ => Delivery::Pending,
+impl Conversation {
+    fn of(store: &Store, id: String, title: String, created: Millis, turns: &[Hash]) -> Result<Self> {
+        let messages = store.deliveries(&id)?.into_iter().map(|row| {
+            let delivery = match row.status {
+                _ if row.sent => Delivery::Sent,
+                Some(Status::Running | Status::Paused | Status::Interrupted) => Delivery::Pending,
+                _ => Delivery::Failed,
             };
-            if delivery != message.delivery {
-                conversation = store
-                    .update_shared(KEY, |all: &mut Conversations| {
-                        let stored = all.get_mut(&conversation.id)?;
-                        stored.messages[index].delivery = delivery;
-                        // A retry that comes after a later message is a branch, and does not move the head back.
-                        stored.head = reply.filter(|_| stored.head == message.follows).unwrap_or(stored.head);
-                        Some(stored.clone())
-                    })?
-                    .unwrap_or(conversation);
-            }
-        }
-        all.push(conversation);
+            Message { text: row.text, run: row.status.map(|_| row.run), delivery }
+        });
+        let (head, length) = Session::join(store, turns)?;
+        Ok(Self { id, title, created, head, length, messages: messages.collect() })
     }
-    all.sort_by_key(|conversation| -conversation.created);
-    Ok(all)
+
+    /// Makes it ready for a message: stored under its id, and with no other on its way.
+    pub fn open(&self, store: &Store) -> Result<()> {
+        let pending = self.messages.iter().find(|message| message.delivery == Delivery::Pending);
+        if let Some(run) = pending.and_then(|message| message.run.as_ref()) {
+            bail!(
+                "run {run} has not finished sending the last message; finish it with `swarm resume {run}`, or drop it with `swarm cancel {run}`"
+            );
+        }
+        store.add_conversation(&self.id, &self.title, self.head)
+    }
 }
 
-/// `name` is an id, a unique prefix of one, or the `session` of an agent's result.
+/// Those whose id begins with `prefix`, newest first.
+pub fn conversations(store: &Store, prefix: &str) -> Result<Vec<Conversation>> {
+    let rows = store.conversations(prefix)?.into_iter();
+    rows.map(|row| Conversation::of(store, row.id, row.title, row.created, &row.turns)).collect()
+}
+
+/// `name` is an id, a unique prefix of one, or the `session` of an agent's result, whose start is its id.
 pub fn find_conversation(store: &Store, name: &str) -> Result<Conversation> {
-    if let Ok(head) = name.parse::<Hash>() {
-        let mut title = None;
-        Session::load(store, head)?.replay(store, |_, event| title = title.take().or_else(|| title_of(&event)))?;
-        return Ok(Conversation {
-            id: head.short(),
-            title: title.unwrap_or_default(),
-            created: now(),
-            head,
-            messages: Vec::new(),
-        });
-    }
-    let mut found = conversations(store)?;
-    found.retain(|conversation| !name.is_empty() && conversation.id.starts_with(name));
-    match found.len() {
-        1 => Ok(found.remove(0)),
-        0 => Err(Kind::INVALID
+    let turn = name.parse::<Hash>().ok();
+    let prefix = turn.map_or(name.to_lowercase(), |turn| turn.short());
+    let mut found = if prefix.is_empty() { Vec::new() } else { conversations(store, &prefix)? };
+    match (found.len(), turn) {
+        (1, _) => Ok(found.remove(0)),
+        (0, Some(turn)) => {
+            let mut title = None;
+            Session::load(store, turn)?.replay(store, |_, event| title = title.take().or_else(|| title_of(&event)))?;
+            Conversation::of(store, prefix, title.unwrap_or_default(), now(), &[turn])
+        }
+        (0, None) => Err(Kind::INVALID
             .because(format!("there is no session `{}`; `swarm session list` shows them", excerpt(name, 70)))
             .into()),
         _ => Err(Kind::INVALID
@@ -120,31 +106,6 @@ pub fn resolve_session(store: &Store, name: &str) -> Result<Hash> {
 
 fn title_of(event: &Said) -> Option<String> {
     if let Said::User { text } = event { Some(excerpt(text, 60)) } else { None }
-}
-
-pub fn check_idle(conversation: &Conversation) -> Result<()> {
-    let Some(Message { run, .. }) = conversation.messages.iter().find(|message| message.delivery == Delivery::Pending)
-    else {
-        return Ok(());
-    };
-    bail!(
-        "run {run} has not finished sending the last message; finish it with `swarm resume {run}`, or drop it with `swarm cancel {run}`"
-    )
-}
-
-/// Records that `run` is to send `text`, unless another message is still on its way.
-pub fn own_message(store: &Store, conversation: &Conversation, run: &RunId, text: &str) -> Result<()> {
-    store.update_shared(KEY, |all: &mut Conversations| {
-        let stored = all.entry(conversation.id.clone()).or_insert_with(|| conversation.clone());
-        check_idle(stored)?;
-        stored.messages.push(Message {
-            text: text.into(),
-            run: run.clone(),
-            delivery: Delivery::Pending,
-            follows: conversation.head,
-        });
-        Ok(())
-    })?
 }
 
 #[derive(Debug, Serialize)]
@@ -208,12 +169,9 @@ fn import(
     })?;
     let why = set_aside.first().map(|line| format!(": line {line} is not the start of a JSON record of a known kind"));
     ensure!(events > 0, "there is no message in it to import{}", why.unwrap_or_default());
-    let head = Session { events: log.finish()?, ..session }.save(store)?;
-    store.sync_blocking()?;
+    let head = log.finish(session)?.save(store)?;
     let (id, title) = (head.short(), title.unwrap_or_default());
-    let conversation =
-        Conversation { id: id.clone(), title: title.clone(), created: now(), head, messages: Vec::new() };
-    store.update_shared(KEY, |all: &mut Conversations| all.entry(id.clone()).or_insert(conversation).created)?;
+    store.add_conversation(&id, &title, head)?;
     Ok(Imported { id, title, events, set_aside })
 }
 

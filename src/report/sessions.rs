@@ -15,7 +15,7 @@ use crate::{
 
 pub fn list(conversations: &[Conversation]) -> String {
     let line = |found: &Conversation| {
-        format!("{}  {:>12}  {}\n", found.id, count(found.messages.len(), "message"), one_line(&found.title))
+        format!("{}  {:>12}  {}\n", found.id, count(found.length, "event"), one_line(&found.title))
     };
     if conversations.is_empty() {
         "no sessions yet; take one in with `swarm session import`\n".into()
@@ -56,12 +56,8 @@ pub fn timeline(
     })?;
     let unsent = conversation.messages.iter().filter(|message| message.delivery != Delivery::Sent).map(|message| {
         let state = if message.delivery == Delivery::Failed { "failed" } else { "pending" };
-        format!(
-            "{:>12}  {}\n              swarm resume {}\n",
-            style(state).yellow(),
-            one_line(&message.text),
-            message.run
-        )
+        let retry = message.run.as_ref().map(|run| format!("              swarm resume {run}\n"));
+        format!("{:>12}  {}\n{}", style(state).yellow(), one_line(&message.text), retry.unwrap_or_default())
     });
     write(if json { "]}\n".into() } else { unsent.collect() });
     Ok(())

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Lock, Store, events::Entry, execute, json_at, to_json};
+use super::{Lock, Store, events::Entry, execute, json_at, messages, to_json};
 use crate::{
     config::Grants,
     model::{Bytes, Event, Hash, Millis, Report, RunId, Status, list, now},
@@ -43,6 +43,12 @@ impl Program {
     pub fn given_inputs(&self) -> impl Iterator<Item = &String> {
         self.inputs.keys().chain(self.values.keys()).filter(|name| !self.inherited.contains(*name))
     }
+
+    /// For the script behind `swarm session continue`: a conversation's id, and the text to send in it.
+    pub(super) fn message(&self) -> Option<(&String, &String)> {
+        let is_message = self.script.path.is_none() && self.script.name == "continue.lua";
+        self.inputs.get("session").zip(self.inputs.get("text")).filter(|_| is_message)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,9 +61,9 @@ pub struct Source {
 }
 
 impl Source {
-    /// Whether it is the built-in script behind `swarm run` or `swarm goal`, whose lines mean nothing to their user.
+    /// Whether it is the built-in script behind a command such as `swarm run`, whose lines mean nothing to their user.
     pub fn is_behind_a_command(&self) -> bool {
-        self.path.is_none() && ["run.lua", "goal.lua"].contains(&self.name.as_str())
+        self.path.is_none() && ["run.lua", "goal.lua", "continue.lua"].contains(&self.name.as_str())
     }
 }
 
@@ -149,7 +155,8 @@ impl Store {
                 started,
                 elapsed
             ];
-            execute(journal, &sql, values)
+            execute(journal, &sql, values)?;
+            messages::own_delivery(journal, &run)
         });
         self.writer().write_as(owner.0, owner.1);
     }
@@ -161,7 +168,9 @@ impl Store {
 
     pub fn stop_run(&self, run: &RunId, report: &Report) {
         let values = (to_json(&report.status), now(), to_json(report), run.0.clone());
-        self.queue_with_event(run, Entry::Told(Event::Stopped { status: report.status }), |journal| {
+        let reply = messages::reply_in(report);
+        self.queue_with_event(run, Entry::Told(Event::Stopped { status: report.status }), move |journal| {
+            reply.map(|reply| messages::settle_delivery(journal, &values.3, reply)).transpose()?;
             execute(journal, "UPDATE runs SET status = ?, stopped = ?, report = ? WHERE id = ?", values)
         });
     }

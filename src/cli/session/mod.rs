@@ -1,6 +1,6 @@
 //! `swarm session`
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     agent::Session,
-    engine::sessions::{self, Conversation},
-    model::{Event, count, list},
+    engine::sessions,
+    model::{count, list},
     report,
     script::{self, ScriptSource, Start, load_connectors, router},
     workspace::Workspace,
@@ -88,7 +88,7 @@ impl Command {
         let (Self::Session(action), store, settings) = (self, &context.host.store, &context.host.settings);
         match action {
             Action::List => {
-                let all = sessions::conversations(store)?;
+                let all = sessions::conversations(store, "")?;
                 context.output(&all, || report::sessions::list(&all));
             }
             Action::Import { source, from } => {
@@ -139,10 +139,11 @@ impl Continue {
     fn run(self, context: &Context) -> Result<u8> {
         ensure!(!self.text.trim().is_empty(), "the message is empty");
         let store = &context.host.store;
-        let conversation: Conversation = sessions::find_conversation(store, &self.id)?;
-        sessions::check_idle(&conversation)?;
+        let conversation = sessions::find_conversation(store, &self.id)?;
+        conversation.open(store)?;
         let lists = [("write", json!(self.write).to_string()), ("pools", json!(self.pool).to_string())];
-        let inputs = lists.into_iter().chain([("session", conversation.head.to_string()), ("text", self.text.clone())]);
+        // By its id, so that a retry goes on from whatever has been said since.
+        let inputs = lists.into_iter().chain([("session", conversation.id.clone()), ("text", self.text.clone())]);
         let start = Start {
             source: ScriptSource::Text { name: "continue.lua".into(), text: CONTINUE.into() },
             workspace: context.common.workspace.clone(),
@@ -151,24 +152,11 @@ impl Continue {
             stage: false,
             ceiling: None,
         };
-        let code = Foreground::take()?.run(context, &self.flags, |host, grants| {
-            let (outer, conversation, text, mut host) =
-                (host.clone(), conversation.clone(), self.text.clone(), host.clone());
-            // The run begins before its first effect does, so the message has its owner before it is sent.
-            host.observer = Arc::new(move |event| {
-                if let Event::Began { run, .. } = &event
-                    && let Err(error) = sessions::own_message(&outer.store, &conversation, run, &text)
-                {
-                    outer.note(format!("{error:#}"));
-                    outer.halt.cancel();
-                }
-                outer.tell(event);
-            });
-            script::start(&host, &Start { grants, ..start.clone() })
-        })?;
+        let code = Foreground::take()?
+            .run(context, &self.flags, |host, grants| script::start(host, &Start { grants, ..start.clone() }))?;
         if !context.common.json {
             report::say(&format!("timeline swarm session show {}\n", conversation.id));
         }
-        sessions::conversations(store).map(|_| code)
+        Ok(code)
     }
 }

@@ -91,6 +91,23 @@ CREATE TABLE messages (
   PRIMARY KEY (run, id)
 ) WITHOUT ROWID;
 
+-- Those that a person has imported or continued.
+CREATE TABLE conversations (
+  id      TEXT PRIMARY KEY,
+  title   TEXT NOT NULL,
+  created INTEGER NOT NULL,
+  turns   TEXT NOT NULL        -- JSON: the one that it began as, then each reply as it came
+) WITHOUT ROWID;
+
+-- Messages in them, each with the run that sends it. A row outlives its run.
+CREATE TABLE deliveries (
+  number       INTEGER PRIMARY KEY,
+  run          TEXT NOT NULL UNIQUE,
+  conversation TEXT NOT NULL,
+  text         TEXT NOT NULL,
+  sent         INTEGER NOT NULL DEFAULT 0
+);
+
 -- What all runs share: how pools stand, what probes found, the strategy.
 CREATE TABLE shared (
   key      TEXT PRIMARY KEY,

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Project, wait_until};
 
 const HISTORY: &str = "\u{feff}{\"type\":\"user\",\"text\":\"hello \\u001b[2J\"}\r\nnot json\r\n{\"type\":\"other\",\"text\":\"reasoning\"}\r\n\
     {\"type\":\"assistant\",\"text\":\"hi\"}\r\n{\"type\":\"user\",\"te";
@@ -26,6 +26,7 @@ fn texts(project: &Project, id: &str) -> Vec<Value> {
 fn an_imported_conversation_goes_on_as_one_timeline_and_can_be_handed_back() {
     let project = Project::new().with_historian("a", "say from-a").with_historian("b", "say from-b");
     let id = imported(&project);
+    assert!(project.plain(&["session", "list"]).stdout.contains(" 3 events  hello"));
     project.swarm(&["session", "continue", &id[..4], "--pool", "a", "one"]).expect("finished");
     project.swarm(&["session", "continue", &id, "--pool", "b", "two"]).expect("finished");
     assert_eq!(texts(&project, &id), ["hi", "one", "from-a", "two", "from-b"]);
@@ -69,6 +70,75 @@ fn a_message_has_one_owner_and_a_failed_one_can_be_retried() {
         .swarm(&["session", "continue", &id, "three"])
         .expect("refused")
         .error("invalid", "has not finished sending");
+}
+
+/// Fails on the message "one" until `~/.a/well` is there.
+const SHAKY: &str = "[ -e ~/.a/well ] || ! tail -1 $log | grep -q one || exit 1; say fine";
+
+fn send(project: &Project, id: &str, text: &str, status: &str) -> String {
+    project.swarm(&["session", "continue", id, text, "--no-wait"]).expect(status).report["run"].as_str().unwrap().into()
+}
+
+#[test]
+fn a_message_that_is_retried_after_a_later_one_follows_it() {
+    let project = Project::new().with_historian("a", SHAKY);
+    let id = imported(&project);
+    let first = send(&project, &id, "one", "failed");
+    send(&project, &id, "two", "finished");
+    project.sh("touch ~/.a/well");
+    for _ in 0..2 {
+        project.swarm(&["resume", &first]).expect("finished");
+        assert_eq!(texts(&project, &id), ["hi", "two", "fine", "one", "fine"]);
+    }
+    assert_eq!(project.last_request("a")[2..], ["user:two", "assistant:fine", "user:one"]);
+}
+
+#[test]
+fn replies_that_cross_are_both_kept_and_both_handed_on() {
+    let slow = "if tail -1 $log | grep -q two; then touch ~/.a/busy; until [ -e ~/.a/go ]; do sleep 0.02; done; fi";
+    let project = Project::new().with_historian("a", &format!("{slow}; {SHAKY}"));
+    let id = imported(&project);
+    let first = send(&project, &id, "one", "failed");
+    let second = project.start(&["session", "continue", &id, "two"]);
+    wait_until("the second is under way", || project.home.join(".a/busy").exists());
+    project.sh("touch ~/.a/well");
+    project.swarm(&["resume", &first]).expect("finished");
+    project.sh("touch ~/.a/go");
+    second.wait().expect("finished");
+    send(&project, &id, "three", "finished");
+    assert_eq!(
+        project.last_request("a")[2..],
+        ["user:one", "assistant:fine", "user:two", "assistant:fine", "user:three"]
+    );
+    assert_eq!(texts(&project, &id), ["hi", "one", "fine", "two", "fine", "three", "fine"]);
+    assert_eq!(project.swarm(&["session", "list"]).report[0]["length"], 9);
+}
+
+#[test]
+fn an_agents_session_has_one_timeline_however_it_is_named() {
+    let project = Project::new().with_historian("a", "say fine");
+    let session = project.script("return swarm.agent('start').session").value();
+    let session = session.as_str().unwrap();
+    send(&project, session, "one", "finished");
+    send(&project, session, "two", "finished");
+    for name in [session, &session[..6]] {
+        assert_eq!(texts(&project, name), ["one", "fine", "two", "fine"]);
+    }
+}
+
+#[test]
+fn a_conversation_outlives_its_runs() {
+    let project = Project::new().with_historian("a", SHAKY);
+    let id = imported(&project);
+    let (failed, sent) = (send(&project, &id, "one", "failed"), send(&project, &id, "two", "finished"));
+    for command in [&["runs", "delete", "--yes", &failed][..], &["runs", "delete", "--yes", &sent], &["gc"]] {
+        assert_eq!(project.swarm(command).code, Some(0));
+    }
+    assert_eq!(texts(&project, &id), ["hi", "two", "fine"]);
+    let messages = [("one", "failed"), ("two", "sent")]
+        .map(|(text, delivery)| json!({ "text": text, "run": null, "delivery": delivery }));
+    assert_eq!(project.swarm(&["session", "list"]).report[0]["messages"], json!(messages));
+    assert!(!project.plain(&["session", "show", &id]).stdout.contains("swarm resume"));
 }
 
 #[test]
