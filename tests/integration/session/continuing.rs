@@ -55,7 +55,9 @@ fn when_a_pool_runs_dry_the_next_gets_the_conversation_and_the_edits() {
 fn interrupted(signal: Signal) -> Project {
     let body = "if mkdir ~/.a/once; then tool 'echo half > work' edited; echo '{\"type\":\"activity\",\"text\":\"waiting\"}'; sleep 600; fi
         tool 'echo rest >> work' finished; say done";
-    let project = Project::new().with_historian("a", body);
+    // With a key, all output goes through the redactor, which must not hold back the last lines of a quiet job.
+    let key = format!("[pools.a]\nenv = {{ API_KEY = '{}' }}", "dummy-key-".repeat(20));
+    let project = Project::new().with_historian("a", body).with_config(&key);
     let run = project.start(&["script", &project.save(WRITER)]);
     wait_until("the first edit is made", || run.stderr_so_far().contains("a: waiting"));
     run.signal(signal);
