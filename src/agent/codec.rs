@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::Said;
+use crate::model::list;
 
 /// Turns one piece of a history into events, with None for whatever it does not understand. The end has no piece.
 pub type Reader<'a> = Box<dyn FnMut(Option<&[u8]>) -> Result<Vec<Option<Said>>> + 'a>;
@@ -69,4 +70,10 @@ pub fn read_history(
     if codec.is_one_document() { pieces::of_document(source, take) } else { pieces::of_lines(source, take) }?;
     reader(None)?.into_iter().flatten().filter_map(Said::unmarked).try_for_each(each)?;
     Ok(set_aside)
+}
+
+/// What to tell a person of the lines that `read_history` set aside, if there are any.
+pub fn describe_set_aside(lines: &[u64]) -> Option<String> {
+    let noun = if lines.len() == 1 { "line" } else { "lines" };
+    (!lines.is_empty()).then(|| format!("what was not understood in {noun} {} was set aside", list(lines)))
 }

@@ -13,7 +13,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use brief::with_context;
-pub use codec::{Codec, Reader, Target, Written, read_history};
+pub use codec::{Codec, Reader, Target, Written, describe_set_aside, read_history};
 pub use conversation::Said;
 pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
 pub use session::{Digest, EventLog, Session};

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::{effect::Effect, sessions::resolve_session};
 use crate::{
-    agent::{Codec, Control, Digest, EventLog, Said, Session, read_history, with_context},
-    model::{Amounts, Carried, Hash, Kind, Passage, count, list},
+    agent::{Codec, Control, Digest, EventLog, Said, Session, describe_set_aside, read_history, with_context},
+    model::{Amounts, Carried, Hash, Kind, Passage, count},
     router::{Native, Pool},
 };
 
@@ -166,13 +166,7 @@ impl Effect {
             }
             Ok(())
         })?;
-        if !set_aside.is_empty() {
-            self.run.host.note(format!(
-                "lines {} of `{}`'s history were not understood, and were set aside",
-                list(set_aside),
-                pool.name
-            ));
-        }
+        describe_set_aside(&set_aside).inspect(|note| self.run.host.note(format!("`{}`'s history: {note}", pool.name)));
         let mirrored = (!events.is_empty()).then_some(whole);
         Ok((events, mirrored))
     }

@@ -167,7 +167,7 @@ fn import(
         }
         log.add(&event, |line| secrets.redact(line))
     })?;
-    let why = set_aside.first().map(|line| format!(": line {line} is not the start of a JSON record of a known kind"));
+    let why = set_aside.first().map(|line| format!(": line {line} does not start a JSON record of a known kind"));
     ensure!(events > 0, "there is no message in it to import{}", why.unwrap_or_default());
     let head = log.finish(session)?.save(store)?;
     let (id, title) = (head.short(), title.unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -11,9 +11,9 @@ use super::{
     foreground::{Foreground, RunFlags},
 };
 use crate::{
-    agent::Session,
+    agent::{Session, describe_set_aside},
     engine::sessions,
-    model::{count, list},
+    model::{Globs, count},
     report,
     script::{self, ScriptSource, Start, load_connectors, router},
     workspace::Workspace,
@@ -97,11 +97,7 @@ impl Command {
                     Some(pool) => sessions::import_from(store, &router, &pool, &source.to_string_lossy())?,
                     None => sessions::import_file(store, &router, &load_connectors(&settings.dirs)?, &source)?,
                 };
-                if !imported.set_aside.is_empty() {
-                    context
-                        .host
-                        .note(format!("lines {} were not understood, and were set aside", list(&imported.set_aside)));
-                }
+                describe_set_aside(&imported.set_aside).into_iter().for_each(|note| context.host.note(note));
                 context.output(&imported, || {
                     format!(
                         "{}  {}  {}\n",
@@ -138,6 +134,7 @@ impl Command {
 impl Continue {
     fn run(self, context: &Context) -> Result<u8> {
         ensure!(!self.text.trim().is_empty(), "the message is empty");
+        Globs::parse(&self.write).map_err(|why| anyhow!("`--write`: {why}"))?;
         let store = &context.host.store;
         let conversation = sessions::find_conversation(store, &self.id)?;
         conversation.open(store)?;

@@ -1,13 +1,14 @@
 use serde_json::{Value, json};
 
-use crate::support::{Project, wait_until};
+use crate::support::{Project, Ran, wait_until};
 
 const HISTORY: &str = "\u{feff}{\"type\":\"user\",\"text\":\"hello \\u001b[2J\"}\r\nnot json\r\n{\"type\":\"other\",\"text\":\"reasoning\"}\r\n\
     {\"type\":\"assistant\",\"text\":\"hi\"}\r\n{\"type\":\"user\",\"te";
 
 fn imported(project: &Project) -> String {
     project.write("old.jsonl", HISTORY);
-    let report = project.swarm(&["session", "import", "old.jsonl"]).report;
+    let Ran { report, stderr, .. } = project.swarm(&["session", "import", "old.jsonl"]);
+    assert!(stderr.contains("in line `2` was set aside"), "{stderr}");
     assert_eq!((&report["events"], &report["set_aside"]), (&json!(3), &json!([2])), "{report}");
     report["id"].as_str().unwrap().into()
 }
@@ -158,6 +159,8 @@ fn a_pools_key_is_masked_on_import() {
 fn what_is_no_conversation_is_refused() {
     let project = Project::new().with_historian("a", "").with("notes.txt", "hello\n").with("empty.jsonl", "{\n");
     project.swarm(&["session", "import", "notes.txt"]).expect("refused").error("invalid", "not a conversation");
-    project.swarm(&["session", "import", "empty.jsonl"]).expect("refused").error("invalid", "import: line 1 is not");
+    project.swarm(&["session", "import", "empty.jsonl"]).expect("refused").error("invalid", "import: line 1 does not");
+    let outside = project.swarm(&["session", "continue", &imported(&project), "x", "--write", "../x"]);
+    outside.expect("refused").error("invalid", "`--write`: `../x` leaves the workspace");
     project.script("swarm.agent('x', { session = 'abc' })").expect("failed").error("invalid", "no session `abc`");
 }
