@@ -4,7 +4,7 @@
 
 ---@class swarm.Codec
 ---@field recognises fun(start: string): boolean Given the first 64 KiB of a file.
----@field read fun(text: string, memo: table): (swarm.Said|false)[]? Called for each line. An empty list passes over a line that is known to say nothing; nil, or an error, sets the line aside as unknown. `false` in the list does that for one part of it.
+---@field read fun(text: string, memo: table): swarm.Reading[]? Called for each line. An empty list passes over a line that is known to say nothing; nil, or an error, sets the line aside as unknown. `false` in the list does that for one part of it.
 ---@field finish? fun(memo: table): swarm.Said[]? Called after the last line.
 ---@field document? boolean The history is one JSON object. In place of lines, `read` gets objects that each hold one of its fields, or one item of a field that is a list.
 ---@field base? fun(first_line: string): [string, integer]? For a history that goes on from another: that one's id, and how many of its bytes come first.
@@ -13,6 +13,8 @@
 ---@field open fun(id: string): string[] The command with which a person opens a conversation.
 ---@field export? fun(id: string): string[] For a CLI that keeps no files: arguments that make its program print a history.
 ---@field import? fun(file: string): string[] For such a CLI: arguments that make its program take one in. Each call gets a new copy, which `launch` need not fork.
+
+---@alias swarm.Reading swarm.Said|false
 
 --- One event of a conversation.
 ---@class swarm.Said

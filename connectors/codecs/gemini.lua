@@ -76,7 +76,7 @@ end
 --- Adds what is new in a message.
 ---@param message table
 ---@param seen table
----@param events (swarm.Said|false)[]
+---@param events swarm.Reading[]
 local function take(message, seen, events)
   local function once(key, event)
     seen.count = (seen.count or 0) + 1
@@ -126,7 +126,7 @@ end
 
 ---@param line string
 ---@param memo table
----@return (swarm.Said|false)[]?
+---@return swarm.Reading[]?
 local function read(line, memo)
   local record, events = json.decode(line), {}
   if record["$rewindTo"] then

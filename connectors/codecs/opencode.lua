@@ -19,7 +19,7 @@ local function result_event(part)
 end
 
 ---@param message table
----@param events (swarm.Said|false)[]
+---@param events swarm.Reading[]
 local function take(message, events)
   local info, results = message.info, {}
   for _, part in ipairs(message.parts) do
@@ -41,7 +41,7 @@ end
 
 ---@param text string
 ---@param memo table
----@return (swarm.Said|false)[]?
+---@return swarm.Reading[]?
 local function read(text, memo)
   local piece, events = json.decode(text), {}
   if piece.info then

@@ -204,8 +204,12 @@ impl Connector for LuaConnector {
         let allows = self.vm.lua.create_function(move |_, name: String| {
             Ok(tools.allow.as_ref().is_none_or(|allowed| allowed.contains(&name)) && !tools.deny.contains(&name))
         });
-        let fields = call.as_table().context("a call is a table")?;
-        allows.and_then(|allows| fields.raw_set("allows", allows)).map_err(lua_error)?;
+        // It is inherited, so that the call itself stays plain data, which `json.encode` takes.
+        let inherit = |table: &Table| {
+            let helpers = self.vm.lua.create_table_from([("allows", allows?)])?;
+            table.set_metatable(Some(self.vm.lua.create_table_from([("__index", helpers)])?))
+        };
+        call.as_table().map(inherit).transpose().map_err(lua_error)?;
         self.ask("launch", self.launch.as_ref(), call)
     }
 
