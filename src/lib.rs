@@ -23,5 +23,5 @@ mod workspace;
 
 /// swarm supervises jobs by starting the current program again. In such a process, this call never returns.
 pub fn init() {
-    supervisor::serve_if_keeper();
+    supervisor::serve_if_nursery();
 }

@@ -41,8 +41,12 @@ impl Effect {
                 return Err(error);
             }
         };
-        let reusable = output.pristine && lease.room.view.is_untouched();
-        let (lease, harvest) = self.harvest(lease, self.policy(&exec.access)).await?;
+        let untouched = lease.room.view.is_untouched();
+        let (lease, harvest) = if untouched {
+            (lease, Harvest::default())
+        } else {
+            self.harvest(lease, self.policy(&exec.access)).await?
+        };
         let name = format!("`{}`", exec.summary());
         let moved_refs = || {
             Kind::SCOPE.because(format!(
@@ -66,7 +70,7 @@ impl Effect {
         if sound {
             receipt.layers = self.keep_layer(&lease, harvest).await?;
         }
-        self.give_back(lease, reusable);
+        self.give_back(lease, untouched && output.pristine);
         Ok(receipt)
     }
 

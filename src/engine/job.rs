@@ -50,6 +50,12 @@ impl Run {
         self.limits.get(Limit::Concurrency).unwrap_or(1.0) as usize
     }
 
+    /// Handing the journal to its own thread takes time, and is worth it only while other jobs need this one.
+    async fn sync_before_job(&self) -> Result<()> {
+        let is_alone = self.processes.available_permits() + 1 == self.concurrency();
+        if is_alone { self.store().sync_blocking() } else { self.store().sync().await }
+    }
+
     /// Adds what any job gets, and the secrets that this one names, to `environment`.
     pub fn finish_environment(&self, environment: &mut Environment, cwd: &Path, secrets: &[String]) {
         let own = &self.host.settings.environment;
@@ -174,7 +180,7 @@ impl Effect {
         Job { env, cwd: Bytes::from_os(cwd.under(root)), ..Job::default() }
     }
 
-    /// The caller has queued the intent; the process starts once that is on disk.
+    /// The caller has queued the intent; the program runs once that is on disk.
     pub async fn supervise(
         &self,
         keeper: &mut Keeper,
@@ -183,13 +189,14 @@ impl Effect {
         mut listen: Listen<'_>,
     ) -> Result<Output> {
         let (store, secrets) = (self.run.store(), self.run.host.secrets());
-        store.sync().await?;
+        tracing::debug!(program = ?job.argv.first(), cwd = ?job.cwd, "starting a process");
+        keeper.prepare(job).await?;
+        self.run.sync_before_job().await?;
         self.unless_cancelled(async {}).await?;
         let mut captures = [(); 2].map(|()| Capture::new(store.blob_writer()));
         // Each stream is redacted alone, as a secret may be cut in two by the other's output.
         let mut redactors = [(); 2].map(|()| secrets.redactor());
         let log = self.live_log(matches!(listen, Listen::Live(_)))?;
-        tracing::debug!(program = ?job.argv.first(), cwd = ?job.cwd, "starting a process");
         let mut take = |stream: Stream, piece: &[u8], last: bool| {
             let piece = redactors[stream as usize].feed(piece, last);
             let place = if matches!(listen, Listen::Together) { 0 } else { stream as usize };
@@ -206,7 +213,7 @@ impl Effect {
         };
         let timeout = deadlines.timeout.unwrap_or(Deadlines::COMMAND);
         let watch = Watch { timeout, idle: deadlines.idle, cancel: &self.cancel, hurry: &self.run.host.hurry };
-        let ending = log.during(keeper.run(job, watch, |stream, piece| take(stream, piece, false))).await?;
+        let ending = log.during(keeper.run(watch, |stream, piece| take(stream, piece, false))).await?;
         tracing::debug!(?ending, "a process has ended");
         let (code, pristine, stopped) = match ending {
             Ending::NotStarted(why) => return Self::invalid(why),
@@ -245,9 +252,6 @@ impl Effect {
 
     /// What the job changed. The view stays open, for its ignored files to be taken.
     pub async fn harvest(&self, Lease { mut room, version }: Lease, policy: Policy) -> Result<(Lease, Harvest)> {
-        if room.view.is_untouched() {
-            return Ok((Lease { room, version }, Harvest::default()));
-        }
         let (view, harvest) = self
             .run
             .blocking(move |workspace| {

@@ -303,7 +303,7 @@ async fn live(
     (report.effects, report.usage.agents, report.usage.total) =
         (run.counts.get(), run.spent().agents, run.spent().usage);
     // Success is reported only once it is on disk.
-    if let Err(error) = record_end(run, &mut report).await {
+    if let Err(error) = record_end(run, &mut report) {
         report.error = report
             .error
             .filter(|first| first.kind == Kind::HOST)
@@ -313,11 +313,11 @@ async fn live(
     report
 }
 
-async fn record_end(run: &Run, report: &mut Report) -> Result<()> {
+fn record_end(run: &Run, report: &mut Report) -> Result<()> {
     let (store, secrets) = (run.store(), run.host.secrets());
     let change = if run.branch.is_checkout() {
         if run.branch.changes() > 0 {
-            store.sync().await?;
+            store.sync_blocking()?;
         }
         landed_change(store, &run.id)?
     } else {
@@ -335,7 +335,7 @@ async fn record_end(run: &Run, report: &mut Report) -> Result<()> {
     if report.status != Status::Paused {
         store.settle_cancellations(&run.id, None);
     }
-    store.sync().await
+    store.sync_blocking()
 }
 
 fn note_unaccounted(run: &Run) {

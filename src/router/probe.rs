@@ -164,7 +164,8 @@ pub async fn run_program(
     };
     let (never, mut streams) = (CancellationToken::new(), [Vec::new(), Vec::new()]);
     let watch = Watch { timeout: TIMEOUT, idle: None, cancel: &never, hurry: &never };
-    let ending = jail.keeper.run(job, watch, |stream, piece| {
+    jail.keeper.prepare(job).await?;
+    let ending = jail.keeper.run(watch, |stream, piece| {
         let kept = &mut streams[stream as usize];
         kept.extend(piece.iter().take(LONGEST_OUTPUT - kept.len()));
         Ok(if kept.len() < LONGEST_OUTPUT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })

@@ -1,6 +1,6 @@
 //! Everything that outlives a process: the SQLite journal and the content-addressed store (CAS).
 //!
-//! Writes are queued for one writer thread and commit in order, so a blob is never later than a row that names
+//! Writes are queued and commit in order, so a blob is never later than a row that names
 //! it, and one sync covers all that came before.
 
 mod cas;
@@ -76,12 +76,12 @@ impl Store {
 
     /// Resolves when all that was queued is on disk.
     pub async fn sync(&self) -> Result<()> {
-        self.writer().barrier(true).await?
+        self.writer().sync().await?
     }
 
-    /// As `sync`, for code outside the async runtime.
+    /// As `sync`, on the calling thread. That is quicker, where the thread has nothing else to do.
     pub fn sync_blocking(&self) -> Result<()> {
-        self.writer().barrier_blocking(true)
+        self.writer().sync_blocking()
     }
 
     fn writer(&self) -> &writer::Writer {

@@ -1,8 +1,8 @@
-//! The one thread that writes the journal. It commits whatever is queued as one transaction.
+//! Commits whatever is queued for the journal as one transaction: on a thread of its own, or on one that waits for it.
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
+    sync::{Arc, Condvar, Mutex, OnceLock, PoisonError},
     thread::JoinHandle,
     time::Duration,
 };
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::model::RunId;
 
-/// A write that nobody waits for stays queued this long, to share a commit with the next intent.
+/// A write that nobody waits for stays queued up to this long, to share a commit with the next intent.
 const LINGER: Duration = Duration::from_millis(1);
 /// Past this many queued writes, or bytes of blobs, the caller waits for the writer.
 const MOST_WRITES: usize = 2048;
@@ -34,9 +34,7 @@ struct Batch {
     bytes: usize,
     owner: Option<(RunId, u32)>,
     waiters: Vec<Waiter>,
-    urgent: bool,
     durable: bool,
-    last: bool,
 }
 
 impl Batch {
@@ -45,16 +43,35 @@ impl Batch {
     }
 }
 
+#[derive(Default)]
+struct Queue {
+    batch: Batch,
+    /// Whether anything has been queued since the thread last looked. It sleeps for good only once nothing has.
+    busy: bool,
+    asleep: bool,
+    urgent: bool,
+    closed: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    file: PathBuf,
+    queue: Mutex<Queue>,
+    wake: Condvar,
+    /// After one failure nothing more is written: later rows could name what was lost.
+    journal: OnceLock<Mutex<Result<Journal, String>>>,
+}
+
 pub struct Writer {
-    shared: Arc<(Mutex<Batch>, Condvar)>,
+    shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Writer {
     pub fn start(file: PathBuf) -> Self {
-        let shared = Arc::<(Mutex<Batch>, Condvar)>::default();
+        let shared = Arc::new(Shared { file, ..Shared::default() });
         let theirs = shared.clone();
-        Self { shared, thread: Some(std::thread::spawn(move || write_until_closed(&file, &theirs))) }
+        Self { shared, thread: Some(std::thread::spawn(move || theirs.commit_until_closed())) }
     }
 
     pub fn queue(&self, write: Write) {
@@ -80,74 +97,94 @@ impl Writer {
     }
 
     fn add(&self, add: impl FnOnce(&mut Batch)) {
-        let mut batch = locked(&self.shared.0);
-        let first = batch.is_empty();
-        add(&mut batch);
-        let full = batch.writes.len() > MOST_WRITES || batch.bytes > MOST_BYTES;
-        drop(batch);
-        if first {
-            self.shared.1.notify_one();
+        let mut queue = locked(&self.shared.queue);
+        add(&mut queue.batch);
+        queue.busy = true;
+        let full = queue.batch.writes.len() > MOST_WRITES || queue.batch.bytes > MOST_BYTES;
+        let asleep = std::mem::take(&mut queue.asleep);
+        drop(queue);
+        if asleep {
+            self.shared.wake.notify_one();
         }
         if full {
             // A failure is reported by the next sync.
-            let _ = self.barrier_blocking(false);
+            let _ = self.shared.commit(false);
         }
     }
 
     /// From the next commit on, nothing is written unless the run still has this generation.
     pub fn write_as(&self, run: RunId, generation: u32) {
-        locked(&self.shared.0).owner = Some((run, generation));
+        locked(&self.shared.queue).batch.owner = Some((run, generation));
     }
 
-    pub fn barrier(&self, durable: bool) -> oneshot::Receiver<Result<()>> {
+    pub fn sync(&self) -> oneshot::Receiver<Result<()>> {
         let (sender, receiver) = oneshot::channel();
-        self.flush(durable, Box::new(|result| drop(sender.send(result))));
+        self.hurry(|queue| {
+            queue.batch.waiters.push(Box::new(|result| drop(sender.send(result))));
+            queue.batch.durable = true;
+        });
         receiver
     }
 
-    pub fn barrier_blocking(&self, durable: bool) -> Result<()> {
-        let (sender, receiver) = mpsc::channel();
-        self.flush(durable, Box::new(move |result| drop(sender.send(result))));
-        receiver.recv()?
+    pub fn sync_blocking(&self) -> Result<()> {
+        self.shared.commit(true)
     }
 
-    fn flush(&self, durable: bool, waiter: Waiter) {
-        let mut batch = locked(&self.shared.0);
-        batch.waiters.push(waiter);
-        batch.urgent = true;
-        batch.durable |= durable;
-        drop(batch);
-        self.shared.1.notify_one();
+    fn hurry(&self, ask: impl FnOnce(&mut Queue)) {
+        let mut queue = locked(&self.shared.queue);
+        ask(&mut queue);
+        (queue.urgent, queue.asleep) = (true, false);
+        drop(queue);
+        self.shared.wake.notify_one();
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        locked(&self.shared.0).last = true;
-        self.flush(false, Box::new(drop));
+        self.hurry(|queue| queue.closed = true);
         self.thread.take().map(JoinHandle::join);
     }
 }
 
-fn write_until_closed(file: &Path, (queue, wake): &(Mutex<Batch>, Condvar)) {
-    // After one failure nothing more is written: later rows could name what was lost.
-    let mut journal = Journal::open(file).map_err(|error| error.to_string());
-    loop {
-        let idle = wake.wait_while(locked(queue), |batch| batch.is_empty() && !batch.urgent);
-        let lingering =
-            wake.wait_timeout_while(idle.unwrap_or_else(PoisonError::into_inner), LINGER, |batch| !batch.urgent);
-        let Batch { writes, events, owner, waiters, durable, last, .. } =
-            std::mem::take(&mut *lingering.unwrap_or_else(PoisonError::into_inner).0);
-        journal = journal.and_then(|mut journal| {
-            journal.owner = owner.or(journal.owner);
-            journal.commit(writes, &events, durable).map(|()| journal).map_err(|error| error.to_string())
-        });
-        for waiter in waiters {
-            waiter(journal.as_ref().map(drop).map_err(|error| anyhow!("cannot write `{}`: {error}", file.display())));
+impl Shared {
+    fn journal(&self) -> &Mutex<Result<Journal, String>> {
+        self.journal.get_or_init(|| Journal::open(&self.file).map_err(|error| error.to_string()).into())
+    }
+
+    fn commit_until_closed(&self) {
+        // It opens while the caller goes on.
+        self.journal();
+        loop {
+            let mut queue = locked(&self.queue);
+            queue.asleep = !std::mem::take(&mut queue.busy) && !queue.urgent;
+            let awake = self.wake.wait_while(queue, |queue| queue.asleep).unwrap_or_else(PoisonError::into_inner);
+            let lingering = self.wake.wait_timeout_while(awake, LINGER, |queue| !queue.urgent);
+            let mut queue = lingering.unwrap_or_else(PoisonError::into_inner).0;
+            let (due, closed) = (std::mem::take(&mut queue.urgent) || !queue.batch.is_empty(), queue.closed);
+            drop(queue);
+            if due {
+                let _ = self.commit(false);
+            }
+            if closed {
+                return;
+            }
         }
-        if last {
-            return;
+    }
+
+    /// The batch is taken under the journal's lock, so that batches commit in order.
+    fn commit(&self, sync: bool) -> Result<()> {
+        let mut journal = locked(self.journal());
+        let Batch { writes, events, owner, waiters, durable, .. } = std::mem::take(&mut locked(&self.queue).batch);
+        if let Ok(open) = &mut *journal {
+            open.owner = owner.or(open.owner.take());
+            if let Err(error) = open.commit(writes, &events, durable || sync) {
+                *journal = Err(error.to_string());
+            }
         }
+        let outcome =
+            || journal.as_ref().map(drop).map_err(|error| anyhow!("cannot write `{}`: {error}", self.file.display()));
+        waiters.into_iter().for_each(|waiter| waiter(outcome()));
+        outcome()
     }
 }
 
@@ -163,6 +200,8 @@ impl Journal {
     fn open(file: &Path) -> Result<Self> {
         let connection = schema::connect(file)?;
         connection.pragma_update(None, "synchronous", "NORMAL")?;
+        // A log that is written over syncs faster than one that grows, so it is kept to a quarter of the usual length.
+        connection.pragma_update(None, "wal_autocheckpoint", 256)?;
         Ok(Self { connection, log: file.with_extension("db-wal"), open_log: None, owner: None, unsynced: false })
     }
 

@@ -1,64 +1,40 @@
 //! The host's end of a keeper: deadlines and stopping.
 
-use std::{
-    ops::ControlFlow,
-    os::{fd::OwnedFd, unix::process::CommandExt},
-    process::{Child, Command, Stdio},
-    sync::Mutex,
-    thread::JoinHandle,
-    time::Duration,
-};
+use std::{ops::ControlFlow, sync::Mutex, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::UnixStream,
+    net::unix::pipe::{Receiver, Sender},
     time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::protocol::{Confinement, Job, KEEPER_NAME, Order, Reply, Stream, decode, encode};
+use super::{
+    nursery::{self, Line},
+    protocol::{Confinement, Job, Order, Reply, Stream, decode, encode},
+};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
 /// A job whose output is no longer wanted gets this long to end by itself, so that its last words are kept.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
-/// Keepers that were told to go. Taking a mount namespace down is slow, so nobody waits for it.
-static LEAVING: Mutex<Vec<Child>> = Mutex::new(Vec::new());
-
 /// A keeper that was started before it was needed.
-static EARLY: Mutex<Option<JoinHandle<Result<Spawned>>>> = Mutex::new(None);
+static EARLY: Mutex<Option<Line>> = Mutex::new(None);
 
-type Spawned = (std::os::unix::net::UnixStream, Child);
-
-/// Starting a keeper and its namespaces takes about as long as the rest of a run's start, so the two go side by side.
+/// Lets the first keeper make its namespaces while the host gets ready. Call it before any thread starts.
 pub fn start_keeper_early() {
+    // A fault shows again, with its cause, when a keeper is needed.
     if let Ok(mut early) = EARLY.lock() {
-        early.get_or_insert_with(|| {
-            std::thread::spawn(|| {
-                // Signals are for the threads that the program means to have them.
-                let _ = nix::sys::signal::SigSet::all().thread_block();
-                spawn(true)
-            })
-        });
+        *early = nursery::fork_from_host().and_then(|()| nursery::new_keeper(true)).ok();
     }
 }
 
-fn spawn(offline_namespaces: bool) -> Result<Spawned> {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0(KEEPER_NAME).args(offline_namespaces.then_some("offline"));
-    command.env_clear().envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
-    // Its own process group keeps a terminal's Ctrl-C from it while it starts.
-    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-    Ok((ours, command.spawn().context("cannot start a keeper process")?))
-}
-
 pub struct Keeper {
-    socket: UnixStream,
+    orders: Sender,
+    replies: Receiver,
     received: Vec<u8>,
-    process: Option<Child>,
 }
 
 pub struct Watch<'a> {
@@ -92,25 +68,32 @@ impl Keeper {
     /// The inner error is the kernel's refusal of this kind of confinement.
     pub async fn start(confinement: Confinement) -> Result<Result<Self, String>> {
         let is_offline = matches!(confinement, Confinement::Namespaces { network: false, .. });
-        let early = EARLY.lock().ok().filter(|_| is_offline).and_then(|mut early| early.take()?.join().ok());
-        let (ours, process) = early.unwrap_or_else(|| spawn(false))?;
-        ours.set_nonblocking(true)?;
-        let mut keeper = Self { socket: UnixStream::from_std(ours)?, received: Vec::new(), process: Some(process) };
-        keeper.send(&Order::Confine(confinement)).await?;
+        let early = EARLY.lock().ok().filter(|_| is_offline).and_then(|mut early| early.take());
+        let line = early.map_or_else(|| nursery::new_keeper(false), Ok).context("cannot start a keeper process")?;
+        let (orders, replies) =
+            (Sender::from_owned_fd(line.orders.into())?, Receiver::from_owned_fd(line.replies.into())?);
+        let mut keeper = Self { orders, replies, received: Vec::new() };
+        // If this fails, the reply says why.
+        let _ = keeper.send(&Order::Confine(confinement)).await;
         match keeper.receive().await? {
+            Reply::NotStarted(why) => bail!("cannot start a keeper process: {why}"),
             Reply::Confined(result) => Ok(result.map(|()| keeper)),
             _ => bail!("a keeper spoke out of turn"),
         }
     }
 
-    /// Returns when no process of the job is left. `output` breaks when it wants no more.
+    /// The job's program does not run until `run` is called, so the caller can meanwhile make sure that it may.
+    pub async fn prepare(&mut self, job: Job) -> Result<()> {
+        self.send(&Order::Prepare(job)).await
+    }
+
+    /// Returns when no process of the prepared job is left. `output` breaks when it wants no more.
     pub async fn run(
         &mut self,
-        job: Job,
         watch: Watch<'_>,
         mut output: impl FnMut(Stream, &[u8]) -> Result<ControlFlow<()>>,
     ) -> Result<Ending> {
-        self.send(&Order::Run(job)).await?;
+        self.send(&Order::Go).await?;
         let mut limit = (Instant::now() + watch.timeout, Stop::Timeout);
         let mut heard = Instant::now();
         let (mut stopped, mut kill_at) = (None, None);
@@ -148,7 +131,7 @@ impl Keeper {
     }
 
     async fn send(&mut self, order: &Order) -> Result<()> {
-        self.socket.write_all(&encode(order)?).await.context("a keeper process has gone")
+        self.orders.write_all(&encode(order)?).await.context("a keeper process has gone")
     }
 
     /// Safe to cancel: what has arrived stays in the buffer.
@@ -158,18 +141,9 @@ impl Keeper {
                 return Ok(reply);
             }
             self.received.reserve(16 << 10);
-            if self.socket.read_buf(&mut self.received).await.context("a keeper process has gone")? == 0 {
+            if self.replies.read_buf(&mut self.received).await.context("a keeper process has gone")? == 0 {
                 bail!("a keeper process has gone; a program that embeds swarm must call `swarm::init()` first");
             }
-        }
-    }
-}
-
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        if let Ok(mut leaving) = LEAVING.lock() {
-            leaving.retain_mut(|process| matches!(process.try_wait(), Ok(None)));
-            leaving.extend(self.process.take());
         }
     }
 }

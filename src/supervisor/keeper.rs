@@ -1,18 +1,14 @@
-//! The keeper process. It has one thread, and lives until the host's socket closes.
+//! The keeper process. It has one thread, and lives until the host's pipe closes.
 
 use std::{
     fs::File,
     io::{self, ErrorKind, Read, Write},
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::CommandExt},
-    },
-    process::{Child, Command, Stdio},
+    os::fd::{AsFd, OwnedFd},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::{
-    signal::{SigHandler, SigSet, Signal as NixSignal, signal},
+    signal::{SigHandler, Signal as NixSignal, signal},
     signalfd::{SfdFlags, SignalFd},
 };
 use rustix::{
@@ -22,38 +18,34 @@ use rustix::{
 };
 
 use super::{
-    landlock::Sandbox,
+    landlock,
+    launch::Launcher,
     mounts::Scratch,
     namespaces,
-    protocol::{Confinement, Job, KEEPER_NAME, Order, Reply, Stream, decode, encode},
+    protocol::{Confinement, Job, Order, Reply, Stream, decode, encode},
 };
 
-/// Does not return in a process that was started as a keeper.
-pub fn serve_if_keeper() {
-    if std::env::args_os().next().is_some_and(|name| name == KEEPER_NAME) {
-        let _ = serve();
-        sweep();
-        std::process::exit(0);
-    }
+/// Returns when the host has gone, and every job with it. `SIGCHLD` must be blocked.
+pub fn serve(orders: File, replies: File, offline: bool) -> Result<()> {
+    // This closes the nursery's socket.
+    rustix::stdio::dup2_stdin(io::stdout())?;
+    // SAFETY: the default disposition runs none of our code. The nursery's would lose exit codes.
+    unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
+    process::setsid()?;
+    let result = obey(Host { orders, replies, received: Vec::new() }, offline.then(|| namespaces::separate(false)));
+    sweep();
+    result
 }
 
-fn serve() -> Result<()> {
-    process::setsid().ok();
-    // SAFETY: nothing of ours is open yet. What the host inherited would reach past a job's confinement.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
-    // SAFETY: the default disposition runs none of our code. An inherited `SIG_IGN` would lose exit codes.
-    unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
-    let mut host = Host { socket: io::stdin().as_fd().try_clone_to_owned()?.into(), received: Vec::new() };
-    // A keeper that is started early is told what it will need, and gets that far while it waits.
-    let separated = std::env::args_os().nth(1).map(|_| namespaces::separate(false));
+fn obey(mut host: Host, separated: Option<Result<()>>) -> Result<()> {
     let Order::Confine(confinement) = host.next()? else { bail!("not confined") };
     let confined = Cell::enter(confinement, separated);
     host.send(&Reply::Confined(confined.as_ref().map(drop).map_err(|error| format!("{error:#}"))))?;
-    let cell = confined?;
+    let mut cell = confined?;
     loop {
         // A stop order can cross the job's own exit.
-        let Order::Run(job) = host.next()? else { continue };
-        let reply = match cell.spawn(&job) {
+        let Order::Prepare(job) = host.next()? else { continue };
+        let reply = match cell.spawn(&job, &mut host) {
             Ok(child) => Reply::Exited { code: cell.tend(child, &job.stdin.0, &mut host)?, pristine: cell.pristine() },
             Err(error) => Reply::NotStarted(format!("{error:#}")),
         };
@@ -62,7 +54,8 @@ fn serve() -> Result<()> {
 }
 
 struct Host {
-    socket: UnixStream,
+    orders: File,
+    replies: File,
     received: Vec<u8>,
 }
 
@@ -73,7 +66,7 @@ impl Host {
             if let Some(order) = decode(&mut self.received)? {
                 return Ok(order);
             }
-            match self.socket.read(&mut piece)? {
+            match self.orders.read(&mut piece)? {
                 0 => bail!("the host has gone"),
                 length => self.received.extend_from_slice(&piece[..length]),
             }
@@ -81,26 +74,33 @@ impl Host {
     }
 
     fn send(&mut self, reply: &Reply) -> Result<()> {
-        Ok(self.socket.write_all(&encode(reply)?)?)
+        Ok(self.replies.write_all(&encode(reply)?)?)
     }
 }
 
 struct Cell {
     scratch: Option<Scratch>,
-    sandbox: Option<Sandbox>,
+    launcher: Launcher,
     child_ended: SignalFd,
+}
+
+/// A job's first process, and the keeper's ends of its pipes.
+struct Child {
+    pid: Pid,
+    stdin: Option<File>,
+    outputs: [(Stream, Option<File>); 2],
 }
 
 impl Cell {
     fn enter(confinement: Confinement, separated: Option<Result<()>>) -> Result<Self> {
-        let (mut scratch, mut sandbox) = (None, None);
+        let (mut scratch, mut ruleset) = (None, None);
         match confinement {
             Confinement::Namespaces { rules, overlay, network, nested_sandbox } => {
                 separated.unwrap_or_else(|| namespaces::separate(network))?;
                 scratch = Some(namespaces::enter(&rules, &overlay, network, nested_sandbox)?);
             }
             Confinement::Landlock { rules } => {
-                sandbox = Some(Sandbox::new(&rules)?);
+                ruleset = Some(landlock::ruleset(&rules)?);
                 namespaces::drop_privileges(false)?;
             }
             Confinement::None => {}
@@ -108,14 +108,14 @@ impl Cell {
         process::set_child_subreaper(Some(process::getpid()))?;
         let child_ended =
             SignalFd::with_flags(&NixSignal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-        Ok(Self { scratch, sandbox, child_ended })
+        Ok(Self { scratch, launcher: Launcher::new(ruleset), child_ended })
     }
 
     fn pristine(&self) -> bool {
         self.scratch.as_ref().is_some_and(Scratch::is_pristine)
     }
 
-    fn spawn(&self, job: &Job) -> Result<Child> {
+    fn spawn(&mut self, job: &Job, host: &mut Host) -> Result<Child> {
         let name = &job.argv[0];
         std::env::set_current_dir(job.cwd.as_path())
             .map_err(|error| anyhow!("cannot enter `{}`: {error}; `cwd` must be a folder in the workspace", job.cwd))?;
@@ -127,27 +127,23 @@ impl Cell {
             false => format!("there is no program `{name}` on PATH; install it, or check the spelling"),
         })?;
         job.files.iter().try_for_each(|(path, content)| fs_err::write(path.as_path(), &content.0))?;
-        let mut command = Command::new(program);
-        command.arg0(name).args(&job.argv[1..]).env_clear().envs(&job.env.0).process_group(0);
-        command.stdin(if job.stdin.0.is_empty() { Stdio::null() } else { Stdio::piped() });
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        if let Some(sandbox) = &self.sandbox {
-            sandbox.apply_to(&mut command)?;
-        }
-        // Jobs inherit the signal mask. `tend` looks for ended children before it waits, so none is missed.
-        SigSet::empty().thread_set_mask()?;
-        let child = command.spawn();
-        SigSet::from(NixSignal::SIGCHLD).thread_block()?;
-        child.map_err(|error| anyhow!("cannot run `{name}`: {error}"))
+        let (input, stdin) = match job.stdin.0.is_empty() {
+            true => (OwnedFd::from(File::open("/dev/null")?), None),
+            false => io::pipe().map(|(theirs, ours)| (theirs.into(), Some(ours)))?,
+        };
+        let ((stdout, output), (stderr, errors)) = (io::pipe()?, io::pipe()?);
+        let (stdin, stdout, stderr) = (pipe(stdin)?, pipe(Some(stdout))?, pipe(Some(stderr))?);
+        let streams = [input.as_fd(), output.as_fd(), errors.as_fd()];
+        let started = self.launcher.start(&program, job, streams, || matches!(host.next(), Ok(Order::Go)));
+        let pid = started.map_err(|error| anyhow!("cannot run `{name}`: {error}"))?;
+        Ok(Child { pid, stdin, outputs: [(Stream::Stdout, stdout), (Stream::Stderr, stderr)] })
     }
 
     /// Feeds and drains the job until its first process exits, which may be long before its pipes close.
-    fn tend(&self, mut child: Child, mut input: &[u8], host: &mut Host) -> Result<i32> {
-        let mut stdin = pipe(child.stdin.take())?;
-        let mut outputs = [(Stream::Stdout, pipe(child.stdout.take())?), (Stream::Stderr, pipe(child.stderr.take())?)];
+    fn tend(&self, Child { pid, mut stdin, mut outputs }: Child, mut input: &[u8], host: &mut Host) -> Result<i32> {
         let (mut code, mut graceful) = (None, false);
         loop {
-            let any_left = reap(Pid::from_child(&child), &mut code);
+            let any_left = reap(pid, &mut code);
             if let Some(code) = code.filter(|_| !(graceful && any_left)) {
                 if any_left {
                     sweep();
@@ -158,7 +154,7 @@ impl Cell {
                 return Ok(code);
             }
             let mut waits =
-                vec![PollFd::new(&host.socket, PollFlags::IN), PollFd::new(&self.child_ended, PollFlags::IN)];
+                vec![PollFd::new(&host.orders, PollFlags::IN), PollFd::new(&self.child_ended, PollFlags::IN)];
             waits.extend(outputs.iter().flat_map(|(_, pipe)| pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN)));
             waits.extend(stdin.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
             if host.received.is_empty() {

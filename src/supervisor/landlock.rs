@@ -1,6 +1,6 @@
 //! Confinement by Landlock, for machines that refuse user namespaces.
 
-use std::{io, os::unix::process::CommandExt, path::Path, process::Command};
+use std::{os::fd::OwnedFd, path::Path};
 
 use anyhow::{Context, Result};
 use landlock::{
@@ -25,45 +25,30 @@ const DEVICES: [&str; 9] = [
     "/dev/shm",
 ];
 
-pub struct Sandbox(RulesetCreated);
-
-impl Sandbox {
-    pub fn new(rules: &[(Bytes, Rule)]) -> Result<Self> {
-        let mut ruleset = Ruleset::default()
-            .set_compatibility(CompatLevel::HardRequirement)
-            .handle_access(AccessFs::from_all(ABI::V1))
-            .ok()
-            .context("this kernel has no Landlock")?
-            .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessFs::from_all(WANTED))?
-            .scope(Scope::from_all(WANTED))?
-            .create()?;
-        let with = |wanted: &[Rule]| -> Vec<&Path> {
-            rules.iter().filter(|(_, rule)| wanted.contains(rule)).map(|(path, _)| path.as_path()).collect()
-        };
-        let mut closed = with(&[Rule::Hidden, Rule::Private]);
-        closed.push(Path::new("/dev"));
-        allow(&mut ruleset, Path::new("/"), AccessFs::ReadDir.into())?;
-        for path in with(&[Rule::ReadOnly, Rule::Writable]).into_iter().chain([Path::new("/")]) {
-            allow_reading(&mut ruleset, path, &closed)?;
-        }
-        for path in with(&[Rule::Writable]) {
-            allow(&mut ruleset, path, AccessFs::from_write(WANTED) | AccessFs::ResolveUnix)?;
-        }
-        DEVICES.iter().try_for_each(|path| allow(&mut ruleset, Path::new(path), AccessFs::from_all(WANTED)))?;
-        Ok(Self(ruleset))
+pub fn ruleset(rules: &[(Bytes, Rule)]) -> Result<OwnedFd> {
+    let mut ruleset = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_all(ABI::V1))
+        .ok()
+        .context("this kernel has no Landlock")?
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(AccessFs::from_all(WANTED))?
+        .scope(Scope::from_all(WANTED))?
+        .create()?;
+    let with = |wanted: &[Rule]| -> Vec<&Path> {
+        rules.iter().filter(|(_, rule)| wanted.contains(rule)).map(|(path, _)| path.as_path()).collect()
+    };
+    let mut closed = with(&[Rule::Hidden, Rule::Private]);
+    closed.push(Path::new("/dev"));
+    allow(&mut ruleset, Path::new("/"), AccessFs::ReadDir.into())?;
+    for path in with(&[Rule::ReadOnly, Rule::Writable]).into_iter().chain([Path::new("/")]) {
+        allow_reading(&mut ruleset, path, &closed)?;
     }
-
-    /// The keeper stays outside the sandbox, where jobs cannot signal it.
-    pub fn apply_to(&self, command: &mut Command) -> Result<()> {
-        let mut ruleset = Some(self.0.try_clone()?);
-        let restrict = move || {
-            ruleset.take().map_or(Ok(()), |ruleset| ruleset.restrict_self().map(drop).map_err(io::Error::other))
-        };
-        // SAFETY: a keeper has one thread, so its forked child may do anything.
-        unsafe { command.pre_exec(restrict) };
-        Ok(())
+    for path in with(&[Rule::Writable]) {
+        allow(&mut ruleset, path, AccessFs::from_write(WANTED) | AccessFs::ResolveUnix)?;
     }
+    DEVICES.iter().try_for_each(|path| allow(&mut ruleset, Path::new(path), AccessFs::from_all(WANTED)))?;
+    Option::from(ruleset).context("this kernel has no Landlock")
 }
 
 /// Abstract sockets, such as a desktop's, belong to the network namespace, which agents share with the user.

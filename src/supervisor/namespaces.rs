@@ -66,7 +66,7 @@ pub fn drop_privileges(keep_setfcap: bool) -> Result<()> {
         None,
         CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
     )?;
-    // Jobs run as the same user, and must not reach the host's socket through `/proc` or `ptrace`.
+    // Jobs run as the same user, and must not reach the host's pipes through `/proc` or `ptrace`.
     Ok(process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
 

@@ -6,9 +6,6 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{config::Environment, model::Bytes};
 
-/// The `argv[0]` that makes the program a keeper.
-pub const KEEPER_NAME: &str = "swarm-keeper";
-
 /// What a job may do with a path and all below it, until a deeper rule says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Rule {
@@ -57,7 +54,9 @@ pub enum Stream {
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Confine(Confinement),
-    Run(Job),
+    /// Does all but run the program, and waits for `Go`.
+    Prepare(Job),
+    Go,
     Terminate,
     Kill,
 }

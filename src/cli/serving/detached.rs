@@ -54,7 +54,7 @@ impl Background {
                 // Nobody reads this process's output, so `swarm wait` must find the reason in the journal.
                 if let Some(run) = &report.run {
                     self.host.store.stop_run(run, &report);
-                    let _ = self.sync();
+                    let _ = self.host.store.sync_blocking();
                 }
                 std::process::exit(self.conclude(&report).into());
             }
@@ -71,7 +71,7 @@ impl Background {
     }
 
     fn leave(&self, run: RunId) -> Result<()> {
-        self.sync()?;
+        self.host.store.sync_blocking()?;
         let store = &self.host.store;
         let printed = printed_file(store, &store.find_run(&run.0, Path::new(""))?);
         let log = printed.with_extension("log");
@@ -90,11 +90,5 @@ impl Background {
         report::print(&std::mem::take(&mut *locked(&self.printed_early)));
         let _ = self.run.set(run);
         Ok(())
-    }
-
-    /// On a thread of its own, since events come from inside the async runtime.
-    fn sync(&self) -> Result<()> {
-        let store = self.host.store.clone();
-        std::thread::spawn(move || store.sync_blocking()).join().expect("a panic ends the process")
     }
 }

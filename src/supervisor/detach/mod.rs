@@ -10,10 +10,10 @@ use std::{
     io::{PipeWriter, Read, Write},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::{
     sys::wait::{WaitStatus, waitpid},
-    unistd::{ForkResult, fork},
+    unistd::ForkResult,
 };
 pub use own_command::{Finished, own_command};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal, setsid};
@@ -24,10 +24,8 @@ pub struct Caller(PipeWriter);
 impl Caller {
     /// Returns only in the child. Call it before any thread starts or the journal is opened: neither survives a fork.
     pub fn hold() -> Result<Self> {
-        ensure!(fs_err::read_dir("/proc/self/task")?.count() == 1, "a process with several threads cannot detach");
         let ((mut released, release), stand_in) = (std::io::pipe()?, getpid());
-        // SAFETY: there is one thread, so the child inherits no lock that another holds.
-        let ForkResult::Parent { child } = unsafe { fork() }.context("cannot start a process")? else {
+        let ForkResult::Parent { child } = super::nursery::fork_alone()? else {
             // A run must not begin once nobody is left to learn its id.
             set_parent_process_death_signal(Some(Signal::TERM))?;
             ensure!(getppid() == Some(stand_in), "the caller has gone");

@@ -94,3 +94,36 @@ fn nothing_outlives_the_host() {
         assert!(files(&project).is_empty());
     }
 }
+
+#[test]
+fn a_job_blocks_no_signal_and_is_ended_by_a_closed_pipe() {
+    let body = r#"return { swarm.exec({ "grep", "SigBlk", "/proc/self/status" }).stdout:match("%x+\n"),
+        sh("{ yes || echo $? >&2; } | true").stderr }"#;
+    assert_eq!(value(&Project::new(), body), json!(["0000000000000000\n", "141\n"]));
+}
+
+#[test]
+fn a_keeper_shows_a_job_none_of_the_hosts_arguments_or_variables() {
+    let body = r#"return (out("cat /proc/$PPID/cmdline; cat /proc/$PPID/environ || true"):gsub("\0", ""))"#;
+    assert_eq!(value(&Project::new(), body), "swarm-keeper");
+}
+
+#[test]
+fn a_file_that_is_no_program_is_refused_and_the_next_job_runs() {
+    let project = Project::new().with("notes", "text");
+    let body =
+        "local refused = swarm.exec({ './notes' }, { try = true }) return { refused.error.message, out('echo on') }";
+    assert_eq!(value(&project, body), json!(["cannot run `./notes`: Permission denied (os error 13)", "on\n"]));
+}
+
+#[test]
+fn a_run_goes_on_when_the_process_that_makes_its_keepers_is_killed() {
+    let project = holdable(Project::new());
+    let started = start(&project, "sh('hold') sh('touch a', all) return out('ls')");
+    let hold = held(&project);
+    let [nursery] = started.children()[..] else { panic!("the host has one child") };
+    rustix::process::kill_process(nursery, Signal::KILL).unwrap();
+    wait_until("it is dead", || std::fs::read_to_string(format!("/proc/{nursery}/stat")).unwrap().contains(") Z"));
+    drop(hold);
+    assert_eq!(started.wait().value(), "a\n");
+}
