@@ -1,4 +1,4 @@
-//! The workflows and the standard library that are part of the binary.
+//! The Lua files that are part of the binary.
 
 use include_dir::{Dir, include_dir};
 
@@ -7,6 +7,19 @@ use super::ScriptSource;
 static WORKFLOWS: Dir = include_dir!("$CARGO_MANIFEST_DIR/workflows");
 static STDLIB: Dir = include_dir!("$CARGO_MANIFEST_DIR/stdlib");
 static DEFINITIONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/lua");
+pub static CONNECTORS: Dir = include_dir!("$CARGO_MANIFEST_DIR/connectors");
+/// Made by `build.rs`, since compiling these files would be a large part of each run's start.
+static BYTECODE: Dir = include_dir!("$OUT_DIR/bytecode");
+
+pub fn prelude(part: &str) -> &'static [u8] {
+    BYTECODE.get_file(format!("lua/prelude/{part}.lua")).expect("`build.rs` compiles every part").contents()
+}
+
+/// The bytecode of a file that is, in name and text, a built-in connector.
+pub fn precompiled(name: &str, text: &[u8]) -> Option<&'static [u8]> {
+    CONNECTORS.get_file(name).filter(|file| file.contents() == text)?;
+    Some(BYTECODE.get_file(format!("connectors/{name}"))?.contents())
+}
 
 /// What a language server needs, each file by the path at which `require` would find it.
 pub fn editor_files() -> Vec<(String, &'static [u8])> {

@@ -8,11 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use include_dir::{Dir, include_dir};
 use mlua::{Function, HookTriggers, IntoLuaMulti, Lua, LuaOptions, LuaString, StdLib, Table, Value, VmState};
 use serde::de::DeserializeOwned;
 
 use super::{
+    builtin::CONNECTORS as BUILT_IN,
     codec::LuaCodec,
     json::{self, Leniency},
     results::lua_error,
@@ -25,8 +25,6 @@ use crate::{
     router::Router,
     store::Store,
 };
-
-static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/connectors");
 
 /// Millions of instructions that one call may take.
 const FUEL: u32 = 200;

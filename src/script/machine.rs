@@ -11,6 +11,7 @@ use anyhow::Result;
 use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, Value, VmState};
 
 use super::{
+    builtin::prelude,
     host::{self, Probe, State},
     results::{self, lua_error},
     sources::compile,
@@ -25,12 +26,7 @@ use crate::{
 pub const MEMORY: usize = 512 << 20;
 
 /// Each part gets the host's table, and what the parts before it returned.
-const PRELUDE: [&str; 4] = [
-    include_str!("../../lua/prelude/sandbox.lua"),
-    include_str!("../../lua/prelude/tasks.lua"),
-    include_str!("../../lua/prelude/api.lua"),
-    include_str!("../../lua/prelude/patterns.lua"),
-];
+const PRELUDE: [&str; 4] = ["sandbox", "tasks", "api", "patterns"];
 
 pub fn out_of_memory() -> Failure {
     Kind::LIMIT.because(format!(
@@ -123,7 +119,7 @@ impl Machine {
 fn install(lua: &Lua, state: &Rc<State>) -> mlua::Result<(Function, Function)> {
     let mut loaded = vec![Value::Table(host::table(lua, state)?)];
     for part in PRELUDE {
-        loaded.push(lua.load(part).set_name("=swarm").call(MultiValue::from_vec(loaded.clone()))?);
+        loaded.push(lua.load(prelude(part)).call(MultiValue::from_vec(loaded.clone()))?);
     }
     let state = state.clone();
     lua.set_global_hook(HookTriggers::new().every_nth_instruction(10_000), move |lua, _| {

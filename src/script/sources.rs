@@ -243,7 +243,10 @@ pub fn compile(lua: &Lua, name: &str, text: &[u8], environment: Option<Table>) -
     // A `#!` line goes, and its line break stays so that numbers still match.
     let text = &text
         [if text.starts_with(b"#") { text.iter().take_while(|byte| !b"\r\n".contains(byte)).count() } else { 0 }..];
-    let chunk = lua.load(text).set_name(format!("@{name}")).set_mode(ChunkMode::Text);
+    let chunk = match super::builtin::precompiled(name, text) {
+        Some(bytecode) => lua.load(bytecode).set_mode(ChunkMode::Binary),
+        None => lua.load(text).set_name(format!("@{name}")).set_mode(ChunkMode::Text),
+    };
     let environment = match (environment, scope_of(name)) {
         (None, Some(scope)) => {
             let globals = lua.load(LIBRARY_GLOBALS).set_name("=swarm").call::<Table>(scope);

@@ -70,7 +70,8 @@ pub struct Fence {
 }
 
 fn real(path: impl AsRef<Path>) -> Option<PathBuf> {
-    path.as_ref().canonicalize().ok()
+    // Most of the paths are absent, which one call can tell; resolving takes one for each folder.
+    path.as_ref().exists().then(|| path.as_ref().canonicalize().ok())?
 }
 
 /// What to show again of a private folder, for a job that needs `path`.

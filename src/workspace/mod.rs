@@ -2,6 +2,7 @@
 
 mod fence;
 mod harvest;
+mod hashes;
 mod history;
 mod landing;
 mod layer;
@@ -40,7 +41,7 @@ pub struct Workspace {
     /// Held for writing while files land, so that no reader sees half a change.
     history: RwLock<history::History>,
     rules: rules::RuleCache,
-    hashes: revision::HashCache,
+    hashes: hashes::HashCache,
 }
 
 impl Workspace {
@@ -59,7 +60,7 @@ impl Workspace {
             root.display(),
             store.dir().display()
         );
-        let hashes = revision::HashCache::new(store.workspace_dir(&root).join("hashes-1"));
+        let hashes = hashes::HashCache::new(store.workspace_dir(&root).join("hashes-1"));
         Ok(Self { root, store: store.clone(), history: RwLock::default(), rules: rules::RuleCache::default(), hashes })
     }
 

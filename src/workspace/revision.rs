@@ -1,20 +1,13 @@
 //! Walks over a tree's files: its revision, and lists of paths.
 
-use std::{
-    collections::HashMap,
-    io::ErrorKind,
-    path::PathBuf,
-    sync::{
-        OnceLock, PoisonError, RwLock,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::io::ErrorKind;
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{
     Workspace,
+    hashes::Hashes,
     rules::Rules,
     stack::{Node, Stamp},
 };
@@ -25,60 +18,6 @@ pub struct Revision {
     pub hash: Hash,
     /// Differs if a file was changed and changed back.
     newest_change: i64,
-}
-
-/// From a file's stamp, as bytes, to its hash.
-type Hashes = HashMap<[u8; 32], [u8; 32], foldhash::fast::FixedState>;
-
-/// The hashes of files that have not changed since they were last read, kept between runs.
-pub struct HashCache {
-    file: PathBuf,
-    known: OnceLock<RwLock<Hashes>>,
-    unsaved: AtomicBool,
-}
-
-impl HashCache {
-    pub fn new(file: PathBuf) -> Self {
-        Self { file, known: OnceLock::new(), unsaved: false.into() }
-    }
-
-    fn known(&self) -> &RwLock<Hashes> {
-        let read = || -> Option<Hashes> {
-            let bytes = std::fs::read(&self.file).ok()?;
-            let (checksum, body) = bytes.split_first_chunk()?;
-            let body = Some(body).filter(|body| Hash::of(body).0 == *checksum)?;
-            Some(body.as_chunks().0.as_chunks().0.iter().map(|[stamp, hash]| (*stamp, *hash)).collect())
-        };
-        self.known.get_or_init(|| read().unwrap_or_default().into())
-    }
-
-    /// Starts afresh once most of what it holds is for files that have gone.
-    fn add(&self, read: Vec<(Stamp, [u8; 32])>, files: usize) {
-        if !read.is_empty() {
-            let mut known = self.known().write().unwrap_or_else(PoisonError::into_inner);
-            if known.len() > 2 * files {
-                known.clear();
-            }
-            known.extend(read.iter().map(|(stamp, hash)| (stamp.bytes(), *hash)));
-            self.unsaved.store(true, Ordering::Relaxed);
-        }
-    }
-
-    fn save(&mut self) -> Option<()> {
-        let pairs: Vec<_> =
-            self.known.get_mut()?.get_mut().ok()?.iter().flat_map(|(stamp, hash)| [*stamp, *hash]).collect();
-        let body = pairs.into_flattened();
-        std::fs::create_dir_all(self.file.parent()?).ok()?;
-        std::fs::write(&self.file, [&Hash::of(&body).0[..], &body].concat()).ok()
-    }
-}
-
-impl Drop for HashCache {
-    fn drop(&mut self) {
-        if *self.unsaved.get_mut() {
-            self.save();
-        }
-    }
 }
 
 /// What a walk gathers from one folder.
@@ -103,7 +42,7 @@ struct Digest {
     files: usize,
     newest_change: i64,
     /// Hashes that the cache lacks.
-    read: Vec<(Stamp, [u8; 32])>,
+    read: Vec<(Stamp, Hash)>,
 }
 
 impl Digest {
@@ -113,11 +52,11 @@ impl Digest {
 
     fn add_file(&mut self, path: &RelPath, node: &Node, known: &Hashes) -> Result<()> {
         let stamp = node.stamp();
-        let entry = match known.get(&stamp.bytes()) {
-            Some(hash) => node.entry(Hash(*hash)),
+        let entry = match known.get(stamp) {
+            Some(hash) => node.entry(hash),
             None => match (stamp.is_settled(), node.hash()) {
                 (settled, Ok(entry)) => {
-                    self.read.extend(settled.then_some((stamp, entry.blob().0)));
+                    self.read.extend(settled.then_some((stamp, entry.blob())));
                     entry
                 }
                 // No job can read it either, so its stamp will do.
@@ -169,7 +108,7 @@ impl Workspace {
     /// Of the files that are not ignored: their paths, their contents, and whether they can be run.
     pub fn revision(&self, root: &Node) -> Result<Revision> {
         let _no_landing = self.pause_landings();
-        let guard = self.hashes.known().read().unwrap_or_else(PoisonError::into_inner);
+        let guard = self.hashes.known();
         let known = &*guard;
         let digest: Digest =
             self.walk(root, &|_, _, ignored| ignored.is_none(), &|digest: &mut Digest, path, node| {

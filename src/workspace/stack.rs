@@ -279,7 +279,7 @@ pub fn remove_tree(path: &Path) {
     } else if std::fs::remove_dir(path).is_err() {
         unlock(path, &meta);
         entries(path).into_iter().flatten().for_each(|entry| remove_tree(&entry.path()));
-        // This also takes what is too deep to list.
-        let _ = std::fs::remove_dir_all(path);
+        // The second takes what is too deep to list.
+        let _ = std::fs::remove_dir(path).or_else(|_| std::fs::remove_dir_all(path));
     }
 }
