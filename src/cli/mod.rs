@@ -72,6 +72,7 @@ struct Common {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     Script(script::Script),
     Run(run::Run),
@@ -140,7 +141,9 @@ impl Common {
 
 /// A group's examples serve those of its commands that have none of their own.
 fn definition() -> clap::Command {
-    overview::with_overview(Cli::command()).mut_subcommands(|group| {
+    let mut swarm = overview::with_overview(Cli::command());
+    swarm.build();
+    swarm.mut_subcommands(|group| {
         let Some(examples) = group.get_after_help().cloned() else { return group };
         group.mut_subcommands(|command| match command.get_after_help() {
             Some(_) => command,
@@ -156,7 +159,9 @@ pub fn main() -> ExitCode {
         std::process::exit(101);
     }));
     let parse = |matches: clap::ArgMatches| Ok((Cli::from_arg_matches(&matches)?, foreground::detaches(&matches)));
-    let (cli, detach) = match definition().try_get_matches().and_then(parse) {
+    // Only help and errors need every command built.
+    let matches = Cli::command().try_get_matches().or_else(|_| definition().try_get_matches());
+    let (cli, detach) = match matches.and_then(parse) {
         Err(usage) if usage.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
             return refuse(Kind::INVALID.because(usage.to_string().trim_start_matches("error: ").trim_end()), true)
                 .into();

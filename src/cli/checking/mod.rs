@@ -17,6 +17,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Check(check::Check),
     Docs(docs::Docs),

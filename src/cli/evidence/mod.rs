@@ -15,6 +15,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Verify(verify::Verify),
 }

@@ -12,6 +12,7 @@ use super::Context;
 use crate::workspace::Workspace;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     List(list::List),
     Draft(Box<draft::Draft>),

@@ -12,6 +12,7 @@ use clap::Subcommand;
 use super::Context;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Goal(goal::Goal),
     Wait(wait::Wait),

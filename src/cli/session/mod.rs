@@ -22,6 +22,7 @@ use crate::{
 const CONTINUE: &str = include_str!("../../../lua/continue.lua");
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Bring a conversation in from an agent CLI, go on with it on any vendor, and hand it back
     #[command(

@@ -8,6 +8,7 @@ use clap::Subcommand;
 use super::Context;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Test(test::Test),
 }

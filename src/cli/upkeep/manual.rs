@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{Arg, ArgAction, Subcommand};
 use serde_json::json;
 
 use crate::cli::{Common, definition};
@@ -51,9 +51,13 @@ impl Manual {
 
 /// The options that every command takes are given once, under the first.
 fn markdown(command: clap::Command, name: &str) -> String {
-    let help = command.clone().bin_name(name).disable_help_subcommand(true).disable_help_flag(true).render_help();
+    let is_given =
+        |option: &Arg| matches!(option.get_action(), ArgAction::Help) || option.is_global_set() && name != "swarm";
+    let own = command.clone().mut_args(|option| if is_given(&option) { option.hide(true) } else { option });
+    let help =
+        own.mut_subcommands(|below| if below.get_name() == "help" { below.hide(true) } else { below }).render_help();
     let help: Vec<_> = help.to_string().lines().map(|line| line.trim_end().to_owned()).collect();
-    let below = command.get_subcommands().filter(|below| !below.is_hide_set());
+    let below = command.get_subcommands().filter(|below| !below.is_hide_set() && below.get_name() != "help");
     let below: String = below.map(|below| markdown(below.clone(), &format!("{name} {}", below.get_name()))).collect();
     format!("\n## {name}\n\n```text\n{}\n```\n{below}", help.join("\n"))
 }

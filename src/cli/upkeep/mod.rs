@@ -24,6 +24,7 @@ pub use show::Show;
 use super::Context;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Watch(watch::Watch),
     Tui(tui::Tui),
