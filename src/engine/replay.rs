@@ -87,7 +87,8 @@ impl Replay {
                 row.superseded = true;
                 superseded.push(row.id);
             }
-            replay.unclaimed.entry(row.key).or_default().0.push(row);
+            // Nearly every key has one attempt, and an empty list would grow to hold four.
+            replay.unclaimed.entry(row.key).or_insert_with(|| Past(Vec::with_capacity(1))).0.push(row);
         }
         (replay, superseded)
     }
