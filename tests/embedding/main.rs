@@ -1,7 +1,8 @@
 //! Runs a script through the library, in the current folder, and prints how it ended.
 
-use std::sync::Arc;
+use std::{process::ExitCode, sync::Arc};
 
+use anyhow::Context;
 use swarm::{
     config::Settings,
     engine::Host,
@@ -9,16 +10,11 @@ use swarm::{
     script::{self, ScriptSource, Start},
 };
 
-const SCRIPT: &str = r#"
-local inputs = swarm.inputs { name = { type = "string" } }
-swarm.workflow { gates = { sane = { check = { "true" } } } }
-return swarm.exec({ "echo", "hello", inputs.name }).stdout
-"#;
-
-fn main() -> anyhow::Result<()> {
+fn main() -> anyhow::Result<ExitCode> {
     // swarm supervises jobs by starting this program again, so this comes first.
     swarm::init();
 
+    let file = std::env::args().nth(1).context("give a Lua file to run")?;
     let mut host = Host::new(Settings::load()?)?;
     host.observer = Arc::new(|event| {
         if let Event::Started(effect) = event {
@@ -26,14 +22,14 @@ fn main() -> anyhow::Result<()> {
         }
     });
     let start = Start {
-        source: ScriptSource::Text { name: "hello.lua".into(), text: SCRIPT.into() },
+        source: ScriptSource::File { path: std::path::absolute(&file)?, name: file },
         workspace: ".".into(),
-        inputs: [("name".into(), "world".into())].into(),
+        inputs: Default::default(),
         grants: Default::default(),
         stage: false,
         ceiling: None,
     };
     let report = script::start(&host, &start)?;
     println!("{}: {}", report.status.name(), report.value);
-    Ok(())
+    Ok(report.status.exit_code().into())
 }

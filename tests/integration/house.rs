@@ -112,7 +112,11 @@ fn every_link_in_the_manual_leads_somewhere() {
 fn a_program_can_embed_the_library() {
     let example = Project::binary().with_file_name("examples/embedding");
     assert!(example.exists(), "`cargo test` builds it, as does `cargo build --examples`");
-    let output = Project::new().command(example).output().unwrap();
+    let project = Project::new();
+    let script = project.save(
+        "swarm.workflow { gates = { sane = { check = { 'true' } } } } return swarm.exec({ 'echo', 'hello world' }).stdout",
+    );
+    let output = project.command(example).arg(script).output().unwrap();
     assert_eq!(
         String::from_utf8_lossy(&output.stdout),
         "verified: \"hello world\\n\"\n",
