@@ -4,6 +4,7 @@ mod brief;
 mod codec;
 mod conversation;
 mod inventory;
+mod landmarks;
 mod session;
 mod transcript;
 
@@ -16,6 +17,7 @@ pub use brief::with_context;
 pub use codec::{Codec, Reader, Target, Written, describe_set_aside, read_history};
 pub use conversation::Said;
 pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
+pub use landmarks::Landmarks;
 pub use session::{Digest, EventLog, Session};
 pub use transcript::{AgentEvent, Failed, Lines, Transcript};
 

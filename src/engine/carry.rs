@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::{effect::Effect, sessions::resolve_session};
 use crate::{
-    agent::{Codec, Control, Digest, EventLog, Said, Session, describe_set_aside, read_history, with_context},
+    agent::{
+        Codec, Control, Digest, EventLog, Landmarks, Said, Session, describe_set_aside, read_history, with_context,
+    },
     model::{Amounts, Carried, Hash, Kind, Passage, count},
     router::{Native, Pool},
 };
@@ -20,6 +22,8 @@ pub struct Handover {
     /// What the CLI has reported for the conversation that it forks.
     pub reported: Amounts,
     pub carried: Option<Carried>,
+    /// Of the history that the CLI starts with.
+    pub handed: Landmarks,
 }
 
 impl Effect {
@@ -41,20 +45,21 @@ impl Effect {
         let can_fork = pool.connector.facts().controls.contains(&Control::Session);
         if let Some(id) = earlier.native.clone().filter(|_| can_fork && earlier.pool.as_ref() == Some(&pool.name)) {
             let file = pool.history_file(&id);
-            let usable = match (&codec, earlier.mirrored) {
+            let forkable = match (&codec, earlier.mirrored) {
                 // A CLI that keeps no files is handed a new copy each time, and goes on in that.
-                (Some(codec), _) if codec.export(&id)?.is_some() => false,
-                (Some(codec), Some(mirrored)) => self.is_unchanged(pool, &**codec, &id, mirrored).await?,
+                (Some(codec), _) if codec.export(&id)?.is_some() => None,
+                (Some(codec), Some(mirrored)) => self.unchanged(pool, &**codec, &id, mirrored).await?,
                 // Its history did not show the turn, so a fork of it would not either.
-                (Some(_), None) => false,
-                (None, _) => file.is_some() || !pool.connector.keeps_history(),
+                (Some(_), None) => None,
+                (None, _) => (file.is_some() || !pool.connector.keeps_history()).then(Landmarks::default),
             };
-            if usable {
+            if let Some(handed) = forkable {
                 let carried = Some(Carried { passage: Passage::Forked, ..Carried::default() });
                 return Ok(Handover {
                     native: Some(Native { id, file }),
                     reported: earlier.reported,
                     carried,
+                    handed,
                     ..Handover::default()
                 });
             }
@@ -70,7 +75,14 @@ impl Effect {
             match self.run.router.write_history(pool, &*codec, &events, cwd, model).await {
                 Ok((native, left_out)) => {
                     (carried.passage, carried.left_out) = (Passage::Written, carried.left_out + left_out);
-                    return Ok(Handover { native: Some(native), carried: Some(carried), ..Handover::default() });
+                    let mut handed = Landmarks::default();
+                    events.iter().for_each(|event| handed.add(event));
+                    return Ok(Handover {
+                        native: Some(native),
+                        carried: Some(carried),
+                        handed,
+                        ..Handover::default()
+                    });
                 }
                 Err(error) => self.run.host.note(format!("the conversation is retold in the prompt: {error:#}")),
             }
@@ -87,11 +99,12 @@ impl Effect {
     }
 
     /// A history that is missing, or that someone has added to, is no fault: swarm's own copy is written out instead.
-    async fn is_unchanged(&self, pool: &Pool, codec: &dyn Codec, id: &str, mirrored: Digest) -> Result<bool> {
-        let Ok(Some(history)) = self.run.router.open_history(pool, codec, id).await else { return Ok(false) };
-        let (mut whole, mut prefix) = (Digest::default(), None);
+    async fn unchanged(&self, pool: &Pool, codec: &dyn Codec, id: &str, mirrored: Digest) -> Result<Option<Landmarks>> {
+        let Ok(Some(history)) = self.run.router.open_history(pool, codec, id).await else { return Ok(None) };
+        let (mut whole, mut prefix, mut landmarks) = (Digest::default(), None, Landmarks::default());
         read_history(codec, history, |event| {
             whole.add(&event);
+            landmarks.add(&event);
             prefix = prefix.or(Some(whole).filter(|whole| whole.events == mirrored.events));
             Ok(())
         })?;
@@ -101,7 +114,7 @@ impl Effect {
             pool.name
         );
         ensure!(prefix.is_none_or(|prefix| prefix == mirrored), Kind::CONFLICT.because(diverged));
-        Ok(whole == mirrored)
+        Ok((whole == mirrored).then_some(landmarks))
     }
 
     /// Stores a turn, and says whether the agent had got anywhere in it. `answer` is None if the turn was cut off.
@@ -109,6 +122,7 @@ impl Effect {
         &self,
         pool: &Pool,
         mut turn: Session,
+        handed: &Landmarks,
         prompt: &str,
         answer: Option<&str>,
     ) -> Result<(Hash, bool)> {
@@ -116,8 +130,7 @@ impl Effect {
         let mut events = Vec::new();
         if let Some((codec, id)) = pool.connector.codec()?.zip(turn.native.as_ref()) {
             // What was paid for does not depend on a file that is only a record of it.
-            let before = turn.earlier.map(|earlier| Session::load(store, earlier)).transpose()?;
-            match self.read_turn(pool, &*codec, id, prompt, before.and_then(|before| before.mirrored)).await {
+            match self.read_turn(pool, &*codec, id, prompt, handed).await {
                 Ok(read) => (events, turn.mirrored) = read,
                 Err(error) => self
                     .run
@@ -141,27 +154,24 @@ impl Effect {
         Ok((log.finish(turn)?.save(store)?, progressed))
     }
 
-    /// The events from the prompt on, since a fork may repeat what came before it.
+    /// The events from the prompt on. Messages before it and after it may hold the same words.
     async fn read_turn(
         &self,
         pool: &Pool,
         codec: &dyn Codec,
         id: &str,
         prompt: &str,
-        before: Option<Digest>,
+        handed: &Landmarks,
     ) -> Result<(Vec<Said>, Option<Digest>)> {
         let Some(history) = self.run.router.open_history(pool, codec, id).await? else { return Ok(Default::default()) };
-        let (mut events, mut whole) = (Vec::new(), Digest::default());
+        let (mut events, mut whole, mut was_handed) = (Vec::new(), Digest::default(), handed.follow());
         let set_aside = read_history(codec, history, |event| {
             whole.add(&event);
             match event {
-                // An earlier turn may have had the same prompt.
-                _ if Some(whole) == before => events.clear(),
-                // The CLI may have been given more than the prompt: instructions, or a retelling.
-                Said::User { text } if text.contains(prompt.trim()) => {
-                    events = vec![Said::User { text: prompt.into() }]
-                }
                 event if !events.is_empty() => events.push(event),
+                event if was_handed(&event) => {}
+                // The CLI may have been given more than the prompt: instructions, or a retelling.
+                Said::User { text } if text.contains(prompt.trim()) => events.push(Said::User { text: prompt.into() }),
                 _ => {}
             }
             Ok(())

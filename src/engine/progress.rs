@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::effect::Effect;
 use crate::{
-    agent::Session,
+    agent::{Landmarks, Session},
     model::{Agent, Change, Hash, Outcome, Receipt},
     store::Recorded,
     workspace::{Opened, Tree, ViewKind, boot, remove_tree},
@@ -35,6 +35,7 @@ pub struct TurnNote {
     pub prompt: String,
     pub earlier: Option<Hash>,
     pub earlier_change: Change,
+    pub handed: Landmarks,
 }
 
 impl TurnNote {
@@ -104,7 +105,7 @@ impl Effect {
         let turn =
             Session { earlier: note.earlier, pool: Some(note.pool.clone()), native: note.native, ..Session::default() };
         let (session, progressed) =
-            self.record_turn(self.run.router.pool(&note.pool)?, turn, &note.prompt, None).await?;
+            self.record_turn(self.run.router.pool(&note.pool)?, turn, &note.handed, &note.prompt, None).await?;
         if !progressed {
             return Ok(None);
         }

@@ -113,6 +113,7 @@ impl Effect {
                 prompt,
                 earlier,
                 earlier_change,
+                handed: handover.handed.clone(),
             }
             .leave(&opened);
         };
@@ -139,7 +140,7 @@ impl Effect {
         let this_turn = Session { earlier, pool: Some(pool.name.clone()), native, reported, ..Session::default() };
         let answer = Some(transcript.answer.as_str())
             .filter(|_| transcript.ending == Some(Ok(())) && unserved.is_none() && output.exit.stopped.is_none());
-        let (session, progressed) = self.record_turn(pool, this_turn, opening.prompt, answer).await?;
+        let (session, progressed) = self.record_turn(pool, this_turn, &handover.handed, opening.prompt, answer).await?;
         let (text, carried) = (store.put(transcript.answer.as_bytes())?, handover.carried);
         Ok(Turn { output, transcript, judgement, harvest, usage, session, progressed, carried, text, lease })
     }

@@ -36,6 +36,20 @@ fn a_conversation_that_cannot_be_written_is_retold() {
     assert!(project.sh("cat ~/.b/last-request").contains("from-a"));
 }
 
+#[test]
+fn a_turn_is_recorded_whole_whatever_other_messages_hold_its_prompt() {
+    let turn = r#"tool true oops; echo '{"type":"user","text":"go"}' >> $log; say fine"#;
+    // Like a CLI whose fork keeps only what followed a compaction.
+    let forgetful = format!("[ $1 = /dev/null ] || sed -i 1,4d $log; {turn}");
+    let project = Project::new().with_historian("a", turn).with_historian("b", &forgetful);
+    let script = "local session
+        for _, pool in ipairs { 'b', 'b', 'a', 'a' } do session = swarm.agent('go', { pool = pool, session = session }).session end
+        return session";
+    let events = project.session_events(project.script(script).value().as_str().unwrap());
+    let kinds: Vec<_> = events.iter().map(|event| event["type"].as_str().unwrap()).collect();
+    assert_eq!(kinds, ["user", "tool_call", "tool_result", "user", "assistant"].repeat(4));
+}
+
 const WRITER: &str = "swarm.workflow { allow = { write = '**' }, limits = { agents = 1 } } return swarm.agent('task', { write = '**' }).text";
 const HANDED_ON: [&str; 5] =
     ["user:task", "tool_call:", "tool_result:edited", "user:[Request interrupted", "user:You were interrupted"];
