@@ -10,7 +10,7 @@ use crate::{
     agent::{Landmarks, Session},
     model::{Agent, Change, Hash, Outcome, Receipt},
     store::Recorded,
-    workspace::{Opened, Tree, ViewKind, boot, remove_tree},
+    workspace::{Opened, Tree, boot, remove_tree},
 };
 
 const NOTE: &str = "turn.json";
@@ -40,10 +40,7 @@ pub struct TurnNote {
 
 impl TurnNote {
     pub fn leave(&self, opened: &Opened) {
-        // A copy view's edits can be told from its other files only by the process that made it.
-        if opened.kind == ViewKind::Overlay {
-            let _ = serde_json::to_vec(self).map(|note| std::fs::write(opened.upper.with_file_name(NOTE), note));
-        }
+        let _ = serde_json::to_vec(self).map(|note| std::fs::write(opened.upper.with_file_name(NOTE), note));
     }
 }
 
@@ -112,7 +109,7 @@ impl Effect {
         let (tree, policy) = (self.tree_with(base, &note.earlier_change), self.policy(&agent.access));
         let opened = Opened {
             tree,
-            kind: ViewKind::Overlay,
+            kind: self.run.views.kind(),
             moment: self.run.workspace.then(note.opened),
             upper: view.join("upper"),
         };

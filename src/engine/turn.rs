@@ -102,6 +102,7 @@ impl Effect {
             base_url: pool.config.base_url.clone(),
         };
         let job = self.launch(job, pool, &brief)?;
+        lease.room.view.allow_rescue()?;
         let opened = lease.room.view.opened.clone();
         let began = |native: &str| {
             let (prompt, earlier_change) = (opening.prompt.into(), opening.progress.change.clone());

@@ -13,7 +13,7 @@ use anyhow::Result;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
 use super::{
-    Harvest, ViewKind, Workspace,
+    Harvest, View, ViewKind, Workspace,
     reconcile::is_blocked,
     stack::{Node, entries, is_opaque, is_whiteout, materialise, names_in, remove_tree, whiteout},
 };
@@ -35,6 +35,7 @@ impl Shelf {
     /// Clears what an earlier owner left, but for layers that can be trusted and agents' unfinished work.
     pub fn open(dir: PathBuf) -> Self {
         let shelf = Self { dir, made: AtomicU64::new(0) };
+        Self::rescue(&shelf.dir);
         remove_tree(&shelf.dir.join("tmp"));
         let trust = std::fs::read_to_string(shelf.trust_file()).unwrap_or_default();
         if trust == "synced" {
@@ -45,8 +46,15 @@ impl Shelf {
         shelf
     }
 
+    /// Takes agents' unfinished edits out of their copies. Those are in `tmp`, so this comes before it is removed.
+    pub fn rescue(dir: &Path) {
+        let within = |folder: PathBuf| entries(&folder).unwrap_or_default().into_iter().map(|entry| entry.path());
+        within(dir.join("unfinished")).flat_map(within).for_each(|view| View::rescue(&view));
+    }
+
     /// Layers are not synced as they are made, so they are good only until the machine restarts, or after this.
     pub fn close(&self, keep: bool) {
+        Self::rescue(&self.dir);
         remove_tree(&if keep { self.dir.join("tmp") } else { self.dir.clone() });
         if std::fs::File::open(self.trust_file()).is_ok_and(|file| rustix::fs::syncfs(file).is_ok()) {
             let _ = std::fs::write(self.trust_file(), "synced");

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::{
     ViewKind,
@@ -20,9 +21,10 @@ pub struct Mirror {
 }
 
 /// What the copy held when it was last brought up to date.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Folder(HashMap<OsString, Copied>);
 
+#[derive(Serialize, Deserialize)]
 enum Copied {
     File { source: Option<Stamp>, copy: Option<Stamp> },
     Folder(Folder),
@@ -40,7 +42,16 @@ impl Mirror {
         Ok(())
     }
 
-    /// Moves what a job changed into `upper`, as an overlay would have left it.
+    pub fn save(&self, file: &Path) -> Result<()> {
+        Ok(fs_err::write(file, postcard::to_stdvec(&(self.dir.as_os_str(), &self.known))?)?)
+    }
+
+    pub fn load(file: &Path) -> Result<Self> {
+        let (dir, known): (OsString, _) = postcard::from_bytes(&fs_err::read(file)?)?;
+        Ok(Self { dir: dir.into(), known })
+    }
+
+    /// Moves what a job changed into `upper`, as an overlay would have left it. If it is cut off, it can be repeated.
     pub fn extract(&self, upper: &Path) -> Result<()> {
         extract(&self.dir, &self.known, upper)
     }
@@ -103,7 +114,8 @@ fn extract(copy: &Path, known: &Folder, upper: &Path) -> Result<()> {
     unlock(copy, &fs_err::symlink_metadata(copy)?);
     let present: HashMap<_, _> = entries(copy)?.into_iter().map(|entry| (entry.file_name(), entry)).collect();
     for (name, was) in &known.0 {
-        if !present.contains_key(name) && !matches!(was, Copied::File { copy: None, .. }) {
+        let is_missing = !present.contains_key(name) && !matches!(was, Copied::File { copy: None, .. });
+        if is_missing && Stamp::at(&upper.join(name)).is_none() {
             fs_err::create_dir_all(upper)?;
             whiteout(&upper.join(name), ViewKind::Copy)?;
         }

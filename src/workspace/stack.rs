@@ -14,6 +14,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use rustix::fs::{CWD, FileType, Mode};
+use serde::{Deserialize, Serialize};
 
 use super::ViewKind;
 use crate::{
@@ -28,7 +29,7 @@ pub const ORIGIN: &str = "user.overlay.origin";
 const DEEPEST: usize = 160;
 
 /// Changes whenever a file does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     inode: u64,
     size: u64,

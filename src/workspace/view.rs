@@ -4,11 +4,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Moment, Tree, Workspace, mirror::Mirror, stack::entries};
+use super::{
+    Moment, Tree, Workspace,
+    mirror::Mirror,
+    stack::{entries, remove_tree},
+};
 use crate::{
     model::Bytes,
     supervisor::{Confinement, Overlay, Rule},
 };
+
+/// In a copy view's folder, for as long as its edits are still in the copy.
+const STAMPS: &str = "stamps";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ViewKind {
@@ -97,7 +104,22 @@ impl View {
 
     /// Gathers the job's writes in `upper`. Only a copy view has work to do here.
     pub fn collect(&self) -> Result<()> {
-        self.mirror.as_ref().map_or(Ok(()), |mirror| mirror.extract(&self.opened.upper))
+        let Some(mirror) = &self.mirror else { return Ok(()) };
+        mirror.extract(&self.opened.upper).map(|()| remove_tree(&self.dir.join(STAMPS)))
+    }
+
+    /// Lets another process gather the job's writes if this one dies.
+    pub fn allow_rescue(&self) -> Result<()> {
+        self.mirror.as_ref().map_or(Ok(()), |mirror| mirror.save(&self.dir.join(STAMPS)))
+    }
+
+    /// Does `collect` for the view that was left in `dir`. If that fails, the view keeps none of its writes.
+    pub(super) fn rescue(dir: &Path) {
+        let (stamps, upper) = (dir.join(STAMPS), dir.join("upper"));
+        if stamps.exists() && Mirror::load(&stamps).and_then(|mirror| mirror.extract(&upper)).is_err() {
+            remove_tree(&upper);
+        }
+        remove_tree(&stamps);
     }
 
     /// A copy cannot tell without a walk.

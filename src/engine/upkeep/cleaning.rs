@@ -12,7 +12,7 @@ use crate::{
     engine::{Host, landing::recover_if_abandoned},
     model::{RunId, Status},
     store::{Freed, RunRecord, Store},
-    workspace::{Workspace, remove_tree},
+    workspace::{Shelf, Workspace, remove_tree},
 };
 
 /// A probe takes seconds, so a folder of this age is one that a kill left.
@@ -43,13 +43,14 @@ pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
         let Some(id) = run_named(&dir) else { continue };
         let Some(owner) = store.try_lock_run(&id)? else { continue };
         // A run that can go on needs its layers and its agents' unfinished work.
-        let unneeded = if store.is_unfinished(&id)? { dir.join("tmp") } else { dir };
+        let unneeded = if store.is_unfinished(&id)? { dir.join("tmp") } else { dir.clone() };
         if !unneeded.exists() {
             continue;
         }
         // While the lock is held the run looks live and cannot be resumed, so the slow work comes after.
         let place = if dry { unneeded.clone() } else { trash.join(format!("{:016x}", fastrand::u64(..))) };
         if !dry {
+            Shelf::rescue(&dir);
             fs_err::create_dir_all(&trash)?;
             fs_err::rename(&unneeded, &place)?;
         }

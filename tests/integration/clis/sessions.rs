@@ -119,7 +119,7 @@ fn a_killed_agent_goes_on_from_its_first_edit(rig: Rig) {
     // Claude Code saves its history a moment late.
     let saved = format!("grep -rla 'sleep 86397' ~/{0} | xargs -r grep -la edit-2 || true", rig.cli.state());
     wait_until("its history holds the edit", || !rig.sh(&saved).is_empty());
-    run.signal(if rig.on_copy_views() { Signal::INT } else { Signal::KILL });
+    run.signal(Signal::KILL);
     run.wait();
     wait_until("its processes have gone", || rig.processes().is_empty());
     assert_eq!(rig.read("work"), None);
@@ -130,7 +130,7 @@ fn a_killed_agent_goes_on_from_its_first_edit(rig: Rig) {
     assert_eq!(rig.read("work").as_deref(), Some("half\nrest\n"));
     let events = rig.session_events(session.as_str().unwrap());
     let results = events.iter().filter(|event| event["type"] == "tool_result").count();
-    assert!(results == 2 || rig.on_copy_views(), "{events:#?}");
+    assert_eq!(results, 2, "{events:#?}");
 }
 
 /// A rig that has `second` for a pool too, on the same model.

@@ -67,11 +67,12 @@ fn when_a_pool_runs_dry_the_next_gets_the_conversation_and_the_edits() {
 
 /// Stops the host once the agent has made its first edit.
 fn interrupted(signal: Signal) -> Project {
-    let body = "if mkdir ~/.a/once; then tool 'echo half > work' edited; echo '{\"type\":\"activity\",\"text\":\"waiting\"}'; sleep 600; fi
+    let body = "if mkdir ~/.a/once; then tool 'echo half > work; rm src/old; echo new > src/edited' edited; echo '{\"type\":\"activity\",\"text\":\"waiting\"}'; sleep 600; fi
         tool 'echo rest >> work' finished; say done";
     // With a key, all output goes through the redactor, which must not hold back the last lines of a quiet job.
     let key = format!("[pools.a]\nenv = {{ API_KEY = '{}' }}", "dummy-key-".repeat(20));
     let project = Project::new().with_historian("a", body).with_config(&key);
+    let project = project.with("src/old", "").with("src/edited", "old\n").with("src/kept", "kept\n");
     let run = project.start(&["script", &project.save(WRITER)]);
     wait_until("the first edit is made", || run.stderr_so_far().contains("a: waiting"));
     run.signal(signal);
@@ -83,14 +84,16 @@ fn interrupted(signal: Signal) -> Project {
 
 #[test]
 fn an_interrupted_agent_gets_its_conversation_and_its_edits_back() {
-    // A copy view's edits do not survive a kill.
-    let has_overlays = Project::new().plain(&["doctor"]).stdout.contains("overlay views, in");
-    for signal in [Signal::INT, Signal::KILL].into_iter().take(1 + usize::from(has_overlays)) {
+    for (signal, meanwhile) in [(Signal::INT, "runs"), (Signal::KILL, "runs"), (Signal::KILL, "gc")] {
         let project = interrupted(signal);
+        assert_eq!(project.swarm(&[meanwhile]).code, Some(0));
         assert_eq!(project.resume(&[]).value(), "done");
         // The CLI forks its own history, which has no mark of the interruption.
         assert_eq!(project.last_request("a"), [&HANDED_ON[..3], &HANDED_ON[4..]].concat());
-        assert_eq!(project.read("work").unwrap(), "half\nrest\n");
+        assert_eq!(
+            project.sh("grep -r '' src/* work; ls src"),
+            "src/edited:new\nsrc/kept:kept\nwork:half\nwork:rest\nedited\nkept\n"
+        );
     }
 }
 
@@ -99,6 +102,8 @@ fn if_either_is_gone_or_untrusted_both_are_dropped() {
     for damage in [
         "rm ~/.a/*.jsonl",
         "chmod -R u+rwx \"$SWARM_HOME\"/runs; rm -r \"$SWARM_HOME\"/runs/*/unfinished",
+        // A copy view's edits are in `tmp`, and an overlay view's in `upper`.
+        "cd \"$SWARM_HOME\"/runs/*/; chmod -R u+rwx .; if [ -e unfinished/*/*/stamps ]; then rm -r tmp; else rm -r unfinished/*/*/upper; fi",
         "find \"$SWARM_HOME\"/runs/*/unfinished -maxdepth 3 -name turn.json -exec sed -i 's/\"boot\":\"/&x/' {} +",
     ] {
         let project = interrupted(Signal::KILL);
