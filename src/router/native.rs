@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    io::{BufRead, BufReader, Cursor, Read, Write},
+    io::{BufRead, BufReader, Cursor, Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
@@ -85,9 +85,11 @@ impl Router {
             };
             return pool.history_file(id).map(open).transpose();
         };
+        let mut file = tempfile::tempfile_in(self.store.dir())?;
         let printed =
-            run_program(pool, &command(args), Purpose::Read, &self.state, &self.settings, &self.store).await?;
-        Ok((printed.code == 0).then(|| Box::new(Cursor::new(printed.stdout.into_bytes())) as Box<dyn BufRead>))
+            run_program(pool, &command(args), Purpose::Read(&file), &self.state, &self.settings, &self.store).await?;
+        file.rewind()?;
+        Ok((printed.code == 0).then(|| Box::new(BufReader::new(file)) as Box<dyn BufRead>))
     }
 
     /// Adds a conversation that the CLI will find from `cwd`. Also returns how many events its format could not hold.

@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeMap,
+    fs::File,
+    io::Write,
     ops::ControlFlow,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -18,7 +20,7 @@ use crate::{
     config::Settings,
     model::{Bytes, Hash, Millis, excerpt, now},
     store::Store,
-    supervisor::{Confinement, Ending, Job, Keeper, Overlay, Rule, Watch},
+    supervisor::{Confinement, Ending, Job, Keeper, Overlay, Rule, Stream, Watch},
     workspace::{Fence, Needs, PoolPaths, remove_tree},
 };
 
@@ -96,12 +98,12 @@ async fn inspect(pool: &Pool, others: &[PoolPaths], settings: &Settings, store: 
     Ok(inventory)
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     /// Whatever it writes is discarded.
     Probe,
-    /// Of the pool's real state, which a CLI may need to lock.
-    Read,
+    /// Of the pool's real state, which a CLI may need to lock. Its stdout goes to this file, however long it is.
+    Read(&'a File),
     /// As from this folder, which it sees read-only and without what it would run code from, with these variables.
     Write(&'a Path, &'a BTreeMap<String, String>),
 }
@@ -130,7 +132,7 @@ pub async fn run_program(
     let needs = Needs {
         program: Some(program.into()),
         pool: paths,
-        leaves_state: purpose == Purpose::Probe,
+        leaves_state: matches!(purpose, Purpose::Probe),
         ..Needs::default()
     };
     let mut jail = Jail::open(&settings, store, others, &needs).await?;
@@ -147,7 +149,7 @@ pub async fn run_program(
         env.set("HOME", jail.cwd());
     }
     env.set("XDG_CACHE_HOME", jail.cwd().join("cache"));
-    let wrapper = THROUGH_A_FILE.into_iter().filter(|_| purpose == Purpose::Read).map(Bytes::from);
+    let wrapper = THROUGH_A_FILE.into_iter().filter(|_| matches!(purpose, Purpose::Read(_))).map(Bytes::from);
     let argv = wrapper.chain([Bytes::from_os(program)]).chain(probe.args.iter().cloned()).collect();
     let cwd = folder.unwrap_or_else(|| jail.cwd());
     env.set("PWD", &cwd);
@@ -166,6 +168,10 @@ pub async fn run_program(
     let watch = Watch { timeout: TIMEOUT, idle: None, cancel: &never, hurry: &never };
     jail.keeper.prepare(job).await?;
     let ending = jail.keeper.run(watch, |stream, piece| {
+        if let (Purpose::Read(mut file), Stream::Stdout) = (purpose, stream) {
+            file.write_all(piece)?;
+            return Ok(ControlFlow::Continue(()));
+        }
         let kept = &mut streams[stream as usize];
         kept.extend(piece.iter().take(LONGEST_OUTPUT - kept.len()));
         Ok(if kept.len() < LONGEST_OUTPUT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
