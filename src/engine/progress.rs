@@ -99,11 +99,14 @@ impl Effect {
         let Some((note, view)) = notes.max_by_key(|(note, _)| note.opened) else { return Ok(None) };
         anyhow::ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
         anyhow::ensure!(view.join("upper").is_dir(), "its view is gone");
+        let pool = self.run.router.pool(&note.pool)?;
+        // With no codec its history cannot be read, so only edits can show that it got anywhere.
+        let is_unread =
+            pool.connector.codec()?.is_none() && note.native.as_ref().and_then(|id| pool.history_file(id)).is_some();
         let turn =
             Session { earlier: note.earlier, pool: Some(note.pool.clone()), native: note.native, ..Session::default() };
-        let (session, progressed) =
-            self.record_turn(self.run.router.pool(&note.pool)?, turn, &note.handed, &note.prompt, None).await?;
-        if !progressed {
+        let (session, progressed) = self.record_turn(pool, turn, &note.handed, &note.prompt, None).await?;
+        if !progressed && !is_unread {
             return Ok(None);
         }
         let (tree, policy) = (self.tree_with(base, &note.earlier_change), self.policy(&agent.access));
@@ -114,6 +117,9 @@ impl Effect {
             upper: view.join("upper"),
         };
         let harvest = self.run.blocking(move |workspace| workspace.harvest(&opened, &policy)).await?;
+        if !progressed && !harvest.change.changes_files() {
+            return Ok(None);
+        }
         let mut change = note.earlier_change;
         change.append(&harvest.change);
         if !harvest.moved.is_empty() || !harvest.holding_secrets.is_empty() {

@@ -98,6 +98,15 @@ fn an_interrupted_agent_gets_its_conversation_and_its_edits_back() {
 }
 
 #[test]
+fn a_killed_agent_goes_on_even_if_swarm_cannot_read_its_history() {
+    let project = interrupted(Signal::KILL);
+    project.sh("rm \"$SWARM_HOME\"/connectors/codecs/a.lua");
+    assert_eq!(project.resume(&[]).value(), "done");
+    assert_eq!(project.last_request("a"), [&HANDED_ON[..3], &HANDED_ON[4..]].concat());
+    assert_eq!(project.read("work").unwrap(), "half\nrest\n");
+}
+
+#[test]
 fn if_either_is_gone_or_untrusted_both_are_dropped() {
     for damage in [
         "rm ~/.a/*.jsonl",
