@@ -83,7 +83,8 @@ impl Effect {
     ) -> Result<Output> {
         let cwd = self.working_dir_in(&room.view.opened.tree, &exec.access.cwd).await?;
         let job = with_command(self.job_in(room, &needs_of(exec), &cwd, &exec.access), exec);
-        self.supervise(&mut room.keeper, job, deadlines, listen).await
+        // Boxed, so that the many commands that wait for a slot do not each hold its buffers.
+        Box::pin(self.supervise(&mut room.keeper, job, deadlines, listen)).await
     }
 
     /// The receipt of a job that has ended. Its change is stored whether or not it may land.

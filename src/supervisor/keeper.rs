@@ -31,7 +31,6 @@ pub fn serve(orders: File, replies: File, offline: bool) -> Result<()> {
     rustix::stdio::dup2_stdin(io::stdout())?;
     // SAFETY: the default disposition runs none of our code. The nursery's would lose exit codes.
     unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
-    process::setsid()?;
     let result = obey(Host { orders, replies, received: Vec::new() }, offline.then(|| namespaces::separate(false)));
     sweep();
     result
@@ -105,6 +104,8 @@ impl Cell {
             }
             Confinement::None => {}
         }
+        // Jobs must not have the terminal.
+        process::setsid()?;
         process::set_child_subreaper(Some(process::getpid()))?;
         let child_ended =
             SignalFd::with_flags(&NixSignal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;

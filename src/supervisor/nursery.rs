@@ -110,7 +110,8 @@ fn leave_host(socket: &UnixStream) -> Result<()> {
 
 /// Returns when the host has gone.
 fn serve() -> Result<()> {
-    rustix::process::setsid().ok();
+    // Out of reach of a terminal's Ctrl-C.
+    rustix::process::setpgid(None, None)?;
     // `pkill swarm` must leave the keepers to end their jobs.
     rustix::thread::set_name(c"keeper")?;
     // SAFETY: nothing that is open is used again. What the host inherited would reach past a job's confinement.
