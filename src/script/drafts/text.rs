@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{Bytes, Globs, suggest},
-    script::{catalog::is_name, libraries::with_endings_of},
+    script::{catalog::is_name, libraries::with_endings_of, sources::compile},
 };
 
 /// Where generated steps keep their results.
@@ -130,8 +130,23 @@ impl Text {
         Self::parse(text)
     }
 
+    /// Whether `at` lies inside a statement, as it may when a parenthesis comes next.
+    fn runs_on(&self, at: usize) -> Result<bool> {
+        let (lua, (before, after)) = (mlua::Lua::new(), self.text.split_at(at));
+        let compiles = |text: &str| compile(&lua, "draft", text.as_bytes(), None).is_ok();
+        let next = tokens(after)?.into_iter().find(|token| !token.is_comment());
+        // One `;` could also stand between the fields of a table.
+        Ok(next.is_some_and(|token| {
+            token.text == "(" || compiles(&self.text) && !compiles(&format!("{before}\n;;{after}"))
+        }))
+    }
+
     /// Puts a paragraph between two sections.
     fn insert(&self, at: usize, paragraph: &str) -> Result<Self> {
+        ensure!(
+            !self.runs_on(at)?,
+            "a statement runs on across a `-- step:` line; finish it before that line, with `;` if need be"
+        );
         let before = &self.text[..at];
         let breaks = before[before.trim_end().len()..].matches('\n').count();
         let gap = if before.is_empty() { String::new() } else { "\n".repeat(2usize.saturating_sub(breaks)) };

@@ -63,10 +63,20 @@ fn an_edit_of_a_draft_keeps_it_lua_and_keeps_the_other_steps() {
         assert_eq!(added.remove("new").unwrap().steps(), steps, "{text:?}");
         steps.insert(steps.iter().position(|name| Some(name) == before.as_ref()).unwrap_or(steps.len()), "new".into());
         assert_eq!(added.steps(), steps, "{text:?}");
-        // A statement that runs on across a marker leaves no place for a step.
-        let runs_on = !compiles(draft.header()) || text.contains("step: x") || text.contains("\n(");
-        assert!(runs_on || compiles(&added.text), "{text:?}\n{}", added.text);
+        assert!(compiles(&added.text), "{text:?}\n{}", added.text);
         edited += 1;
     }
     assert!(edited > 50);
+}
+
+#[test]
+fn no_step_goes_inside_a_statement() {
+    let add = |text: &str| Text::parse(text.into())?.add(&step(Action::Command(vec!["true".into()]), &[]), Some("b"));
+    for (first, second) in
+        [("print", "{ 1 }"), ("print", "'x'"), ("print", "(1)"), ("local a = 1", "+ 2"), ("local a =", "f()")]
+    {
+        let refusal = add(&format!("-- step: a\n{first}\n-- step: b\n{second}\n")).err().unwrap();
+        assert!(refusal.to_string().contains("a statement runs on"), "{refusal}");
+    }
+    assert!(add("-- step: a\nprint()\n-- step: b\n;(print)()\n").is_ok());
 }
