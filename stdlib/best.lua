@@ -1,9 +1,11 @@
 -- Best of N: attempts on the same base, then checks, then a judge among those that passed.
 
 local prompt = require("std.prompt")
+local expect = require("std.options").expect
 local read_options = require("std.options").read
 local schema = require("std.schema")
 local vendors = require("std.vendors")
+local verdict = require("std.repair").verdict
 
 local best = {}
 
@@ -33,7 +35,10 @@ Criteria:
 local function checked(attempt, check)
   return swarm.isolate(function()
     local author = attempt()
-    local result = check and check()
+    if type(author) ~= "table" or not author.family then
+      error { kind = "invalid", message = "an attempt must return the result of its `swarm.agent`" }
+    end
+    local result = check and verdict(check)
     if result and not result.ok then
       error { kind = "gate", message = "its check fails: " .. prompt.clip(result.output, 500) }
     end
@@ -48,6 +53,7 @@ function best.of(options)
   read_options("best.of", options, { attempts = "table", criteria = "string", check = "function?" })
   local branches = {}
   for name, attempt in pairs(options.attempts) do
+    expect("best.of", "attempts." .. name, attempt, "function")
     branches[name] = function()
       return checked(attempt, options.check)
     end
@@ -55,10 +61,10 @@ function best.of(options)
   local results = swarm.parallel(branches, { try = true })
 
   -- The judge sees numbers, so that it cannot favour a vendor by name.
-  local names, choices, context, authors, dropped, reasons = {}, { "none" }, {}, {}, {}, {}
+  local names, choices, context, authors, dropped, reasons = {}, {}, {}, {}, {}, {}
   for name, result in pairs(results) do
     if result.ok then
-      local alias = "candidate " .. #choices
+      local alias = "candidate " .. #choices + 1
       names[alias], context[alias], choices[#choices + 1] = name, result.value, alias
       authors[#authors + 1] = result.value.value
     else
@@ -66,10 +72,11 @@ function best.of(options)
       reasons[#reasons + 1] = name .. ": " .. result.error.message
     end
   end
-  if #choices == 1 then
+  if #choices == 0 then
     error { kind = "gate", message = "no attempt passed, so nothing landed\n" .. prompt.list(reasons) }
   end
 
+  choices[#choices + 1] = "none"
   local judge, independent = vendors.second_opinion(authors, prompt.fill(JUDGE, { criteria = options.criteria }), {
     role = "review",
     context = context,

@@ -1,5 +1,6 @@
 -- A `swarm.map` that stops starting items when too many fail.
 
+local expect = require("std.options").expect
 local read_options = require("std.options").read
 
 local fanout = {}
@@ -21,6 +22,8 @@ local fanout = {}
 ---@return std.ItemResult[] results In item order.
 ---@return string? stopped Why some were skipped.
 function fanout.map(items, fn, options)
+  expect("fanout.map", "items", items, "list")
+  expect("fanout.map", "fn", fn, "function")
   local types = { max_failures = "number", pilot = "number?", concurrency = "number?", key = "function?" }
   read_options("fanout.map", options, types)
   local pilots, failures, pilot_failures, stopped = {}, 0, 0, nil

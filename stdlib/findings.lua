@@ -1,5 +1,6 @@
 -- Claims about code: each citation is checked against the file, and each claim is put to skeptics.
 
+local expect = require("std.options").expect
 local prompt = require("std.prompt")
 local schema = require("std.schema")
 local vendors = require("std.vendors")
@@ -98,6 +99,9 @@ end
 ---@param skeptics integer For each claim. More than half must agree.
 ---@return std.Finding[]
 function findings.verify(claims, finder, skeptics)
+  expect("findings.verify", "claims", claims, "list")
+  expect("findings.verify", "finder", finder, "table")
+  expect("findings.verify", "skeptics", skeptics, "number")
   return swarm.map(claims, function(claim)
     local line, problem = findings.locate(claim)
     ---@type std.Finding

@@ -1,11 +1,17 @@
 -- Reads the repository, and commits to it. Paths are relative to the workspace.
 
+local expect = require("std.options").expect
+
 local git = {}
 
 --- Runs git in a private view, and gives its stdout.
 ---@param ... string
 ---@return string
 function git.run(...)
+  expect("git.run", "subcommand", (...), "string")
+  if (...):find("^%a[%w-]* ") then
+    error { kind = "invalid", message = '`git.run` takes words, never one string; write git.run("log", "-5")' }
+  end
   return swarm.exec({ "git", "--literal-pathspecs", "-c", "core.quotePath=false", ... }, {
     label = table.concat({ "git", ... }, " "),
   }).stdout
@@ -45,6 +51,7 @@ end
 ---@param branch string
 ---@return string
 function git.merge_base(branch)
+  expect("git.merge_base", "branch", branch, "string")
   return git.run("merge-base", "--end-of-options", branch, "HEAD"):match("%x*")
 end
 
@@ -52,6 +59,7 @@ end
 ---@param revision string
 ---@return string[]
 function git.changed(revision)
+  expect("git.changed", "revision", revision, "string")
   return split(git.run("diff", "--relative", "--name-only", "-z", "--end-of-options", revision, "--"), "[^\0]+")
 end
 
@@ -59,6 +67,7 @@ end
 ---@param revision string
 ---@return string
 function git.diff(revision)
+  expect("git.diff", "revision", revision, "string")
   return git.run("diff", "--relative", "--no-color", "--no-ext-diff", "--end-of-options", revision, "--")
 end
 
@@ -72,6 +81,7 @@ end
 ---@param message string
 ---@param paths string[]
 function git.commit(message, paths)
+  expect("git.commit", "paths", paths, "list")
   if #paths == 0 then
     error { kind = "invalid", message = "`git.commit` was given no paths" }
   end

@@ -1,5 +1,6 @@
 -- Runs steps as soon as those that they need have succeeded. A failure blocks only its dependents.
 
+local expect = require("std.options").expect
 local read_options = require("std.options").read
 
 local graph = {}
@@ -56,9 +57,10 @@ end
 ---@param options? std.GraphOptions
 ---@return table<string, std.NodeResult>
 function graph.run(nodes, options)
+  expect("graph.run", "nodes", nodes, "list")
   local given = read_options("graph.run", options or {}, { try = "boolean?", concurrency = "number?" })
   for index, node in ipairs(nodes) do
-    read_options("graph step " .. index, node, { id = "string", needs = "table?", run = "function" })
+    read_options("graph step " .. index, node, { id = "string", needs = "list?", run = "function" })
   end
   graph.check(nodes)
 

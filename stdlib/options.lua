@@ -2,8 +2,29 @@
 
 local options = {}
 
---- A wrong or unknown option is an error, as in the `swarm` calls.
---- `types` gives each option's Lua type; a `?` after it makes the option optional.
+local TESTS = {
+  list = function(value)
+    return type(value) == "table" and (value[1] ~= nil or next(value) == nil)
+  end,
+  duration = function(value)
+    return type(value) == "number" or type(value) == "string"
+  end,
+}
+
+--- Raises unless `value` is of the `declared` type: one of Lua's, `list` or `duration`. A `?` after it admits nil.
+---@param owner string
+---@param name string
+---@param value any
+---@param declared string
+function options.expect(owner, name, value, declared)
+  local wanted, optional = declared:match("^(%a+)(%??)$")
+  if not (type(value) == wanted or TESTS[wanted] and TESTS[wanted](value) or optional == "?" and value == nil) then
+    local found = value == nil and "nil" or "a " .. type(value)
+    error { kind = "invalid", message = ("`%s` needs a %s as `%s`, not %s"):format(owner, wanted, name, found) }
+  end
+end
+
+--- A wrong or unknown option is an error, as in the `swarm` calls. `types` gives each option's, as for `expect`.
 ---@generic T
 ---@param owner string
 ---@param given T
@@ -27,10 +48,7 @@ function options.read(owner, given, types)
     end
   end
   for name, declared in pairs(types) do
-    local wanted, optional = declared:match("^(%a+)(%??)$")
-    if type(values[name]) ~= wanted and not (optional == "?" and values[name] == nil) then
-      refuse(("needs a %s as `%s`, and got %s"):format(wanted, name, type(values[name])))
-    end
+    options.expect(owner, name, values[name], declared)
   end
   return values
 end
@@ -39,6 +57,7 @@ end
 ---@param text string
 ---@return string[]
 function options.words(text)
+  options.expect("options.words", "text", text, "string")
   local words = {}
   for word in text:gmatch("%S+") do
     words[#words + 1] = word

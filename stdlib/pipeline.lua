@@ -1,5 +1,6 @@
 -- Takes items through stages, with no barrier: one item may be in the last stage while another is in the first.
 
+local expect = require("std.options").expect
 local read_options = require("std.options").read
 
 local pipeline = {}
@@ -16,6 +17,8 @@ local pipeline = {}
 ---@param options? swarm.MapOptions
 ---@return any[] results As `swarm.map` gives them.
 function pipeline.run(items, stages, options)
+  expect("pipeline.run", "items", items, "list")
+  expect("pipeline.run", "stages", stages, "list")
   local steps = {}
   for index, given in ipairs(stages) do
     local stage = type(given) == "function" and { run = given } or given --[[@as std.Stage]]

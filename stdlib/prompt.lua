@@ -1,30 +1,49 @@
 -- Builds prompts, and keeps them to a size.
 
+local expect = require("std.options").expect
+
 local prompt = {}
+
+---@param value any
+---@return string
+local function as_text(value)
+  local is_data = type(value) == "table" and not (getmetatable(value) or {}).__tostring
+  return is_data and swarm.json.encode(value) or tostring(value)
+end
 
 --- Replaces each `{{name}}`. A name with no value is an error, and a value is never searched for more names.
 ---@param template string
 ---@param values table<string, any> A plain table is written as JSON.
 ---@return string
 function prompt.fill(template, values)
+  expect("prompt.fill", "template", template, "string")
+  expect("prompt.fill", "values", values, "table?")
+  for name in pairs(values or {}) do
+    local single = "{" .. tostring(name) .. "}"
+    if template:find("{{" .. tostring(name) .. ".", 1, true) then
+      error { kind = "invalid", message = ("the template must write a name alone, not a field of `%s`"):format(name) }
+    elseif template:find(single, 1, true) and not template:find("{" .. single, 1, true) then
+      error { kind = "invalid", message = ("the template must write `{%s}`, not `%s`"):format(single, single) }
+    end
+  end
   local filled = template:gsub("{{%s*([%a_][%w_]*)%s*}}", function(name)
     local value = values[name]
     if value == nil then
       error { kind = "invalid", message = ("the template needs `%s`, which is nil"):format(name) }
     end
-    local is_data = type(value) == "table" and not (getmetatable(value) or {}).__tostring
-    return is_data and swarm.json.encode(value) or tostring(value)
+    return as_text(value)
   end)
   return filled
 end
 
---- One item a line, each after a dash.
+--- One item a line, each after a dash. A plain table is written as JSON.
 ---@param items any[]
 ---@return string
 function prompt.list(items)
+  expect("prompt.list", "items", items, "list")
   local lines = {}
   for index, item in ipairs(items) do
-    lines[index] = "- " .. tostring(item)
+    lines[index] = "- " .. as_text(item)
   end
   return table.concat(lines, "\n")
 end
@@ -47,6 +66,8 @@ end
 ---@param bytes integer
 ---@return string
 function prompt.clip(text, bytes)
+  expect("prompt.clip", "text", text, "string")
+  expect("prompt.clip", "bytes", bytes, "number")
   local gap = "\n[... cut ...]\n"
   if #text <= bytes or bytes <= #gap then
     return as_utf8(text:sub(1, math.max(bytes, 0)))

@@ -1,6 +1,7 @@
 -- Edits and checks until the check passes. Nothing lands before that.
 
 local prompt = require("std.prompt")
+local expect = require("std.options").expect
 local read_options = require("std.options").read
 
 local repair = {}
@@ -25,11 +26,24 @@ local repair = {}
 ---@param env? table<string, string>
 ---@return std.Check
 function repair.command(line, env)
+  expect("repair.command", "line", line, "string")
+  expect("repair.command", "env", env, "table?")
   return function()
     local argv = { "sh", "-c", 'sh -c "$1" 2>&1; printf %s $? >&2', "sh", line }
     local ran = swarm.exec(argv, { env = env, scratch = "**", label = line })
     return { ok = ran.stderr == "0", output = ran.stdout }
   end
+end
+
+--- Calls a check, and raises if it gives no verdict.
+---@param check std.Check
+---@return { ok: boolean, output: string }
+function repair.verdict(check)
+  local result = check()
+  if type(result) ~= "table" or type(result.ok) ~= "boolean" or not (result.ok or type(result.output) == "string") then
+    error { kind = "invalid", message = "a check must return `ok` and `output`, as `swarm.gate` and `repair.command` do" }
+  end
+  return result
 end
 
 --- Output without the timings and addresses that differ between two runs of the same failure.
@@ -53,8 +67,8 @@ function repair.attempt(options)
   return swarm.isolate(function()
     local output, seen = nil, {}
     local function passes()
-      local result = options.check()
-      output = prompt.clip(result.output, 20000)
+      local result = repair.verdict(options.check)
+      output = prompt.clip(result.output or "", 20000)
       return result.ok
     end
     if not options.edit_first and passes() then

@@ -1,12 +1,13 @@
 -- Tries again: at once, or when a person asks.
 
+local expect = require("std.options").expect
 local read_options = require("std.options").read
 
 local retry = {}
 
 ---@class std.RetryOptions
 ---@field attempts? integer Default: 3.
----@field delay? number Seconds before the second attempt; it doubles each time. Default: none.
+---@field delay? swarm.Duration Before the second attempt; it doubles each time. Default: none.
 ---@field on? string[] The kinds of failure to retry. Default: those that another attempt can cure.
 
 local CURABLE = { "exit", "timeout", "conflict", "no_change", "content", "schema" }
@@ -17,7 +18,8 @@ local CURABLE = { "exit", "timeout", "conflict", "no_change", "content", "schema
 ---@param options? std.RetryOptions
 ---@return T
 function retry.run(fn, options)
-  local given = read_options("retry.run", options or {}, { attempts = "number?", delay = "number?", on = "table?" })
+  expect("retry.run", "fn", fn, "function")
+  local given = read_options("retry.run", options or {}, { attempts = "number?", delay = "duration?", on = "list?" })
   local retried, attempt, failure = {}, 1, nil
   for _, kind in ipairs(given.on or CURABLE) do
     retried[kind] = true
@@ -28,8 +30,13 @@ function retry.run(fn, options)
       return outcome
     elseif attempt >= (given.attempts or 3) or type(outcome) ~= "table" or not retried[outcome.kind] then
       error(outcome, 0)
-    elseif given.delay then
+    elseif type(given.delay) == "number" then
       swarm.sleep(given.delay * 2 ^ (attempt - 1))
+    elseif given.delay then
+      -- Only the host reads a duration that is text, so it is doubled by repeating it.
+      for _ = 1, 2 ^ (attempt - 1) do
+        swarm.sleep(given.delay)
+      end
     end
     attempt, failure = attempt + 1, outcome
   end

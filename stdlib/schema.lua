@@ -1,5 +1,7 @@
 -- Builds JSON Schemas.
 
+local expect = require("std.options").expect
+
 local schema = {}
 
 ---@param name string
@@ -19,6 +21,7 @@ schema.boolean = scalar("boolean")
 ---@param description? string
 ---@return swarm.Schema
 function schema.enum(choices, description)
+  expect("schema.enum", "choices", choices, "list")
   return { type = "string", enum = choices, description = description }
 end
 
@@ -26,6 +29,7 @@ end
 ---@param description? string
 ---@return swarm.Schema
 function schema.array(items, description)
+  expect("schema.array", "items", items, "table")
   return { type = "array", items = items, description = description }
 end
 
@@ -33,8 +37,10 @@ end
 ---@param fields table<string, swarm.Schema>
 ---@return swarm.Schema
 function schema.object(fields)
+  expect("schema.object", "fields", fields, "table")
   local required = swarm.json.array()
-  for name in pairs(fields) do
+  for name, field in pairs(fields) do
+    expect("schema.object", name, field, "table")
     required[#required + 1] = name
   end
   return { type = "object", properties = fields, required = required, additionalProperties = false }

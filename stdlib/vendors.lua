@@ -1,5 +1,7 @@
 -- Spreads work over model families.
 
+local expect = require("std.options").expect
+
 local vendors = {}
 
 --- One pool of each family that could serve `role` now, in the order of their names.
@@ -22,10 +24,13 @@ end
 --- Asks an agent that wrote none of `authors`. If only their pools can serve, one of them does, in a new conversation.
 ---@param authors swarm.AgentResult[]
 ---@param text string
----@param options swarm.AgentOptions
+---@param options? swarm.AgentOptions
 ---@return swarm.AgentResult result
 ---@return boolean independent Whether it is of another family than every author.
 function vendors.second_opinion(authors, text, options)
+  expect("vendors.second_opinion", "authors", authors, "list")
+  expect("vendors.second_opinion", "options", options, "table?")
+  options = options or {}
   local route = swarm.router.pick { role = options.role, tier = options.tier, independent = authors }
   local wanted = { independent = (route.pool or route.waits) and authors or nil }
   for name, value in pairs(options) do

@@ -1,5 +1,7 @@
 -- A vote in which a missing vote is no vote: it counts for no side, and does not lower the majority.
 
+local expect = require("std.options").expect
+
 local vote = {}
 
 ---@class std.Tally
@@ -13,6 +15,8 @@ local vote = {}
 ---@param cast fun(voter: any): string|number|boolean|nil
 ---@return std.Tally
 function vote.hold(voters, cast)
+  expect("vote.hold", "voters", voters, type(voters) == "number" and "number" or "list")
+  expect("vote.hold", "cast", cast, "function")
   local list = type(voters) == "table" and voters or {}
   for number = 1, type(voters) == "number" and voters or 0 do
     list[number] = number

@@ -5,7 +5,7 @@ local host, sandbox, tasks = ...
 
 local error, ipairs, rawget, rawset, select = error, ipairs, rawget, rawset, select
 local getmetatable, setmetatable, type = getmetatable, setmetatable, type
-local concat = table.concat
+local concat, find = table.concat, string.find
 local pairs, tostring = sandbox.pairs, sandbox.tostring
 
 local M = {}
@@ -189,6 +189,29 @@ rawset(_G, "print", function(...)
   host.print(concat(words(...), "\t") .. "\n")
 end)
 
+local Caller = {
+  __close = function(caller, raised)
+    if type(raised) ~= "table" or not caller.file then
+      return
+    end
+    local file = rawget(raised, "file")
+    if type(file) == "string" and find(file, "^std/") or not file and rawget(raised, "kind") == "invalid" then
+      raised.file, raised.line = caller.file, caller.line
+    end
+  end,
+}
+
+--- A line of the standard library means nothing to a script's author, so its failures get the line that called it.
+---@param fn function
+---@return function
+local function at_callers_line(fn)
+  return host.keep_caller(function(...)
+    local file, line = host.site()
+    local _ <close> = setmetatable({ file = file, line = line }, Caller)
+    return fn(...)
+  end)
+end
+
 ---@type table<string, { value: any, loader: swarm.TaskState?, waiters: swarm.TaskState[] }>
 local modules = {}
 
@@ -219,6 +242,9 @@ rawset(
       })
       modules[name] = module
       local value = chunk(name)
+      for key, member in pairs(type(value) == "table" and find(name, "^std%.") and value or {}) do
+        value[key] = type(member) == "function" and at_callers_line(member) or member
+      end
       module.value = value == nil or value
     end
     return modules[name].value

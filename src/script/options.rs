@@ -135,7 +135,11 @@ impl FromScript for Duration {
 
 impl FromScript for Globs {
     fn read(value: &Value, what: &str) -> Result<Self, Failure> {
-        Self::parse(&Vec::<String>::read(value, what)?).map_err(|why| invalid(format!("{what}: {why}")))
+        let globs = Vec::<String>::read(value, what)?;
+        if let Some(several) = globs.iter().find(|glob| glob.contains("*, ") || glob.contains("** ")) {
+            return Err(invalid(format!("{what}: `{several}` is taken for one glob; give each as an item of a list")));
+        }
+        Self::parse(&globs).map_err(|why| invalid(format!("{what}: {why}")))
     }
 }
 

@@ -7,7 +7,7 @@ use mlua::Value;
 use super::{
     header::{read_allow, read_gate, read_limits},
     json::{self, Leniency},
-    options::{FromScript, Options, invalid},
+    options::{FromScript, Options, invalid, mismatch},
 };
 use crate::{
     model::{
@@ -87,7 +87,7 @@ pub fn read_call(
         }
         "steering" => Request::Steering,
         "router.pools" => Request::Pools,
-        "router.pick" => Request::Pick(read_wanted(&options)?, options.get("session")?),
+        "router.pick" => Request::Pick(read_wanted(&options)?, read_session(&options)?),
         "gate" => {
             let name = String::read(subject, &what("name"))?;
             let unknown =
@@ -169,9 +169,17 @@ fn read_agent(prompt: Body, options: &Options) -> Result<Agent, Failure> {
         may_skip,
         context: context.collect::<Result<_, _>>()?,
         schema,
-        session: options.get("session")?,
+        session: read_session(options)?,
         wanted,
     })
+}
+
+/// An agent's result would otherwise stand for its text.
+fn read_session(options: &Options) -> Result<Option<String>, Failure> {
+    match options.raw("session") {
+        result @ Value::Table(_) => Err(mismatch("`session`", "the `session` of an earlier result", &result)),
+        _ => options.get("session"),
+    }
 }
 
 fn read_expansion(source: Body, name: Option<String>, options: &Options) -> Result<Box<Expansion>, Failure> {
@@ -265,6 +273,9 @@ fn read_question(text: String, options: &Options) -> Result<Question, Failure> {
         .map(|value| json::from_lua(&value, Leniency::None))
         .transpose()
         .map_err(wrong("default"))?;
+    if let one @ Value::String(_) = options.raw("choices") {
+        return Err(mismatch("`choices`", "a list", &one));
+    }
     let choices: Vec<String> = options.or_default("choices")?;
 
     if let Some(default) = &default {

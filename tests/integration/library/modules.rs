@@ -37,6 +37,14 @@ fn retry_is_for_failures_that_another_attempt_can_cure() {
 }
 
 #[test]
+fn a_delay_may_be_text_and_doubles() {
+    let script = "local began = swarm.now()
+        require('std.retry').run(function(n) swarm.exec { 'test', n, '=', 3 } end, { delay = '20ms' })
+        return swarm.now() - began >= 0.059";
+    assert_eq!(value(script), true);
+}
+
+#[test]
 fn work_that_was_given_up_is_tried_once_more_for_each_retry_failed() {
     let project = Project::new();
     let script =
