@@ -29,6 +29,11 @@ fn owner(id: u64) -> u64 {
     id >> SHIFT
 }
 
+/// What messages call a child that was generated.
+pub fn expansion_name(expansion: &Expansion) -> String {
+    format!("expansion-{}.lua", &expansion.source.hash.short()[..8])
+}
+
 struct Member {
     machine: Machine,
     script: Source,
@@ -228,7 +233,7 @@ impl Family {
         let mut lent = expansion.allow.within(&held);
         let mut program = match &expansion.name {
             None => {
-                let name = format!("expansion-{}.lua", &expansion.source.hash.short()[..8]);
+                let name = expansion_name(expansion);
                 ScriptSource::Text { name, text: expansion.source.bytes.to_vec() }.store(BTreeMap::new(), store)?
             }
             Some(name) => {

@@ -11,15 +11,16 @@ use anyhow::{Context, Result, anyhow};
 use emmylua_code_analysis::{
     DiagnosticCode, EmmyLuaAnalysis, Emmyrc, EmmyrcLuaVersion, FileId, WorkspaceId, load_resource_from_include_dir,
 };
-use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaSyntaxNode};
+use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr, LuaSyntaxNode};
 use mlua::Lua;
 
 use super::{
-    Diagnostic, definitions,
+    Diagnostic, FUTILE, definitions,
     envelope::Envelope,
     flow::Facts,
+    spots::Marked,
     text_of,
-    tree::{DEEPEST, Tree, arguments, parse_if_shallow},
+    tree::{DEEPEST, Tree, arguments, key_name, parse_if_shallow},
 };
 use crate::{
     model::{Failure, Kind, Site},
@@ -27,7 +28,7 @@ use crate::{
         machine::{Machine, Setting},
         sources::{compile, find_module, module_name},
     },
-    store::{Program, Source},
+    store::{Program, Source, Store},
 };
 
 /// Anything larger is data, and would take the type checker too long.
@@ -58,41 +59,91 @@ impl Lints<'_> {
         Some(module_name(self.name, &self.tree.string(arguments(call).first()?)?))
     }
 
-    /// A mistake that the script may handle is never an error.
+    /// As in `swarm.exec`, `std.retry.run`, or `string.gsub` for a method of that name.
+    pub fn callee(&self, call: &LuaCallExpr) -> Option<String> {
+        let in_module = || {
+            let LuaExpr::IndexExpr(index) = self.tree.origin(&call.get_prefix_expr()?) else { return None };
+            Some(format!("{}.{}", self.required(&self.tree.producer(&index)?)?, key_name(index.get_index_key())?))
+        };
+        self.tree.callee(call).or_else(in_module).or_else(|| Some(format!("string.{}", Tree::method(call)?)))
+    }
+
+    /// Applies a lint to every node of the type that it takes.
+    pub fn each<N: LuaAstNode>(&self, lint: fn(&Self, &N) -> Option<()>) {
+        for node in self.tree.all() {
+            lint(self, &node);
+        }
+    }
+
+    /// A mistake that the script may handle is never an error, though nobody means to handle a misspelling.
     pub fn report(&self, node: &LuaSyntaxNode, failure: Failure, sure: bool) {
-        let sure = sure && !self.is_optional && !self.tree.may_be_handled(node, self.facts);
-        self.report_regardless(node, failure, sure);
+        let is_handled = sure && (self.is_optional || self.tree.may_be_handled(node, self.facts));
+        if is_handled && failure.message.contains("; did you mean") {
+            self.warn(node, failure.message, true);
+        } else {
+            self.report_regardless(node, failure, sure && !is_handled);
+        }
+    }
+
+    /// For code that runs, and does not do what it seems to. It `is_futile` if there is no other way to read it.
+    pub fn warn(&self, node: &LuaSyntaxNode, message: String, is_futile: bool) -> Option<()> {
+        let kind = if is_futile && !self.is_optional { FUTILE } else { Kind::SCRIPT };
+        self.report_regardless(node, kind.because(message), false);
+        Some(())
     }
 
     pub fn report_regardless(&self, node: &LuaSyntaxNode, failure: Failure, sure: bool) {
-        let place = self.tree.model.get_document().get_line_col(node.text_range().start());
-        let (line, column) = place.map(|(line, column)| (line as u32 + 1, column as u32 + 1)).unzip();
-        let failure = failure.at(Site { file: Some(self.name.into()), line });
-        self.found.borrow_mut().push(Diagnostic { column, ..Diagnostic::new(failure, sure) });
+        let (line, column) = self.tree.place(node);
+        let failure = failure.at(Site { file: Some(self.name.into()), line: Some(line) });
+        self.found.borrow_mut().push(Diagnostic { column: Some(column), ..Diagnostic::new(failure, sure) });
     }
 }
 
-pub fn lint(setting: &Setting, program: &Program, envelope: &Envelope) -> Result<Vec<Diagnostic>> {
+/// A script and its modules, by the name given to `require`. The script is the module with no name.
+struct Files<'a> {
+    sources: BTreeMap<&'a str, &'a Source>,
+    texts: &'a BTreeMap<&'a str, String>,
+    analysis: &'a EmmyLuaAnalysis,
+    trees: &'a BTreeMap<&'a str, Tree<'a>>,
+    facts: Facts,
+}
+
+fn study<T: Send>(store: &Store, program: &Program, with: impl FnOnce(Files) -> Result<T> + Send) -> Result<T> {
+    let work = || {
+        let sources: BTreeMap<&str, &Source> =
+            program.modules.iter().map(|(name, source)| (&**name, source)).chain([("", &program.script)]).collect();
+        let texts = sources.iter().map(|(name, source)| Ok((*name, text_of(source, store)?)));
+        let texts: BTreeMap<&str, String> = texts.collect::<Result<_>>()?;
+        let (analysis, files) = index(&texts)?;
+        let model = |file| analysis.compilation.get_semantic_model(file).context("the type checker lost a file");
+        let trees = files.iter().map(|(name, file)| Ok((*name, Tree::new(model(*file)?))));
+        let trees: BTreeMap<&str, Tree> = trees.collect::<Result<_>>()?;
+        let facts = Facts::gather(trees.values(), trees.len() < texts.len());
+        with(Files { sources, texts: &texts, analysis: &analysis, trees: &trees, facts })
+    };
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK);
-        let linting = thread.spawn_scoped(scope, || lint_files(setting, program, envelope))?;
-        linting.join().map_err(|_| anyhow!("the checker crashed"))?
+        let studying = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work)?;
+        studying.join().map_err(|_| anyhow!("the checker crashed"))?
     })
 }
 
-fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope) -> Result<Vec<Diagnostic>> {
-    let store = &setting.host.store;
-    // The script is the module with no name.
-    let sources: BTreeMap<&str, &Source> =
-        program.modules.iter().map(|(name, source)| (&**name, source)).chain([("", &program.script)]).collect();
-    let texts = sources.iter().map(|(name, source)| Ok((*name, text_of(source, store)?)));
-    let texts: BTreeMap<&str, String> = texts.collect::<Result<_>>()?;
-    let (analysis, files) = index(&texts)?;
-    let model = |file| analysis.compilation.get_semantic_model(file).context("the type checker lost a file");
-    let trees = files.iter().map(|(name, file)| Ok((*name, Tree::new(model(*file)?))));
-    let trees: BTreeMap<&str, Tree> = trees.collect::<Result<_>>()?;
-    let (facts, sandbox) = (Facts::gather(trees.values(), trees.len() < texts.len()), Machine::new(setting, program)?);
+pub fn lint(setting: &Setting, program: &Program, envelope: &Envelope) -> Result<Vec<Diagnostic>> {
+    study(&setting.host.store, program, |files| lint_files(setting, program, envelope, files))
+}
 
+pub fn mark(store: &Store, program: &Program) -> Result<Marked> {
+    study(store, program, |Files { sources, texts, trees, .. }| {
+        let mut marked = Marked::default();
+        let own = || trees.iter().filter(|(module, _)| !module.starts_with("std."));
+        marked.assigned = Facts::gather(own().map(|(_, tree)| tree), false).fields;
+        own().for_each(|(module, tree)| marked.add(module, &sources[module].name, &texts[module], tree));
+        Ok(marked)
+    })
+}
+
+fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope, files: Files) -> Result<Vec<Diagnostic>> {
+    let Files { sources, texts, analysis, trees, facts } = files;
+    let (store, sandbox) = (&setting.host.store, Machine::new(setting, program)?);
     let (mut found, mut seen, mut waiting) = (Vec::new(), HashSet::new(), vec![(String::new(), false)]);
     while let Some((module, is_optional)) = waiting.pop() {
         if module.starts_with("std.") || !seen.insert(module.clone()) {
@@ -111,11 +162,17 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope) -> Resu
             continue;
         };
         let (lua, name, is_module) = (sandbox.lua(), &*source.name, !module.is_empty());
-        let (facts, modules) = (&facts, &texts);
+        let (facts, modules) = (&facts, texts);
         let lints =
             Lints { tree, facts, envelope, lua, modules, is_module, name, is_optional, found: RefCell::default() };
         lints.names();
         lints.habits();
+        lints.comparisons();
+        lints.commands();
+        lints.verdicts();
+        lints.waste();
+        lints.each(Lints::prompts);
+        lints.each(Lints::schemas);
         lints.calls().map_err(crate::script::results::lua_error)?;
         for call in tree.all::<LuaCallExpr>() {
             let Some(wanted) = lints.required(&call) else { continue };
@@ -135,7 +192,9 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope) -> Resu
         }
         let mut own = lints.found.into_inner();
         let flagged: HashSet<_> = own.iter().map(|diagnostic| diagnostic.line).collect();
-        own.extend(type_doubts(&analysis, files[&*module], name).filter(|doubt| !flagged.contains(&doubt.line)));
+        own.extend(
+            type_doubts(analysis, tree.model.get_file_id(), name).filter(|doubt| !flagged.contains(&doubt.line)),
+        );
         found.extend(own);
     }
     Ok(found)

@@ -5,7 +5,7 @@ use mlua::Value;
 
 use super::{
     analysis::Lints,
-    definitions::{self, Member},
+    definitions::{self, Entry, Member},
     flow::function_of,
     tree::{arguments, spreads},
 };
@@ -35,6 +35,7 @@ impl Lints<'_> {
             if self.facts.globals.contains("swarm") {
                 break;
             }
+            self.surplus(name, call, definition);
             if call.is_colon_call() {
                 self.report(
                     call.syntax(),
@@ -48,6 +49,16 @@ impl Lints<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Lua drops the arguments that a function does not take.
+    fn surplus(&self, name: &str, call: &LuaCallExpr, definition: &Entry) -> Option<()> {
+        let most = subjects_of(name).map_or(definition.members.len(), |subjects| subjects + 1);
+        let extra = arguments(call).into_iter().nth(most).filter(|it| name != "log" && !spreads(it))?;
+        // An effect says for itself that its options are no table.
+        let options = subjects_of(name).and_then(|position| self.plain_type(arguments(call).get(position)?));
+        let message = format!("`swarm.{name}` ignores this argument; see `swarm docs {name}`");
+        options.is_none_or(|it| it == "table" || it == "nil").then(|| self.warn(extra.syntax(), message, true))?
     }
 
     fn header(&self, calls: &[(String, LuaCallExpr)]) -> mlua::Result<Certainty> {

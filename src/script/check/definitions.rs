@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use crate::script::builtin::editor_files;
+
 pub const TEXT: &str = include_str!("../../../lua/swarm.lua");
 
 /// A class or a function.
@@ -25,6 +27,28 @@ pub struct Member {
 
 pub static ENTRIES: LazyLock<Vec<Entry>> =
     LazyLock::new(|| TEXT.split("\n\n").map(read).filter(|entry| !entry.name.is_empty()).collect());
+
+/// The files of the standard library.
+static STANDARD: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let modules = editor_files().into_iter().filter(|(path, _)| path.starts_with("std/"));
+    modules.filter_map(|(_, text)| str::from_utf8(text).ok()).collect()
+});
+
+/// The API's and the standard library's.
+pub fn classes() -> impl Iterator<Item = &'static Entry> {
+    static OTHERS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+        let blocks = STANDARD.iter().flat_map(|text| text.split("\n\n"));
+        blocks.map(read).filter(|entry| entry.name.starts_with("std.")).collect()
+    });
+    ENTRIES.iter().chain(std::iter::once_with(|| &*OTHERS).flatten()).filter(|entry| !entry.is_function)
+}
+
+/// The kinds that the host and the standard library raise, as a schema.
+pub fn failure_kinds() -> serde_json::Value {
+    let documented = find("swarm.Failure").into_iter().flat_map(|it| it.members[0].rest.split('`').skip(1).step_by(2));
+    let raised = STANDARD.iter().flat_map(|text| text.split("kind = \"").skip(1).filter_map(|it| it.split('"').next()));
+    serde_json::json!({ "enum": documented.chain(raised).chain(["host"]).collect::<std::collections::BTreeSet<_>>() })
+}
 
 fn read(block: &'static str) -> Entry {
     let mut entry = Entry::default();
@@ -55,9 +79,13 @@ pub fn find(name: &str) -> Option<&'static Entry> {
 
 impl Entry {
     /// With those that it inherits.
+    pub fn all_members(&self) -> Vec<&Member> {
+        let parents = self.parents.iter().filter_map(|parent| classes().find(|class| class.name == *parent));
+        self.members.iter().chain(parents.flat_map(Self::all_members)).collect()
+    }
+
     pub fn fields(&self) -> Vec<&'static str> {
-        let inherited = self.parents.iter().filter_map(|parent| find(parent)).flat_map(Self::fields);
-        self.members.iter().map(|member| member.name).chain(inherited).collect()
+        self.all_members().iter().map(|member| member.name).collect()
     }
 
     /// The class of what a function gives.

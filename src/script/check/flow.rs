@@ -3,11 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 
 use emmylua_parser::{
-    BinaryOperator, LuaAssignStat, LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaFuncStat,
-    LuaGotoStat, LuaLocalName, LuaNameExpr, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode, LuaVarExpr,
+    BinaryOperator, LuaAssignStat, LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaFuncStat, LuaGotoStat,
+    LuaLocalName, LuaNameExpr, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode, LuaVarExpr,
 };
 
-use super::tree::{Has, Tree, arguments, key_name, receiver};
+use super::{
+    tree::{Has, Tree, arguments, key_name, receiver},
+    usage::operator,
+};
 
 /// What holds for a script and its modules together.
 #[derive(Default)]
@@ -83,10 +86,6 @@ impl Facts {
         self.hides_names |= field.is_none() && owner.and_then(|owner| tree.path(&owner)).is_some_and(is_library);
         self.fields.extend(field);
     }
-}
-
-pub fn operator(node: &LuaSyntaxNode) -> Option<BinaryOperator> {
-    Some(LuaBinaryExpr::cast(node.clone())?.get_op_token()?.get_op())
 }
 
 pub fn function_of(node: &LuaSyntaxNode) -> Option<LuaSyntaxNode> {

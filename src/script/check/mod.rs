@@ -3,14 +3,22 @@
 mod analysis;
 mod cache;
 mod calls;
-mod definitions;
+mod commands;
+mod comparisons;
+pub(super) mod definitions;
 mod effects;
 mod envelope;
 mod flow;
 mod habits;
 mod names;
+mod prompts;
 mod reference;
+mod schemas;
+pub(super) mod spots;
 mod tree;
+pub(super) mod usage;
+mod verdicts;
+mod waste;
 
 use std::collections::BTreeMap;
 
@@ -19,12 +27,20 @@ pub use reference::{docs, reference};
 use serde::Serialize;
 
 use self::envelope::Envelope;
-pub(super) use self::tree::parse_if_shallow;
+pub(super) use self::{analysis::mark, schemas::refusal_of, tree::parse_if_shallow};
 use super::{ScriptSource, built_in_workflow, machine::Setting};
 use crate::{
     model::{Allow, Failure, Gate, Hash, Kind, Limits, Site},
     store::{Program, Source, Store},
 };
+
+/// Of a warning about code that will run, and cannot do what it is there for. A dry run refuses it.
+pub(super) const FUTILE: Kind = Kind(std::borrow::Cow::Borrowed("futile"));
+
+/// Whether `word` is one of `words`, which have spaces between them.
+fn among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|it| it == word)
+}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnostic {

@@ -1,17 +1,16 @@
 //! Lints for globals and fields that do not exist, and for results that are misread.
 
 use emmylua_code_analysis::LuaType;
-use emmylua_parser::{
-    BinaryOperator, LuaAssignStat, LuaAstNode, LuaCallExpr, LuaExpr, LuaFuncStat, LuaIndexExpr, LuaNameExpr,
-    LuaSyntaxKind, LuaSyntaxNode,
-};
+use emmylua_parser::{LuaAssignStat, LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaNameExpr, LuaSyntaxNode};
 use mlua::{Table, Value};
 
 use super::{
+    among,
     analysis::Lints,
     definitions::{self, Entry},
-    flow::{function_of, operator},
+    flow::function_of,
     tree::{Has, arguments, key_name},
+    usage::{has_fallback, is_assigned, is_called, is_negation, is_probed, is_tested},
 };
 use crate::{
     model::{Kind, suggest},
@@ -45,7 +44,7 @@ const INSTEAD: [(&str, &str); 22] = [
 ];
 
 fn instead(path: &str) -> Option<&'static str> {
-    INSTEAD.iter().find(|(names, _)| names.split(' ').any(|name| name == path)).map(|(_, advice)| *advice)
+    INSTEAD.iter().find(|(names, _)| among(names, path)).map(|(_, advice)| *advice)
 }
 
 fn keys(table: &Table) -> Vec<String> {
@@ -54,37 +53,12 @@ fn keys(table: &Table) -> Vec<String> {
     keys
 }
 
-fn is_assigned(node: &LuaSyntaxNode) -> bool {
-    let Some(parent) = node.parent() else { return false };
-    let is_target = |it: LuaAssignStat| it.get_var_and_expr_list().0.iter().any(|target| target.syntax() == node);
-    LuaFuncStat::can_cast(parent.kind().into()) || LuaAssignStat::cast(parent).is_some_and(is_target)
-}
-
-fn is_called(node: &LuaSyntaxNode) -> bool {
-    node.parent().is_some_and(|parent| LuaCallExpr::can_cast(parent.kind().into()))
-}
-
-/// The script is ready for it to be nil.
-fn is_probed(node: &LuaSyntaxNode) -> bool {
-    node.parent().is_some_and(|parent| match operator(&parent) {
-        Some(BinaryOperator::OpOr) => true,
-        Some(BinaryOperator::OpEq | BinaryOperator::OpNe) => parent.children().any(|side| side.text() == "nil"),
-        _ => false,
-    })
-}
-
-/// It decides an `if` or a loop.
-fn is_tested(node: &LuaSyntaxNode) -> bool {
-    use LuaSyntaxKind::*;
-    let user = node.ancestors().skip(1).find(|it| !matches!(it.kind().into(), UnaryExpr | BinaryExpr | ParenExpr));
-    user.is_some_and(|it| matches!(it.kind().into(), IfStat | ElseIfClauseStat | WhileStat | RepeatStat))
-}
-
 impl Lints<'_> {
     pub fn names(&self) {
         for name in self.tree.all::<LuaNameExpr>() {
             self.global(&name);
         }
+        self.each(Self::misassigned);
         for index in self.tree.all::<LuaIndexExpr>().filter(|index| !is_assigned(index.syntax())) {
             self.field(&index);
         }
@@ -126,6 +100,21 @@ impl Lints<'_> {
         let first = node.prev_sibling().and_then(LuaExpr::cast).filter(|_| is_probed(node));
         let is_spare = first.and_then(|first| self.built_in(&self.tree.path(&first)?)).is_some();
         (!is_spare).then(|| self.report(node, Kind::SCRIPT.because(message), !self.facts.hides_names))
+    }
+
+    /// As in `totl = total + 1`, or `swarm.workflow = { ... }`.
+    fn misassigned(&self, statement: &LuaAssignStat) -> Option<()> {
+        let (targets, values) = statement.get_var_and_expr_list();
+        let name = targets.first()?.get_text();
+        if among("swarm.workflow swarm.inputs", &name) && matches!(values.first()?, LuaExpr::TableExpr(_)) {
+            return self.warn(statement.syntax(), format!("`{name}` is a function; call it, with no `=`"), true);
+        }
+        (self.facts.globals.contains(&name) && !self.facts.hides_names && !self.facts.locals.contains(&name))
+            .then_some(())?;
+        let near = self.facts.locals.iter().find(|it| name.len() > 3 && strsim::damerau_levenshtein(it, &name) == 1)?;
+        let words = self.modules.values().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let message = format!("this sets a global `{name}`, which nothing reads; did you mean `{near}`?");
+        (words.filter(|word| *word == name).count() == 1).then(|| self.warn(statement.syntax(), message, true))?
     }
 
     fn field(&self, index: &LuaIndexExpr) -> Option<()> {
@@ -196,7 +185,10 @@ impl Lints<'_> {
     fn field_of_result(&self, index: &LuaIndexExpr, name: &str, call: &LuaCallExpr, may_exist: bool) -> Option<()> {
         let node = index.syntax();
         let sure = !may_exist && !is_probed(node);
-        let say = |message: String, sure| self.report(node, Kind::SCRIPT.because(message), sure);
+        let say = |message: String, sure: bool| match !sure && !may_exist && message.contains("; did you mean") {
+            true => self.warn(node, message, true).unwrap_or_default(),
+            false => self.report(node, Kind::SCRIPT.because(message), sure),
+        };
         if let Some(module) = self.required(call) {
             let mut words = self.modules.get(&*module)?.split(|c: char| !c.is_alphanumeric() && c != '_');
             if is_called(node) && !may_exist && !words.any(|word| word == name) {
@@ -228,7 +220,14 @@ impl Lints<'_> {
                     let message = format!(
                         "`ok` is always true here, since a failed `swarm.{api}` raises; pass `try = true` to test it"
                     );
-                    say(message, sure && api == "exec");
+                    match api == "exec" {
+                        true => say(message, sure),
+                        false => self.warn(
+                            node,
+                            message,
+                            has_fallback(self.tree, node) || api == "agent" && is_negation(&node.parent()?),
+                        )?,
+                    }
                 }
             }
             Has::No

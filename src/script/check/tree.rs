@@ -2,20 +2,50 @@
 
 use emmylua_code_analysis::{LuaDeclId, SemanticModel};
 use emmylua_parser::{
-    LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLiteralToken, LuaLocalName,
-    LuaLocalStat, LuaNameExpr, LuaParser, LuaSyntaxNode, LuaTableExpr, LuaTableField, ParserConfig,
+    LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLabelStat, LuaLexer,
+    LuaLiteralToken, LuaLocalName, LuaLocalStat, LuaNameExpr, LuaParser, LuaSyntaxKind, LuaSyntaxNode, LuaTableExpr,
+    LuaTableField, LuaTokenKind, ParserConfig, Reader,
 };
 use mlua::{Lua, Value};
 
 pub struct Tree<'a> {
     pub model: SemanticModel<'a>,
+    has_labels: bool,
 }
 
 /// Inference takes quadratic time over a chain of operators or calls.
 pub const DEEPEST: usize = 500;
 
+/// The most operators, fields and calls that follow each other in one expression.
+fn longest_chain(text: &str) -> usize {
+    use LuaTokenKind as Token;
+    let tokens = LuaLexer::new(Reader::new(text), ParserConfig::default().lexer_config(), None).tokenize();
+    let (mut outer, mut chain, mut longest, mut is_complete) = (Vec::new(), 0, 0, false);
+    for token in tokens.iter().map(|token| token.kind) {
+        match token {
+            Token::TkWhitespace | Token::TkEndOfLine | Token::TkShortComment | Token::TkLongComment => continue,
+            Token::TkLeftParen | Token::TkLeftBracket | Token::TkLeftBrace => {
+                outer.push(std::mem::take(&mut chain) + 1)
+            }
+            Token::TkRightParen | Token::TkRightBracket | Token::TkRightBrace => chain = outer.pop().unwrap_or(0),
+            Token::TkComma | Token::TkAssign | Token::TkSemicolon | Token::TkEnd | Token::TkLocal => chain = 0,
+            Token::TkName if is_complete => chain = 0,
+            _ => chain += usize::from(is_complete),
+        }
+        use Token::{TkFloat, TkInt, TkLongString, TkName, TkRightBrace, TkRightBracket, TkRightParen, TkString};
+        is_complete = [TkName, TkInt, TkFloat, TkString, TkLongString, TkRightParen, TkRightBracket, TkRightBrace]
+            .contains(&token);
+        longest = longest.max(chain);
+    }
+    longest
+}
+
 /// None if it nests deeper than `DEEPEST`.
 pub fn parse_if_shallow(text: &str) -> Option<LuaSyntaxNode> {
+    // Building the tree of a long chain is quadratic too: its cache hashes each node with all that lies below it.
+    if longest_chain(text) > 4 * DEEPEST {
+        return None;
+    }
     let root = LuaParser::parse(text, ParserConfig::default()).get_red_root();
     let mut level = vec![root.clone()];
     for _ in 0..DEEPEST {
@@ -58,7 +88,8 @@ pub fn receiver(node: &LuaSyntaxNode) -> Option<LuaCallExpr> {
 
 impl<'a> Tree<'a> {
     pub fn new(model: SemanticModel<'a>) -> Self {
-        Self { model }
+        let has_labels = model.get_root().descendants::<LuaLabelStat>().next().is_some();
+        Self { model, has_labels }
     }
 
     pub fn all<N: LuaAstNode>(&self) -> impl Iterator<Item = N> + use<N> {
@@ -73,7 +104,32 @@ impl<'a> Tree<'a> {
     }
 
     pub fn declared(&self, name: &LuaLocalName) -> LuaDeclId {
-        LuaDeclId::new(self.model.get_file_id(), name.get_position())
+        self.declared_at(name.get_position().into())
+    }
+
+    pub fn declared_at(&self, offset: u32) -> LuaDeclId {
+        LuaDeclId::new(self.model.get_file_id(), offset.into())
+    }
+
+    /// The name in a `local` statement, a parameter, or a loop.
+    pub fn declaration(&self, name: &LuaNameExpr) -> Option<LuaSyntaxNode> {
+        self.model.get_root().syntax().token_at_offset(self.local(name)?.position).right_biased()?.parent()
+    }
+
+    pub fn is_used(&self, local: LuaDeclId) -> bool {
+        self.uses(local).next().is_some()
+    }
+
+    /// Its line and column.
+    pub fn place(&self, node: &LuaSyntaxNode) -> (u32, u32) {
+        let (line, column) = self.model.get_document().get_line_col(node.text_range().start()).unwrap_or_default();
+        (line as u32 + 1, column as u32 + 1)
+    }
+
+    /// The name after the colon, for a call that has one.
+    pub fn method(call: &LuaCallExpr) -> Option<String> {
+        let LuaExpr::IndexExpr(index) = call.get_prefix_expr().filter(|_| call.is_colon_call())? else { return None };
+        key_name(index.get_index_key())
     }
 
     pub fn uses(&self, local: LuaDeclId) -> impl Iterator<Item = LuaSyntaxNode> {
@@ -82,11 +138,20 @@ impl<'a> Tree<'a> {
         references.into_iter().flat_map(|it| &it.cells).filter_map(|cell| root.covering_element(cell.range).parent())
     }
 
-    /// What a local that is never assigned again was given.
-    fn initial(&self, name: &LuaNameExpr) -> Option<LuaExpr> {
+    /// What a local was given, if nothing can have assigned to it since.
+    pub fn initial(&self, name: &LuaNameExpr) -> Option<LuaExpr> {
         let (db, id) = (self.model.get_db(), self.local(name)?);
-        if db.get_reference_index().get_decl_references(&id.file_id, &id)?.mutable {
-            return None;
+        let references = db.get_reference_index().get_decl_references(&id.file_id, &id)?;
+        if references.mutable {
+            use LuaSyntaxKind::{ClosureExpr, ForRangeStat, ForStat, RepeatStat, WhileStat};
+            let mut since = name.syntax().ancestors().take_while(|it| it.text_range().start() > id.position);
+            let may_recur = |it: LuaSyntaxNode| {
+                matches!(it.kind().into(), ClosureExpr | WhileStat | RepeatStat | ForStat | ForRangeStat)
+            };
+            let mut writes = references.cells.iter().filter(|cell| cell.is_write);
+            if since.any(may_recur) || writes.any(|cell| cell.range.start() <= name.get_position()) || self.has_labels {
+                return None;
+            }
         }
         let node =
             db.get_decl_index().get_decl(&id)?.get_syntax_id().to_node_from_root(self.model.get_root().syntax())?;
@@ -94,7 +159,7 @@ impl<'a> Tree<'a> {
         statement.get_value_exprs().nth(statement.get_local_name_list().position(|it| *it.syntax() == node)?)
     }
 
-    /// Looks through brackets, and through locals that never change.
+    /// Looks through brackets, and through locals that have not changed.
     pub fn origin(&self, expr: &LuaExpr) -> LuaExpr {
         let inner = match expr {
             LuaExpr::ParenExpr(brackets) => brackets.get_expr(),
@@ -132,6 +197,13 @@ impl<'a> Tree<'a> {
     pub fn string(&self, expr: &LuaExpr) -> Option<String> {
         let LuaExpr::LiteralExpr(literal) = self.origin(expr) else { return None };
         if let LuaLiteralToken::String(text) = literal.get_literal()? { Some(text.get_value()) } else { None }
+    }
+
+    /// A string, number or boolean that is written out.
+    pub fn scalar(&self, expr: &LuaExpr) -> Option<serde_json::Value> {
+        let origin =
+            Some(self.origin(expr)).filter(|it| matches!(it, LuaExpr::LiteralExpr(_) | LuaExpr::UnaryExpr(_)))?;
+        self.string(expr).map(Into::into).or_else(|| origin.get_text().parse().ok())
     }
 
     /// A constructor, or a local that holds one and is only ever handed to the API.

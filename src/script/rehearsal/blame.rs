@@ -11,7 +11,7 @@ use emmylua_parser::{
 
 use crate::{
     model::{Failure, Kind, Site},
-    script::check::parse_if_shallow,
+    script::check::{parse_if_shallow, usage::is},
     store::Program,
 };
 
@@ -28,7 +28,15 @@ const ACCIDENTS: &str = "attempt to |bad argument|is not defined|not available|s
     unfinished |has no integer|index is |wrong number of|has no order|is waiting for another|cannot be written as JSON|\
     syntax error|has no field|has no method|is always true";
 /// In the messages of mistakes that no text could have caused.
-const PLAIN_MISTAKES: &str = "is not defined|not available|has no option|a table value|a function value";
+const PLAIN_MISTAKES: &str = "is not defined|not available|has no option|a table value|a function value|got table|\
+    got function|, not a table|, not a function|invalid value (table)|call a nil value (method|with table|compare table|\
+    compare two table|to 'error'|to 'insert' (number expected, got string|never one string|may write nothing|\
+    `network` needs|cannot run inside|`session` must|`independent` must|must come from|a check must return|\
+    an attempt must return|a vote is|template must write|declares no input|required input is missing";
+/// In those of mistakes that only a value of another type could put right, which a schema may leave open.
+const WRONG_TYPES: &str = "compare number with string|compare string with number|call a string value|\
+    call a number value|index a number value|length of a number|table expected, got string|, not a string|\
+    , not a number|change of `swarm.apply` is not a ref";
 
 fn has_any(message: &str, signs: &str) -> bool {
     signs.split('|').any(|sign| message.contains(sign))
@@ -43,6 +51,10 @@ pub struct Blame {
     /// Variables whose value may depend on the wording of made-up text.
     doubtful: HashSet<String>,
     counters: HashSet<String>,
+    /// Fields and locals that hold one of a closed set of answers, which are real ones.
+    choices: HashSet<String>,
+    was_loose: bool,
+    has_made_up_inputs: bool,
 }
 
 fn names(node: &LuaSyntaxNode) -> impl Iterator<Item = String> + use<> {
@@ -50,27 +62,43 @@ fn names(node: &LuaSyntaxNode) -> impl Iterator<Item = String> + use<> {
     tokens.filter(|token| token.kind() == LuaTokenKind::TkName.into()).map(|token| token.text().to_owned())
 }
 
-fn is(node: &LuaSyntaxNode, kinds: &[LuaSyntaxKind]) -> bool {
-    kinds.contains(&node.kind().into())
-}
-
 fn expressions(node: &LuaSyntaxNode) -> impl Iterator<Item = LuaSyntaxNode> + use<> {
     node.children().filter(|child| LuaExpr::can_cast(child.kind().into()))
 }
 
 impl Blame {
-    /// `was_loose` says that the answers to schemas are in doubt too.
-    pub fn new(program: &Program, text: &str, was_loose: bool) -> Self {
+    /// `text` is that of `file`, which is the script, a module or a child. `was_loose` puts answers' values in doubt too.
+    pub fn new(program: &Program, file: &str, text: &str, was_loose: bool) -> Self {
         // A script that is too long to study gets the benefit of the doubt.
         let root = (text.len() <= LARGEST).then(|| parse_if_shallow(text)).flatten();
-        let name = if root.is_some() { &program.script.name } else { "" };
+        let name = if root.is_some() { file } else { "" };
         let root = root.or_else(|| parse_if_shallow("")).expect("an empty script is shallow");
         let made_up = SOURCES.split_whitespace().chain(was_loose.then_some("value")).map(String::from);
-        let sources = made_up.chain(program.values.keys().cloned()).collect();
+        let is_called = file != program.script.name;
+        let sources = made_up.chain(program.values.keys().cloned()).chain(is_called.then(|| "inputs".into())).collect();
+        let parameters = root.descendants().filter(|node| is_called && is(node, &[LuaSyntaxKind::ParamName]));
+        let doubtful = parameters.flat_map(|node| names(&node)).collect();
         let loops = root.descendants().filter(|node| is(node, &[LuaSyntaxKind::ForStat]));
         let counters = loops.filter_map(|node| names(&node).next()).collect();
-        let mut blame =
-            Self { name: name.into(), text: text.into(), root, sources, doubtful: HashSet::new(), counters };
+        let is_choice = |node: &LuaSyntaxNode| match node.kind().into() {
+            LuaSyntaxKind::TableFieldAssign => names(node).skip(1).take(3).any(|name| name == "enum"),
+            LuaSyntaxKind::LocalStat => {
+                names(node).nth(2).is_some_and(|it| it == "ask") && names(node).any(|it| it == "choices")
+            }
+            _ => false,
+        };
+        let choices = root.descendants().filter(is_choice).filter_map(|node| names(&node).next()).collect();
+        let mut blame = Self {
+            name: name.into(),
+            text: text.into(),
+            root,
+            sources,
+            doubtful,
+            counters,
+            choices,
+            was_loose,
+            has_made_up_inputs: is_called || !program.values.is_empty(),
+        };
         loop {
             let more: Vec<_> = blame.root.descendants().flat_map(|node| blame.infected_by(&node)).collect();
             let before = blame.doubtful.len();
@@ -96,7 +124,10 @@ impl Blame {
                 // Made-up lists are short, and a made-up key finds nothing.
                 Some(LuaIndexKey::Integer(number)) => number.get_number_value().as_integer() > Some(1),
                 Some(LuaIndexKey::Expr(key)) => {
-                    !key.get_text().starts_with('#') && names(key.syntax()).any(|name| !self.counters.contains(&name))
+                    let is_closed = |name: String| self.choices.contains(&name);
+                    !key.get_text().starts_with('#')
+                        && !names(key.syntax()).last().is_some_and(is_closed)
+                        && names(key.syntax()).any(|name| !self.counters.contains(&name))
                 }
                 _ => false,
             },
@@ -112,6 +143,28 @@ impl Blame {
             .ancestors()
             .filter(|it| is(it, &[IfStat, ElseIfClauseStat, WhileStat, RepeatStat, ForStat, ForRangeStat]));
         conditions.any(|it| expressions(&it).any(|condition| self.is_doubtful(&condition)))
+    }
+
+    /// Whether a real run could take turns that no rehearsal does.
+    pub fn steers_by_made_up(&self) -> bool {
+        use LuaSyntaxKind::*;
+        let steers = |node: LuaSyntaxNode| {
+            let is_output =
+                |it: &LuaSyntaxNode| names(it).take(2).any(|name| ["print", "log", "insert"].contains(&&*name));
+            is(&node, &[BreakStat, ReturnStat, GotoStat]) || is(&node, &[CallExpr]) && !is_output(&node)
+        };
+        let turns = self.root.descendants().filter(|it| match it.kind().into() {
+            IfStat | ElseIfClauseStat => it
+                .children()
+                .filter(|it| !LuaExpr::can_cast(it.kind().into()))
+                .flat_map(|it| it.descendants())
+                .any(steers),
+            kind => [WhileStat, RepeatStat].contains(&kind),
+        });
+        let is_timely = names(&self.root).any(|name| ["now", "steering", "usage", "budget"].contains(&&*name));
+        self.name.is_empty()
+            || self.has_made_up_inputs && self.text.contains("limits")
+            || turns.flat_map(|it| expressions(&it)).any(|condition| is_timely || self.is_doubtful(&condition))
     }
 
     /// The variables that `node` puts something doubtful in.
@@ -186,8 +239,32 @@ impl Blame {
             || *kind == Kind::SCRIPT && has_any(message, ACCIDENTS)
     }
 
+    /// No value that was made up could have caused it.
+    pub fn is_plain(failure: &Failure) -> bool {
+        has_any(&failure.message, PLAIN_MISTAKES)
+    }
+
     pub fn may_be_made_up(&self, Failure { kind, message, site }: &Failure) -> bool {
-        if has_any(message, PLAIN_MISTAKES) {
+        let are_types_known = !self.was_loose && !self.has_made_up_inputs;
+        // What the script never names, it cannot have left out by chance.
+        let missing = message.split('`').rev().nth(1).filter(|_| *kind == Kind::INVALID && message.ends_with("nil"));
+        let is_named = |name: &str| {
+            self.root
+                .descendants_with_tokens()
+                .filter_map(|it| it.into_token())
+                .any(|it| it.text().trim_matches(['"', '\'']) == name)
+        };
+        let is_left_out = missing.is_some_and(|name| !name.contains('.') && !self.name.is_empty() && !is_named(name));
+        let is_barred = message.contains("is not in `allow.") && !message.contains("made") && !self.has_made_up_inputs;
+        // A search that finds nothing gives fewer values.
+        let is_short = message.contains("no value)")
+            && self.line(site).is_some_and(|line| !has_any(&self.text[line], "match|find|unpack|byte|..."));
+        if has_any(message, PLAIN_MISTAKES)
+            || is_barred
+            || is_short
+            || are_types_known && has_any(message, WRONG_TYPES)
+            || is_left_out
+        {
             return false;
         }
         let Some(line) = self.line(site).filter(|_| !message.contains("made-up")) else { return true };

@@ -1,13 +1,17 @@
 //! Rehearses a script on made-up results. No engine takes part, so nothing runs and no run is recorded.
 
 mod blame;
+mod evidence;
+mod findings;
 mod sample;
+mod shapes;
 mod stage;
 mod take;
+mod watch;
 
 use std::{
-    cell::LazyCell,
-    collections::{BTreeMap, HashSet, VecDeque},
+    collections::{HashSet, VecDeque},
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -16,23 +20,24 @@ pub use sample::{Variant, sample};
 use serde::Serialize;
 
 use self::{
-    blame::Blame,
-    stage::{Side, Stage},
+    findings::Findings,
+    sample::choices,
+    stage::{MOST_CHOICES, Side, Stage},
     take::{Ending, Plan, Take},
+    watch::Watch,
 };
 use super::{
     Setting, Start,
-    check::{Checked, Diagnostic, check, text_of},
+    check::{Checked, Diagnostic, FUTILE, check},
+    describe,
+    family::Family,
 };
-use crate::{
-    engine::Host,
-    model::{Kind, Limit},
-    store::Program,
-    workspace::Workspace,
-};
+use crate::{engine::Host, store::Program, workspace::Workspace};
 
 const TIME: Duration = Duration::from_secs(3);
 const MOST_PATHS: usize = 300;
+/// Marks slow a script down, so a path that took longer than this is not watched.
+const QUICK: Duration = Duration::from_millis(500);
 
 #[derive(Serialize)]
 pub struct Rehearsal {
@@ -64,89 +69,85 @@ pub fn rehearse(host: &Host, start: &Start) -> Result<Rehearsal> {
     let mut rehearsal = Rehearsal { dry_run: true, checked, paths: 0, complete: false, agents: Estimate::default() };
     if rehearsal.checked.ok {
         program.values = rehearsal.checked.invented.clone();
-        let found = rehearsal.explore(&setting.quiet(), &program, start)?;
+        let mut found = rehearsal.explore(&setting.quiet(), &program, start)?;
+        let known = &mut rehearsal.checked.diagnostics;
+        known.iter_mut().filter(|it| it.kind == FUTILE).for_each(|it| it.severity = "error");
+        let is_at = |a: &Diagnostic, b: &Diagnostic| (&a.file, a.line) == (&b.file, b.line);
+        found.retain(|new| !known.iter().any(|old| old.is_error() && is_at(old, new)));
         // What the checker only suspected has now happened.
-        let is_confirmed =
-            |old: &Diagnostic| found.iter().any(|new| new.line == old.line && new.message.starts_with(&old.message));
-        rehearsal.checked.diagnostics.retain(|old| !is_confirmed(old));
+        known.retain(|old| {
+            !found.iter().any(|new| {
+                is_at(old, new) && (new.is_error() || new.message.split(';').next() == old.message.split(';').next())
+            })
+        });
         rehearsal.checked.add(found, &program, &host.store)?;
     }
     Ok(rehearsal)
 }
 
+/// The plans that give a boolean or enum input, which the command line has left alone, each of its other values.
+fn other_inputs(host: &Host, start: &Start, workspace: &Path) -> Vec<Plan> {
+    let declared = describe(host, workspace, &start.source).map(|about| about.inputs).unwrap_or_default();
+    let free = declared.into_iter().filter(|(name, _)| !start.inputs.contains_key(name));
+    let plans = free.flat_map(|(name, schema)| {
+        let values = (0..choices(&schema).min(MOST_CHOICES))
+            .map(|choice| sample(&schema, Variant { choice, ..Variant::default() }));
+        let others = values.filter(|value| *value != schema["default"] && choices(&schema) > 1);
+        others.map(|value| Plan { input: Some((name.clone(), value)), ..Plan::default() }).collect::<Vec<_>>()
+    });
+    plans.collect()
+}
+
 impl Rehearsal {
     /// Starts with everything passing. Each call that a path is first to reach is then turned to its other sides.
     fn explore(&mut self, setting: &Setting, program: &Program, start: &Start) -> Result<Vec<Diagnostic>> {
-        let (stage, text) = (Stage::new(setting), text_of(&program.script, &setting.host.store)?);
-        let blames = [false, true].map(|was_loose| {
-            let text = &text;
-            LazyCell::new(move || Blame::new(program, text, was_loose))
-        });
-        let deadline = Instant::now() + TIME;
-        let (mut plans, mut reached, mut found) = (VecDeque::from([Plan::new()]), HashSet::new(), BTreeMap::new());
+        let watch = Watch::new(setting, program)?;
+        let (stage, mut findings) =
+            (Stage::new(setting, &watch.marked.cues), Findings::new(program, &setting.host.store)?);
+        let (mut plans, mut reached) = (VecDeque::from([Plan::default()]), HashSet::new());
+        let mut probes = VecDeque::from(other_inputs(&setting.host, start, &setting.workspace));
         // All the failures that the script survives one at a time, to be tried together at the end.
-        let mut worst = Some(Plan::new());
+        let mut worst = Some(Plan::default());
+        let deadline = Instant::now() + TIME;
+        let play = |setting: &Setting, program: &Program, plan: &Plan| {
+            let mut program = program.clone();
+            program.values.extend(plan.input.clone());
+            Take::play(&stage, Family::new(setting.clone(), &program)?, plan, &start.grants.limits, deadline)
+        };
         self.complete = true;
-        while let Some(plan) = plans.pop_front().or_else(|| worst.take().filter(|plan| plan.len() > 1)) {
+        while let Some(plan) = plans
+            .pop_front()
+            .or_else(|| worst.take().filter(|plan| plan.turns.len() > 1))
+            .or_else(|| probes.pop_front())
+        {
             if self.paths == MOST_PATHS || (self.paths > 0 && Instant::now() > deadline) {
-                self.complete = false;
+                self.complete &= plan.is_probe();
                 break;
             }
-            let take = Take::play(&stage, program, &plan, &start.grants.limits, deadline)?;
+            let (began, take) = (Instant::now(), play(setting, program, &plan)?);
+            if began.elapsed() < QUICK {
+                play(&watch.setting, &watch.program, &plan)?;
+            }
             self.paths += 1;
-            self.complete &= !matches!(take.ending, Ending::OutOfTime);
-            self.agents.most = self.agents.most.max(take.agents);
-            if plan.is_empty() {
+            if !plan.is_probe() {
+                self.complete &= !matches!(take.ending, Ending::OutOfTime);
+                self.agents.most = self.agents.most.max(take.agents);
+            }
+            if plan.is_plain() {
                 self.agents.passing = take.agents;
             }
             if let Some(worst) = worst.as_mut().filter(|_| !matches!(take.ending, Ending::Unhandled)) {
-                worst.extend(
-                    plan.iter().filter(|(_, side)| **side == Side::Fail).map(|(place, side)| (place.clone(), *side)),
-                );
+                worst.turns.extend(plan.turns.clone().into_iter().filter(|(_, side)| *side == Side::Fail));
             }
-            for (place, sides) in take.calls.into_iter().filter(|(place, _)| reached.insert(place.clone())) {
-                plans.extend(
-                    sides.into_iter().map(|side| plan.clone().into_iter().chain([(place.clone(), side)]).collect()),
-                );
-            }
-            if let Some(diagnostic) = judge(take.ending, &plan, || &blames[usize::from(take.was_loose)]) {
-                let known =
-                    found.entry((diagnostic.file.clone(), diagnostic.line)).or_insert_with(|| diagnostic.clone());
-                if diagnostic.is_error() && !known.is_error() {
-                    *known = diagnostic;
+            for (place, sides) in take.calls.iter().filter(|(place, _)| reached.insert((*place).clone())) {
+                for side in sides {
+                    let mut next = plan.clone();
+                    next.turns.insert(place.clone(), *side);
+                    if next.is_probe() { &mut probes } else { &mut plans }.push_back(next);
                 }
             }
+            findings.learn(&plan, take, watch.take_caught());
         }
-        Ok(found.into_values().collect())
+        Ok(findings.conclude(&watch, self.complete))
     }
-}
-
-fn judge<'a>(ending: Ending, plan: &Plan, blame: impl FnOnce() -> &'a Blame) -> Option<Diagnostic> {
-    let mut failure = match ending {
-        Ending::Raised(failure) => failure,
-        Ending::Spent(limit, site) if plan.is_empty() => {
-            let advice =
-                if limit == Limit::Agents { "; raise `limits.agents`, or do less" } else { "; see that its loops end" };
-            let message = format!("with every call passing, the rehearsal used up its {}{advice}", limit.name());
-            return Some(Diagnostic::new(Kind::LIMIT.because(message).at(site), false));
-        }
-        _ => return None,
-    };
-    let blame = blame();
-    if !blame.is_accident(&failure) {
-        // Giving up is a fair answer to a failure, and perhaps to made-up text.
-        failure.message =
-            format!("the script raised its own error, and was not rehearsed beyond it: {}", failure.message);
-        return plan.is_empty().then(|| Diagnostic::new(failure, false));
-    }
-    let is_doubtful = blame.may_be_made_up(&failure);
-    let turns: Vec<_> =
-        plan.iter().map(|(place, side)| format!("{} {}", place.describe(&failure.site), side.describe())).collect();
-    if !turns.is_empty() {
-        failure.message += &format!("; this happens when {}", turns.join(" and "));
-    }
-    if is_doubtful {
-        failure.message += "; made-up results may be the cause, and the script was not rehearsed beyond here";
-    }
-    Some(Diagnostic::new(failure, !is_doubtful && !plan.values().any(|side| *side == Side::Sparse)))
 }

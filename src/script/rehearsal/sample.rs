@@ -11,6 +11,8 @@ pub struct Variant {
     pub choice: usize,
     /// Leave out all that the schema does not demand.
     pub sparse: bool,
+    /// What a number is, as far as its bounds allow.
+    pub number: Option<u32>,
 }
 
 pub fn sample(schema: &Value, variant: Variant) -> Value {
@@ -69,7 +71,9 @@ impl Sampler<'_> {
         let bound = |key: &str| schema[key].as_f64();
         let number = || {
             let least = bound("minimum").or(bound("exclusiveMinimum").map(|it| it + 1.0)).unwrap_or(f64::MIN);
-            2f64.max(least).min(bound("maximum").or(bound("exclusiveMaximum").map(|it| it - 1.0)).unwrap_or(f64::MAX))
+            f64::from(self.variant.number.unwrap_or(2))
+                .max(least)
+                .min(bound("maximum").or(bound("exclusiveMaximum").map(|it| it - 1.0)).unwrap_or(f64::MAX))
         };
         let size = |usual: f64, least, most| {
             usual.max(bound(least).unwrap_or(0.0)).min(bound(most).unwrap_or(1000.0)).min(1000.0) as usize

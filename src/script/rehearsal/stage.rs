@@ -1,6 +1,11 @@
 //! Made-up receipts. Only reading is real: the workspace's files say best how much work there is.
 
-use std::{cell::OnceCell, collections::BTreeMap, os::unix::ffi::OsStrExt, time::Duration};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, HashSet},
+    os::unix::ffi::OsStrExt,
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
@@ -8,6 +13,7 @@ use serde_json::{Value, json};
 use super::sample::{TEXT, Variant, choices, sample};
 use crate::{
     admission::Spent,
+    engine::sessions::resolve_session,
     model::{
         AgentAnswer, Answer, Change, GateAnswer, Globs, Guidance, Hash, Kind, Limits, Outcome, Pick, Receipt, RelPath,
         Request, ReviewAnswer, Usage, now,
@@ -17,9 +23,11 @@ use crate::{
 };
 
 pub const FAILURE: &str = "a made-up failure";
+/// A cue that is one of these is what the script looks for in a failure.
+const KINDS: [&str; 7] = ["timeout", "scope", "conflict", "no_change", "schema", "no_route", "output_limit"];
 const NAME: &str = "made-up";
 /// Of one enum's values, or one question's choices.
-const MOST_CHOICES: usize = 8;
+pub const MOST_CHOICES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
@@ -28,15 +36,23 @@ pub enum Side {
     FailOnce,
     Choice(usize),
     Sparse,
+    /// Its text is one of the stage's cues.
+    Says(usize),
+    Number(u32),
 }
 
 impl Side {
+    /// It is there to reach more of the script, and may be nothing that a real call would give.
+    pub fn is_probe(self) -> bool {
+        matches!(self, Self::Says(_) | Self::Number(_))
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::Pass => "passes",
             Self::Fail => "fails",
             Self::FailOnce => "fails once",
-            Self::Choice(_) => "gives another answer",
+            Self::Choice(_) | Self::Says(_) | Self::Number(_) => "gives another answer",
             Self::Sparse => "gives only what its schema requires",
         }
     }
@@ -51,7 +67,19 @@ pub fn schema_of(request: &Request) -> Option<&Value> {
 }
 
 /// The ways in which a request can do other than pass.
-pub fn sides(request: &Request) -> Vec<Side> {
+pub fn sides(request: &Request, cues: usize) -> Vec<Side> {
+    let probes: Vec<_> = match (request, schema_of(request).map(Value::to_string)) {
+        (_, Some(schema)) if schema.contains("\"integer\"") || schema.contains("\"number\"") => {
+            vec![Side::Number(0), Side::Number(100)]
+        }
+        (Request::Ask(question), _) if !question.choices.is_empty() => Vec::new(),
+        (Request::Exec(_) | Request::Agent(_) | Request::Ask(_), None) => (0..cues).map(Side::Says).collect(),
+        _ => Vec::new(),
+    };
+    [likely_sides(request), probes].concat()
+}
+
+fn likely_sides(request: &Request) -> Vec<Side> {
     let others = |count: usize| (1..count.min(MOST_CHOICES)).map(Side::Choice);
     let shapes = schema_of(request).into_iter().flat_map(|schema| others(choices(schema)).chain([Side::Sparse]));
     match request {
@@ -67,6 +95,8 @@ pub fn sides(request: &Request) -> Vec<Side> {
 /// What all paths share.
 pub struct Stage<'a> {
     pub setting: &'a Setting,
+    /// Texts that the script looks for.
+    pub cues: Vec<String>,
     files: OnceCell<Vec<RelPath>>,
 }
 
@@ -75,7 +105,7 @@ pub struct Stage<'a> {
 pub struct Props {
     pub limits: Limits,
     pub agents: u64,
-    slept: Duration,
+    pub slept: Duration,
     /// None for a file that it removed.
     written: BTreeMap<RelPath, Option<Hash>>,
     last_changed: Vec<RelPath>,
@@ -93,8 +123,10 @@ fn example(globs: &Globs) -> Vec<RelPath> {
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(setting: &'a Setting) -> Self {
-        Self { setting, files: OnceCell::new() }
+    pub fn new(setting: &'a Setting, cues: &[String]) -> Self {
+        let mut seen = HashSet::new();
+        let cues = cues.iter().filter(|cue| seen.insert(*cue)).take(MOST_CHOICES).cloned().collect();
+        Self { setting, cues, files: OnceCell::new() }
     }
 
     fn files(&self) -> &[RelPath] {
@@ -118,9 +150,13 @@ impl<'a> Stage<'a> {
 
     pub fn receipt(&self, request: &Request, side: Side, props: &mut Props) -> Result<Receipt> {
         let store = &self.setting.host.store;
-        let (text, ok) = (store.put(TEXT.as_bytes())?, side != Side::Fail);
-        let variant =
-            Variant { choice: if let Side::Choice(choice) = side { choice } else { 0 }, sparse: side == Side::Sparse };
+        let said = if let Side::Says(cue) = side { &self.cues[cue] } else { TEXT };
+        let (text, ok) = (store.put(said.as_bytes())?, side != Side::Fail);
+        let variant = Variant {
+            choice: if let Side::Choice(choice) = side { choice } else { 0 },
+            sparse: side == Side::Sparse,
+            number: if let Side::Number(number) = side { Some(number) } else { None },
+        };
         let failed = |kind: Kind, answer| Receipt {
             outcome: Outcome::Failed(kind.because(FAILURE)),
             answer,
@@ -135,9 +171,29 @@ impl<'a> Stage<'a> {
             anyhow::Ok(Receipt { changed, change, ..answer.into() })
         };
         let answer = match request {
+            Request::Exec(_) | Request::Agent(_) if KINDS.contains(&said) => {
+                let mut receipt = self.receipt(request, Side::Fail, props)?;
+                receipt.outcome = Outcome::Failed(Kind(said.to_owned().into()).because(FAILURE));
+                return Ok(receipt);
+            }
             Request::Exec(exec) => {
                 let answer = Answer::Command { code: i32::from(!ok), stdout: Some(text), stderr: Some(text) };
                 return if ok { writing(&exec.access.write, answer) } else { Ok(failed(Kind::EXIT, answer)) };
+            }
+            Request::Agent(agent) if agent.session == Some(text.to_string()) => {
+                return Err(anyhow!("`session` must be the `session` of an earlier result, not its `ref`"));
+            }
+            Request::Agent(agent)
+                if let Some(name) =
+                    agent.session.as_ref().filter(|name| **name != Hash::of(NAME.as_bytes()).to_string())
+                    && let Err(error) = resolve_session(store, name) =>
+            {
+                return Err(error);
+            }
+            Request::Apply(change) if store.has_blob(*change)? && store.get_change(*change).is_err() => {
+                return Err(anyhow!(
+                    "the change of `swarm.apply` must come from `swarm.isolate`; an agent's own edits land by themselves"
+                ));
             }
             Request::Agent(agent) if ok => {
                 let value =
@@ -170,7 +226,7 @@ impl<'a> Stage<'a> {
             Request::Ask(question) => Answer::Value(match (question.choices.get(variant.choice), &question.schema) {
                 (Some(choice), None) => json!(choice),
                 (_, Some(schema)) => sample(schema, variant),
-                (None, None) => question.default.clone().unwrap_or(json!(TEXT)),
+                (None, None) => question.default.clone().filter(|_| !side.is_probe()).unwrap_or(json!(said)),
             }),
             Request::Pools => {
                 let pool = PoolStatus { name: NAME.into(), family: NAME.into(), tier: 3, ..PoolStatus::default() };
@@ -233,5 +289,14 @@ fn agent_answer(text: Hash) -> AgentAnswer {
     (used.input, used.output, used.cache_read, used.cache_write, used.cost) =
         (Some(1), Some(1), Some(1), Some(1), Some(0.0));
     let (pool, family, model) = (NAME.into(), NAME.into(), Some(NAME.into()));
-    AgentAnswer { text, finished: true, pool, family, model, session: Some(text), usage, ..AgentAnswer::default() }
+    AgentAnswer {
+        text,
+        finished: true,
+        pool,
+        family,
+        model,
+        session: Some(Hash::of(NAME.as_bytes())),
+        usage,
+        ..AgentAnswer::default()
+    }
 }

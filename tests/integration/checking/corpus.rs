@@ -3,27 +3,43 @@
 use super::found;
 use crate::support::Project;
 
-/// The names of the scripts that a dry run, which checks first, refuses (or not), and how many there are in all.
-fn judged(corpus: &str, refused: bool) -> (Vec<String>, usize) {
+/// Each case begins with `=== name`, and then perhaps `| words that its error must have`.
+#[track_caller]
+fn assert_judged(corpus: &str, refused: bool) {
     let project = Project::new().with("README.md", "# A project\n");
-    let scripts: Vec<_> = corpus.split("=== ").filter_map(|case| case.split_once('\n')).collect();
-    let chosen = scripts.iter().filter_map(|(name, lua)| {
+    let cases: Vec<_> = corpus.split("=== ").filter_map(|case| case.split_once('\n')).collect();
+    let wrong = cases.iter().filter_map(|(title, lua)| {
         let ran = project.script_with(lua, &["--dry-run"]);
-        let errors = found(&ran, "error");
-        (errors.is_empty() != refused).then(|| format!("{name}: {errors:?} {:?}", found(&ran, "warning")))
+        let (errors, words) = (found(&ran, "error"), title.split_once(" | ").map_or("", |(_, words)| words));
+        let is_right = errors.iter().any(|error| error.1.contains(words)) == refused;
+        (!is_right || ran.code != Some(if refused { 2 } else { 0 }))
+            .then(|| format!("{title}: {errors:?} {:?}", found(&ran, "warning")))
     });
-    (chosen.collect(), scripts.len())
+    let wrong: Vec<_> = wrong.collect();
+    assert!(cases.len() >= 40 && wrong.is_empty(), "{} of {}:\n{}", wrong.len(), cases.len(), wrong.join("\n"));
 }
 
 #[test]
-fn nineteen_in_twenty_faulty_scripts_are_refused() {
-    let (missed, all) = judged(include_str!("corpus/faulty.txt"), false);
-    println!("missed {} of {all}:\n{}", missed.len(), missed.join("\n"));
-    assert!(all >= 60 && missed.len() * 20 <= all);
+fn scripts_that_would_fail_are_refused() {
+    assert_judged(include_str!("corpus/faulty.txt"), true);
+}
+
+#[test]
+fn scripts_that_misread_a_value_are_refused() {
+    assert_judged(include_str!("corpus/values.txt"), true);
+}
+
+#[test]
+fn scripts_that_cannot_do_what_they_are_for_are_refused() {
+    assert_judged(include_str!("corpus/futile.txt"), true);
 }
 
 #[test]
 fn no_valid_script_is_refused() {
-    let (refused, all) = judged(include_str!("corpus/valid.txt"), true);
-    assert!(all >= 40 && refused.is_empty(), "refused {} of {all}:\n{}", refused.len(), refused.join("\n"));
+    assert_judged(include_str!("corpus/valid.txt"), false);
+}
+
+#[test]
+fn nor_is_one_that_only_looks_like_a_mistake() {
+    assert_judged(include_str!("corpus/unusual.txt"), false);
 }

@@ -26,7 +26,7 @@ fn it_estimates_agent_calls_and_leaves_no_trace() {
     let lua =
         "swarm.workflow { allow = { write = '*' }, gates = { t = { check = { 'true' } }, r = { review = 'good' } } }
         swarm.map(swarm.fs.list('*.txt'), function(path) swarm.agent('Fix ' .. path, { write = path }) end)
-        for _ = 1, 4 do if swarm.gate('t').ok then break end swarm.agent('Repair') end
+        for _ = 1, 4 do if swarm.gate('t').ok then break end swarm.agent('Repair', { write = '*' }) end
         swarm.fs.write('out', 'x') print('made up')";
     let before = project.snapshot();
     let ran = rehearse(&project, lua);
@@ -56,5 +56,29 @@ fn tripping_over_made_up_text_only_warns() {
 #[test]
 fn a_loop_that_never_ends_is_cut_short() {
     let ran = rehearse(&Project::new(), "while true do swarm.agent('again') end");
+    assert_found(&ran, "error", &[(1, "`limits.agents`")]);
+    let ran = rehearse(&Project::new(), "repeat until swarm.agent('again').text == 'done'");
     assert_found(&ran, "warning", &[(1, "`limits.agents`")]);
+}
+
+#[test]
+fn what_is_futile_fails_a_dry_run_and_not_a_run() {
+    let (project, lua) = (Project::new(), "local list = {}\nreturn not #list");
+    assert_found(&super::check(&project, lua), "warning", &[(2, "always true")]);
+    assert_found(&rehearse(&project, lua), "error", &[(2, "always true")]);
+    assert_eq!(project.script(lua).value(), false);
+}
+
+#[test]
+fn a_mistake_in_a_call_of_the_standard_library_has_the_scripts_line() {
+    let project = Project::new();
+    for call in
+        ["return require('std.prompt').fill('{{a}}', {})", "require('std.repair').run { check = print, edit = print }"]
+    {
+        let lua = format!("swarm.now()\n{call}");
+        let ran = rehearse(&project, &lua);
+        assert_found(&ran, "error", &[(2, "`")]);
+        assert!(ran.report["diagnostics"][0]["file"].as_str().unwrap().ends_with("test.lua"));
+        assert_eq!(project.script(&lua).expect("failed").report["error"]["line"], 2);
+    }
 }

@@ -1,0 +1,110 @@
+//! Lints for prompts that ask for what the call cannot give.
+
+use emmylua_parser::{BinaryOperator, LuaAstNode, LuaCallExpr, LuaExpr, LuaSyntaxKind as Syntax, LuaTokenKind};
+
+use super::{
+    among,
+    analysis::Lints,
+    tree::{Has, Tree, arguments},
+    usage::{is, is_ignored, operator},
+};
+
+const EDITS: &str = "fix edit modify refactor implement rename update add remove delete rewrite create migrate apply \
+    format reformat repair patch replace convert port change upgrade bump correct make write append save";
+/// These can ask for an answer as well as for an edit, unless a file is named.
+const VAGUE: &str = "write create make convert format save";
+const WANTS_TEXT: &str = "reply answer return respond suggest propose describe explain list print output show say tell \
+    not don't without nothing plan";
+
+fn is_path(word: &str) -> bool {
+    let has_extension = |(stem, end): (&str, &str)| {
+        stem.len() > 1 && (2..5).contains(&end.len()) && end.chars().all(|c| c.is_ascii_lowercase())
+    };
+    word.starts_with("src/") || word.rsplit_once('.').is_some_and(has_extension)
+}
+
+impl Lints<'_> {
+    pub fn prompts(&self, call: &LuaCallExpr) -> Option<()> {
+        let api = self.tree.api(call).filter(|api| ["agent", "ask", "review"].contains(&&**api))?;
+        let prompt = arguments(call).into_iter().next()?;
+        let text = self.outline(&prompt, false, 0);
+        self.interpolation(&prompt, &text);
+        (api == "agent").then(|| self.edit_without_write(call, &self.outline(&prompt, true, 0).to_lowercase()))?
+    }
+
+    /// The text, with `…` for what is computed.
+    fn outline(&self, expr: &LuaExpr, with_templates: bool, depth: usize) -> String {
+        let inner = |part: Option<LuaExpr>| {
+            part.filter(|_| depth < 8).map_or("…".into(), |part| self.outline(&part, with_templates, depth + 1))
+        };
+        match self.tree.origin(expr) {
+            LuaExpr::BinaryExpr(it) if operator(it.syntax()) == Some(BinaryOperator::OpConcat) => {
+                let (left, right) = it.get_exprs().unzip();
+                inner(left) + &inner(right)
+            }
+            LuaExpr::CallExpr(call) if with_templates => match call.get_prefix_expr() {
+                Some(LuaExpr::IndexExpr(it)) if Tree::method(&call).as_deref() == Some("format") => {
+                    inner(it.get_prefix_expr())
+                }
+                _ if self.tree.callee(&call).as_deref() == Some("string.format") => {
+                    inner(arguments(&call).first().cloned())
+                }
+                _ => inner(None),
+            },
+            other => self.tree.string(&other).unwrap_or_else(|| inner(None)),
+        }
+    }
+
+    /// As in `"Fix ${file}"`, where `file` is a variable that has no other use.
+    fn interpolation(&self, prompt: &LuaExpr, text: &str) -> Option<()> {
+        let names = text.split('{').skip(1).filter_map(|after| Some(after.split_once('}')?.0.trim()));
+        let is_forgotten = |path: &&str| {
+            let name = path.split('.').next().unwrap_or_default();
+            let tokens = self.tree.model.get_root().syntax().descendants_with_tokens().filter_map(|it| it.into_token());
+            let mut mentions = tokens.filter(|it| it.kind() == LuaTokenKind::TkName.into() && it.text() == name);
+            let is_local = |token: &emmylua_parser::LuaSyntaxToken| {
+                token.parent().is_some_and(|it| {
+                    is(&it, &[Syntax::LocalName, Syntax::ParamName, Syntax::ForRangeStat, Syntax::ForStat])
+                }) && token.text_range().start() < prompt.get_position()
+            };
+            mentions.any(|token| {
+                let is_meant = path.contains('.') || text.contains(&format!("${{{path}}}"));
+                is_local(&token)
+                    && (is_meant || !self.tree.is_used(self.tree.declared_at(token.text_range().start().into())))
+            })
+        };
+        let path = names.take(20).find(is_forgotten)?;
+        self.warn(prompt.syntax(), format!("Lua puts no value in place of `{{{path}}}`; join it with `..`"), true)
+    }
+
+    fn edit_without_write(&self, call: &LuaCallExpr, text: &str) -> Option<()> {
+        let lacks = |option| self.tree.has_option(call, 1, option) == Has::No;
+        let words: Vec<_> = text.split_whitespace().map(|it| it.trim_matches(|c: char| !c.is_alphanumeric())).collect();
+        let starts =
+            text.split_inclusive(['\n', ':']).flat_map(|line| line.split(". ")).flat_map(|it| it.split(" and "));
+        let mut verbs =
+            starts.filter_map(|it| it.trim_start().trim_start_matches("please ").split([' ', ':', '.']).next());
+        let names_file = words.iter().any(|word| is_path(word));
+        let is_edit = |verb: &str| {
+            among(EDITS, verb) && (!among(VAGUE, verb) || names_file || verb == "make" && words.contains(&"pass"))
+        };
+        (verbs.any(is_edit) && ["write", "scratch", "schema"].into_iter().all(lacks)).then_some(())?;
+        (!words.iter().any(|word| among(WANTS_TEXT, word))).then_some(())?;
+
+        let may_write = !self.envelope.allow.write.is_empty();
+        let is_explicit = words.windows(2).any(|two| among("edit modify", two[0]) && is_path(two[1]))
+            || ["by editing", "edit the file", "modify the file"].iter().any(|it| text.contains(it))
+            || names_file && text.contains("in place");
+        let is_futile = is_explicit
+            || is_ignored(self.tree, call) && (may_write || names_file)
+            || may_write && self.modules.keys().all(|it| it.is_empty() || it.starts_with("std.")) && !self.writes();
+        let message = "this agent is told to change files, and without `write` it can change none; \
+            name them in `write`, and in the header's `allow.write`";
+        (is_futile || names_file && !self.writes()).then(|| self.warn(call.syntax(), message.into(), is_futile))?
+    }
+
+    fn writes(&self) -> bool {
+        self.asks_for("write")
+            || self.tree.all().any(|call| matches!(self.tree.api(&call).as_deref(), Some("fs.write" | "fs.remove")))
+    }
+}
