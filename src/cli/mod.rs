@@ -169,7 +169,10 @@ pub fn main() -> ExitCode {
         parsed => parsed.unwrap_or_else(|usage| usage.exit()),
     };
     let json = cli.common.json;
-    dispatch(cli, detach).unwrap_or_else(|error| refuse(Failure::from_error(error, Kind::INVALID), json)).into()
+    let code = dispatch(cli, detach).unwrap_or_else(|error| refuse(Failure::from_error(error, Kind::INVALID), json));
+    let Some(fault) = report::output_fault() else { return code.into() };
+    report::say(&report::problem(&Kind::HOST.because(format!("cannot write to stdout: {fault}"))));
+    code.max(1).into()
 }
 
 fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {

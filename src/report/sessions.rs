@@ -1,12 +1,10 @@
 //! Conversations, for people and for programs. A timeline is written as it is read, since it may be very long.
 
-use std::io::Write;
-
 use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use super::text::{inert, one_line};
+use super::text::{inert, one_line, print_styled};
 use crate::{
     agent::Said,
     engine::sessions::{Conversation, Delivery},
@@ -29,9 +27,13 @@ pub fn timeline(
     json: bool,
     replay: impl FnOnce(&mut dyn FnMut(Option<&str>, Said)) -> Result<()>,
 ) -> Result<()> {
-    let (mut out, mut first, mut last_pool) = (std::io::BufWriter::new(std::io::stdout()), true, None);
-    // A closed pipe is no fault.
-    let mut write = |text: String| drop(out.write_all(text.as_bytes()));
+    let (mut held, mut first, mut last_pool) = (String::new(), true, None);
+    let mut write = |text: String| {
+        held += &text;
+        if held.len() > 8 << 10 {
+            print_styled(&std::mem::take(&mut held));
+        }
+    };
     write(match json {
         true => format!("{},\"events\":[", json!(conversation).to_string().strip_suffix('}').unwrap_or_default()),
         false => format!("{} {}\n", style(&conversation.id).bold(), one_line(&conversation.title)),
@@ -60,5 +62,6 @@ pub fn timeline(
         format!("{:>12}  {}\n{}", style(state).yellow(), one_line(&message.text), retry.unwrap_or_default())
     });
     write(if json { "]}\n".into() } else { unsent.collect() });
+    print_styled(&held);
     Ok(())
 }

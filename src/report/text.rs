@@ -1,6 +1,9 @@
 //! Writing to the terminal, where what jobs print must stay text.
 
-use std::io::{IsTerminal, Write};
+use std::{
+    io::{ErrorKind, IsTerminal, Write},
+    sync::OnceLock,
+};
 
 use serde::Serialize;
 
@@ -33,20 +36,33 @@ pub fn path_lines(heading: &str, paths: &[impl ToString]) -> String {
     paths.iter().map(|path| format!("{heading:<8} {}\n", one_line(&path.to_string()))).collect()
 }
 
-/// To stdout, byte for byte unless that is a terminal. A closed pipe is no fault of the run.
-pub fn print(bytes: &[u8]) {
+static OUTPUT_FAULT: OnceLock<std::io::Error> = OnceLock::new();
+
+/// Why some of what was printed did not reach stdout. A reader that has gone is no fault.
+pub fn output_fault() -> Option<&'static std::io::Error> {
+    OUTPUT_FAULT.get()
+}
+
+fn write_out(bytes: &[u8]) {
     let mut out = std::io::stdout().lock();
-    let written = if out.is_terminal() {
-        out.write_all(inert(&String::from_utf8_lossy(bytes)).as_bytes())
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => drop(OUTPUT_FAULT.set(error)),
+        _ => {}
+    }
+}
+
+/// To stdout, byte for byte unless that is a terminal.
+pub fn print(bytes: &[u8]) {
+    if std::io::stdout().is_terminal() {
+        print_styled(&inert(&String::from_utf8_lossy(bytes)))
     } else {
-        out.write_all(bytes)
-    };
-    let _ = written.and_then(|()| out.flush());
+        write_out(bytes)
+    }
 }
 
 /// To stdout, colours and all. The caller has made any untrusted part inert.
 pub fn print_styled(text: &str) {
-    let _ = std::io::stdout().write_all(text.as_bytes());
+    write_out(text.as_bytes());
 }
 
 pub fn print_json(value: &impl Serialize) {

@@ -62,3 +62,16 @@ fn the_help_gives_every_command_one_short_line() {
     assert_eq!(listed, commands);
     assert!(help.lines().all(|line| line.len() <= 80), "{help}");
 }
+
+#[test]
+fn output_that_cannot_be_written_is_no_success() {
+    let project = Project::new();
+    let script = project.save("swarm.workflow { allow = { write = 'a' } } swarm.fs.write('a', 'new') return 1");
+    for words in [&["script", &script][..], &["runs", "diff", "last"], &["runs", "report", "last"], &["runs", "--json"]]
+    {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let output = project.command(Project::binary()).args(words).stdout(full).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{words:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write to stdout"), "{words:?}");
+    }
+}
