@@ -20,7 +20,10 @@ fn compose<'a>(store: &Store, landings: impl IntoIterator<Item = &'a Landing>) -
     let (mut whole, mut interleaved) = (Change::default(), BTreeSet::new());
     for landing in landings {
         let change = store.get_change(landing.change)?;
-        let broken = |edit: &&Edit| whole.edit(&edit.path).is_some_and(|earlier| earlier.after != edit.before);
+        // A file that was only put back, as by a stash, holds nothing of anyone else's.
+        let broken = |edit: &&Edit| {
+            whole.edit(&edit.path).is_some_and(|earlier| ![earlier.after, earlier.before].contains(&edit.before))
+        };
         interleaved.extend(change.edits().filter(broken).map(|edit| edit.path.clone()));
         whole.append(&change);
     }

@@ -29,6 +29,7 @@ fn work_that_has_gone_is_landed_again_only_when_asked() {
     assert_eq!(project.sh("git status --porcelain"), " M a\n D c\n?? b\n");
     project.resume(&[]).expect("finished");
     assert_eq!(project.take_calls(), "");
+    assert_eq!(project.ok(&["undo", "last"]), json!({ "restored": ["a", "b", "c"], "refused": [] }));
 }
 
 #[test]
