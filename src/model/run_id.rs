@@ -14,6 +14,10 @@ impl RunId {
     pub fn random() -> Self {
         Self((0..6).map(|_| char::from(Self::ALPHABET[fastrand::usize(..Self::ALPHABET.len())])).collect())
     }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        (text.len() == 6 && text.bytes().all(|byte| Self::ALPHABET.contains(&byte))).then(|| Self(text.into()))
+    }
 }
 
 impl fmt::Display for RunId {

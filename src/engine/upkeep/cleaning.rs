@@ -39,8 +39,7 @@ pub fn delete_run(host: &Host, run: &RunRecord) -> Result<()> {
 /// With `dry`, it only counts.
 pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
     let (mut freed, trash) = (store.collect_blobs(dry)?, store.dir().join("runs/.trash"));
-    for dir in store.entries("runs")? {
-        let Some(id) = run_named(&dir) else { continue };
+    for (id, dir) in run_folders(store)? {
         let Some(owner) = store.try_lock_run(&id)? else { continue };
         // A run that can go on needs its layers and its agents' unfinished work.
         let unneeded = if store.is_unfinished(&id)? { dir.join("tmp") } else { dir.clone() };
@@ -94,8 +93,21 @@ fn leftovers(store: &Store) -> Result<Vec<PathBuf>> {
 }
 
 fn run_named(dir: &Path) -> Option<RunId> {
-    let name = dir.file_name()?.to_str().filter(|_| dir.is_dir())?;
-    (name.len() == 6 && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())).then(|| RunId(name.into()))
+    RunId::parse(dir.file_name()?.to_str().filter(|_| dir.is_dir())?)
+}
+
+/// `SWARM_HOME` may have had a `runs` folder already, so only what is swarm's, or looks like it, may go.
+fn run_folders(store: &Store) -> Result<Vec<(RunId, PathBuf)>> {
+    let is_ours = |entry: &PathBuf| ["layers", "logs", "tmp", "unfinished"].iter().any(|name| entry.ends_with(name));
+    let mut found = Vec::new();
+    for dir in store.entries("runs")? {
+        if let Some(run) = run_named(&dir)
+            && (store.has_run(&run)? || store.entries(&dir)?.iter().all(is_ours))
+        {
+            found.push((run, dir));
+        }
+    }
+    Ok(found)
 }
 
 fn size_on_disk(path: &Path) -> u64 {

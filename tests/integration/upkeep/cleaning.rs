@@ -24,7 +24,8 @@ fn a_deleted_run_goes_and_gc_frees_only_what_was_its_alone() {
     let gone = project
         .script("swarm.cas.put('both') return { swarm.cas.put('small'), swarm.cas.put(('x'):rep(2e5)) }")
         .value();
-    write(&project.state.join("unknown/file"), "mine");
+    let mine = ["unknown/file", "runs/latest/logs/file", "runs/exp234/file"].map(|path| project.state.join(path));
+    mine.iter().for_each(|file| write(file, "mine"));
     write(&project.state.join("runs/zzzzzz/layers/1/file"), "orphan");
     project.swarm(&["runs", "delete", "last"]).error("invalid", "--yes");
     ask(&project, &["runs", "delete", "last", "--yes"]);
@@ -33,7 +34,7 @@ fn a_deleted_run_goes_and_gc_frees_only_what_was_its_alone() {
     let freed = ask(&project, &["gc"]);
     assert_eq!((&freed["blobs"], &freed["folders"], &freed), (&json!(3), &json!(1), &planned));
     assert!(!has_blob(&project, &gone[0]) && !has_blob(&project, &gone[1]));
-    assert!(project.state.join("unknown/file").exists() && !project.state.join("runs/zzzzzz").exists());
+    assert!(mine.iter().all(|file| file.exists()) && !project.state.join("runs/zzzzzz").exists());
 
     assert_eq!(ask(&project, &["doctor", "--store"])["ok"], true);
     assert!(text(&project, &["runs", "diff", "last", "--effect", "3"]).contains("+refused"));
