@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{
     GoneWork, Host,
     landing::{land_for, lock_checkout},
+    take_over,
 };
 use crate::{
     model::{Change, Edit, EffectId, RelPath, RunId, Status, count, list},
@@ -55,7 +56,7 @@ pub fn run_change(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> R
 }
 
 fn take_checkout(host: &Host, run: &RunRecord) -> Result<(Workspace, [Lock; 2])> {
-    let (owner, workspace) = (host.store.lock_run(&run.id)?, Workspace::open(&run.workspace, &host.store)?);
+    let (owner, workspace) = (take_over(&host.store, &run.id)?, Workspace::open(&run.workspace, &host.store)?);
     let writer = lock_checkout(host, &workspace, &run.id)?.context("interrupted")?;
     Ok((workspace, [owner, writer]))
 }

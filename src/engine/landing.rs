@@ -8,6 +8,7 @@ use super::{
     Host,
     effect::Effect,
     run::{Run, next},
+    steering::is_to_be_cancelled,
     tasks::Keyed,
 };
 use crate::{
@@ -145,11 +146,13 @@ pub fn land_for(run: &RunId, cause: Cause, change: &Change, store: &Store, works
 }
 
 /// Waits for the right to write to the checkout, and then completes what its last holder left.
+/// None if the run is interrupted or cancelled first.
 pub fn lock_checkout(host: &Host, workspace: &Workspace, run: &RunId) -> Result<Option<Lock>> {
     let mut awaited = String::new();
     while !host.halt.is_cancelled() {
         match host.store.try_lock_checkout(workspace.root(), run)? {
             Ok(lock) => return recover(host, workspace).map(|()| Some(lock)),
+            Err(_) if is_to_be_cancelled(&host.store, run)? => break,
             Err(holder) if holder != awaited => {
                 host.note(format!("waiting for run {holder}, which is writing to this checkout"));
                 awaited = holder;

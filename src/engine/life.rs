@@ -84,7 +84,8 @@ pub fn run(
     let writes = (!header.allow.write.is_empty() && !record.stage) || !header.allow.external.is_empty();
     let checkout = if writes || resume.as_ref().is_some_and(|resume| resume.gone_work == GoneWork::Reland) {
         let Some(lock) = lock_checkout(host, &workspace, &record.id)? else {
-            return Ok(Report { run: resume.map(|_| record.id), status: Status::Interrupted, ..Report::default() });
+            let status = if host.halt.is_cancelled() { Status::Interrupted } else { Status::Cancelled };
+            return Ok(Report { run: resume.map(|_| record.id), status, ..Report::default() });
         };
         Some(lock)
     } else {
@@ -100,7 +101,6 @@ pub fn run(
         run.probe_views().await?;
         host.store.own_run(&record);
         host.store.close_waits(&record.id, None);
-        host.store.settle_cancellations(&record.id, None);
         superseded.into_iter().for_each(|effect| host.store.supersede(&record.id, effect));
         host.recorder.attach(&host.store, &record.id);
         host.tell(Event::Began { run: record.id.clone(), name: record.name.clone(), resumed: resume.is_some() });

@@ -41,5 +41,5 @@ pub use life::{GoneWork, Resume, Ungranted, preview, run};
 pub use preview::{Preview, Upcoming};
 pub use run::Host;
 pub use script::{CallId, Delivery, Order, Script, TaskId};
-pub use steering::{cancel, steer};
+pub use steering::{cancel, steer, take_over};
 pub use waiting::{Reply, answer};

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{effect::Effect, run::Run, tasks::Keyed};
 use crate::{
-    model::{Answer, EffectId, Failure, Gate, Guidance, Kind, Millis, Receipt, Report, Request, Status, now},
-    store::{Message, RunRecord, Sent, Store},
+    model::{Answer, EffectId, Failure, Gate, Guidance, Kind, Millis, Receipt, Report, Request, RunId, Status, now},
+    store::{Lock, Message, RunRecord, Sent, Store},
 };
 
 pub const POLL: Duration = Duration::from_millis(100);
@@ -142,6 +142,20 @@ pub fn steer(store: &Store, run: &RunRecord, text: &str, replace: bool) -> Resul
     store.send_message(&run.id, &Message::Steer { text: text.into(), replace })
 }
 
+/// Takes a run's lock. Requests to cancel that an earlier owner left are void; any later one is for this process.
+pub fn take_over(store: &Store, run: &RunId) -> Result<Lock> {
+    let owner = store.lock_run(run)?;
+    if store.messages(run)?.iter().any(|sent| matches!(sent.message, Message::Cancel(_)) && sent.settled.is_none()) {
+        store.settle_cancellations(run, None);
+        store.sync_blocking()?;
+    }
+    Ok(owner)
+}
+
+pub fn is_to_be_cancelled(store: &Store, run: &RunId) -> Result<bool> {
+    Ok(store.messages(run)?.iter().any(|sent| matches!(sent.message, Message::Cancel(None)) && sent.settled.is_none()))
+}
+
 /// Stops a run or one of its effects, and returns how long its processes took to go.
 pub fn cancel(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> Result<Millis> {
     match effect {
@@ -155,6 +169,8 @@ pub fn cancel(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> Resul
             );
         }
         None if matches!(run.status, Status::Running | Status::Paused | Status::Interrupted) => {}
+        // It is being resumed, and has yet to get the checkout.
+        None if !run.status.is_success() && store.is_live(&run.id) => {}
         None => bail!("run {} has ended already, as {}", run.id, run.status.name()),
     }
     let (sent, id) = (now(), store.send_message(&run.id, &Message::Cancel(effect))?);

@@ -128,7 +128,7 @@ fn load(setting: Setting, program: &Program) -> Result<(Family, Router)> {
 }
 
 fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord, Lock)> {
-    let owner = host.store.lock_run(run)?;
+    let owner = engine::take_over(&host.store, run)?;
     // Read under the lock, since its last owner may have stopped only just now.
     let mut record = host.store.find_run(&run.0, Path::new(""))?;
     let (stored, changed) = (&record.program, edited(&record.program));

@@ -109,3 +109,21 @@ fn an_agents_change_that_was_landing_is_not_paid_for_again() {
         assert_eq!((project.take_calls(), project.sh("cat x y")), ("a".into(), "1\n2\n".into()), "killed at {point}");
     }
 }
+
+#[test]
+fn a_resume_that_waits_for_the_checkout_can_be_cancelled() {
+    let project = project();
+    let paused = project.script_with(&format!("{WRITES}swarm.fs.write('late', '')"), &["--limit", "effects=0"]);
+    let id = paused.expect("paused").report["run"].as_str().unwrap().to_owned();
+    project.set("hold-a", "");
+    let writer = project.begin(&format!("{WRITES}swarm.agent('a')"), &[]);
+    project.await_call("a");
+    let waiter = project.start(&["resume", &id, "--original", "--limit", "effects=1"]);
+    wait_until("the resume waits", || waiter.stderr_so_far().contains("waiting for run"));
+    assert_eq!(project.ok(&["cancel", &id])["status"], "cancelled");
+    waiter.wait().expect("cancelled");
+    project.unset("hold-a");
+    writer.wait().expect("finished");
+    assert_eq!(project.read("late"), None);
+    project.swarm(&["resume", &id, "--original", "--limit", "effects=1"]).expect("finished");
+}
