@@ -11,7 +11,7 @@ use super::{
     take_over,
 };
 use crate::{
-    model::{Change, Edit, EffectId, RelPath, RunId, Status, count, list},
+    model::{Change, Edit, EffectId, RelPath, Report, RunId, Status, count, list},
     store::{Cause, Landing, Lock, RunRecord, Store},
     workspace::{Survival, Workspace},
 };
@@ -37,6 +37,15 @@ pub fn landed_change(store: &Store, run: &RunId) -> Result<Change> {
     Ok(compose(store, landings.iter().filter(|landing| matches!(landing.cause, Cause::Effect(_) | Cause::Waived)))?.0)
 }
 
+/// How a run that has no owner stopped. One that was killed left no report, and gets one from its landings.
+pub fn last_report(store: &Store, run: &RunId) -> Result<Report> {
+    if let Some(report) = store.report(run)? {
+        return Ok(report);
+    }
+    let changed = landed_change(store, run)?.edits().map(|edit| edit.path.to_string()).collect();
+    Ok(Report { run: Some(run.clone()), status: Status::Interrupted, changed, ..Report::default() })
+}
+
 /// The whole run's change, landed or staged, or one effect's, taken or kept.
 pub fn run_change(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> Result<Change> {
     let stored = match effect {
@@ -48,7 +57,14 @@ pub fn run_change(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> R
             detail.receipt.and_then(|receipt| receipt.change.or(receipt.kept))
         }
         None if run.stage => {
-            store.report(&run.id)?.with_context(|| format!("run {} has not stopped; resume it first", run.id))?.staged
+            let staged = store.report(&run.id)?.and_then(|report| report.staged);
+            let unknown = || {
+                format!(
+                    "run {} is still going or was cut off, so its staged change is not known; wait for it, or resume it",
+                    run.id
+                )
+            };
+            Some(staged.with_context(unknown)?)
         }
         None => return landed_change(store, &run.id),
     };

@@ -34,7 +34,7 @@ mod verdict;
 mod views;
 mod waiting;
 
-pub use changes::{Undone, apply_staged, run_change, undo};
+pub use changes::{Undone, apply_staged, last_report, run_change, undo};
 pub use doctor::{Finding, doctor};
 pub use health::{Health, health};
 pub use life::{GoneWork, Resume, Ungranted, preview, run};

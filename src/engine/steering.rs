@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::{effect::Effect, run::Run, tasks::Keyed};
+use super::{effect::Effect, last_report, run::Run, tasks::Keyed};
 use crate::{
     model::{Answer, EffectId, Failure, Gate, Guidance, Kind, Millis, Receipt, Report, Request, RunId, Status, now},
     store::{Lock, Message, RunRecord, Sent, Store},
@@ -177,11 +177,7 @@ pub fn cancel(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> Resul
     while store.messages(&run.id)?.iter().any(|sent| sent.id == id && sent.settled.is_none()) {
         // With no owner, nothing is running, and the record is this process's to make.
         if let Some(_owner) = (!store.is_live(&run.id)).then(|| store.lock_run(&run.id).ok()).flatten() {
-            let report = store.report(&run.id)?.unwrap_or_else(|| Report {
-                run: Some(run.id.clone()),
-                status: Status::Interrupted,
-                ..Report::default()
-            });
+            let report = last_report(store, &run.id)?;
             if effect.is_none() && matches!(report.status, Status::Paused | Status::Interrupted) {
                 store.close_waits(&run.id, None);
                 store.stop_run(&run.id, &Report { status: Status::Cancelled, waiting: Vec::new(), ..report });

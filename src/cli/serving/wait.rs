@@ -11,6 +11,7 @@ use clap::Args;
 use super::detached::printed_file;
 use crate::{
     cli::{Context, foreground::conclude},
+    engine::last_report,
     model::{Report, RunId, Status, parse_duration},
     report,
 };
@@ -55,7 +56,7 @@ fn watch(context: &Context, run: &RunId, timeout: Duration) -> Result<Report> {
         // In this order, an owner that ends meanwhile is not taken for one that died.
         let (owned, status) = (store.is_live(run), context.find_run(&run.0)?.status);
         if !owned && status != Status::Running {
-            return Ok(store.report(run)?.unwrap_or(Report { status, ..blank }));
+            return last_report(store, run);
         }
         let waiting: Vec<_> = store.waits(run, true)?.into_iter().map(|asked| asked.wait).collect();
         if waiting.is_empty() || status != Status::Running {

@@ -9,7 +9,8 @@ use nix::sys::signal::Signal;
 use super::events::print_events;
 use crate::{
     cli::{Context, foreground::conclude},
-    model::{Report, RunId, Status},
+    engine::last_report,
+    model::{RunId, Status},
     report::{self, Terminal, TerminalOptions},
 };
 
@@ -32,8 +33,7 @@ impl Watch {
         if !report::is_read() {
             return Ok(0);
         }
-        let cut_off = || Report { run: Some(run.clone()), status: Status::Interrupted, ..Report::default() };
-        let result = store.report(&run)?.unwrap_or_else(cut_off);
+        let result = last_report(store, &run)?;
         Ok(if context.common.json { result.status.exit_code() } else { conclude(&result, false) })
     }
 }

@@ -47,7 +47,7 @@ pub struct Line {
 impl Dossier<'_> {
     pub(super) fn files(&self, workspace: Option<&Workspace>, cut: &mut Cut) -> Result<Vec<ChangedFile>> {
         // A staged change is put together when its run stops.
-        let is_known = !self.run.stage || self.report.is_some();
+        let is_known = !self.run.stage || self.report.as_ref().is_some_and(|report| report.staged.is_some());
         let change = if is_known { run_change(self.store, self.run, None)? } else { Change::default() };
         let (mut files, mut spent) = (Vec::new(), 0);
         for edit in cut.first(change.edits().collect(), MOST_FILES, "changed files") {

@@ -133,3 +133,23 @@ fn a_staged_run_that_was_applied_half_way_applies_the_rest() {
 fn only_a_staged_run_can_be_applied() {
     after_two_writers().swarm(&["apply", "last"]).refused("`--stage`");
 }
+
+#[test]
+fn a_killed_run_is_never_said_to_have_changed_nothing() {
+    for flags in [&[][..], &["--stage"]] {
+        let project = committed();
+        project.set("hold-b", "");
+        let run = project.begin(&format!("{WRITES}{TWO_WRITERS}"), flags);
+        project.await_call("b");
+        project.kill(run);
+        let landed = if flags.is_empty() { json!(["a"]) } else { json!([]) };
+        assert_eq!(project.swarm(&["wait", "last"]).expect("interrupted").report["changed"], landed);
+        project.ok(&["cancel", "last"]);
+        assert_eq!(project.swarm(&["wait", "last"]).expect("cancelled").report["changed"], landed);
+        if !flags.is_empty() {
+            project.swarm(&["runs", "diff", "last"]).refused("resume it");
+            project.swarm(&["apply", "last"]).refused("resume it");
+            assert_eq!(project.ok(&["runs", "report", "last"])["status"], "cancelled");
+        }
+    }
+}
