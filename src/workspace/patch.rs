@@ -96,6 +96,12 @@ fn literal(bytes: &[u8], out: &mut impl Write) -> Result<()> {
     Ok(writeln!(out)?)
 }
 
+/// Those removed and those added, so a line that has moved counts twice.
+pub(super) fn differing_lines(before: &[u8], after: &[u8]) -> u32 {
+    let diff = Diff::compute(Algorithm::Myers, &InternedInput::new(byte_lines(before), byte_lines(after)));
+    diff.count_removals() + diff.count_additions()
+}
+
 fn hunks(before: &[u8], after: &[u8], out: &mut impl Write) -> Result<()> {
     let input = InternedInput::new(byte_lines(before), byte_lines(after));
     let mut diff = Diff::compute(Algorithm::Myers, &input);

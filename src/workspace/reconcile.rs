@@ -1,15 +1,13 @@
 //! Fits a change to a tree that may have moved since the change was made.
 
-use std::collections::HashSet;
-
 use anyhow::Result;
 
-use super::{Workspace, stack::Node};
+use super::{Workspace, patch::differing_lines, stack::Node};
 use crate::model::{Change, Edit, Entry, Failure, Hash, Kind, RelPath, list};
 
 /// Past these a merge is refused, as its time grows with the square of the lines that differ.
 const MERGE_BYTES: u64 = 16 << 20;
-const MERGE_LINES: usize = 10_000;
+const MERGE_LINES: u32 = 10_000;
 
 /// How an edit that landed earlier stands in the checkout now.
 #[derive(Debug, PartialEq)]
@@ -105,16 +103,12 @@ impl Workspace {
             return Ok(None);
         }
         let [old, ours, theirs] = [self.store.get(blobs[0])?, self.store.get(blobs[1])?, self.store.get(blobs[2])?];
-        let far = |new: &[u8]| lines(&old).symmetric_difference(&lines(new)).count() > MERGE_LINES;
+        let far = |new: &[u8]| differing_lines(&old, new) > MERGE_LINES;
         if [&old, &ours, &theirs].iter().any(|text| text.contains(&0)) || far(&ours) || far(&theirs) {
             return Ok(None);
         }
         diffy::merge_bytes(&old, &ours, &theirs).ok().map(|merged| self.store.put(&merged)).transpose()
     }
-}
-
-fn lines(text: &[u8]) -> HashSet<&[u8]> {
-    text.split(|byte| *byte == b'\n').collect()
 }
 
 fn one_sided<T: PartialEq>(old: T, ours: T, theirs: T) -> Option<T> {

@@ -115,3 +115,13 @@ fn child_scripts_nest_three_deep() {
     assert_eq!(run(&project, &nest(3)).value(), 1);
     assert_refused(&run(&project, &nest(4)), "depth");
 }
+
+#[test]
+fn lines_that_only_moved_count_against_a_merge() {
+    let project = Project::new();
+    project.sh("seq 20000 > a");
+    let lua = "local sorted = swarm.isolate(function() swarm.exec({ 'sort', '-nro', 'a', 'a' }, { write = 'a' }) end)
+        swarm.fs.write('a', swarm.fs.read('a') .. 'more\\n')
+        swarm.apply(sorted)";
+    assert_refused(&run(&project, lua), "cannot be merged");
+}
