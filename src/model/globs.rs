@@ -1,6 +1,11 @@
 //! Sets of workspace paths, as scripts write them: `src/**`, `!src/gen/**`, `app/[id]/page.js`.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Serialize, Serializer};
@@ -8,7 +13,14 @@ use serde::{Serialize, Serializer};
 use super::RelPath;
 
 #[derive(Clone, Default)]
-pub struct Globs(Arc<[Pattern]>, /** Other sets that a path must be in too. */ Vec<Self>);
+pub struct Globs(Arc<Patterns>, /** Other sets that a path must be in too. */ Vec<Self>);
+
+#[derive(Default)]
+struct Patterns {
+    all: Vec<Pattern>,
+    /// Places in `all`, so that a path is tried only on the patterns that could match it.
+    by_base: BTreeMap<PathBuf, Vec<usize>>,
+}
 
 struct Pattern {
     negated: bool,
@@ -77,12 +89,34 @@ impl Pattern {
         path.ancestors().find(|ancestor| !is_wild(&ancestor.to_string_lossy())).unwrap_or(path)
     }
 
-    fn may_match_below(&self, directory: &Path) -> bool {
-        self.base().starts_with(directory) || directory.starts_with(self.base())
+    /// Whether one of its parts spells out the last part of `path`.
+    fn names(&self, path: &RelPath) -> bool {
+        let name = path.name();
+        let is_particular = |part: &str| part.contains(char::is_alphanumeric) && is_wild(part);
+        self.text
+            .split('/')
+            .any(|part| name == part || (is_particular(part) && compile(part).is_ok_and(|glob| glob.is_match(&name))))
     }
 
     fn matches_all_below(&self, directory: &Path) -> bool {
         self.text == "**" || directory.starts_with(self.text.strip_suffix("/**").unwrap_or(&self.text))
+    }
+}
+
+impl Patterns {
+    /// Those whose base is `path` or a folder above it.
+    fn above<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Pattern> {
+        path.ancestors().filter_map(|base| self.by_base.get(base)).flatten().map(|index| &self.all[*index])
+    }
+
+    fn below<'a>(&'a self, directory: &'a Path) -> impl Iterator<Item = &'a Pattern> {
+        let inside =
+            self.by_base.range(directory.to_owned()..).take_while(move |(base, _)| base.starts_with(directory));
+        inside.flat_map(|(_, indices)| indices).map(|index| &self.all[*index])
+    }
+
+    fn excludes(&self, path: &Path) -> bool {
+        self.above(path).any(|pattern| pattern.negated && pattern.matches(path))
     }
 }
 
@@ -91,11 +125,12 @@ impl Globs {
         if patterns.iter().filter(|text| is_wild(text.as_ref())).count() > MOST_WILD {
             return Err(format!("a list can have at most {MOST_WILD} globs with wildcards"));
         }
-        patterns
-            .iter()
-            .map(|text| Pattern::parse(text.as_ref()))
-            .collect::<Result<_, _>>()
-            .map(|patterns| Self(patterns, Vec::new()))
+        let all = patterns.iter().map(|text| Pattern::parse(text.as_ref())).collect::<Result<Vec<_>, _>>()?;
+        let mut by_base = BTreeMap::<_, Vec<_>>::new();
+        all.iter()
+            .enumerate()
+            .for_each(|(index, pattern)| by_base.entry(pattern.base().into()).or_default().push(index));
+        Ok(Self(Arc::new(Patterns { all, by_base }), Vec::new()))
     }
 
     /// The paths that are in both.
@@ -107,56 +142,52 @@ impl Globs {
         }
     }
 
-    fn side(&self, negated: bool) -> impl Iterator<Item = &Pattern> {
-        self.0.iter().filter(move |pattern| pattern.negated == negated)
+    fn including(&self) -> impl Iterator<Item = &Pattern> {
+        self.0.all.iter().filter(|pattern| !pattern.negated)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.side(false).next().is_none()
+        self.including().next().is_none()
     }
 
     pub fn matches(&self, path: &RelPath) -> bool {
-        let matches = |pattern: &Pattern| pattern.matches(path.as_path());
-        self.side(false).any(matches) && !self.side(true).any(matches) && self.1.iter().all(|outer| outer.matches(path))
+        self.takes(path, false, None)
     }
 
     pub fn may_match_below(&self, directory: &RelPath) -> bool {
-        self.reaches(directory.as_path())
+        self.takes(directory, true, None)
     }
 
-    fn reaches(&self, directory: &Path) -> bool {
-        self.side(false).any(|pattern| pattern.may_match_below(directory))
-            && !self.side(true).any(|pattern| pattern.matches_all_below(directory))
-            && self.1.iter().all(|outer| outer.reaches(directory))
+    /// Whether it matches a file, or may match below a folder. If that lies in the ignored path `ignored`, only a glob
+    /// that names `ignored` counts.
+    pub fn takes(&self, path: &RelPath, is_dir: bool, ignored: Option<&RelPath>) -> bool {
+        let (path, counts) = (path.as_path(), |pattern: &Pattern| ignored.is_none_or(|ignored| pattern.names(ignored)));
+        if is_dir { self.reaches(path, &counts) } else { self.holds(path, &counts) }
     }
 
-    /// The globs that spell out the last part of `ignored`, which is what lets an ignored path land.
-    pub fn naming(&self, ignored: &RelPath) -> Self {
-        let name = ignored.name();
-        let names = |part: &str| {
-            name == part
-                || (part.contains(char::is_alphanumeric)
-                    && is_wild(part)
-                    && compile(part).is_ok_and(|m| m.is_match(&name)))
-        };
-        let kept = self.0.iter().filter(|pattern| pattern.negated || pattern.text.split('/').any(names));
-        Self(
-            kept.map(|p| Pattern { negated: p.negated, text: p.text.clone(), matchers: p.matchers.clone() }).collect(),
-            self.1.clone(),
-        )
+    fn holds(&self, path: &Path, counts: &dyn Fn(&Pattern) -> bool) -> bool {
+        self.0.above(path).any(|pattern| !pattern.negated && pattern.matches(path) && counts(pattern))
+            && !self.0.excludes(path)
+            && self.1.iter().all(|outer| outer.holds(path, &|_| true))
+    }
+
+    fn reaches(&self, directory: &Path, counts: &dyn Fn(&Pattern) -> bool) -> bool {
+        self.0.above(directory).chain(self.0.below(directory)).any(|pattern| !pattern.negated && counts(pattern))
+            && !self.0.above(directory).any(|pattern| pattern.negated && pattern.matches_all_below(directory))
+            && self.1.iter().all(|outer| outer.reaches(directory, &|_| true))
     }
 
     /// The first of these globs that can match nothing that `ceiling` does.
     pub fn plainly_outside(&self, ceiling: &Self) -> Option<&str> {
         let outside = |pattern: &&Pattern| {
-            let excluded = !is_wild(&pattern.text) && ceiling.side(true).any(|no| no.matches(pattern.base()));
-            excluded || !ceiling.reaches(pattern.base())
+            let excluded = !is_wild(&pattern.text) && ceiling.0.excludes(pattern.base());
+            excluded || !ceiling.reaches(pattern.base(), &|_| true)
         };
-        self.side(false).find(outside).map(|pattern| pattern.text.as_str())
+        self.including().find(outside).map(|pattern| pattern.text.as_str())
     }
 
     pub fn texts(&self) -> Vec<String> {
-        self.0.iter().map(|pattern| format!("{}{}", if pattern.negated { "!" } else { "" }, pattern.text)).collect()
+        self.0.all.iter().map(|pattern| format!("{}{}", if pattern.negated { "!" } else { "" }, pattern.text)).collect()
     }
 }
 
@@ -231,8 +262,17 @@ mod tests {
             ("pkg/**", "pkg/dist", false),
             ("**/*.js", "dist", false),
         ] {
-            assert_eq!(!globs(&[pattern]).naming(&path(ignored)).is_empty(), expected, "{pattern} on {ignored}");
+            let ignored = path(ignored);
+            assert_eq!(globs(&[pattern]).takes(&ignored, true, Some(&ignored)), expected, "{pattern} on {ignored}");
         }
+    }
+
+    #[test]
+    fn a_long_list_of_exact_paths_is_not_gone_through_for_each_path() {
+        let names: Vec<_> = (0..10_000).map(|number| format!("dir/{number}")).collect();
+        let (all, last) = (Globs::parse(&names).unwrap(), path("dir/9999"));
+        assert!(all.matches(&last) && all.may_match_below(&path("dir")) && !all.matches(&path("dir/10000")));
+        assert_eq!(all.0.above(last.as_path()).count(), 1);
     }
 
     #[test]

@@ -145,11 +145,8 @@ impl Harvester<'_> {
             (None, None) => return Ok(()),
         };
         let is_dir = [&now, &was].iter().any(|node| node.as_ref().is_some_and(Node::is_dir));
-        if let Some(root) = &ignored {
-            let named = self.policy.write.naming(root);
-            if !if is_dir { named.may_match_below(&path) } else { named.matches(&path) } {
-                return self.ignored(parent, path, now.as_ref());
-            }
+        if ignored.is_some() && !self.policy.write.takes(&path, is_dir, ignored.as_ref()) {
+            return self.ignored(parent, path, now.as_ref());
         }
         let [now_dir, was_dir] = [&now, &was].map(|node| node.clone().filter(Node::is_dir));
         let [now_file, was_file] = [now, was].map(|node| node.filter(|node| !node.is_dir()));

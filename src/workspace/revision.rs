@@ -122,10 +122,7 @@ impl Workspace {
     /// Sorted. Ignored files are listed only for a glob that names them.
     pub fn list(&self, root: &Node, globs: &Globs) -> Result<Vec<RelPath>> {
         let _no_landing = self.pause_landings();
-        let wanted = |path: &RelPath, node: &Node, ignored: Option<&RelPath>| {
-            let globs = ignored.map_or_else(|| globs.clone(), |root| globs.naming(root));
-            if node.is_dir() { globs.may_match_below(path) } else { globs.matches(path) }
-        };
+        let wanted = |path: &RelPath, node: &Node, ignored: Option<&RelPath>| globs.takes(path, node.is_dir(), ignored);
         let mut paths = self.walk(root, &wanted, &note_path)?;
         paths.sort();
         Ok(paths)
