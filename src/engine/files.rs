@@ -1,5 +1,7 @@
 //! Effects on files that need no process: `swarm.fs` and `swarm.apply`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::effect::Effect;
@@ -12,14 +14,22 @@ use crate::{
 /// The most that `fs.read` hands to a script.
 const LARGEST_READ: u64 = 64 << 20;
 
+/// A script could pass on to a job what is hidden from it.
+fn unless_hidden(path: RelPath, hidden: &[PathBuf]) -> Result<RelPath> {
+    let is_hidden = hidden.iter().any(|hidden| path.as_path().starts_with(hidden));
+    anyhow::ensure!(!is_hidden, Kind::DENIED.because(format!("`{path}` is hidden from scripts and jobs")));
+    Ok(path)
+}
+
 impl Effect {
     pub async fn read(&self, path: &RelPath) -> Result<Receipt> {
         let (tree, kind, path) = (self.tree().await?, self.run.views.kind(), path.clone());
         let (store, secrets) = (self.run.store().clone(), self.run.host.secrets());
+        let hidden = self.run.views.fence.hidden_inside.clone();
         let content = self.run.blocking(move |workspace| {
             let _no_landing = workspace.pause_landings();
             let visible = tree.visible(workspace, kind)?;
-            let file = match visible.find(&visible.resolve(&path, workspace.root())?) {
+            let file = match visible.find(&unless_hidden(visible.resolve(&path, workspace.root())?, &hidden)?) {
                 None => {
                     return Self::invalid(format!("there is no file `{path}`; check the path, or pass `try = true`"));
                 }
@@ -62,12 +72,14 @@ impl Effect {
         self.turn.replace(Some(self.keyed.branch.turn.clone().lock_owned().await));
         let (tree, kind, path) = (self.keyed.branch.tree.borrow().clone(), self.run.views.kind(), path.clone());
         let (store, content, expects) = (self.run.store().clone(), data.map(|data| data.hash), self.keyed.expects);
+        let hidden = self.run.views.fence.hidden_inside.clone();
         let edit = self.run.blocking(move |workspace| {
             let base = tree.base(workspace, kind)?;
             let real = match content {
                 Some(_) => base.resolve(&path, workspace.root())?,
                 None => base.resolve(&path.parent().unwrap_or_default(), workspace.root())?.join(path.name()),
             };
+            let real = unless_hidden(real, &hidden)?;
             let node = base.find(&real);
             if node.as_ref().is_some_and(Node::is_dir) {
                 return Self::invalid(format!("`{path}` is a folder; name a file"));

@@ -125,9 +125,10 @@ impl Run {
             (self.views.kind() == ViewKind::Copy).then(|| self.views.mirrors.borrow_mut().pop().unwrap_or_else(fresh));
         let (rules, network, nested, opened) =
             (self.views.fence.rules(&needs), needs.network, needs.nested_sandbox, Instant::now());
+        let hidden = self.views.fence.hidden_inside.clone();
         let (view, confinement) = self
             .blocking(move |workspace| {
-                let view = View::open(workspace, tree, dir, mirror)?;
+                let view = View::open(workspace, tree, dir, mirror, &hidden)?;
                 view.confinement(workspace, rules, network, nested).map(|confinement| (view, confinement))
             })
             .await?;

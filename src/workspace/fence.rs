@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::{ViewKind, rules::git_dirs};
@@ -62,6 +63,8 @@ pub struct Needs {
 }
 
 pub struct Fence {
+    /// The hidden paths that lie inside the workspace, from its root. A mount hides them only in an overlay view.
+    pub hidden_inside: Arc<[PathBuf]>,
     fixed: BTreeSet<(PathBuf, Rule)>,
     caches: Vec<PathBuf>,
     pool_state: BTreeSet<PathBuf>,
@@ -135,7 +138,9 @@ impl Fence {
         let pool_state = pools.into_iter().flat_map(PoolPaths::all).cloned().collect();
         let redirectable = [("XDG_CACHE_HOME", ".cache"), ("npm_config_cache", ".npm")]
             .map(|(name, cache)| (name, in_home(&cache).is_dir()));
-        Self { fixed, caches, pool_state, redirectable }
+        let hidden = fixed.iter().filter(|(_, rule)| *rule == Rule::Hidden);
+        let hidden_inside = hidden.filter_map(|(path, _)| Some(path.strip_prefix(workspace).ok()?.into())).collect();
+        Self { hidden_inside, fixed, caches, pool_state, redirectable }
     }
 
     pub fn needs_exposing(program: &Path) -> bool {

@@ -36,9 +36,11 @@ impl Mirror {
         Self { dir: parent.join(workspace.file_name().unwrap_or_default()), known: Folder::default() }
     }
 
-    pub fn update(&mut self, tree: &Node) -> Result<()> {
+    /// `hidden` are paths in the tree that are not to be copied.
+    pub fn update(&mut self, tree: &Node, hidden: &[PathBuf]) -> Result<()> {
+        let hidden: Vec<_> = hidden.iter().map(|path| self.dir.join(path)).collect();
         fs_err::create_dir_all(&self.dir)?;
-        self.known = update(tree, &self.dir, std::mem::take(&mut self.known))?;
+        self.known = update(tree, &self.dir, std::mem::take(&mut self.known), &hidden)?;
         Ok(())
     }
 
@@ -57,7 +59,7 @@ impl Mirror {
     }
 }
 
-fn update(source: &Node, copy: &Path, mut known: Folder) -> Result<Folder> {
+fn update(source: &Node, copy: &Path, mut known: Folder, hidden: &[PathBuf]) -> Result<Folder> {
     unlock(copy, &fs_err::symlink_metadata(copy)?);
     let mut present: HashMap<_, _> =
         entries(copy)?.iter().filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect();
@@ -69,7 +71,7 @@ fn update(source: &Node, copy: &Path, mut known: Folder) -> Result<Folder> {
         let place = copy.join(&name);
         let copied = match (known, present) {
             (Some(Copied::Folder(known)), Some(present)) if node.is_dir() && present.is_dir() => {
-                Copied::Folder(update(&node, &place, known)?)
+                Copied::Folder(update(&node, &place, known, hidden)?)
             }
             (Some(known @ Copied::File { source, copy }), Some(present))
                 if source == Some(node.stamp()) && copy == Some(Stamp::of(&present)) =>
@@ -78,7 +80,7 @@ fn update(source: &Node, copy: &Path, mut known: Folder) -> Result<Folder> {
             }
             _ => {
                 remove_tree(&place);
-                duplicate(&node, &place)?
+                duplicate(&node, &place, hidden)?
             }
         };
         Ok((name, copied))
@@ -86,10 +88,15 @@ fn update(source: &Node, copy: &Path, mut known: Folder) -> Result<Folder> {
     copied.collect::<Result<_>>().map(Folder)
 }
 
-fn duplicate(node: &Node, place: &Path) -> Result<Copied> {
+fn duplicate(node: &Node, place: &Path, hidden: &[PathBuf]) -> Result<Copied> {
+    if hidden.iter().any(|path| path == place) {
+        // Nothing can be read or made there, whereas a job could write a missing file afresh, over the real one.
+        fs_err::os::unix::fs::symlink("/proc/hidden", place)?;
+        return Ok(Copied::File { source: None, copy: Stamp::at(place) });
+    }
     if node.is_dir() {
         fs_err::create_dir(place)?;
-        return update(node, place, Folder::default()).map(Copied::Folder);
+        return update(node, place, Folder::default(), hidden).map(Copied::Folder);
     }
     let source = Some(node.stamp()).filter(Stamp::is_settled);
     let copy = || {

@@ -40,15 +40,21 @@ pub struct View {
 }
 
 impl View {
-    /// With `mirror`, a copy view; without, an overlay view.
-    pub fn open(workspace: &Workspace, tree: Tree, dir: PathBuf, mut mirror: Option<Mirror>) -> Result<Self> {
+    /// With `mirror`, a copy view that lacks the `hidden` paths; without, an overlay view.
+    pub fn open(
+        workspace: &Workspace,
+        tree: Tree,
+        dir: PathBuf,
+        mut mirror: Option<Mirror>,
+        hidden: &[PathBuf],
+    ) -> Result<Self> {
         let kind = if mirror.is_some() { ViewKind::Copy } else { ViewKind::Overlay };
         let opened = Opened { tree, kind, moment: workspace.now(), upper: dir.join("upper") };
         fs_err::create_dir_all(&opened.upper)?;
         fs_err::create_dir(dir.join("work"))?;
         if let Some(mirror) = &mut mirror {
             let _no_landing = workspace.pause_landings();
-            mirror.update(&opened.tree.visible(workspace, kind)?)?;
+            mirror.update(&opened.tree.visible(workspace, kind)?, hidden)?;
         }
         Ok(Self { dir, opened, mirror })
     }

@@ -70,6 +70,20 @@ fn state_credentials_and_other_pools_cannot_be_read() {
     assert_eq!(value(&project, &body), json!(["plain\n", "plain\n.one/key"]));
 }
 
+#[test]
+fn a_hidden_path_inside_the_workspace_stays_hidden() {
+    let project = Project::new().with("keys/a", "secret").with("dir/env", "secret").with("dir/plain", "plain");
+    let hide = ["keys", "dir/env"].map(|path| project.workspace.join(path));
+    let project = project.with_config(&format!("[views]\nhide = {hide:?}"));
+    project.sh("ln -s keys link");
+    let before = project.snapshot();
+    let body = "local try = { try = true }
+        return { out('cat keys/a dir/env dir/plain || true'), kind('echo x >> dir/env', all), sh('true', all).changed,
+          swarm.fs.read('link/a', try).error.kind, swarm.fs.remove('dir/env', try).error.kind }";
+    assert_eq!(value(&project, body), json!(["plain", "exit", [], "denied", "denied"]));
+    assert_eq!(project.snapshot(), before);
+}
+
 /// Runs a script as on a machine that refuses these system calls.
 fn refusing(calls: &[i64], project: &Project, body: &str, flags: &[&str]) -> Ran {
     let (rules, refusal) = (calls.iter().map(|call| (*call, Vec::new())).collect(), libc::EPERM as u32);
