@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{
     Host,
     effect::Effect,
+    evidence::mask_replaced,
     run::{Run, next},
     steering::is_to_be_cancelled,
     tasks::Keyed,
@@ -77,7 +78,8 @@ impl Effect {
             };
         let landing =
             Landing { run: run.id.clone(), cause: Cause::Effect(id), change: run.store().put_change(&fitted)? };
-        let taken = Receipt { change: Some(landing.change), ..receipt.clone() };
+        let masked = mask_replaced(&fitted, &run.host.secrets(), run.store())?;
+        let taken = Receipt { change: Some(landing.change), masked, ..receipt.clone() };
         if !branch.is_checkout() {
             return Ok((taken, None));
         }

@@ -21,6 +21,13 @@ impl Entry {
             Self::Symlink { target } => target,
         }
     }
+
+    pub fn with_blob(self, blob: Hash) -> Self {
+        match self {
+            Self::File { mode, .. } => Self::File { content: blob, mode },
+            Self::Symlink { .. } => Self::Symlink { target: blob },
+        }
+    }
 }
 
 /// `None` is no file.

@@ -17,6 +17,9 @@ pub struct Receipt {
     pub change: Option<Hash>,
     #[serde(skip_serializing_if = "is_default")]
     pub changed: Vec<RelPath>,
+    /// The blobs that the change replaced and that hold a secret, each with a copy in which that is masked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub masked: Vec<(Hash, Hash)>,
     /// The change that it did not take.
     #[serde(skip_serializing_if = "is_default")]
     pub kept: Option<Hash>,

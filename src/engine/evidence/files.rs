@@ -8,13 +8,13 @@ use serde::Serialize;
 use super::{Cut, Dossier, Timeline};
 use crate::{
     engine::run_change,
-    model::{Change, Edit, EffectId},
+    model::{Change, Edit, EffectId, Hash},
     workspace::{Workspace, patch},
 };
 
 const MOST_FILES: usize = 500;
 /// In bytes: a file to compare, one file's diff, all diffs, and one script.
-const LARGEST_FILE: u64 = 2 << 20;
+pub const LARGEST_FILE: u64 = 2 << 20;
 const LONGEST_DIFF: usize = 64 << 10;
 const ALL_DIFFS: usize = 512 << 10;
 const LONGEST_SCRIPT: usize = 128 << 10;
@@ -49,9 +49,11 @@ impl Dossier<'_> {
         // A staged change is put together when its run stops.
         let is_known = !self.run.stage || self.report.as_ref().is_some_and(|report| report.staged.is_some());
         let change = if is_known { run_change(self.store, self.run, None)? } else { Change::default() };
+        let receipts = self.effects.iter().filter_map(|effect| effect.receipt.as_ref());
+        let masked = receipts.flat_map(|receipt| receipt.masked.iter().copied()).collect();
         let (mut files, mut spent) = (Vec::new(), 0);
         for edit in cut.first(change.edits().collect(), MOST_FILES, "changed files") {
-            let diff = if spent < ALL_DIFFS { self.diff(edit, cut)? } else { None };
+            let diff = if spent < ALL_DIFFS { self.diff(edit, &masked, cut)? } else { None };
             spent += diff.as_ref().map_or(0, String::len);
             files.push(ChangedFile {
                 path: self.mask(edit.path.to_string()),
@@ -64,13 +66,14 @@ impl Dossier<'_> {
         Ok(files)
     }
 
-    fn diff(&self, edit: &Edit, cut: &mut Cut) -> Result<Option<String>> {
+    fn diff(&self, edit: &Edit, masked: &HashMap<Hash, Hash>, cut: &mut Cut) -> Result<Option<String>> {
         let mut sides = edit.before.iter().chain(&edit.after);
         if sides.any(|side| self.store.large_blob_size(side.blob()) > Some(LARGEST_FILE)) {
             return Ok(None);
         }
         let mut text = Vec::new();
-        patch(&Change::from_iter([edit.clone()]), self.store, &mut text)?;
+        let before = edit.before.map(|old| masked.get(&old.blob()).map_or(old, |copy| old.with_blob(*copy)));
+        patch(&Change::from_iter([Edit { before, ..edit.clone() }]), self.store, &mut text)?;
         let text = String::from_utf8_lossy(&text);
         // Its packed bytes tell a reader nothing, and could not be masked.
         let readable = text.split_once("\nGIT binary patch\n").map(|(head, _)| format!("{head}\nA binary file.\n"));

@@ -22,6 +22,7 @@ pub use effects::{Cost, Costs, Entry, Reviewed};
 pub use export::export;
 pub use files::{ChangedFile, Listing};
 pub use recheck::{Recheck, recheck, rechecked};
+pub(super) use secrets::mask_replaced;
 pub use timeline::{Bar, Lane, Timeline};
 
 use super::Host;

@@ -62,3 +62,17 @@ fn nothing_is_reported_while_a_secret_that_it_could_show_is_unset() {
     }
     project.swarm(&["verify", "last"]).expect("verified");
 }
+
+#[test]
+fn a_secret_in_a_removed_line_is_masked_after_it_has_been_rotated() {
+    for stage in [&[][..], &["--stage"]] {
+        let project = Project::new().with_env("TOKEN", "hunter22").with("old.env", "a\nkey=hunter22\n");
+        let script = format!("{KEEPS_A_SECRET} swarm.fs.write('old.env', 'a\\nkey=\\n')");
+        project.script_with(&script, &[&["--allow", "secret:TOKEN"], stage].concat()).value();
+        let project = project.with_env("TOKEN", "rotated");
+        project.swarm(&["gc"]);
+        assert_eq!(project.swarm(&["runs", "export", "last", "../out"]).code, Some(0));
+        assert_eq!(project.sh("grep -r hunter22 ../out || true"), "");
+        assert!(project.sh("cat ../out/report.json").contains("-key=[redacted]"));
+    }
+}
