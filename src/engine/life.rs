@@ -326,7 +326,9 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
         held
     };
     report.changed = change.paths().iter().map(ToString::to_string).collect();
-    report.value = serde_json::from_slice(&secrets.redact(&serde_json::to_vec(&report.value)?)).unwrap_or(Value::Null);
+    // A mask in a number leaves text that is no longer JSON.
+    let value = secrets.redact(&serde_json::to_vec(&report.value)?);
+    report.value = serde_json::from_slice(&value).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&value)));
     if let Some(error) = &mut report.error {
         error.message = String::from_utf8_lossy(&secrets.redact(error.message.as_bytes())).into();
     }

@@ -76,3 +76,11 @@ fn a_secret_in_a_removed_line_is_masked_after_it_has_been_rotated() {
         assert!(project.sh("cat ../out/report.json").contains("-key=[redacted]"));
     }
 }
+
+#[test]
+fn a_result_with_a_secret_in_a_number_is_masked_and_not_lost() {
+    let project = Project::new().with_env("TOKEN", "2345");
+    let ran =
+        project.script_with(&format!("{KEEPS_A_SECRET} return {{ 12345, 'kept' }}"), &["--allow", "secret:TOKEN"]);
+    assert_eq!(ran.value(), "[1[redacted],\"kept\"]");
+}
