@@ -224,7 +224,8 @@ return setmetatable({ require = own }, { __index = _ENV, __newindex = _ENV })
 /// The files of a stored program that are now different on disk. One that has gone has no other version.
 pub fn edited(program: &Program) -> Vec<&str> {
     let differs = |source: &&Source| {
-        source.path.as_ref().is_some_and(|path| read(path.as_path()).is_ok_and(|text| Hash::of(&text) != source.hash))
+        let file = source.path.as_ref().map(Bytes::as_path).filter(|path| path.is_file());
+        file.is_some_and(|path| !read(path).is_ok_and(|text| Hash::of(&text) == source.hash))
     };
     [&program.script]
         .into_iter()

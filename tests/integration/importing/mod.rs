@@ -129,3 +129,13 @@ fn a_field_that_cannot_be_honoured_is_named_with_its_line() {
         }
     }
 }
+
+#[test]
+fn a_resume_asks_about_an_edit_that_broke_the_spec() {
+    let spec = include_str!("outward.yaml");
+    let project = Project::new().with("outward.yaml", spec);
+    project.swarm(&["script", "outward.yaml"]).expect("paused");
+    project.write("outward.yaml", format!("{spec}misspelt: 1\n"));
+    project.resume(&[]).expect("refused").error("invalid", "--edited");
+    project.resume(&["--edited"]).expect("refused").error("invalid", "misspelt");
+}
