@@ -61,19 +61,22 @@ pub fn replay(host: &Host, run: &RunId) -> Result<Tested> {
     Ok(Tested { file, name, error, output, seconds: began.elapsed().as_secs_f64() })
 }
 
-fn todays(host: &Host, Program { script, inputs, .. }: &Program) -> Result<Program> {
+fn todays(host: &Host, workspace: &Path, Program { script, inputs, .. }: &Program) -> Result<Program> {
     let name = script.name.clone();
     let source = match (&script.path, name.strip_suffix(".lua").and_then(built_in_workflow)) {
         (Some(path), _) => ScriptSource::File { name, path: path.as_path().into() },
         (None, Some(built_in)) => built_in,
         (None, None) => ScriptSource::Text { name, text: host.store.get(script.hash)? },
     };
-    Ok(Program { inherited: inputs.keys().cloned().collect(), ..source.store(inputs.clone(), &host.store)? })
+    Ok(Program {
+        inherited: inputs.keys().cloned().collect(),
+        ..source.store_in(workspace, inputs.clone(), &host.store)?
+    })
 }
 
 /// How many results were reused, or else how the script differs.
 fn compare(host: &Host, record: RunRecord, report: &Report) -> Result<usize> {
-    let (program, setting) = (todays(host, &record.program)?, Setting::new(host, &record.workspace));
+    let (program, setting) = (todays(host, &record.workspace, &record.program)?, Setting::new(host, &record.workspace));
     before_run(&setting, &program)?;
     let mut script = Watched { family: Family::new(setting, &program)?, gates: BTreeMap::new(), ending: None };
     let rows = host.store.recorded(&record.id)?;

@@ -37,3 +37,10 @@ fn a_failed_run_replays_its_failure() {
     project.save("swarm.exec({ 'false' }, { try = true })");
     assert_eq!(project.swarm(&["test", "--replay", "last"]).code, Some(1));
 }
+
+#[test]
+fn a_script_outside_the_project_finds_its_modules_as_it_did_in_the_run() {
+    let project = Project::new().with("swarm.toml", "").with("lib/answer.lua", "return 42");
+    assert_eq!(project.script("return (require('answer'))").value(), 42);
+    assert_eq!(project.swarm(&["test", "--replay", "last"]).code, Some(0));
+}
