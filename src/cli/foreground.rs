@@ -48,7 +48,7 @@ pub fn detaches(matches: &ArgMatches) -> bool {
     }
 }
 
-fn pair(text: &str) -> Result<(String, String), String> {
+pub fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or_else(|| "write it as NAME=VALUE".into())
 }
 
@@ -104,7 +104,7 @@ impl Foreground {
         launch: impl Fn(&Host, Grants) -> Result<Report>,
     ) -> Result<u8> {
         let json = context.common.json;
-        let attended = !json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let attended = is_attended(json);
         let mut grants = flags.grants();
         loop {
             let mut host = context.host.clone();
@@ -168,6 +168,11 @@ fn consents(missing: &Grants) -> Result<bool> {
         "This script asks for:\n{}Grant that?",
         wishes.chain(limits).map(|wish| format!("  {wish}\n")).collect::<String>()
     ))
+}
+
+/// Whether a person is there to be asked.
+pub fn is_attended(json: bool) -> bool {
+    !json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
 pub fn agrees(question: &str) -> Result<bool> {

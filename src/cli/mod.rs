@@ -8,7 +8,7 @@ mod doctor;
 mod evidence;
 mod foreground;
 mod health;
-mod importing;
+mod import;
 mod library;
 mod overview;
 mod pools;
@@ -22,7 +22,7 @@ mod session;
 mod setup;
 mod steer;
 mod strategy;
-mod testing;
+mod test;
 mod undo;
 mod upkeep;
 
@@ -91,16 +91,14 @@ enum Command {
     Serving(serving::Command),
     #[command(flatten)]
     Library(library::Command),
-    #[command(flatten)]
-    Testing(testing::Command),
+    Test(test::Test),
     #[command(flatten)]
     Evidence(evidence::Command),
     #[command(flatten)]
     Upkeep(upkeep::Command),
     #[command(flatten)]
     Session(session::Command),
-    #[command(flatten)]
-    Importing(importing::Command),
+    Import(import::Import),
     Pools(pools::Pools),
     Strategy(strategy::Strategy),
     Setup(setup::Setup),
@@ -211,11 +209,11 @@ fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
         Command::Checking(command) => command.run(&context),
         Command::Serving(command) => command.run(&context),
         Command::Library(command) => command.run(&context),
-        Command::Testing(command) => command.run(&context),
+        Command::Test(command) => command.run(&context),
         Command::Evidence(command) => command.run(&context),
         Command::Upkeep(command) => command.run(&context),
         Command::Session(command) => command.run(&context),
-        Command::Importing(command) => command.run(&context),
+        Command::Import(command) => command.run(&context),
         Command::Pools(command) => command.run(&context),
         Command::Strategy(command) => command.run(&context),
         Command::Health(command) => command.run(&context),

@@ -42,10 +42,7 @@ impl Script {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let (workspace, inputs) = (context.common.workspace.clone(), self.flags.inputs());
         let Some(file) = self.file else { return print_help() };
-        let Found { source, ceiling } = match file.as_os_str() == "-" {
-            true => ScriptSource::from_reader("stdin", std::io::stdin())?.into(),
-            false => script::locate(&file, &workspace)?,
-        };
+        let Found { source, ceiling } = find_script(&file, &workspace)?;
         if self.help {
             let about = script::describe(&context.host, &workspace, &source)?;
             context.output(&about, || usage(&file, &about));
@@ -57,6 +54,13 @@ impl Script {
         }
         Foreground::take()?
             .run(context, &self.flags, |host, grants| script::start(host, &Start { grants, ..start.clone() }))
+    }
+}
+
+pub(super) fn find_script(typed: &Path, workspace: &Path) -> Result<Found> {
+    match typed.as_os_str() == "-" {
+        true => Ok(ScriptSource::from_reader("stdin", std::io::stdin())?.into()),
+        false => script::locate(typed, workspace),
     }
 }
 

@@ -8,12 +8,12 @@ use serde_json::json;
 
 use super::{Context, exit_code, watched};
 use crate::{
+    cli::{foreground::pair, script::find_script},
     model::{Failure, Kind, Site},
     report::diagnostics,
     script::{
-        Found, ScriptSource, Setting,
+        Found, Setting,
         check::{Checked, Diagnostic, check},
-        locate,
     },
     workspace::Workspace,
 };
@@ -28,10 +28,6 @@ pub struct Check {
     /// Give an input; a required one that is left out is made up
     #[arg(long = "input", value_name = "NAME=VALUE", value_parser = pair)]
     inputs: Vec<(String, String)>,
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
 impl Check {
@@ -65,10 +61,7 @@ impl Check {
     }
 
     fn check(&self, file: &Path, setting: &Setting) -> Result<Checked> {
-        let Found { source, ceiling, .. } = match file.as_os_str() == "-" {
-            true => ScriptSource::from_reader("stdin", std::io::stdin())?.into(),
-            false => locate(file, &setting.workspace)?,
-        };
+        let Found { source, ceiling } = find_script(file, &setting.workspace)?;
         let program =
             source.store_in(&setting.workspace, self.inputs.iter().cloned().collect(), &setting.host.store)?;
         check(&Setting { ceiling, ..setting.clone() }, &program, None)

@@ -38,7 +38,7 @@ pub(super) fn dry_run(context: &Context, start: &Start) -> Result<u8> {
     Ok(exit_code(rehearsal.checked.ok))
 }
 
-fn exit_code(ok: bool) -> u8 {
+pub(super) fn exit_code(ok: bool) -> u8 {
     if ok { 0 } else { Status::Refused.exit_code() }
 }
 

@@ -12,10 +12,11 @@ use serde_json::json;
 use crate::{
     cli::{
         Context,
+        checking::exit_code,
         foreground::{Foreground, RunFlags},
         run::read_text,
     },
-    model::{Bytes, Status, count},
+    model::{Bytes, count},
     report::{self, one_line},
     script::drafts::{self, Drafts, Step},
 };
@@ -190,7 +191,7 @@ fn check(context: &Context, drafts: &Drafts, name: &str) -> Result<u8> {
     context.output(&document, || {
         report::diagnostics::checked(name, &checked) + &draft.as_ref().map(summary).unwrap_or_default()
     });
-    Ok(if checked.ok { 0 } else { Status::Refused.exit_code() })
+    Ok(exit_code(checked.ok))
 }
 
 impl Draft {

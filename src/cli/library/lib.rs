@@ -1,13 +1,16 @@
 //! `swarm lib`
 
-use std::{io::IsTerminal, path::Path};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use crate::{
-    cli::Context,
+    cli::{
+        Context,
+        foreground::{agrees, is_attended},
+    },
     model::Kind,
     report::{self, one_line},
     script::libraries::{self, Authority, Installed},
@@ -61,16 +64,9 @@ enum Action {
 }
 
 fn agree(change: &str, yes: bool, json: bool) -> Result<()> {
-    let attended = !json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-    ensure!(yes || attended, Kind::DENIED.because(format!("{change}\nadd `--yes` to accept that")));
+    ensure!(yes || is_attended(json), Kind::DENIED.because(format!("{change}\nadd `--yes` to accept that")));
     report::say(&format!("{}\n", report::inert(change)));
-    if !yes {
-        report::say("Accept that? [y/N] ");
-        let mut reply = String::new();
-        std::io::stdin().read_line(&mut reply)?;
-        let accepted = matches!(reply.trim().to_lowercase().as_str(), "y" | "yes");
-        ensure!(accepted, Kind::DENIED.because("nothing was changed"));
-    }
+    ensure!(yes || agrees("Accept that?")?, Kind::DENIED.because("nothing was changed"));
     Ok(())
 }
 
