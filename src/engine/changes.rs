@@ -49,13 +49,7 @@ pub fn last_report(store: &Store, run: &RunId) -> Result<Report> {
 /// The whole run's change, landed or staged, or one effect's, taken or kept.
 pub fn run_change(store: &Store, run: &RunRecord, effect: Option<EffectId>) -> Result<Change> {
     let stored = match effect {
-        Some(id) => {
-            let detail = store
-                .effect_details(&run.id, Some(id))?
-                .pop()
-                .with_context(|| format!("run {} has no effect {id}", run.id))?;
-            detail.receipt.and_then(|receipt| receipt.change.or(receipt.kept))
-        }
+        Some(id) => store.effect(&run.id, id)?.receipt.and_then(|receipt| receipt.change.or(receipt.kept)),
         None if run.stage => {
             let staged = store.report(&run.id)?.and_then(|report| report.staged);
             let unknown = || {

@@ -73,11 +73,8 @@ impl Effect {
             return Ok(Some("was stopped the last time, and may or may not have taken effect".into()));
         }
         if let (None, Some(orphan)) = (earlier, self.run.replay.borrow().orphan()) {
-            let old = self.run.store().effect_details(&self.run.id, Some(orphan))?.pop().map(|effect| effect.label);
-            return Ok(Some(format!(
-                "is new, and may do again what `{}` did before the script changed",
-                old.unwrap_or_default()
-            )));
+            let old = self.run.store().effect(&self.run.id, orphan)?.label;
+            return Ok(Some(format!("is new, and may do again what `{old}` did before the script changed")));
         }
         Ok(earlier.map(|row| {
             match row.receipt.as_ref().filter(|receipt| receipt.is_result()) {

@@ -81,8 +81,7 @@ impl Effect {
         };
         let bind = |mut receipt: Receipt| {
             if let Answer::Review(review) = std::mem::take(&mut receipt.answer) {
-                let mut text =
-                    review.concerns.iter().fold(review.summary.clone(), |text, concern| format!("{text}\n- {concern}"));
+                let mut text = review.text();
                 if !review.independent {
                     text += "\n(The reviewer is of an author's model family, since no other could serve.)";
                 }

@@ -85,6 +85,16 @@ impl Answer {
             _ => None,
         }
     }
+
+    /// The stdout and stderr of each of its processes, in order. A gate's two were captured as one.
+    pub fn streams(&self) -> Vec<[Option<Hash>; 2]> {
+        match (self.agent(), self) {
+            (Some(agent), _) => agent.attempts.iter().map(|attempt| [attempt.stdout, attempt.stderr]).collect(),
+            (_, Self::Command { stdout, stderr, .. }) => vec![[*stdout, *stderr]],
+            (_, Self::Gate(gate)) => vec![[gate.output, None]],
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -151,6 +161,13 @@ pub struct ReviewAnswer {
     /// The reviewer's model family is not an author's.
     pub independent: bool,
     pub by: AgentAnswer,
+}
+
+impl ReviewAnswer {
+    /// The summary, and a line for each concern.
+    pub fn text(&self) -> String {
+        self.concerns.iter().fold(self.summary.clone(), |text, concern| text + "\n- " + concern)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,12 +5,12 @@ use std::{
     io::{Read, Seek, SeekFrom},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::watch::{POLL, is_read};
 use crate::{
-    model::{Answer, EffectId, Hash, RunId},
+    model::{EffectId, RunId},
     store::Store,
 };
 
@@ -40,14 +40,13 @@ impl<'a> LogReader<'a> {
     /// What is new since the last call, or at most the last `most` bytes of each stream.
     pub fn read(&mut self, most: usize) -> Result<Vec<Piece>> {
         let (store, run, id) = (self.store, self.run, self.effect);
-        let effect =
-            store.effect_details(run, Some(id))?.pop().with_context(|| format!("run {run} has no effect {id}"))?;
+        let effect = store.effect(run, id)?;
         self.ended = effect.receipt.is_some() || effect.superseded;
         let mut pieces = Vec::new();
         for (stream, read) in self.read.iter_mut().enumerate() {
             let mut bytes = Vec::new();
             if let Some(receipt) = &effect.receipt {
-                for blob in stored(&receipt.answer).into_iter().filter_map(|blobs| blobs[stream]) {
+                for blob in receipt.answer.streams().into_iter().filter_map(|blobs| blobs[stream]) {
                     store.copy_blob(blob, &mut bytes)?;
                 }
                 bytes.drain(..bytes.len().saturating_sub(most).max(*read).min(bytes.len()));
@@ -75,15 +74,5 @@ impl<'a> LogReader<'a> {
             }
             std::thread::sleep(POLL);
         }
-    }
-}
-
-/// The two streams of each process.
-fn stored(answer: &Answer) -> Vec<[Option<Hash>; 2]> {
-    match (answer.agent(), answer) {
-        (Some(agent), _) => agent.attempts.iter().map(|attempt| [attempt.stdout, attempt.stderr]).collect(),
-        (_, Answer::Command { stdout, stderr, .. }) => vec![[*stdout, *stderr]],
-        (_, Answer::Gate(gate)) => vec![[gate.output, None]],
-        _ => Vec::new(),
     }
 }

@@ -22,4 +22,4 @@ pub use pools::{findings, health, pools, strategy};
 pub use summary::{problem, summary};
 pub use terminal::{Answerer, Terminal, TerminalOptions};
 pub use text::{inert, one_line, output_fault, path_lines, print, print_json, print_styled, say};
-pub use watch::{event_line, follow, is_read, open_waits};
+pub use watch::{event_line, follow, is_read};

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::text::one_line;
 use crate::{
-    model::{RunId, Status, Wait},
+    model::RunId,
     store::{Journaled, Store},
 };
 
@@ -50,12 +50,4 @@ pub fn event_line(journaled: &Journaled) -> String {
     let (event, at) = (json!(journaled.event), jiff::Timestamp::from_millisecond(journaled.at).unwrap_or_default());
     let kind = event["type"].as_str().unwrap_or_default();
     format!("{:>6} {at:.3} {kind:<9} {}\n", journaled.number, one_line(&event["data"].to_string()))
-}
-
-/// What the run has asked a person, and what else it has paused for.
-pub fn open_waits(store: &Store, run: &RunId) -> Result<Vec<Wait>> {
-    let asked = store.waits(run, true)?.into_iter().map(|asked| asked.wait);
-    let paused = store.report(run)?.filter(|report| report.status == Status::Paused);
-    let others = paused.into_iter().flat_map(|report| report.waiting).filter(|wait| !wait.kind.needs_answer());
-    Ok(asked.chain(others).collect())
 }

@@ -1,6 +1,6 @@
 //! The table of effects: an intent before the work, a receipt after it.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::{Connection, params};
 use serde::Serialize;
 use serde_json::Value;
@@ -125,6 +125,10 @@ impl Store {
                 receipt: json_at(row, 10)?,
             })
         })
+    }
+
+    pub fn effect(&self, run: &RunId, id: EffectId) -> Result<EffectDetail> {
+        self.effect_details(run, Some(id))?.pop().with_context(|| format!("run {run} has no effect {id}"))
     }
 
     /// One effect, or all in order of id.

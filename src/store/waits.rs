@@ -1,4 +1,4 @@
-//! The table of things that a person was asked. It is the one table that others write while a run is owned.
+//! The table of things that a person was asked. Any process may write an answer.
 
 use anyhow::Result;
 use serde_json::Value;
@@ -36,6 +36,13 @@ impl Store {
         self.query(sql, (&run.0, only_open), |row| {
             Ok(Asked { subject: hash_at(row, 0)?, wait: json_at(row, 1)?, asked: row.get(2)? })
         })
+    }
+
+    /// What the run has asked a person, and what else it has paused for.
+    pub fn open_waits(&self, run: &RunId) -> Result<Vec<Wait>> {
+        let asked = self.waits(run, true)?.into_iter().map(|asked| asked.wait);
+        let paused = self.report(run)?.into_iter().flat_map(|report| report.waiting);
+        Ok(asked.chain(paused.filter(|wait| !wait.kind.needs_answer())).collect())
     }
 
     pub fn answer_to(&self, run: &RunId, id: u32) -> Result<Option<Value>> {

@@ -1,6 +1,6 @@
 //! `swarm runs show`
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 use serde_json::Value;
@@ -59,7 +59,7 @@ impl Show {
         }
         let whole = context.common.json && self.after.is_none() && self.limit.is_none();
         let page = Page { after: self.after, most: if whole { 0 } else { self.limit.unwrap_or(PAGE) } };
-        let (result, waiting) = (store.report(&run.id)?, report::open_waits(store, &run.id)?);
+        let (result, waiting) = (store.report(&run.id)?, store.open_waits(&run.id)?);
         let outline = store.outline(&run.id, page)?;
         if context.common.json {
             let effects = if whole { store.effect_details(&run.id, None)? } else { outline.effects };
@@ -74,8 +74,7 @@ impl Show {
 
 fn show_effect(context: &Context, run: &RunRecord, id: EffectId) -> Result<u8> {
     let store = &context.host.store;
-    let effect = store.effect_details(&run.id, Some(id))?.pop();
-    let effect = effect.with_context(|| format!("run {} has no effect {id}", run.id))?;
+    let effect = store.effect(&run.id, id)?;
     let activity = store.activity(&run.id, 0, i64::MAX)?;
     let mut actions: Vec<_> = activity.into_iter().filter(|(by, _)| *by == id).map(|(_, text)| text).collect();
     actions.drain(..actions.len().saturating_sub(MOST_ACTIONS));

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::{Cut, Dossier, MOST_BYTES, MOST_ITEMS};
 use crate::{
-    model::{Answer, EffectId, GateAnswer, Hash, Millis, Outcome, Receipt, ReviewAnswer, Site, Usage, show_task},
-    store::EffectDetail,
+    model::{Answer, EffectId, GateAnswer, Hash, Millis, Receipt, ReviewAnswer, Site, Usage, show_task},
+    store::{EffectDetail, Standing},
 };
 
 #[derive(Debug, Serialize)]
@@ -57,14 +57,13 @@ pub struct Costs {
 }
 
 pub fn outcome(effect: &EffectDetail) -> &'static str {
-    let Some(receipt) = &effect.receipt else { return "unended" };
-    match (&receipt.outcome, &receipt.answer) {
-        (Outcome::Ok, Answer::Gate(gate)) if !gate.ok => "no",
-        (Outcome::Ok, Answer::Review(review)) if !review.ok => "no",
-        (Outcome::Ok, Answer::Skipped) => "skipped",
-        (Outcome::Ok, _) => "ok",
-        (Outcome::Failed(_), _) => "failed",
-        (Outcome::Cancelled | Outcome::Abandoned(_), _) => "stopped",
+    match Standing::of(effect.receipt.as_ref()) {
+        Standing::Unended => "unended",
+        Standing::Ok if effect.receipt.as_ref().is_some_and(|receipt| receipt.answer == Answer::Skipped) => "skipped",
+        Standing::Ok => "ok",
+        Standing::No => "no",
+        Standing::Failed => "failed",
+        Standing::Stopped => "stopped",
     }
 }
 
@@ -99,8 +98,7 @@ impl Dossier<'_> {
     pub(super) fn reviews(&self, cut: &mut Cut) -> Vec<Reviewed> {
         let found = cut.last(self.having(review_of), "reviews");
         let reviewed = |(effect, review): (_, &ReviewAnswer)| {
-            let text = review.concerns.iter().fold(review.summary.clone(), |text, concern| text + "\n- " + concern);
-            let entry = self.entry(effect, text.as_bytes(), cut);
+            let entry = self.entry(effect, review.text().as_bytes(), cut);
             Reviewed { entry, subject: review.subject, independent: review.independent }
         };
         found.into_iter().map(reviewed).collect()

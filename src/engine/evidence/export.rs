@@ -71,17 +71,9 @@ impl Dossier<'_> {
         Ok(text)
     }
 
-    /// A gate's two streams were captured as one. An agent's are those of all its attempts, in order.
     fn streams(&self, effect: &EffectDetail) -> Result<(Vec<u8>, Vec<u8>)> {
-        let answer = effect.receipt.as_ref().map(|receipt| &receipt.answer);
-        let parts = match (answer, answer.and_then(Answer::agent)) {
-            (_, Some(agent)) => agent.attempts.iter().map(|attempt| (attempt.stdout, attempt.stderr)).collect(),
-            (Some(Answer::Command { stdout, stderr, .. }), _) => vec![(*stdout, *stderr)],
-            (Some(Answer::Gate(gate)), _) => vec![(gate.output, None)],
-            _ => Vec::new(),
-        };
         let (mut out, mut err) = (Vec::new(), Vec::new());
-        for (stdout, stderr) in parts {
+        for [stdout, stderr] in effect.receipt.iter().flat_map(|receipt| receipt.answer.streams()) {
             stdout.map_or(Ok(()), |blob| self.store.copy_blob(blob, &mut out))?;
             stderr.map_or(Ok(()), |blob| self.store.copy_blob(blob, &mut err))?;
         }

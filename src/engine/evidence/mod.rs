@@ -178,9 +178,7 @@ impl<'a> Dossier<'a> {
     }
 
     fn waiting(&self) -> Result<Vec<Wait>> {
-        let open = self.store.waits(&self.run.id, true)?.into_iter().map(|asked| asked.wait);
-        let paused = self.report.iter().flat_map(|report| report.waiting.clone());
-        let waits = open.chain(paused.filter(|wait| !wait.kind.needs_answer()));
+        let waits = self.store.open_waits(&self.run.id)?.into_iter();
         Ok(waits.map(|wait| Wait { message: self.mask(&wait.message), ..wait }).collect())
     }
 

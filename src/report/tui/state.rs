@@ -8,7 +8,7 @@ use crate::{
     engine::run_change,
     model::{EffectId, RunId, Status, Wait},
     report::{
-        LogReader, inert, open_waits,
+        LogReader, inert,
         tree::{self, Row},
     },
     router::Standings,
@@ -134,7 +134,7 @@ impl State {
             }
             viewed.seen = last;
         }
-        viewed.waits = open_waits(&self.store, &run.id)?;
+        viewed.waits = self.store.open_waits(&run.id)?;
         self.rows = tree::rows(&viewed.outline.effects, run.status == Status::Running);
         Ok(())
     }
