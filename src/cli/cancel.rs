@@ -1,7 +1,5 @@
 //! `swarm cancel`
 
-use std::time::Duration;
-
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
@@ -9,7 +7,7 @@ use serde_json::json;
 use super::Context;
 use crate::{
     engine,
-    model::{EffectId, show_duration},
+    model::{EffectId, millis, show_duration},
 };
 
 /// Stop a run, or one of its effects, and wait until its processes have gone
@@ -29,7 +27,7 @@ impl Cancel {
         let took = engine::cancel(&context.host.store, &run, self.effect)?;
         let status = context.find_run(&run.id.0)?.status;
         context.output(&json!({ "run": run.id, "effect": self.effect, "status": status, "took_ms": took }), || {
-            let took = show_duration(Duration::from_millis(took.max(0) as u64));
+            let took = show_duration(millis(took));
             let what = self.effect.map_or("it".into(), |effect| format!("effect {effect}"));
             format!("{what} stopped in {took}; run {} is {}\n", run.id, status.name())
         });

@@ -11,6 +11,7 @@ use super::{
     foreground::{Foreground, RunFlags},
 };
 use crate::{
+    model::plain_text,
     report::{self, one_line},
     script::{self, About, Found, ScriptSource, Start},
 };
@@ -74,10 +75,8 @@ fn print_help() -> Result<u8> {
 
 fn usage(file: &Path, About { description, inputs }: &About) -> String {
     let flag = |name: &String, schema: &Value| {
-        let choices = schema["enum"].as_array().map(|choices| {
-            let words = choices.iter().map(|choice| choice.as_str().map_or_else(|| choice.to_string(), Into::into));
-            words.collect::<Vec<_>>().join("|")
-        });
+        let choices =
+            schema["enum"].as_array().map(|choices| choices.iter().map(plain_text).collect::<Vec<_>>().join("|"));
         format!(
             "--input {name}={}",
             choices.unwrap_or_else(|| schema["type"].as_str().unwrap_or("value").to_uppercase())

@@ -55,7 +55,7 @@ impl Environment {
         )
     }
 
-    pub fn harmless(&self) -> Self {
+    pub(super) fn harmless(&self) -> Self {
         self.only(HARMLESS)
     }
 

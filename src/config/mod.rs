@@ -140,6 +140,13 @@ impl Settings {
         }
     }
 
+    /// The variables that every job gets.
+    pub fn job_environment(&self) -> Environment {
+        let mut environment = self.environment.harmless();
+        environment.merge(self.environment.only(&self.config.views.env));
+        environment
+    }
+
     /// How many runs this process is inside.
     pub fn depth(&self) -> u32 {
         self.number("SWARM_DEPTH").unwrap_or(0)

@@ -9,14 +9,14 @@ use tokio_util::sync::CancellationToken;
 use super::{
     CallId, Delivery,
     replay::Past,
-    run::{Run, millis, next},
+    run::{Run, next},
     tasks::Keyed,
 };
 use crate::{
     admission::admit,
     model::{
         Allow, Answer, EffectId, EffectInfo, Event, Failure, Hash, Kind, Limit, Outcome, Receipt, Request, WaitKind,
-        now, show_duration,
+        millis, now, show_duration,
     },
     workspace::Moment,
 };
@@ -181,7 +181,7 @@ impl Effect {
             return Ok(());
         };
         let (name, more) = (limit.name(), (most * 2.0).ceil().max(1.0));
-        let shown = if limit == Limit::Time { show_duration(Duration::from_secs_f64(most)) } else { most.to_string() };
+        let shown = limit.show(most);
         let (message, flags) = (format!("the `{name}` limit of {shown} is used up"), format!("--limit {name}={more}"));
         let _parked = self.park(Hash::of(name.as_bytes()), WaitKind::Limit, message, Some(flags), false);
         self.unless_cancelled(std::future::pending()).await

@@ -21,7 +21,7 @@ use super::{
     preview::explain,
     replay::{Replay, Retry, check_redo, spent},
     review::Authors,
-    run::{Completion, Run, millis},
+    run::{Completion, Run},
     steering::Steering,
     upkeep::Notifier,
     verdict::{self, Verdict},
@@ -33,7 +33,7 @@ use crate::{
     config::Grants,
     model::{
         Answer, EffectId, Event, Failure, GateAnswer, Header, Kind, Limit, Millis, Report, Request, Secrets, Status,
-        count, is_isolated, list, now,
+        count, is_isolated, list, millis, now,
     },
     router::Router,
     store::{Cause, Recorded, RunRecord},

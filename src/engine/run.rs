@@ -5,7 +5,7 @@ use std::{
     collections::HashMap,
     rc::Rc,
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use anyhow::Result;
@@ -165,8 +165,4 @@ impl Run {
 pub fn next(counter: &Cell<u32>) -> u32 {
     counter.set(counter.get() + 1);
     counter.get()
-}
-
-pub fn millis(count: i64) -> Duration {
-    Duration::from_millis(count.max(0) as u64)
 }

@@ -45,11 +45,9 @@ pub struct Views {
 
 impl Views {
     pub fn new(fence: Fence, settings: &Settings) -> Self {
-        let mut harmless = settings.environment.harmless();
-        harmless.merge(settings.environment.only(&settings.config.views.env));
         Self {
             fence,
-            harmless,
+            harmless: settings.job_environment(),
             kind: ViewKind::Overlay.into(),
             confined: true.into(),
             spares: RefCell::default(),

@@ -12,10 +12,10 @@ use tokio::sync::Notify;
 
 use super::{
     effect::Effect,
-    run::{Run, millis, next},
+    run::{Run, next},
 };
 use crate::{
-    model::{Answer, Event, Hash, Kind, Millis, Question, Receipt, RunId, Wait, WaitKind, list, show_duration},
+    model::{Answer, Event, Hash, Kind, Millis, Question, Receipt, RunId, Wait, WaitKind, list, millis, show_duration},
     store::{Asked, Store},
     verify::read_answer,
 };

@@ -3,7 +3,10 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{model::Hash, store::Store};
+use crate::{
+    model::{Hash, plain_text},
+    store::Store,
+};
 
 /// Bytes of JSON.
 const LONGEST: usize = 6000;
@@ -21,7 +24,7 @@ pub async fn shorten(mut document: Value, store: &Store) -> Result<String> {
             Some(name) if document[name]["start"].is_null() => &mut document[name],
             _ => &mut document,
         };
-        let text = part.as_str().map_or_else(|| part.to_string(), Into::into);
+        let text = plain_text(part);
         let start = &text[..text.floor_char_boundary(START)];
         *part = json!({ "ref": store.put(text.as_bytes())?, "bytes": text.len(), "start": start });
         store.sync().await?;

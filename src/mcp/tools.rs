@@ -16,7 +16,7 @@ use super::{
     command::{Line, Output},
     reply::{piece, shorten},
 };
-use crate::{script::check::reference, store::Store, workspace::Workspace};
+use crate::{model::plain_text, script::check::reference, store::Store, workspace::Workspace};
 
 const INSTRUCTIONS: &str = "swarm runs Lua workflows over commands and coding agents in this workspace. Read \
     `reference`, write a script, `check` it, `start_script`, then `wait`. Only the status `verified` means that the \
@@ -175,11 +175,7 @@ impl Server {
     }
 
     fn with_script(&self, command: Line, Script { source, workflow, inputs }: Script) -> Result<Line> {
-        let typed = |(name, value): (String, Value)| match value {
-            Value::String(text) => format!("{name}={text}"),
-            other => format!("{name}={other}"),
-        };
-        let command = command.flag("input", inputs.into_iter().map(typed));
+        let command = command.flag("input", inputs.iter().map(|(name, value)| format!("{name}={}", plain_text(value))));
         match (source, workflow) {
             (Some(source), None) => Ok(command.subject("-".into()).stdin(source)),
             (None, Some(workflow)) => Ok(command.subject(self.own_workflow(workflow)?)),

@@ -1,10 +1,10 @@
 //! What a script declares before its first effect.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Deadlines, Exec, Globs, Site, parse_duration, suggest};
+use super::{Deadlines, Exec, Globs, Site, parse_duration, show_duration, suggest};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Header {
@@ -95,6 +95,10 @@ impl Limit {
             Self::Depth => Some(3.0),
             Self::Time | Self::Tokens | Self::Cost => None,
         }
+    }
+
+    pub fn show(self, value: f64) -> String {
+        if self == Self::Time { show_duration(Duration::from_secs_f64(value)) } else { value.to_string() }
     }
 
     /// Time is in seconds and cost in US dollars.

@@ -37,10 +37,10 @@ pub use request::{Access, Agent, Call, Deadlines, Exec, Expansion, Question, Req
 pub use route::{Author, Candidate, Effort, Pick, ROLES, Tools, Wanted};
 pub use run_id::RunId;
 pub use task::{child_task, is_isolated, show_task};
-pub use time::{Millis, now, parse_duration, show_duration};
+pub use time::{Millis, millis, now, parse_duration, show_duration};
 pub use usage::{Amounts, Mark, Price, Usage};
 pub use wait::{Wait, WaitKind};
-pub use wording::{count, excerpt, list, suggest, tail};
+pub use wording::{count, excerpt, list, plain_text, suggest, tail};
 
 /// Leaves defaults out of stored values, so that a new option does not change the keys of old effects.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -11,6 +11,11 @@ pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
 }
 
+/// A negative span, as after the clock has jumped back, is none.
+pub fn millis(span: Millis) -> Duration {
+    Duration::from_millis(span.max(0) as u64)
+}
+
 /// Seconds, or text such as `10m` or `1h 30m`; at most ten years.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let seconds = text.trim().parse::<f64>().ok().or_else(|| {

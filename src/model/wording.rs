@@ -30,6 +30,11 @@ pub fn suggest<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>)
     }
 }
 
+/// A string as it is, and any other value as JSON.
+pub fn plain_text(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
+
 /// The start of `text` on one line.
 pub fn excerpt(text: &str, most: usize) -> String {
     let mut characters = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);

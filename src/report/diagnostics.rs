@@ -4,7 +4,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use super::text::{inert, one_line};
 use crate::{
-    model::{Gate, Limit, count, excerpt, list, show_duration},
+    model::{Gate, Limit, count, excerpt, list},
     script::{
         check::{Checked, Diagnostic},
         rehearsal::Rehearsal,
@@ -77,15 +77,7 @@ fn envelope(Checked { allow, limits, gates, invented, .. }: &Checked) -> String 
         Some(names) => list(names),
     };
     let some = |heading, names: &[String]| (!names.is_empty()).then(|| (heading, list(names)));
-    let limit = |limit: Limit| {
-        let value = limits.get(limit)?;
-        let shown = if limit == Limit::Time {
-            show_duration(std::time::Duration::from_secs_f64(value))
-        } else {
-            value.to_string()
-        };
-        Some(format!("{} {shown}", limit.name()))
-    };
+    let limit = |limit: Limit| Some(format!("{} {}", limit.name(), limit.show(limits.get(limit)?)));
     let mut rows = vec![
         ("writes", allow.write.to_string()),
         ("programs", among(&allow.exec, "any")),

@@ -1,23 +1,21 @@
 //! Pools, the strategy and the state of this machine, for people.
 
-use std::time::Duration;
-
 use console::style;
 
 use super::text::{inert, one_line};
 use crate::{
     agent::Meter,
     engine::{Finding, Health},
-    model::{Effort, Millis, count, now, show_duration},
+    model::{Effort, Millis, count, millis, now, show_duration},
     router::{PoolState, PoolStatus, Strategy},
 };
 
 const BAR: usize = 20;
 
-fn span(millis: Millis) -> String {
-    match millis / 3_600_000 {
+fn span(length: Millis) -> String {
+    match length / 3_600_000 {
         hours @ 48.. => format!("{}d{:02}h", hours / 24, hours % 24),
-        _ => show_duration(Duration::from_millis(millis.max(0) as u64)),
+        _ => show_duration(millis(length)),
     }
 }
 

@@ -18,7 +18,7 @@ use super::{
     text::{inert, print, say},
 };
 use crate::{
-    model::{Event, Millis, Observer, RunId, Wait, list, now},
+    model::{Event, Millis, Observer, RunId, Wait, list, millis, now},
     store::locked,
 };
 
@@ -84,7 +84,7 @@ impl Terminal {
 
     /// For an event that was read from the journal.
     pub fn show(&self, at: Millis, event: Event) {
-        let ago = Duration::from_millis((now() - at).max(0) as u64);
+        let ago = millis(now() - at);
         self.inbox.add(Instant::now().checked_sub(ago).unwrap_or_else(Instant::now), event);
     }
 

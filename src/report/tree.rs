@@ -1,13 +1,11 @@
 //! Effects as a tree of phases, tasks, effects and attempts, for the terminal and the TUI alike. All text is inert.
 
-use std::time::Duration;
-
 use console::Color;
 use indexmap::IndexMap;
 
 use super::text::{inert, one_line};
 use crate::{
-    model::{Amounts, Answer, EffectId, Millis, Outcome, count, excerpt, list, now, show_duration, show_task},
+    model::{Amounts, Answer, EffectId, Millis, Outcome, count, excerpt, list, millis, now, show_duration, show_task},
     store::{EffectDetail, Standing, Totals},
 };
 
@@ -48,7 +46,7 @@ impl Row {
 }
 
 pub fn between(start: Millis, end: Millis) -> String {
-    show_duration(Duration::from_millis((end - start).max(0) as u64))
+    show_duration(millis(end - start))
 }
 
 fn joined(facts: impl IntoIterator<Item = String>) -> String {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     agent::Connector,
-    config::{Environment, PoolConfig, Settings},
+    config::{Dirs, Environment, PoolConfig, Settings},
     workspace::PoolPaths,
 };
 
@@ -46,9 +46,8 @@ impl Pool {
         }
         // A pool may have a home of its own, for a CLI that cannot move its state otherwise.
         let home = own.get("HOME").map_or(dirs.home.clone(), |home| home.as_path().into());
-        let place = |path: &String| {
-            std::path::Path::new(path).strip_prefix("~").map_or_else(|_| path.into(), |rest| home.join(rest))
-        };
+        let own_dirs = Dirs { home, ..dirs.clone() };
+        let place = |path: &String| own_dirs.expand(path);
         let writable: Vec<PathBuf> = connector.state(&own)?.iter().map(place).collect();
         let settings_files =
             writable.iter().take(1).flat_map(|state| facts.settings.iter().map(|name| state.join(name)));

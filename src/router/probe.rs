@@ -136,8 +136,7 @@ pub async fn run_program(
         ..Needs::default()
     };
     let mut jail = Jail::open(&settings, store, others, &needs).await?;
-    let mut env = settings.environment.harmless();
-    env.merge(settings.environment.only(&settings.config.views.env));
+    let mut env = settings.job_environment();
     env.merge(pool.environment(true));
     variables.iter().for_each(|(name, value)| env.set(name, value));
     env.set("TMPDIR", jail.cwd());

@@ -8,7 +8,7 @@ use super::{Bench, Findings, Pool, Standing, Strategy};
 use crate::{
     agent::{Control, Meter, Model, Setback},
     config::PoolConfig,
-    model::{Effort, Millis, list, show_duration},
+    model::{Effort, Millis, list, millis, show_duration},
 };
 
 /// A short window stops new work here, leaving room for the calls in flight to finish.
@@ -166,7 +166,7 @@ impl PoolStatus {
         let benched =
             self.bench.iter().map(|bench| (bench.until, format!("it {}: {}", bench.setback.describe(), bench.message)));
         if let Some((until, why)) = holds.chain(benched).max() {
-            let wait = show_duration(std::time::Duration::from_millis((until - now).max(0) as u64));
+            let wait = show_duration(millis(until - now));
             (self.state, self.back_at, self.reason) =
                 (PoolState::Unavailable, Some(until), Some(format!("{why} (back in {wait})")));
             self.fix = self.needs_sign_in().then(|| "sign in again, and run `swarm pools --refresh`".into());

@@ -73,27 +73,38 @@ pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) ->
     program.ceiling = start.ceiling.as_ref().map(serde_json::to_value).transpose()?;
     let setting = Setting { ceiling: start.ceiling.clone(), ..Setting::new(host, &workspace) };
     let (mut machine, router) = load(setting, &program)?;
-    let (id, _owner) = host.store.reserve_run()?;
-    let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
-    let (grants, stage, status, created) = (start.grants.clone(), start.stage, Status::Running, now());
-    let record = RunRecord {
-        id: id.clone(),
-        workspace,
-        name,
-        program,
-        grants,
-        stage,
-        generation: 0,
-        status,
-        created,
-        started: created,
-        stopped: None,
-        elapsed: 0,
-    };
+    let (record, _owner) = new_run(host, workspace, program)?;
+    let (dir, record) =
+        (host.store.run_dir(&record.id), RunRecord { grants: start.grants.clone(), stage: start.stage, ..record });
     let report = engine::run(host, router, record, None, &mut machine);
     // Nothing is in it unless the run began.
-    let _ = std::fs::remove_dir(host.store.run_dir(&id));
+    let _ = std::fs::remove_dir(dir);
     report
+}
+
+/// A run with no grants that has yet to begin, and its lock.
+pub(super) fn new_run(host: &Host, workspace: PathBuf, program: Program) -> Result<(RunRecord, Lock)> {
+    let ((id, owner), created) = (host.store.reserve_run()?, now());
+    let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
+    let (grants, stage, generation, stopped, elapsed) = Default::default();
+    let (status, started) = (Status::Running, created);
+    Ok((
+        RunRecord {
+            id,
+            workspace,
+            name,
+            program,
+            grants,
+            stage,
+            generation,
+            status,
+            created,
+            started,
+            stopped,
+            elapsed,
+        },
+        owner,
+    ))
 }
 
 pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {

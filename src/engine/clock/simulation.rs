@@ -11,11 +11,8 @@ use anyhow::Result;
 
 use super::{Clock, Undo, Virtual};
 use crate::{
-    engine::{
-        effect::Effect,
-        run::{Run, millis},
-    },
-    model::{Exec, Hash, Millis, Outcome, Receipt, Request, WaitKind, now},
+    engine::{effect::Effect, run::Run},
+    model::{Exec, Hash, Millis, Outcome, Receipt, Request, WaitKind, millis, now},
     router::Standings,
     store::locked,
     supervisor::Stop,

@@ -1,10 +1,8 @@
 //! The wording of a report. What a script, a command or an agent could have written is kept in fields of its own.
 
-use std::time::Duration;
-
 use crate::{
     engine::evidence::{Check, Cost, Entry, Evidence},
-    model::{EffectId, Mark, Millis, Status, count, show_duration},
+    model::{EffectId, Mark, Millis, Status, count, millis, show_duration},
 };
 
 pub struct Section {
@@ -35,8 +33,8 @@ pub fn tone(badge: &str) -> &'static str {
     }
 }
 
-pub fn time(millis: Millis) -> String {
-    show_duration(Duration::from_millis(millis.max(0) as u64))
+pub fn time(span: Millis) -> String {
+    show_duration(millis(span))
 }
 
 pub fn verdict(evidence: &Evidence) -> &'static str {

@@ -19,7 +19,7 @@ use crate::{
     agent::Connector,
     config::PoolConfig,
     engine::{self, Host, clock::Outside},
-    model::{Answer, Bytes, Event, Exec, Failure, Kind, Observer, Receipt, RunId, Wait, excerpt, tail},
+    model::{Answer, Bytes, Event, Exec, Failure, Kind, Observer, Receipt, RunId, Wait, excerpt, plain_text, tail},
     script::{
         json,
         options::{FromScript, Options, invalid, mismatch},
@@ -117,7 +117,7 @@ impl Audience {
 
     fn answer(&self, wait: &Wait) -> Result<()> {
         let Some(answer) = locked(&self.answers).pop_front() else { return Ok(()) };
-        let text = answer.as_str().map_or_else(|| answer.to_string(), Into::into);
+        let text = plain_text(&answer);
         let reply = match (&wait.question, answer.as_bool()) {
             (Some(_), _) => Ok(engine::Reply::Text(&text)),
             (None, Some(true)) => Ok(engine::Reply::Approve),

@@ -21,11 +21,11 @@ use super::{
 use crate::{
     config::{Config, Dirs, Grant, Grants, Settings},
     engine::{self, Host, Resume, clock::simulate},
-    model::{Allow, Bytes, Failure, Kind, Report, RunId, Status, now, tail},
+    model::{Allow, Bytes, Failure, Kind, Report, RunId, tail},
     router::Router,
     script::{
-        ScriptSource, Setting, check::before_run, family::Family, header::read_limits, json, options::Options,
-        results::lua_error, router,
+        ScriptSource, Setting, check::before_run, family::Family, header::read_limits, json, launch::new_run,
+        options::Options, results::lua_error, router,
     },
     store::{Lock, RunRecord},
     workspace::{PoolPaths, Workspace, remove_tree},
@@ -64,10 +64,9 @@ impl Drop for Temporary {
 }
 
 /// The user's toolchains and grants to commands, with none of their pools, secrets or state.
-fn settings_in(home: PathBuf, Settings { environment, dirs, config }: &Settings) -> Settings {
-    let mut kept = environment.harmless();
+fn settings_in(home: PathBuf, user: &Settings) -> Settings {
+    let (Settings { environment, dirs, config }, mut kept) = (user, user.job_environment());
     kept.merge(environment.proxies());
-    kept.merge(environment.only(&config.views.env));
     kept.merge(environment.only(&["SWARM_VIEWS", "SWARM_DEPTH", "SWARM_MAX_DEPTH", "XDG_RUNTIME_DIR"]));
     let mut views = config.views.clone();
     views.hide.extend([&dirs.config, &dirs.state].map(|dir| dir.display().to_string()));
@@ -90,21 +89,8 @@ impl Sandbox {
         host.observer = outer.observer.clone();
         let mut program = workflow.source.store_in(project, BTreeMap::new(), &host.store)?;
         program.script.path = program.script.path.or_else(|| workflow.beside.clone());
-        let ((id, owner), created) = (host.store.reserve_run()?, now());
-        let record = RunRecord {
-            id,
-            workspace,
-            name: "test".into(),
-            program,
-            grants: Grants::default(),
-            stage: false,
-            generation: 0,
-            status: Status::Running,
-            created,
-            started: created,
-            stopped: None,
-            elapsed: 0,
-        };
+        let (record, owner) = new_run(&host, workspace, program)?;
+        let record = RunRecord { name: "test".into(), ..record };
         Ok(Self {
             real_pools: router(&outer.settings, &host.store)?.state,
             project: project.into(),
