@@ -7,6 +7,7 @@ mod failure;
 mod globs;
 mod hash;
 mod header;
+pub mod jsonc;
 mod path;
 mod receipt;
 mod redact;

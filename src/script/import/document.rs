@@ -7,7 +7,7 @@ use serde_json::{Value, value::RawValue};
 use serde_saphyr::Spanned;
 
 use super::node::{Content, Node};
-use crate::model::{Failure, Kind, Site};
+use crate::model::{Failure, Kind, Site, jsonc};
 
 fn unreadable(format: &str, problem: impl fmt::Display, line: Option<u32>) -> Failure {
     Kind::INVALID.because(format!("this is not valid {format}: {problem}")).at(Site { file: None, line })
@@ -77,7 +77,7 @@ impl<'de> Visitor<'de> for YamlVisitor {
 }
 
 pub fn json(text: &str) -> Result<Node, Failure> {
-    let text = without_comments(text);
+    let (text, _) = jsonc::blank_out(text);
     let located = |error: serde_json::Error| unreadable("JSON", &error, Some(error.line() as u32));
     // This also bounds the depth.
     serde_json::from_str::<Value>(&text).map_err(located)?;
@@ -92,44 +92,13 @@ fn json_node(raw: &RawValue, breaks: &[usize]) -> serde_json::Result<Node> {
         let items: Vec<&RawValue> = serde_json::from_str(text)?;
         Content::List(items.into_iter().map(|item| json_node(item, breaks)).collect::<Result<_, _>>()?)
     } else if text.starts_with('{') {
-        let field = |(name, raw)| json_node(raw, breaks).map(|node| Node::field_of(name, node.line, node.content));
-        let entries = serde_json::Deserializer::from_str(text).deserialize_map(EntriesVisitor)?;
-        Content::Fields(entries.into_iter().map(field).collect::<Result<_, _>>()?)
+        let field = |(name, raw): (&RawValue, _)| {
+            let node = json_node(raw, breaks)?;
+            Ok(Node::field_of(serde_json::from_str(name.get())?, node.line, node.content))
+        };
+        Content::Fields(jsonc::members(text)?.into_iter().map(field).collect::<serde_json::Result<_>>()?)
     } else {
         Content::Scalar(serde_json::from_str(text)?)
     };
     Ok(Node { name: None, line: breaks.partition_point(|at| *at < text.as_ptr().addr()) as u32 + 1, content })
-}
-
-/// Keeps a field that is given twice, which a map would hide.
-struct EntriesVisitor;
-
-impl<'de> Visitor<'de> for EntriesVisitor {
-    type Value = Vec<(String, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect()
-    }
-}
-
-/// Editors let people write `//` and `/* */` in JSON. Their line breaks stay.
-fn without_comments(mut rest: &str) -> String {
-    let (mut kept, mut quoted, mut escaped) = (String::new(), false, false);
-    while let Some(c) = rest.chars().next() {
-        let comment = match rest.get(..2).filter(|_| !quoted) {
-            Some("//") => Some(rest.find('\n').unwrap_or(rest.len())),
-            Some("/*") => Some(rest[2..].find("*/").map_or(rest.len(), |end| end + 4)),
-            _ => None,
-        };
-        let (taken, after) = rest.split_at(comment.unwrap_or(c.len_utf8()));
-        kept.extend(taken.chars().map(|c| if comment.is_some() && c != '\n' { ' ' } else { c }));
-        quoted ^= c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        rest = after;
-    }
-    kept
 }

@@ -1,13 +1,11 @@
 //! Sets or removes one key of a JSON file, and leaves every other byte alone, comments included.
 
-use std::{fmt, ops::Range};
+use std::ops::Range;
 
 use anyhow::{Context, Result};
-use serde::{
-    Deserializer,
-    de::{MapAccess, Visitor},
-};
 use serde_json::{Value, json, value::RawValue};
+
+use crate::model::jsonc;
 
 pub struct Json<'a> {
     text: &'a str,
@@ -25,7 +23,7 @@ struct Member {
 
 impl<'a> Json<'a> {
     pub fn new(text: &'a str) -> Result<Self> {
-        let (uncommented, strict) = blank_out(text);
+        let (uncommented, strict) = jsonc::blank_out(text);
         serde_json::from_str::<&RawValue>(&strict).context("it is not valid JSON")?;
         Ok(Self { text, uncommented, strict })
     }
@@ -97,7 +95,7 @@ impl<'a> Json<'a> {
     }
 
     fn members(&self, object: &Range<usize>) -> Result<Vec<Member>> {
-        let pairs = serde_json::Deserializer::from_str(&self.strict[object.clone()]).deserialize_map(Pairs)?;
+        let pairs = jsonc::members(&self.strict[object.clone()])?;
         let member = |(name, value): (&RawValue, &RawValue)| {
             let (start, value) = (self.place(name.get()).start, self.place(value.get()));
             Ok(Member { name: serde_json::from_str(name.get())?, start, value })
@@ -111,49 +109,6 @@ impl<'a> Json<'a> {
     }
 }
 
-struct Pairs;
-
-impl<'de> Visitor<'de> for Pairs {
-    type Value = Vec<(&'de RawValue, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
-}
-
 fn splice(text: &str, range: Range<usize>, with: &str) -> String {
     [&text[..range.start], with, &text[range.end..]].concat()
-}
-
-/// The text without comments, and without trailing commas either.
-fn blank_out(text: &str) -> (String, String) {
-    let (mut uncommented, mut trailing, mut comma) = (String::new(), Vec::new(), None);
-    let (mut quoted, mut escaped) = (false, false);
-    while let Some(c) = text[uncommented.len()..].chars().next() {
-        let rest = &text[uncommented.len()..];
-        let comment = match c {
-            _ if quoted => None,
-            '\u{feff}' => Some(c.len_utf8()),
-            '/' if rest.starts_with("//") => Some(rest.find('\n').unwrap_or(rest.len())),
-            '/' => rest.strip_prefix("/*").and_then(|inside| inside.find("*/")).map(|length| length + 4),
-            _ => None,
-        };
-        if let Some(length) = comment {
-            uncommented.extend(rest[..length].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
-            continue;
-        }
-        if !quoted && !c.is_whitespace() {
-            trailing.extend(comma.filter(|_| matches!(c, '}' | ']')));
-            comma = (c == ',').then_some(uncommented.len());
-        }
-        (quoted, escaped) = (quoted != (c == '"' && !escaped), quoted && c == '\\' && !escaped);
-        uncommented.push(c);
-    }
-    let mut strict = uncommented.clone();
-    trailing.into_iter().for_each(|at| strict.replace_range(at..=at, " "));
-    (uncommented, strict)
 }
