@@ -13,7 +13,7 @@ use nix::sys::signal::{SigSet, Signal};
 use super::{Context, serving::detached::Background};
 use crate::{
     config::{Grant, Grants},
-    engine::{Host, Ungranted, upkeep::answer_as_typed},
+    engine::{Host, Ungranted, answer_as_typed},
     model::{Event, Kind, Limit, Limits, Observer, Report, Status},
     report::{self, Answerer, Terminal, TerminalOptions},
     store::locked,

@@ -33,7 +33,7 @@ impl Effect {
     pub async fn command(&self, exec: &Exec) -> Result<Receipt> {
         let (_slot, deadlines) = (self.slot(&[Limit::Time]).await?, self.keyed.call.deadlines);
         self.announce()?;
-        let mut lease = self.lease(needs_of(exec), !exec.access.write.is_empty(), false).await?;
+        let mut lease = self.lease(needs_of(exec), !exec.access.write.is_empty()).await?;
         let output = match self.run_in(&mut lease.room, exec, deadlines, Listen::Apart).await {
             Ok(output) => output,
             Err(error) => {

@@ -30,7 +30,7 @@ impl Effect {
         let (run, _slot) = (&self.run, self.slot(&[Limit::Time]).await?);
         self.announce()?;
         let before = run.revision(self.tree().await?).await?;
-        let mut lease = self.lease(needs_of(exec), true, false).await?;
+        let mut lease = self.lease(needs_of(exec), true).await?;
         let tree = lease.room.view.opened.tree.clone();
         let output = self.run_in(&mut lease.room, exec, deadlines, Listen::Together).await?;
         let (lease, harvest) = self.harvest(lease, Policy { drop_new: true, ..self.policy(&exec.access) }).await?;

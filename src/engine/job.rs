@@ -1,6 +1,6 @@
 //! Runs one process for an effect: its turn, its environment, its view and its output.
 
-use std::{ops::ControlFlow, path::Path, time::Duration};
+use std::{ops::ControlFlow, path::Path};
 
 use anyhow::Result;
 use tokio::sync::SemaphorePermit;
@@ -107,19 +107,16 @@ impl Effect {
         }
     }
 
-    /// `fresh` is for a job that must see the tree as it is now. An agent's view is kept if the host dies.
-    pub async fn lease(&self, needs: Needs, fresh: bool, agent: bool) -> Result<Lease> {
+    /// `fresh` is for a job that must see the tree as it is now.
+    pub async fn lease(&self, needs: Needs, fresh: bool) -> Result<Lease> {
         let (run, branch, tree) = (&self.run, &self.keyed.branch, self.tree().await?);
         let (version, changes) = (branch.version(), branch.changes());
         let room = match (!fresh && !self.keyed.scope.has_layers()).then(|| run.spare_room(branch, &needs)).flatten() {
             Some(room) => room,
-            None => {
-                let dir = if agent { run.shelf.unfinished_dir(self.id()?) } else { run.shelf.temporary_dir() };
-                run.open_room(tree, needs, dir).await?
-            }
+            None => run.open_room(tree, needs, run.shelf.temporary_dir()).await?,
         };
-        while fresh && !room.view.opened.moment.has_passed() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
+        if fresh {
+            room.let_clock_tick().await;
         }
         self.built_on.set(Some((room.view.opened.moment, changes)));
         Ok(Lease { room, version })
@@ -129,9 +126,7 @@ impl Effect {
     pub async fn lease_on(&self, tree: Tree, needs: Needs) -> Result<Lease> {
         let dir = self.run.shelf.unfinished_dir(self.id()?).join(format!("{:08x}", fastrand::u32(..)));
         let room = self.run.open_room(tree, needs, dir).await?;
-        while !room.view.opened.moment.has_passed() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
+        room.let_clock_tick().await;
         Ok(Lease { room, version: self.keyed.branch.version() })
     }
 

@@ -42,4 +42,4 @@ pub use preview::{Preview, Upcoming};
 pub use run::Host;
 pub use script::{CallId, Delivery, Order, Script, TaskId};
 pub use steering::{cancel, steer, take_over};
-pub use waiting::{Reply, answer};
+pub use waiting::{Reply, answer, answer_as_typed};

@@ -27,6 +27,15 @@ pub struct Room {
     opened: Instant,
 }
 
+impl Room {
+    /// Waits until a person's edit could no longer look older than the view.
+    pub async fn let_clock_tick(&self) {
+        while !self.view.opened.moment.has_passed() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+}
+
 struct Spare {
     room: Room,
     branch: Rc<Branch>,

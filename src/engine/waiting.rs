@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use tokio::sync::Notify;
 
@@ -15,7 +15,10 @@ use super::{
     run::{Run, next},
 };
 use crate::{
-    model::{Answer, Event, Hash, Kind, Millis, Question, Receipt, RunId, Wait, WaitKind, list, millis, show_duration},
+    model::{
+        Answer, Event, Hash, Kind, Millis, Question, Receipt, RunId, Wait, WaitKind, list, millis, plain_text,
+        show_duration,
+    },
     store::{Asked, Store},
     verify::read_answer,
 };
@@ -197,4 +200,17 @@ pub fn answer(store: &Store, run: &RunId, id: Option<u32>, reply: Reply) -> Resu
     };
     ensure!(store.record_answer(run, wait.id, &value)?, "{} has just been answered", wait.id);
     Ok(wait.clone())
+}
+
+/// For what a person types at a prompt: yes or no for an approval, and nothing for a question's default.
+pub fn answer_as_typed(store: &Store, run: &RunId, wait: &Wait, typed: &str) -> Result<()> {
+    let default = wait.question.as_ref().and_then(|question| question.default.as_ref()).map(plain_text);
+    let reply = match (&wait.question, typed.to_lowercase().as_str()) {
+        (None, "y" | "yes") => Reply::Approve,
+        (None, "n" | "no") => Reply::Reject,
+        (None, _) => bail!("type yes or no"),
+        (Some(_), "") => Reply::Text(default.as_deref().context("type an answer")?),
+        (Some(_), _) => Reply::Text(typed),
+    };
+    answer(store, run, Some(wait.id), reply).map(drop)
 }

@@ -70,6 +70,10 @@ impl Store {
         ["stdout", "stderr"].map(|stream| self.run_dir(run).join(format!("logs/{effect}.{stream}")))
     }
 
+    pub fn is_live(&self, run: &RunId) -> bool {
+        self.is_owned(run)
+    }
+
     pub(super) fn is_owned(&self, run: &RunId) -> bool {
         File::open(self.run_dir(run)).is_ok_and(|dir| matches!(dir.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }

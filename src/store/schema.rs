@@ -1,10 +1,12 @@
-//! The journal's tables, and the steps from each stored version to the next.
+//! The journal's tables: opening them, moving them to the latest version, and checking them.
 
 use std::{os::unix::fs::OpenOptionsExt, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use rusqlite_migration::{M, Migrations};
+
+use super::Store;
 
 pub const FILE: &str = "journal.db";
 
@@ -44,4 +46,22 @@ pub fn open(dir: &Path) -> Result<Connection> {
         Migrations::from_slice(STEPS).to_latest(&mut connection)?;
     }
     Ok(connection)
+}
+
+impl Store {
+    /// What SQLite's own check finds wrong.
+    pub fn journal_faults(&self) -> Result<Vec<String>> {
+        self.faults_found_by("PRAGMA quick_check(10)")
+    }
+
+    /// Also compares every index with its table.
+    pub fn journal_faults_in_full(&self) -> Result<Vec<String>> {
+        self.faults_found_by("PRAGMA integrity_check(10)")
+    }
+
+    fn faults_found_by(&self, check: &str) -> Result<Vec<String>> {
+        let mut faults: Vec<String> = self.query(check, [], |row| row.get(0))?;
+        faults.retain(|line| line != "ok");
+        Ok(faults)
+    }
 }

@@ -5,7 +5,6 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Store, execute, to_json};
-use crate::model::RunId;
 
 fn read<T: DeserializeOwned + Default>(connection: &Connection, key: &str) -> Result<(T, Option<String>)> {
     let mut query = connection.prepare_cached("SELECT document FROM shared WHERE key = ?")?;
@@ -37,25 +36,5 @@ impl Store {
             execute(&transaction, "INSERT OR REPLACE INTO shared VALUES (?, ?)", (key, after))?;
         }
         Ok(transaction.commit().map(|()| result)?)
-    }
-
-    pub fn is_live(&self, run: &RunId) -> bool {
-        self.is_owned(run)
-    }
-
-    /// What SQLite's own check finds wrong.
-    pub fn journal_faults(&self) -> Result<Vec<String>> {
-        self.faults_found_by("PRAGMA quick_check(10)")
-    }
-
-    /// Also compares every index with its table.
-    pub fn journal_faults_in_full(&self) -> Result<Vec<String>> {
-        self.faults_found_by("PRAGMA integrity_check(10)")
-    }
-
-    fn faults_found_by(&self, check: &str) -> Result<Vec<String>> {
-        let mut faults: Vec<String> = self.query(check, [], |row| row.get(0))?;
-        faults.retain(|line| line != "ok");
-        Ok(faults)
     }
 }

@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::{
     cli::Context,
-    engine::{self, upkeep::answer_as_typed},
+    engine::{self, answer_as_typed},
     model::{Report, RunId},
     report::tui::{self, Action},
     router::block_on,

@@ -5,11 +5,9 @@ mod cleaning;
 mod live_log;
 mod notifier;
 mod recorder;
-mod typed;
 
 pub use audit::audit_store;
 pub use cleaning::{collect_garbage, delete_run};
 pub(super) use live_log::LiveLog;
 pub(super) use notifier::Notifier;
 pub(super) use recorder::Recorder;
-pub use typed::answer_as_typed;
