@@ -15,10 +15,10 @@ use crate::{
 const LARGEST_READ: u64 = 64 << 20;
 
 /// A script could pass on to a job what is hidden from it.
-fn unless_hidden(path: RelPath, hidden: &[PathBuf]) -> Result<RelPath> {
+fn refuse_hidden(path: &RelPath, hidden: &[PathBuf]) -> Result<()> {
     let is_hidden = hidden.iter().any(|hidden| path.as_path().starts_with(hidden));
     anyhow::ensure!(!is_hidden, Kind::DENIED.because(format!("`{path}` is hidden from scripts and jobs")));
-    Ok(path)
+    Ok(())
 }
 
 impl Effect {
@@ -29,7 +29,9 @@ impl Effect {
         let content = self.run.blocking(move |workspace| {
             let _no_landing = workspace.pause_landings();
             let visible = tree.visible(workspace, kind)?;
-            let file = match visible.find(&unless_hidden(visible.resolve(&path, workspace.root())?, &hidden)?) {
+            let real = visible.resolve(&path, workspace.root())?;
+            refuse_hidden(&real, &hidden)?;
+            let file = match visible.find(&real) {
                 None => {
                     return Self::invalid(format!("there is no file `{path}`; check the path, or pass `try = true`"));
                 }
@@ -79,7 +81,7 @@ impl Effect {
                 Some(_) => base.resolve(&path, workspace.root())?,
                 None => base.resolve(&path.parent().unwrap_or_default(), workspace.root())?.join(path.name()),
             };
-            let real = unless_hidden(real, &hidden)?;
+            refuse_hidden(&real, &hidden)?;
             let node = base.find(&real);
             if node.as_ref().is_some_and(Node::is_dir) {
                 return Self::invalid(format!("`{path}` is a folder; name a file"));
@@ -118,6 +120,7 @@ impl Effect {
         if let Err(denied) = admit_change(&change, self.allow()) {
             return Ok(Receipt { kept: Some(hash), ..Receipt::default() }.refused(Kind::SCOPE.because(denied.message)));
         }
+        change.edits().try_for_each(|edit| refuse_hidden(&edit.path, &self.run.views.fence.hidden_inside))?;
         for (path, blob) in change.edits().filter_map(|edit| Some((&edit.path, edit.after?.blob()))) {
             if !secrets.is_empty() || !store.has_blob(blob)? {
                 self.refuse_secret(path, &store.get(blob)?)?;

@@ -78,9 +78,12 @@ fn a_hidden_path_inside_the_workspace_stays_hidden() {
     project.sh("ln -s keys link");
     let before = project.snapshot();
     let body = "local try = { try = true }
+        local file = { file = { content = swarm.cas.put('new'), mode = 420 } }
+        local made_up = swarm.cas.put(swarm.json.encode { edits = { { path = 'keys/b', after = file } } })
         return { out('cat keys/a dir/env dir/plain || true'), kind('echo x >> dir/env', all), sh('true', all).changed,
-          swarm.fs.read('link/a', try).error.kind, swarm.fs.remove('dir/env', try).error.kind }";
-    assert_eq!(value(&project, body), json!(["plain", "exit", [], "denied", "denied"]));
+          swarm.fs.read('link/a', try).error.kind, swarm.fs.remove('dir/env', try).error.kind,
+          swarm.apply(made_up, try).error.kind }";
+    assert_eq!(value(&project, body), json!(["plain", "exit", [], "denied", "denied", "denied"]));
     assert_eq!(project.snapshot(), before);
 }
 
