@@ -13,10 +13,10 @@ use nix::sys::signal::{SigSet, Signal};
 use super::{Context, serving::detached::Background};
 use crate::{
     config::{Grant, Grants},
-    engine::{Host, Ungranted, answer_as_typed},
+    engine::{Host, Ungranted, answer_as_typed, record_stuck},
     model::{Event, Kind, Limit, Limits, Observer, Report, Status},
     report::{self, Answerer, Terminal, TerminalOptions},
-    store::locked,
+    store::{Store, locked},
 };
 
 #[derive(Args)]
@@ -120,7 +120,7 @@ impl Foreground {
                         stdout_is_taken: json,
                         answerer: attended.then(|| answerer(&host)),
                     }));
-                    (host.attended, host.observer) = (attended, observer(&terminal, json));
+                    (host.attended, host.observer) = (attended, observer(&terminal, &host.store, json));
                     let result = self.during(&host, || launch(&host, grants.clone()));
                     terminal.close();
                     result.map(|report| conclude(&report, json))
@@ -143,13 +143,11 @@ impl Foreground {
     }
 }
 
-fn observer(terminal: &Arc<Terminal>, json: bool) -> Observer {
-    let (show, terminal) = (terminal.observer(), terminal.clone());
+fn observer(terminal: &Arc<Terminal>, store: &Store, json: bool) -> Observer {
+    let (show, terminal, store) = (terminal.observer(), terminal.clone(), store.clone());
     Arc::new(move |event| {
         let Event::Stuck(failure) = event else { return show(event) };
-        let report =
-            Report { run: terminal.close(), status: Status::Failed, error: Some(failure), ..Report::default() };
-        std::process::exit(conclude(&report, json).into());
+        std::process::exit(conclude(&record_stuck(&store, terminal.close(), failure), json).into());
     })
 }
 

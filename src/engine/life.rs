@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, mpsc};
 use super::{
     Host, Order, Preview, Script,
     branch::Branch,
-    changes::{check_checkout, landed_change},
+    changes::{check_checkout, landed_change, last_report},
     dispatch::{Dispatcher, Ended},
     landing::{lock_checkout, recover_if_abandoned},
     preview::explain,
@@ -32,11 +32,11 @@ use crate::{
     admission::{Spent, admit, missing_grants},
     config::Grants,
     model::{
-        Answer, EffectId, Event, Failure, GateAnswer, Header, Kind, Limit, Millis, Report, Request, Secrets, Status,
-        count, is_isolated, list, millis, now,
+        Answer, EffectId, Event, Failure, GateAnswer, Header, Kind, Limit, Millis, Report, Request, RunId, Secrets,
+        Status, count, is_isolated, list, millis, now,
     },
     router::Router,
-    store::{Cause, Recorded, RunRecord},
+    store::{Cause, Recorded, RunRecord, Store},
     verify::GateResults,
     workspace::{Fence, Shelf, Workspace},
 };
@@ -338,6 +338,20 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
         store.settle_cancellations(&run.id, None);
     }
     store.sync_blocking()
+}
+
+/// Ends a run on `Event::Stuck`, from another thread. The caller then ends the process.
+pub fn record_stuck(store: &Store, run: Option<RunId>, failure: Failure) -> Report {
+    let mut report = Report { run, status: Status::Failed, error: Some(failure), ..Report::default() };
+    // If the store fails, the run shows as interrupted.
+    if let Some(run) = report.run.clone()
+        && let Ok(so_far) = store.sync_blocking().and_then(|()| last_report(store, &run))
+    {
+        report.changed = so_far.changed;
+        store.stop_run(&run, &report);
+        let _ = store.sync_blocking();
+    }
+    report
 }
 
 fn note_unaccounted(run: &Run) {

@@ -37,7 +37,7 @@ mod waiting;
 pub use changes::{Undone, apply_staged, last_report, run_change, undo};
 pub use doctor::{Finding, doctor};
 pub use health::{Health, health};
-pub use life::{GoneWork, Resume, Ungranted, preview, run};
+pub use life::{GoneWork, Resume, Ungranted, preview, record_stuck, run};
 pub use preview::{Preview, Upcoming};
 pub use run::Host;
 pub use script::{CallId, Delivery, Order, Script, TaskId};

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
-    engine::Host,
+    engine::{Host, record_stuck},
     model::{Event, Observer, Report, RunId, Status},
     report,
     store::{RunRecord, Store, locked},
@@ -49,13 +49,7 @@ impl Background {
             Event::Print(bytes) => locked(&self.printed_early).extend(bytes),
             Event::Log(line) => report::say(&report::inert(&(line + "\n"))),
             Event::Stuck(failure) => {
-                let run = self.run.get().cloned();
-                let report = Report { run, status: Status::Failed, error: Some(failure), ..Report::default() };
-                // Nobody reads this process's output, so `swarm wait` must find the reason in the journal.
-                if let Some(run) = &report.run {
-                    self.host.store.stop_run(run, &report);
-                    let _ = self.host.store.sync_blocking();
-                }
+                let report = record_stuck(&self.host.store, self.run.get().cloned(), failure);
                 std::process::exit(self.conclude(&report).into());
             }
             other => report::say_notes(other),

@@ -31,7 +31,10 @@ fn endless_recursion_is_an_error() {
 
 #[track_caller]
 fn assert_stopped(lua: &str) {
-    let run = Project::new().script(&format!("\n{lua}")).expect("failed");
+    let (project, start) = (Project::new(), "swarm.workflow { allow = { write = 'a' } } swarm.fs.write('a', '')");
+    let run = project.script(&format!("{start}\n{lua}")).expect("failed");
+    assert_eq!(run.report["changed"][0], "a");
+    assert_eq!(project.swarm(&["wait", "last"]).report, run.report);
     assert!(has_error(&run, ("limit", "endless loop"), ("test.lua", 2)), "{run:?}");
 }
 
