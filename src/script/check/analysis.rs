@@ -118,7 +118,7 @@ fn study<T: Send>(store: &Store, program: &Program, with: impl FnOnce(Files) -> 
         let model = |file| analysis.compilation.get_semantic_model(file).context("the type checker lost a file");
         let trees = files.iter().map(|(name, file)| Ok((*name, Tree::new(model(*file)?))));
         let trees: BTreeMap<&str, Tree> = trees.collect::<Result<_>>()?;
-        let facts = Facts::gather(trees.values(), trees.len() < texts.len());
+        let facts = Facts::gather(trees.iter(), trees.len() < texts.len());
         with(Files { sources, texts: &texts, analysis: &analysis, trees: &trees, facts })
     };
     std::thread::scope(|scope| {
@@ -135,7 +135,7 @@ pub fn mark(store: &Store, program: &Program) -> Result<Marked> {
     study(store, program, |Files { sources, texts, trees, .. }| {
         let mut marked = Marked::default();
         let own = || trees.iter().filter(|(module, _)| !module.starts_with("std."));
-        marked.assigned = Facts::gather(own().map(|(_, tree)| tree), false).fields;
+        marked.assigned = Facts::gather(own(), false).fields;
         own().for_each(|(module, tree)| marked.add(module, &sources[module].name, &texts[module], tree));
         Ok(marked)
     })

@@ -5,7 +5,7 @@ use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaTableFie
 use super::{
     among,
     analysis::Lints,
-    tree::{Has, arguments, key_name, receiver},
+    tree::{Has, arguments, key_name},
     usage::compared_with,
 };
 use crate::model::Kind;
@@ -129,11 +129,7 @@ impl Lints<'_> {
 
     /// Whether anything but the header has this option.
     pub fn asks_for(&self, option: &str) -> bool {
-        let is_header = |call: LuaCallExpr| self.tree.api(&call).as_deref() == Some("workflow");
-        let is_asked = |it: LuaTableField| {
-            key_name(it.get_field_key()).as_deref() == Some(option) && !receiver(it.syntax()).is_some_and(is_header)
-        };
-        self.facts.fields.contains(option) || self.tree.all().any(is_asked)
+        self.facts.fields.contains(option) || self.facts.options.contains(option)
     }
 
     /// A word that is computed is empty.

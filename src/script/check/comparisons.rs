@@ -20,6 +20,7 @@ impl Lints<'_> {
         self.each(Self::precedence);
         self.each(Self::length_as_truth);
         self.each(Self::function_as_truth);
+        self.each(Self::input_as_truth);
         self.each(Self::never_equal);
         self.each(Self::comparator);
         self.each(Self::retried_kinds);
@@ -67,6 +68,16 @@ impl Lints<'_> {
         let call = self.tree.producer(index).filter(|call| self.tree.api(call).as_deref() == Some("inputs"))?;
         let name = key_name(index.get_index_key()).filter(|name| !self.facts.fields.contains(name))?;
         self.schema(&self.tree.field(arguments(&call).first()?, &name)?)
+    }
+
+    fn input_as_truth(&self, index: &LuaIndexExpr) -> Option<()> {
+        is_condition(self.tree, index.syntax(), false).then_some(())?;
+        let default = self.input_schema(index)?.get("default").filter(|it| *it == "" || *it == 0)?.to_string();
+        self.warn(
+            index.syntax(),
+            format!("this input is always true, as {default} is in Lua; compare it with {default}"),
+            true,
+        )
     }
 
     fn never_equal(&self, expr: &LuaExpr) -> Option<()> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use emmylua_parser::{
     BinaryOperator, LuaAssignStat, LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaFuncStat, LuaGotoStat,
-    LuaLocalName, LuaNameExpr, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode, LuaVarExpr,
+    LuaIndexExpr, LuaLocalName, LuaNameExpr, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode, LuaTableField, LuaVarExpr,
 };
 
 use super::{
@@ -21,6 +21,11 @@ pub struct Facts {
     pub fields: HashSet<String>,
     /// The same, as they are written, such as `result.note`.
     pub targets: HashSet<String>,
+    /// The keys in the script's own constructors, other than the header's.
+    pub options: HashSet<String>,
+    pub writes_files: bool,
+    /// The fields that are read or called, of whatever table.
+    pub used_fields: HashSet<String>,
     /// The names of locals and parameters.
     pub locals: BTreeSet<String>,
     /// Names may be defined in ways that the text does not show.
@@ -33,10 +38,16 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn gather<'a>(trees: impl Iterator<Item = &'a Tree<'a>>, some_unread: bool) -> Self {
+    pub fn gather<'a>(trees: impl Iterator<Item = (&'a &'a str, &'a Tree<'a>)>, some_unread: bool) -> Self {
         let mut facts =
             Self { hides_names: some_unread, hides_gates: some_unread, catches: some_unread, ..Self::default() };
-        for tree in trees {
+        for (module, tree) in trees {
+            if !module.starts_with("std.") {
+                let is_header = |call: LuaCallExpr| tree.api(&call).as_deref() == Some("workflow");
+                let fields = tree.all::<LuaTableField>().filter(|it| !receiver(it.syntax()).is_some_and(is_header));
+                facts.options.extend(fields.filter_map(|it| key_name(it.get_field_key())));
+                facts.used_fields.extend(tree.all::<LuaIndexExpr>().filter_map(|it| key_name(it.get_index_key())));
+            }
             let assigned = tree.all::<LuaAssignStat>().flat_map(|statement| statement.get_var_and_expr_list().0);
             for target in assigned.chain(tree.all::<LuaFuncStat>().filter_map(|function| function.get_func_name())) {
                 facts.targets.insert(target.get_text());
@@ -66,6 +77,7 @@ impl Facts {
                 match (tree.callee(&call).as_deref(), name()) {
                     (Some("swarm.add_gate"), Some(name)) => drop(facts.added_gates.insert(name)),
                     (Some("swarm.add_gate" | "swarm.expand" | "swarm.call"), _) => facts.hides_gates = true,
+                    (Some("swarm.fs.write" | "swarm.fs.remove"), _) => facts.writes_files = true,
                     (Some("rawset"), _) => {
                         let given = arguments(&call);
                         facts.note_field(tree, given.first().cloned(), given.get(1).and_then(|key| tree.string(key)));

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use emmylua_parser::{
-    BinaryOperator::{OpAdd, OpMod, OpMul, OpSub},
+    BinaryOperator::{OpAdd, OpConcat, OpMod, OpMul, OpSub},
     LuaAssignStat, LuaAstNode, LuaAstToken, LuaBinaryExpr, LuaCallExpr, LuaExpr, LuaForRangeStat, LuaForStat,
     LuaIndexExpr, LuaIndexKey, LuaLocalName, LuaLocalStat, LuaNameExpr, LuaSyntaxKind as Syntax, LuaSyntaxNode,
     LuaTableExpr, LuaTableField, LuaUnaryExpr, LuaWhileStat,
@@ -14,7 +14,7 @@ use super::{
     analysis::Lints,
     flow::function_of,
     tree::{Tree, arguments, key_name, receiver},
-    usage::{compared_with, is, is_length, is_probed, operator, parent_is},
+    usage::{compared_with, is, is_assigned, is_length, is_probed, operator, parent_is},
 };
 use crate::model::Kind;
 
@@ -28,6 +28,8 @@ impl Lints<'_> {
     pub fn habits(&self) {
         self.each(Self::text_in_arithmetic);
         self.each(Self::unset_counter);
+        self.each(Self::unset_accumulator);
+        self.each(Self::appends_at_length);
         self.each(Self::spread_too_soon);
         self.each(Self::index_as_item);
         self.each(Self::counts_from_zero);
@@ -71,6 +73,32 @@ impl Lints<'_> {
         };
         let message = format!("`{0}` is nil the first time; write `({0} or 0)`", old.get_text());
         (!uses.any(is_elsewhere)).then(|| self.warn(old.syntax(), message, true))?
+    }
+
+    /// As in `report = report .. line`, where `report` has no other value.
+    fn unset_accumulator(&self, statement: &LuaAssignStat) -> Option<()> {
+        let sum = statement.get_var_and_expr_list().1.into_iter().next()?;
+        let LuaExpr::BinaryExpr(sum) = sum else { return None };
+        let LuaExpr::NameExpr(name) = sum.get_exprs()?.0 else { return None };
+        matches!(operator(sum.syntax())?, OpAdd | OpConcat).then_some(())?;
+        LuaLocalStat::cast(self.tree.declaration(&name)?.parent()?)
+            .filter(|it| it.get_value_exprs().next().is_none())?;
+        let mut writes = self.tree.uses(self.tree.local(&name)?).filter(is_assigned);
+        let is_only = writes.next()?.parent()? == *statement.syntax() && writes.next().is_none();
+        let message = format!("`{}` is nil the first time; give its `local` a value", name.get_text());
+        is_only.then(|| self.warn(name.syntax(), message, true))?
+    }
+
+    fn appends_at_length(&self, index: &LuaIndexExpr) -> Option<()> {
+        let LuaIndexKey::Expr(key) = index.get_index_key().filter(|_| is_assigned(index.syntax()))? else {
+            return None;
+        };
+        let LuaExpr::NameExpr(name) = index.get_prefix_expr()? else { return None };
+        (key.get_text() == format!("#{}", name.get_text()) && self.tree.initial(&name)?.syntax().text() == "{}")
+            .then_some(())?;
+        let first = self.tree.uses(self.tree.local(&name)?).min_by_key(|it| it.text_range().start())?;
+        let message = format!("this replaces the last item; to add one, write `{0}[#{0} + 1]`", name.get_text());
+        (first == *name.syntax() && function_of(&first).is_none()).then(|| self.warn(index.syntax(), message, true))?
     }
 
     fn spread_too_soon(&self, call: &LuaCallExpr) -> Option<()> {

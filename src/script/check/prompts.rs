@@ -1,12 +1,13 @@
 //! Lints for prompts that ask for what the call cannot give.
 
-use emmylua_parser::{BinaryOperator, LuaAstNode, LuaCallExpr, LuaExpr, LuaSyntaxKind as Syntax, LuaTokenKind};
+use emmylua_parser::{BinaryOperator, LuaAstNode, LuaCallExpr, LuaExpr, LuaReturnStat};
 
 use super::{
     among,
     analysis::Lints,
-    tree::{Has, Tree, arguments},
-    usage::{is, is_ignored, operator},
+    flow::function_of,
+    tree::{Has, Tree, arguments, receiver},
+    usage::{is_ignored, operator},
 };
 
 const EDITS: &str = "fix edit modify refactor implement rename update add remove delete rewrite create migrate apply \
@@ -51,6 +52,9 @@ impl Lints<'_> {
                 }
                 _ => inner(None),
             },
+            LuaExpr::NameExpr(name) if with_templates && among("path file filename", &name.get_text()) => {
+                " a/file.txt ".into()
+            }
             other => self.tree.string(&other).unwrap_or_else(|| inner(None)),
         }
     }
@@ -58,20 +62,11 @@ impl Lints<'_> {
     /// As in `"Fix ${file}"`, where `file` is a variable that has no other use.
     fn interpolation(&self, prompt: &LuaExpr, text: &str) -> Option<()> {
         let names = text.split('{').skip(1).filter_map(|after| Some(after.split_once('}')?.0.trim()));
+        let scopes = self.tree.model.get_db().get_decl_index().get_decl_tree(&self.tree.model.get_file_id())?;
         let is_forgotten = |path: &&str| {
-            let name = path.split('.').next().unwrap_or_default();
-            let tokens = self.tree.model.get_root().syntax().descendants_with_tokens().filter_map(|it| it.into_token());
-            let mut mentions = tokens.filter(|it| it.kind() == LuaTokenKind::TkName.into() && it.text() == name);
-            let is_local = |token: &emmylua_parser::LuaSyntaxToken| {
-                token.parent().is_some_and(|it| {
-                    is(&it, &[Syntax::LocalName, Syntax::ParamName, Syntax::ForRangeStat, Syntax::ForStat])
-                }) && token.text_range().start() < prompt.get_position()
-            };
-            mentions.any(|token| {
-                let is_meant = path.contains('.') || text.contains(&format!("${{{path}}}"));
-                is_local(&token)
-                    && (is_meant || !self.tree.is_used(self.tree.declared_at(token.text_range().start().into())))
-            })
+            let local = scopes.find_local_decl(path.split('.').next().unwrap_or_default(), prompt.get_position());
+            let is_meant = path.contains('.') || text.contains(&format!("${{{path}}}"));
+            local.is_some_and(|local| is_meant || !self.tree.is_used(local.get_id()))
         };
         let path = names.take(20).find(is_forgotten)?;
         self.warn(prompt.syntax(), format!("Lua puts no value in place of `{{{path}}}`; join it with `..`"), true)
@@ -95,8 +90,12 @@ impl Lints<'_> {
         let is_explicit = words.windows(2).any(|two| among("edit modify", two[0]) && is_path(two[1]))
             || ["by editing", "edit the file", "modify the file"].iter().any(|it| text.contains(it))
             || names_file && text.contains("in place");
+        let role = arguments(call).get(1).and_then(|options| self.tree.string(&self.tree.field(options, "role")?));
+        let mapped = call.get_parent::<LuaReturnStat>().and_then(|it| receiver(&function_of(it.syntax())?));
+        let is_dropped = is_ignored(self.tree, call)
+            || mapped.is_some_and(|it| self.tree.api(&it).as_deref() == Some("map") && is_ignored(self.tree, &it));
         let is_futile = is_explicit
-            || is_ignored(self.tree, call) && (may_write || names_file)
+            || (is_dropped || role.as_deref() == Some("implement") && !self.writes()) && (may_write || names_file)
             || may_write && self.modules.keys().all(|it| it.is_empty() || it.starts_with("std.")) && !self.writes();
         let message = "this agent is told to change files, and without `write` it can change none; \
             name them in `write`, and in the header's `allow.write`";
@@ -104,7 +103,6 @@ impl Lints<'_> {
     }
 
     fn writes(&self) -> bool {
-        self.asks_for("write")
-            || self.tree.all().any(|call| matches!(self.tree.api(&call).as_deref(), Some("fs.write" | "fs.remove")))
+        self.asks_for("write") || self.facts.writes_files
     }
 }

@@ -41,6 +41,21 @@ fn idle_part(schema: &Value) -> Option<String> {
         let usual = "an object's fields go in `properties`, and choices in `enum`";
         return Some(format!("`{key}` means nothing in a JSON Schema; {}", advice.as_deref().unwrap_or(usual)));
     }
+    let misplaced = [("properties", "object"), ("items", "array")]
+        .into_iter()
+        .find(|(key, kind)| rules.contains_key(*key) && schema["type"].is_string() && schema["type"] != *kind);
+    if let Some((key, kind)) = misplaced {
+        return Some(format!("`{key}` means nothing where `type` is {}; it goes with \"{kind}\"", schema["type"]));
+    }
+    let typed = serde_json::json!({ "type": schema["type"] });
+    if schema["enum"].as_array().is_some_and(|choices| {
+        choices.iter().all(|it| refusal_of(&typed, it).is_some() && !it.is_object() && !it.is_array())
+    }) {
+        return Some(format!(
+            "nothing fits this schema, since no choice in `enum` is of the type {}; change one of them",
+            schema["type"]
+        ));
+    }
     let fields = schema["properties"].as_object();
     let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     if let Some((name, fields)) =

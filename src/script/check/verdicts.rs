@@ -108,10 +108,7 @@ impl Lints<'_> {
             "integer" if !is_negation(&node.parent()?) || has_fallback(self.tree, node) => {
                 format!("`{name}` is always true, as 0 is in Lua; compare it with 0")
             }
-            "string[]"
-                if has_fallback(self.tree, node)
-                    || name == "changed" && !is_negation(&node.parent()?) && !self.is_listed(index) =>
-            {
+            "string[]" | "string" if self.is_more_than_a_guard(index)? => {
                 format!("`{name}` is true even when it is empty; compare its length with 0")
             }
             _ => return None,
@@ -119,10 +116,15 @@ impl Lints<'_> {
         self.warn(node, message, true)
     }
 
-    /// The `if` that it decides goes on to use it, and so is only a guard.
-    fn is_listed(&self, index: &LuaIndexExpr) -> bool {
-        let block = index.get_parent::<LuaIfStat>().and_then(|it| it.get_block());
-        block.is_some_and(|block| block.get_text().contains(&index.get_text()))
+    /// A guard against nil goes on to use the value, or else gives up. Text is more often guarded than tested.
+    fn is_more_than_a_guard(&self, index: &LuaIndexExpr) -> Option<bool> {
+        let Some(test) = index.get_parent::<LuaIfStat>() else {
+            let name = key_name(index.get_index_key())?;
+            let is_tried = self.tree.has_option(&self.tree.producer(index)?, 1, "try") != Has::No;
+            let is_tested = among("changed concerns files", &name) || name == "stdout" && !is_tried;
+            return Some(is_tested && has_fallback(self.tree, index.syntax()));
+        };
+        Some(!test.get_block()?.get_text().contains(&index.get_text()))
     }
 
     /// As in `local result, err = swarm.exec(...)`.

@@ -89,15 +89,8 @@ impl Lints<'_> {
     fn unawaited(&self, call: &LuaCallExpr) -> Option<()> {
         self.tree.api(call).filter(|api| api == "spawn")?;
         let body = self.tree.origin(arguments(call).get(1)?);
-        let is_ever_awaited = self.is_module
-            || self
-                .modules
-                .iter()
-                .any(|(name, text)| !name.is_empty() && !name.starts_with("std.") && text.contains("await"))
-            || self
-                .tree
-                .all::<LuaIndexExpr>()
-                .any(|it| matches!(key_name(it.get_index_key()).as_deref(), Some("await" | "cancel")));
+        let is_ever_awaited =
+            self.is_module || ["await", "cancel"].iter().any(|it| self.facts.used_fields.contains(*it));
         (!is_ever_awaited || is_ignored(self.tree, call)).then_some(())?;
         // A watcher is meant to end with the script, and a task may report through a variable.
         let goes_on =

@@ -240,11 +240,39 @@ impl Blame {
     }
 
     /// No value that was made up could have caused it.
-    pub fn is_plain(failure: &Failure) -> bool {
-        has_any(&failure.message, PLAIN_MISTAKES)
+    pub fn is_plain(&self, Failure { message, site, .. }: &Failure) -> bool {
+        let line = self.line(site).unwrap_or_default();
+        let calls = || {
+            self.root.descendants().filter_map(LuaCallExpr::cast).filter(|it| line.contains(&it.get_position().into()))
+        };
+        let last_arguments = || calls().filter_map(|call| call.get_args_list()?.get_args().last());
+        let has_fixed_patterns = || {
+            let searches = calls().filter(|call| {
+                call.get_prefix_expr()
+                    .and_then(|it| names(it.syntax()).last())
+                    .is_some_and(|name| has_any(&name, "match|find|gsub"))
+            });
+            let mut patterns = searches
+                .flat_map(|call| {
+                    call.get_args_list()
+                        .into_iter()
+                        .flat_map(|it| it.get_args())
+                        .skip(usize::from(!call.is_colon_call()))
+                })
+                .peekable();
+            patterns.peek().is_some() && patterns.all(|it| matches!(it, LuaExpr::LiteralExpr(_)))
+        };
+        let is_left_out = |name: &str| {
+            let tables: Vec<_> = last_arguments().filter(|it| matches!(it, LuaExpr::TableExpr(_))).collect();
+            let mut keys = tables.iter().flat_map(|it| it.syntax().children()).filter_map(|field| names(&field).next());
+            !tables.is_empty() && self.text[line.clone()].contains("fill") && keys.all(|key| key != name)
+        };
+        has_any(message, PLAIN_MISTAKES)
+            || has_any(message, "malformed pattern|unfinished capture|invalid use of '%'") && has_fixed_patterns()
+            || message.strip_prefix("the template needs `").and_then(|it| it.split('`').next()).is_some_and(is_left_out)
     }
 
-    pub fn may_be_made_up(&self, Failure { kind, message, site }: &Failure) -> bool {
+    pub fn may_be_made_up(&self, failure @ Failure { kind, message, site }: &Failure) -> bool {
         let are_types_known = !self.was_loose && !self.has_made_up_inputs;
         // What the script never names, it cannot have left out by chance.
         let missing = message.split('`').rev().nth(1).filter(|_| *kind == Kind::INVALID && message.ends_with("nil"));
@@ -259,7 +287,7 @@ impl Blame {
         // A search that finds nothing gives fewer values.
         let is_short = message.contains("no value)")
             && self.line(site).is_some_and(|line| !has_any(&self.text[line], "match|find|unpack|byte|..."));
-        if has_any(message, PLAIN_MISTAKES)
+        if self.is_plain(failure)
             || is_barred
             || is_short
             || are_types_known && has_any(message, WRONG_TYPES)

@@ -71,7 +71,8 @@ impl Judge<'_> {
                 let sorts_out = *is_parameter && (is_text || self.shapes.any_has(key))
                     || is_text && ["kind", "message"].contains(&&**key)
                     || seen.iter().any(|it| it.is_own && !it.is_list);
-                let is_misspelt = message.contains("; did you mean") && !sorts_out;
+                let is_misspelt =
+                    (message.contains("; did you mean") || self.notes.inside.contains(&number)) && !sorts_out;
                 Some((message, sure && (!is_probed || is_misspelt) && !(*is_tested && sorts_out)))
             }
             Role::Tested { .. } if seen.iter().any(|it| it.says_no) => for_all(seen, |it| {

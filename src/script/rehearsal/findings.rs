@@ -124,7 +124,7 @@ impl<'a> Findings<'a> {
         }
         let lacks_value = failure.message.ends_with("(field 'value')") && plan.has(Side::Fail);
         let is_doubtful = match plan.is_probe() {
-            true => !Blame::is_plain(&failure),
+            true => !blame.is_plain(&failure),
             false => is_made_up && !lacks_value && blame.may_be_made_up(&failure),
         };
         if !plan.is_plain() {

@@ -60,6 +60,10 @@ end
 
 function watch.read(spot, key, owner)
   watch.see(spot, owner)
+  local inner = type(owner) == "table" and not own[owner] and rawget(owner, "value")
+  if type(inner) == "table" and rawget(inner, key) ~= nil then
+    tell { inside = spot }
+  end
   if not found[spot] and owner[key] ~= nil then
     found[spot] = true
     tell { found = spot }

@@ -45,6 +45,8 @@ enum Report {
     Seen(usize, Seen),
     /// The field that is read there had a value.
     Found(usize),
+    /// It had one in the table's `value`.
+    Inside(usize),
     Caught(String, String, String, u32),
 }
 
@@ -52,6 +54,7 @@ enum Report {
 pub struct Notes {
     pub seen: BTreeMap<usize, BTreeSet<Seen>>,
     pub found: BTreeSet<usize>,
+    pub inside: BTreeSet<usize>,
     caught: Vec<Failure>,
 }
 
@@ -79,6 +82,7 @@ impl Watch {
             Event::Print(line) if line.starts_with(b"\0") => match serde_json::from_slice(&line[1..]) {
                 Ok(Report::Seen(spot, seen)) => drop(locked(&heard).seen.entry(spot).or_default().insert(seen)),
                 Ok(Report::Found(spot)) => drop(locked(&heard).found.insert(spot)),
+                Ok(Report::Inside(spot)) => drop(locked(&heard).inside.insert(spot)),
                 Ok(Report::Caught(kind, message, file, line)) => {
                     let site = Site { file: Some(file), line: Some(line) };
                     locked(&heard).caught.push(Kind(kind.into()).because(message).at(site))
