@@ -10,7 +10,7 @@ use crate::{
     agent::{Landmarks, Session},
     model::{Agent, Change, Hash, Outcome, Receipt},
     store::Recorded,
-    workspace::{Opened, Tree, boot, remove_tree},
+    workspace::{Clocks, Opened, Tree, boot, remove_tree},
 };
 
 const NOTE: &str = "turn.json";
@@ -29,7 +29,7 @@ pub struct Progress {
 #[derive(Serialize, Deserialize)]
 pub struct TurnNote {
     pub boot: String,
-    pub opened: i64,
+    pub opened: Clocks,
     pub pool: String,
     pub native: Option<String>,
     pub prompt: String,

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::PoisonError};
 
 use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 
 use super::{Workspace, stack::Stamp};
 use crate::model::{Change, Entry, RelPath};
@@ -17,23 +18,33 @@ fn read(clock: ClockId) -> i64 {
     now.tv_sec * 1_000_000_000 + now.tv_nsec
 }
 
+/// The wall clock, which file times come from, beside one that is never set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Clocks {
+    since_boot: i64,
+    wall: i64,
+}
+
 /// When a view opened.
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
     generation: u64,
-    pub time: i64,
+    pub time: Clocks,
 }
 
 impl Moment {
     /// File times come from a clock that lags by up to a tick. Until it passes this moment, an edit could look older.
     pub fn has_passed(&self) -> bool {
-        read(ClockId::RealtimeCoarse) > self.time || clock() < self.time
+        read(ClockId::RealtimeCoarse) > self.time.wall || clock() < self.time.wall
     }
 
     pub(super) fn precedes(&self, stamp: Stamp) -> bool {
         // Some file systems keep only whole seconds.
         let slack = if stamp.changed % 1_000_000_000 == 0 { 1_000_000_000 } else { 0 };
-        stamp.changed + slack > self.time
+        // If the wall clock has been set back, this moment now has an earlier time too. The clocks are read in
+        // such an order that a delay between the readings is never taken for that.
+        let (elapsed, now) = (read(ClockId::Boottime) - self.time.since_boot, clock());
+        stamp.changed + slack > self.time.wall || (stamp.changed + slack > now - elapsed && stamp.changed <= now)
     }
 }
 
@@ -89,11 +100,12 @@ impl History {
 impl Workspace {
     pub fn now(&self) -> Moment {
         let history = self.history();
-        Moment { generation: history.generation, time: clock() }
+        let (wall, since_boot) = (clock(), read(ClockId::Boottime));
+        Moment { generation: history.generation, time: Clocks { since_boot, wall } }
     }
 
     /// The opening of a view under an earlier owner. Whatever has landed since counts as someone else's edit.
-    pub fn then(&self, time: i64) -> Moment {
+    pub fn then(&self, time: Clocks) -> Moment {
         Moment { time, ..self.now() }
     }
 

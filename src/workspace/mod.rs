@@ -24,7 +24,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use fence::{Fence, Needs, PoolPaths};
 pub use harvest::{Harvest, Policy};
-pub use history::Moment;
+pub use history::{Clocks, Moment};
 pub use layer::{Shelf, Tree, boot};
 pub use mirror::Mirror;
 pub use patch::{from_repository_top, patch};
