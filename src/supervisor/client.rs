@@ -76,7 +76,6 @@ impl Keeper {
         // If this fails, the reply says why.
         let _ = keeper.send(&Order::Confine(confinement)).await;
         match keeper.receive().await? {
-            Reply::NotStarted(why) => bail!("cannot start a keeper process: {why}"),
             Reply::Confined(result) => Ok(result.map(|()| keeper)),
             _ => bail!("a keeper spoke out of turn"),
         }
@@ -120,7 +119,7 @@ impl Keeper {
                     }
                     Reply::Exited { code, pristine } => return Ok(Ending::Exited { code, pristine, stopped }),
                     Reply::NotStarted(why) => return Ok(Ending::NotStarted(why)),
-                    Reply::Confined(_) => bail!("a keeper spoke out of turn"),
+                    _ => bail!("a keeper spoke out of turn"),
                 },
                 () = watch.cancel.cancelled(), if stopped.is_none() => {}
                 () = sleep_until(due), if stopped.is_none() => limit = (due, reason),
@@ -137,12 +136,14 @@ impl Keeper {
     /// Safe to cancel: what has arrived stays in the buffer.
     async fn receive(&mut self) -> Result<Reply> {
         loop {
-            if let Some(reply) = decode(&mut self.received)? {
-                return Ok(reply);
+            match decode(&mut self.received)? {
+                Some(Reply::Fault(why)) => bail!("{why}"),
+                Some(reply) => return Ok(reply),
+                None => {}
             }
             self.received.reserve(16 << 10);
             if self.replies.read_buf(&mut self.received).await.context("a keeper process has gone")? == 0 {
-                bail!("a keeper process has gone; a program that embeds swarm must call `swarm::init()` first");
+                bail!("a keeper process has gone");
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The keeper process. It has one thread, and lives until the host's pipe closes.
 
 use std::{
+    convert::Infallible,
     fs::File,
     io::{self, ErrorKind, Read, Write},
     os::fd::{AsFd, OwnedFd},
@@ -31,22 +32,42 @@ pub fn serve(orders: File, replies: File, offline: bool) -> Result<()> {
     rustix::stdio::dup2_stdin(io::stdout())?;
     // SAFETY: the default disposition runs none of our code. The nursery's would lose exit codes.
     unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
-    let result = obey(Host { orders, replies, received: Vec::new() }, offline.then(|| namespaces::separate(false)));
+    process::setsid()?;
+    let mut host = Host { orders, replies, received: Vec::new() };
+    let Err(fault) = obey(&mut host, offline.then(|| namespaces::separate(false)));
     sweep();
-    result
+    host.send(&Reply::Fault(format!("{fault:#}")))
 }
 
-fn obey(mut host: Host, separated: Option<Result<()>>) -> Result<()> {
+/// Lets a passing want of processes, memory or descriptors through as a fault, and turns any other error into a refusal.
+fn unless_shortage<T>(result: Result<T>) -> Result<Result<T, String>> {
+    let number = |cause: &(dyn std::error::Error + 'static)| {
+        let of_nix = || cause.downcast_ref::<nix::errno::Errno>().map(|errno| *errno as i32);
+        let of_rustix = || cause.downcast_ref::<Errno>().map(|errno| errno.raw_os_error());
+        cause.downcast_ref().and_then(io::Error::raw_os_error).or_else(of_nix).or_else(of_rustix)
+    };
+    match result {
+        Err(error) => match error.chain().find_map(number) {
+            Some(libc::EAGAIN) => Err(error.context("the limit on processes is reached")),
+            Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE) => Err(error),
+            _ => Ok(Err(format!("{error:#}"))),
+        },
+        Ok(value) => Ok(Ok(value)),
+    }
+}
+
+fn obey(host: &mut Host, separated: Option<Result<()>>) -> Result<Infallible> {
     let Order::Confine(confinement) = host.next()? else { bail!("not confined") };
-    let confined = Cell::enter(confinement, separated);
-    host.send(&Reply::Confined(confined.as_ref().map(drop).map_err(|error| format!("{error:#}"))))?;
-    let mut cell = confined?;
+    let confined = unless_shortage(Cell::enter(confinement, separated))?;
+    host.send(&Reply::Confined(confined.as_ref().map(drop).map_err(Clone::clone)))?;
+    let mut cell = confined.map_err(anyhow::Error::msg)?;
     loop {
         // A stop order can cross the job's own exit.
         let Order::Prepare(job) = host.next()? else { continue };
-        let reply = match cell.spawn(&job, &mut host) {
-            Ok(child) => Reply::Exited { code: cell.tend(child, &job.stdin.0, &mut host)?, pristine: cell.pristine() },
-            Err(error) => Reply::NotStarted(format!("{error:#}")),
+        job.files.iter().try_for_each(|(path, content)| fs_err::write(path.as_path(), &content.0))?;
+        let reply = match unless_shortage(cell.spawn(&job, host))? {
+            Ok(child) => Reply::Exited { code: cell.tend(child, &job.stdin.0, host)?, pristine: cell.pristine() },
+            Err(why) => Reply::NotStarted(why),
         };
         host.send(&reply)?;
     }
@@ -104,8 +125,6 @@ impl Cell {
             }
             Confinement::None => {}
         }
-        // Jobs must not have the terminal.
-        process::setsid()?;
         process::set_child_subreaper(Some(process::getpid()))?;
         let child_ended =
             SignalFd::with_flags(&NixSignal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
@@ -127,7 +146,6 @@ impl Cell {
             }
             false => format!("there is no program `{name}` on PATH; install it, or check the spelling"),
         })?;
-        job.files.iter().try_for_each(|(path, content)| fs_err::write(path.as_path(), &content.0))?;
         let (input, stdin) = match job.stdin.0.is_empty() {
             true => (OwnedFd::from(File::open("/dev/null")?), None),
             false => io::pipe().map(|(theirs, ours)| (theirs.into(), Some(ours)))?,
@@ -136,7 +154,7 @@ impl Cell {
         let (stdin, stdout, stderr) = (pipe(stdin)?, pipe(Some(stdout))?, pipe(Some(stderr))?);
         let streams = [input.as_fd(), output.as_fd(), errors.as_fd()];
         let started = self.launcher.start(&program, job, streams, || matches!(host.next(), Ok(Order::Go)));
-        let pid = started.map_err(|error| anyhow!("cannot run `{name}`: {error}"))?;
+        let pid = started.with_context(|| format!("cannot run `{name}`"))?;
         Ok(Child { pid, stdin, outputs: [(Stream::Stdout, stdout), (Stream::Stderr, stderr)] })
     }
 

@@ -34,6 +34,7 @@ pub fn separate(network: bool) -> Result<()> {
         let _ = nix::sys::wait::waitpid(child, None);
         std::process::exit(0);
     }
+    process::setsid()?;
     process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
     Ok(())
 }

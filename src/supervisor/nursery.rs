@@ -5,11 +5,14 @@ use std::{
     io::{self, IoSlice, IoSliceMut, PipeReader, PipeWriter, Write},
     mem::MaybeUninit,
     os::{
-        fd::{AsFd, OwnedFd},
+        fd::{AsFd, FromRawFd, OwnedFd, RawFd},
         unix::{net::UnixStream, process::CommandExt},
     },
     process::{Command, Stdio},
-    sync::{Mutex, PoisonError},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use anyhow::{Context, Result, ensure};
@@ -31,6 +34,8 @@ use super::{
 const NAME: &str = "swarm-keeper";
 const TWO_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(2));
 
+/// Whether this program looks for `NAME` when it starts.
+static CAN_SERVE: AtomicBool = AtomicBool::new(false);
 static NURSERY: Mutex<Option<UnixStream>> = Mutex::new(None);
 
 /// The host's ends of a keeper's pipes. On a socket, each read would also wake the other side.
@@ -57,6 +62,7 @@ pub fn new_keeper(offline: bool) -> Result<Line> {
 }
 
 fn start_program() -> Result<UnixStream> {
+    ensure!(CAN_SERVE.load(Relaxed), "a program that embeds swarm must call `swarm::init()` first");
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new("/proc/self/exe");
     command.arg0(NAME).env_clear().envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
@@ -70,6 +76,7 @@ pub fn serve_if_nursery() {
     if std::env::args_os().next().is_some_and(|name| name == NAME) {
         exit_after(serve());
     }
+    CAN_SERVE.store(true, Relaxed);
 }
 
 /// A host that has read nothing and started no thread yet need not load its program a second time.
@@ -88,6 +95,19 @@ pub fn fork_alone() -> Result<ForkResult> {
     unsafe { fork() }.context("cannot start a process")
 }
 
+/// Every open descriptor but the standard three.
+///
+/// # Safety
+/// Nothing else may use or close them from now on.
+pub unsafe fn take_descriptors() -> Result<Vec<OwnedFd>> {
+    let names = fs_err::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
+    let listed: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    // SAFETY: asking for flags changes nothing. It leaves out the descriptor of the listing, which is closed by now.
+    let open = listed.into_iter().filter(|number| *number > 2 && unsafe { libc::fcntl(*number, libc::F_GETFD) } >= 0);
+    // SAFETY: each is open, and the caller says that it has no other owner.
+    Ok(open.map(|number| unsafe { OwnedFd::from_raw_fd(number) }).collect())
+}
+
 /// Jobs can read their keeper's command line, so the host's arguments are erased, and its environment with them.
 fn leave_host(socket: &UnixStream) -> Result<()> {
     let nothing = File::options().write(true).open("/dev/null")?;
@@ -99,6 +119,7 @@ fn leave_host(socket: &UnixStream) -> Result<()> {
     let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next().unwrap_or_default())?.split_whitespace();
     let bounds = fields.skip(45).take(4).map(str::parse).collect::<Result<Vec<usize>, _>>()?;
     for (&[start, end], text) in bounds.as_chunks().0.iter().zip([NAME, ""]) {
+        ensure!(0 < start && start <= end, "the kernel does not say where they are");
         // SAFETY: the kernel put these strings on this process's stack, and nothing refers to them at present.
         let strings =
             unsafe { std::slice::from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(start), end - start) };
@@ -110,12 +131,12 @@ fn leave_host(socket: &UnixStream) -> Result<()> {
 
 /// Returns when the host has gone.
 fn serve() -> Result<()> {
-    // Out of reach of a terminal's Ctrl-C.
-    rustix::process::setpgid(None, None)?;
+    rustix::process::setsid().ok();
     // `pkill swarm` must leave the keepers to end their jobs.
     rustix::thread::set_name(c"keeper")?;
-    // SAFETY: nothing that is open is used again. What the host inherited would reach past a job's confinement.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
+    // What the host inherited would reach past a job's confinement.
+    // SAFETY: nothing that is open is used again.
+    drop(unsafe { take_descriptors() }?);
     // SAFETY: this disposition runs none of our code. It has the kernel collect ended keepers.
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigIgn) }?;
     SigSet::from(Signal::SIGCHLD).thread_set_mask()?;
@@ -131,7 +152,10 @@ fn serve() -> Result<()> {
         match unsafe { fork() } {
             Ok(ForkResult::Child) => exit_after(keeper::serve(orders, replies, offline == [1])),
             Ok(ForkResult::Parent { .. }) => {}
-            Err(error) => drop(replies.write_all(&encode(&Reply::NotStarted(error.desc().into()))?)),
+            Err(error) => drop(replies.write_all(&encode(&Reply::Fault(format!(
+                "cannot start a keeper process: {}",
+                io::Error::from(error)
+            )))?)),
         }
     }
 }

@@ -64,7 +64,10 @@ pub enum Order {
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     Confined(Result<(), String>),
+    /// The job is at fault.
     NotStarted(String),
+    /// The machine is, so this is no job's result. The keeper ends.
+    Fault(String),
     Output(Stream, #[serde(with = "serde_bytes")] Vec<u8>),
     /// Sent once every process of the job is gone. `pristine` says that it left nothing in its private folders.
     Exited {

@@ -8,6 +8,8 @@ mod own_command;
 use std::{
     fs::File,
     io::{PipeWriter, Read, Write},
+    os::fd::OwnedFd,
+    sync::Mutex,
 };
 
 use anyhow::{Result, ensure};
@@ -18,18 +20,26 @@ use nix::{
 pub use own_command::{Finished, own_command};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal, setsid};
 
+use super::nursery::{fork_alone, take_descriptors};
+
 /// Whoever started this process, and still waits for it.
-pub struct Caller(PipeWriter);
+pub struct Caller {
+    release: PipeWriter,
+    /// A script may be read from one of these. Later, they would only keep the caller's pipes and locks open.
+    inherited: Mutex<Vec<OwnedFd>>,
+}
 
 impl Caller {
-    /// Returns only in the child. Call it before any thread starts or the journal is opened: neither survives a fork.
+    /// Returns only in the child. Call it before any thread starts or any file is opened.
     pub fn hold() -> Result<Self> {
+        // SAFETY: this process has opened nothing yet.
+        let inherited = unsafe { take_descriptors() }?.into();
         let ((mut released, release), stand_in) = (std::io::pipe()?, getpid());
-        let ForkResult::Parent { child } = super::nursery::fork_alone()? else {
+        let ForkResult::Parent { child } = fork_alone()? else {
             // A run must not begin once nobody is left to learn its id.
             set_parent_process_death_signal(Some(Signal::TERM))?;
             ensure!(getppid() == Some(stand_in), "the caller has gone");
-            return Ok(Self(release));
+            return Ok(Self { release, inherited });
         };
         drop(release);
         std::process::exit(match released.read_exact(&mut [0]) {
@@ -52,7 +62,8 @@ impl Caller {
         rustix::stdio::dup2_stdin(nothing)?;
         rustix::stdio::dup2_stdout(stdout)?;
         rustix::stdio::dup2_stderr(stderr)?;
-        let _ = (&self.0).write_all(&[0]);
+        drop(self.inherited.lock().map(|mut inherited| inherited.clear()));
+        let _ = (&self.release).write_all(&[0]);
         Ok(())
     }
 }

@@ -1,5 +1,8 @@
 //! A machine that misbehaves gives a clear error or a correct result, and nothing is lost.
 
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
 use serde_json::json;
 
 use crate::support::{Project, Ran};
@@ -110,6 +113,24 @@ fn few_file_descriptors_give_a_clear_error_and_a_resume_finishes() {
         }
         assert_eq!(project.sh("cat f* | wc -l; ls -A | wc -l"), "32\n32\n", "{most}");
     }
+}
+
+#[test]
+fn a_want_of_processes_is_no_commands_result() {
+    let project = Project::new();
+    let file = project.save("return swarm.exec({ 'true' }, { try = true }).ok");
+    let flag = libc::CLONE_VFORK as u64;
+    let starts_a_job = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(flag), flag).unwrap();
+    let rules = [(libc::SYS_clone, vec![SeccompRule::new(vec![starts_a_job]).unwrap()])].into();
+    let (refusal, machine) = (SeccompAction::Errno(libc::EAGAIN as u32), std::env::consts::ARCH.try_into().unwrap());
+    let filter =
+        BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, refusal, machine).unwrap()).unwrap();
+    let mut command = project.command(Project::binary());
+    command.args(["--json", "script", &file]);
+    // A filter binds the thread that installs it, and whatever that thread starts.
+    let filtered = move || seccompiler::apply_filter(&filter).map(|()| command.output().unwrap()).unwrap();
+    Ran::from(std::thread::spawn(filtered).join().unwrap()).expect("failed").error("host", "limit on processes");
+    assert_eq!(project.resume(&[]).value(), true);
 }
 
 #[test]

@@ -34,6 +34,14 @@ fn a_piped_script_detaches_and_wait_gives_its_output() {
 }
 
 #[test]
+fn a_detached_run_keeps_none_of_its_callers_descriptors() {
+    let project = Project::new();
+    let swarm = Project::binary().display().to_string();
+    project.sh(&format!("run=$('{swarm}' script '{}' --detach 3>&1); '{swarm}' cancel $run", project.save(ENDLESS)));
+    assert_eq!(project.swarm(&["wait", "last"]).report["status"], "cancelled");
+}
+
+#[test]
 fn a_refusal_reaches_the_caller_and_starts_nothing() {
     let project = Project::new();
     project.script_with("return (", &["--detach"]).expect("refused").error("script", "syntax error");
