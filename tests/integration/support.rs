@@ -202,6 +202,14 @@ impl Project {
             .map(|process| text(process.join("cmdline")).replace('\0', " "))
             .collect()
     }
+
+    /// How many of swarm's own helping processes are left. They have no environment, and end just after their host.
+    pub fn keepers(&self) -> usize {
+        let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+        all.filter(|process| fs::read(process.join("comm")).is_ok_and(|name| name == b"keeper\n"))
+            .filter(|process| process.join("cwd").read_link().is_ok_and(|folder| folder.starts_with(self.root.path())))
+            .count()
+    }
 }
 
 pub fn write(path: &Path, content: impl AsRef<[u8]>) {

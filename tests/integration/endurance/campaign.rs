@@ -13,8 +13,9 @@ use serde_json::Value;
 use crate::support::{Project, Ran};
 
 const SCRIPT: &str = r#"
+local inputs = swarm.inputs { spoil = { type = "boolean" } }
 swarm.workflow {
-  allow = { write = { "out/**" }, external = { "sh" } },
+  allow = { write = { "out/**" }, external = { "sh" }, network = true },
   limits = { agents = 100 },
   gates = {
     whole = { check = { "sh", "-c", "test $(cat out/*-a out/*-b | wc -l) = 14 && test -e out/last" } },
@@ -26,7 +27,8 @@ local function pair(name)
   return ("mkdir -p out; echo x >> out/%s-a; (setsid sleep 600 &); echo x >> out/%s-b"):format(name, name)
 end
 swarm.map({ 1, 2, 3 }, function(item)
-  swarm.agent(pair("agent" .. item), W)
+  local answer = swarm.agent(pair("agent" .. item), W)
+  if item == 1 then swarm.review("It is fine.", { subject = swarm.agent("followup", { session = answer.session }) }) end
   swarm.cas.get(swarm.cas.put(item .. swarm.now()))
 end)
 swarm.parallel {
@@ -40,6 +42,8 @@ swarm.parallel {
     }
   end,
   layer = function() swarm.exec { "sh", "-c", "mkdir -p cache; echo x > cache/x" } swarm.sleep(0.01) end,
+  named = function() swarm.check(swarm.call("named")) swarm.router.pick {} swarm.router.pools() end,
+  online = function() swarm.exec({ "true" }, { network = true }) end,
 }
 swarm.exec({ "sh", "-c", "echo x >> ~/outward" }, { external = true })
 swarm.add_gate("added", { check = { "test", "-e", "out/last" } })
@@ -47,10 +51,14 @@ swarm.ask("Go on?", { default = "yes", timeout = 0.01 })
 swarm.fs.write("out/gone", #swarm.fs.list("out/*") .. swarm.fs.read("out/race-a") .. #swarm.steering() .. swarm.budget().depth)
 swarm.fs.remove("out/gone")
 swarm.fs.write("out/last", "x")
+assert(swarm.gate("whole").ok)
+if inputs.spoil then swarm.fs.remove("out/last") end
 "#;
 
 const AGENT: &str = r#"prompt=$(cat)
-    case $prompt in *reviewing*) echo '{"ok":true,"summary":"","concerns":[]}';; *interrupted*) sh -c "$(printf '%s\n' "$prompt" | grep -m 1 '^mkdir' | sed 's/>>/>/g')"; echo done;; *) sh -c "$prompt"; echo done;; esac"#;
+    case $prompt in *reviewing*) echo '{"ok":true,"summary":"","concerns":[]}'; exit;; *followup*) echo done; exit;; esac
+    printf '%s\n' "$prompt" | grep -o -m 1 'agent[0-9]-a' >> ~/.a/calls
+    case $prompt in *interrupted*) sh -c "$(printf '%s\n' "$prompt" | grep -m 1 '^mkdir' | sed 's/>>/>/g')"; echo done;; *) sh -c "$prompt"; echo done;; esac"#;
 
 #[derive(Debug, Default, PartialEq)]
 struct Faults {
@@ -82,6 +90,17 @@ fn journal(project: &Project) -> rusqlite::Result<(BTreeMap<Key, usize>, BTreeSe
     Ok((rows, finished))
 }
 
+/// How often each writing agent that has finished was started, by the agent's own count.
+fn paid_calls(project: &Project) -> BTreeMap<&'static str, usize> {
+    let calls = std::fs::read_to_string(project.home.join(".a/calls")).unwrap_or_default();
+    let has_landed = |name: &&str| project.read(&format!("out/{name}")).is_some();
+    ["agent1-a", "agent2-a", "agent3-a"]
+        .into_iter()
+        .filter(has_landed)
+        .map(|name| (name, calls.matches(name).count()))
+        .collect()
+}
+
 fn halves(project: &Project) -> usize {
     let files = project.snapshot();
     let is_half = |name: &&str| match name.strip_suffix("-a").or(name.strip_suffix("-b")) {
@@ -102,14 +121,18 @@ fn settle_doubt(project: &Project, paused: &Ran) {
 /// Runs the workflow to its end, and returns the number of kills and the time that its last invocation took.
 fn one_run(random: &mut fastrand::Rng, span: Option<Duration>, faults: &mut Faults) -> (u32, Duration) {
     let project =
-        Project::new().with(".gitignore", "cache\n").with_agent("a", AGENT).with_config("allow = ['external:sh']");
+        Project::new().with(".gitignore", "cache\n").with("workflows/named.lua", "return 'return ' .. swarm.now()");
+    let project = project.with_agent("a", AGENT).with_config("allow = ['external:sh', 'network']");
+    // Some runs undo what a gate has passed, and must then fail.
+    let (spoil, mut paid) = (random.u8(..4) == 0, BTreeMap::new());
+    let input = format!("--input=spoil={spoil}");
     let (script, mut kills, mut finished) = (project.save(SCRIPT), 0, BTreeMap::new());
     let reader = project.outside("reader.lua").display().to_string();
     std::fs::write(&reader, "return 1").unwrap();
     let mut id = None::<String>;
     loop {
         let began = Instant::now();
-        let run = project.start(&id.as_ref().map_or(["script", &script], |id| ["resume", id]));
+        let run = project.start(&id.as_ref().map_or(vec!["script", &script, &input], |id| vec!["resume", id]));
         if let Some(span) = span.filter(|_| kills < 6) {
             // The moment of the kill is the subject here, so this is a sleep and not a wait for an event.
             std::thread::sleep(span.mul_f64(random.f64()));
@@ -118,10 +141,11 @@ fn one_run(random: &mut fastrand::Rng, span: Option<Duration>, faults: &mut Faul
         let ran = run.wait();
         let (took, deadline) = (began.elapsed(), Instant::now() + Duration::from_secs(10));
         kills += u32::from(ran.code.is_none());
-        while !project.processes().is_empty() && Instant::now() < deadline {
+        let survivors = || project.processes().len() + project.keepers();
+        while survivors() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
         }
-        faults.surviving_processes += project.processes().len();
+        faults.surviving_processes += survivors();
         let listed = project.swarm(&["runs", "--all"]).report;
         id = id.or_else(|| listed[0]["run"].as_str().map(Into::into));
         let Ok((rows, done)) = journal(&project).map_err(|_| faults.unreadable_stores += 1) else {
@@ -129,12 +153,21 @@ fn one_run(random: &mut fastrand::Rng, span: Option<Duration>, faults: &mut Faul
         };
         faults.finished_effects_repeated += finished.iter().filter(|(key, then)| rows.get(*key) != Some(*then)).count();
         finished = done.into_iter().map(|key| (key.clone(), rows[&key])).collect();
+        let paid_before = std::mem::replace(&mut paid, paid_calls(&project));
+        faults.finished_effects_repeated +=
+            paid_before.iter().filter(|(name, then)| paid.get(*name) != Some(*then)).count();
         if ran.code == Some(3) {
             settle_doubt(&project, &ran);
         } else if ran.code.is_some() {
-            ran.expect("verified");
+            match ran.code == Some(0) {
+                true => {
+                    faults.false_verified +=
+                        usize::from(spoil || project.snapshot().len() != 19 || halves(&project) > 0)
+                }
+                false => assert!(spoil && ran.report["error"]["kind"] == "gate", "{ran:?}"),
+            }
+            assert!(paid.len() == 3 && paid.values().all(|calls| *calls > 0), "{paid:?}");
             faults.half_landed_changes += halves(&project);
-            faults.false_verified += usize::from(project.snapshot().len() != 17 || halves(&project) > 0);
             faults.outward_actions_repeated +=
                 std::fs::read_to_string(project.home.join("outward")).unwrap().lines().count() - 1;
             return (kills, took);

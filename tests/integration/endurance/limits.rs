@@ -125,3 +125,35 @@ fn lines_that_only_moved_count_against_a_merge() {
         swarm.apply(sorted)";
     assert_refused(&run(&project, lua), "cannot be merged");
 }
+
+#[test]
+fn a_chain_of_symlinks_ends_at_forty() {
+    let project = Project::new().with("0", "found");
+    project.sh("for n in $(seq 41); do ln -s $((n - 1)) $n; done");
+    assert_eq!(run(&project, "return swarm.fs.read('40')").value(), "found");
+    assert_refused(&run(&project, "swarm.fs.read('41')"), "symlinks");
+}
+
+#[test]
+fn a_label_is_cut() {
+    let project = Project::new();
+    run(&project, "swarm.exec({ 'true' }, { label = ('x'):rep(201) })").expect("finished");
+    assert!((190..=201).contains(&project.effects()[0]["label"].as_str().unwrap().chars().count()));
+}
+
+#[test]
+fn a_file_that_is_too_large_to_merge_is_a_conflict() {
+    let project = Project::new();
+    project.sh("yes $(seq 1000) | head -c 16777217 > a");
+    let lua = "local first = swarm.isolate(function() swarm.fs.write('a', 'first\\n' .. swarm.fs.read('a')) end)
+        swarm.fs.write('a', swarm.fs.read('a') .. '\\nlast')
+        swarm.apply(first)";
+    assert_refused(&run(&project, lua), "cannot be merged");
+}
+
+#[test]
+fn a_connector_that_never_ends_is_stopped() {
+    let project = Project::new();
+    crate::support::write(&project.state.join("connectors/endless.lua"), "while true do end");
+    assert_refused(&run(&project, "return 1"), "endless loop");
+}

@@ -84,13 +84,14 @@ fn nothing_outlives_the_host() {
         let project = Project::new();
         let started = start(&project, &format!("sh('touch a; {DAEMONS}; sleep 600', all)"));
         wait_until("the daemons run", || sleepers(&project) == 4);
+        assert!(project.keepers() > 0);
         started.signal(signal);
         let ran = started.wait();
         if signal != Signal::KILL {
             ran.expect("interrupted");
             assert_eq!(sleepers(&project), 0);
         }
-        wait_until("nothing is left", || project.processes().is_empty());
+        wait_until("nothing is left", || project.processes().is_empty() && project.keepers() == 0);
         assert!(files(&project).is_empty());
     }
 }
