@@ -44,7 +44,7 @@ impl Store {
     }
 
     pub fn lock_run(&self, run: &RunId) -> Result<Lock> {
-        // `is_owned` in another process holds the lock for an instant.
+        // `is_live` in another process holds the lock for an instant.
         for _ in 0..20 {
             fs_err::create_dir_all(self.run_dir(run))?;
             if let Some(lock) = self.try_lock_run(run)? {
@@ -71,10 +71,6 @@ impl Store {
     }
 
     pub fn is_live(&self, run: &RunId) -> bool {
-        self.is_owned(run)
-    }
-
-    pub(super) fn is_owned(&self, run: &RunId) -> bool {
         File::open(self.run_dir(run)).is_ok_and(|dir| matches!(dir.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 

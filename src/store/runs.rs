@@ -253,7 +253,7 @@ impl Store {
 
     fn select_runs(&self, filter: &str, params: impl rusqlite::Params) -> Result<Vec<RunRecord>> {
         let mut runs = self.query(&format!("SELECT {COLUMNS} FROM runs {filter}"), params, read_run)?;
-        for run in runs.iter_mut().filter(|run| run.status == Status::Running && !self.is_owned(&run.id)) {
+        for run in runs.iter_mut().filter(|run| run.status == Status::Running && !self.is_live(&run.id)) {
             // Its owner may have stopped it in good order since that row was read.
             let stopped = format!("SELECT {COLUMNS} FROM runs WHERE id = ? AND stopped IS NOT NULL");
             match self.query(&stopped, [&run.id.0], read_run)?.pop() {
