@@ -40,14 +40,15 @@ impl Effect {
         self.run.router.survey(false).await?;
         let mut unfinished = self.recover(agent, &tree).await?;
         loop {
+            let latest = unfinished.as_ref().map_or(session, |progress| progress.session);
+            let seat = self.seat(&self.demand(&agent.wanted, latest, avoided_families.clone())?, &mut counted).await?;
+            // The wait for a pool may have been hours long.
+            unfinished = self.unless_overtaken(unfinished).await?;
             let (opening, progress) = match unfinished.clone() {
                 Some(progress) => (("continuation", GO_ON.into()), progress),
                 None => (("call", prompt.clone()), Progress { session, ..Progress::default() }),
             };
-            let seat = self
-                .seat(&self.demand(&agent.wanted, progress.session, avoided_families.clone())?, &mut counted)
-                .await?;
-            let receipt = self.converse(&seat, agent, opening, progress, finish).await?;
+            let receipt = self.converse(&seat, agent, &prompt, opening, progress, finish).await?;
             if receipt.is_result() {
                 self.discard_dead_views();
             }
@@ -91,6 +92,7 @@ impl Effect {
         &self,
         seat: &Seat<'_>,
         agent: &Agent,
+        task: &str,
         (mut purpose, mut prompt): Request,
         mut progress: Progress,
         finish: Finish<'_>,
@@ -102,13 +104,8 @@ impl Effect {
         let mut answer = AgentAnswer { route: seat.pick.clone(), inventory: seat.inventory, ..AgentAnswer::default() };
         (answer.pool, answer.family) = (seat.pool.name.clone(), seat.pick.family.clone().unwrap_or_default());
         loop {
-            let mut turn = self
-                .turn(
-                    seat,
-                    agent,
-                    Opening { prompt: &prompt, progress: &progress, tree: self.tree_with(&base, &work.change) },
-                )
-                .await?;
+            let tree = self.tree_with(&base, &work.change);
+            let mut turn = self.turn(seat, agent, Opening { task, prompt: &prompt, progress: &progress, tree }).await?;
             // Edits are as much progress as a record of making them, which some CLIs do not keep.
             answer.resumable = turn.progressed || turn.harvest.change.changes_files() || !answer.attempts.is_empty();
             self.add_work(&mut work, std::mem::take(&mut turn.harvest), agent);

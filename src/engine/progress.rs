@@ -1,21 +1,21 @@
 //! Work that an agent had in hand when its pool ran dry or its host stopped, so that the next attempt can go on with it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::effect::Effect;
 use crate::{
     agent::{Landmarks, Session},
-    model::{Agent, Change, Hash, Outcome, Receipt},
+    model::{Agent, Change, EffectId, Hash, Kind, Outcome, Receipt, RelPath, list},
     store::Recorded,
     workspace::{Clocks, Opened, Tree, boot, remove_tree},
 };
 
 const NOTE: &str = "turn.json";
 
-pub const GO_ON: &str = "You were interrupted. Your edits so far are in place. \
+pub const GO_ON: &str = "You were interrupted. Your edits so far are in place, but not any commits or ignored files that you made. \
 Check the outcome of anything that you had not seen finish, go on with the task, and give your final answer.";
 
 /// A conversation and the edits that go with it. One is never used without the other.
@@ -36,6 +36,8 @@ pub struct TurnNote {
     pub earlier: Option<Hash>,
     pub earlier_change: Change,
     pub handed: Landmarks,
+    /// What the agent was not shown.
+    pub hidden: Vec<RelPath>,
 }
 
 impl TurnNote {
@@ -59,20 +61,20 @@ impl Effect {
     /// The latest progress that an earlier owner of the run made with this call.
     pub async fn recover(&self, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
         let unfinished = |row: &&Recorded| {
-            row.receipt
-                .as_ref()
-                .or(row.proposal.as_deref())
-                .is_none_or(|receipt| matches!(receipt.outcome, Outcome::Abandoned(_)))
+            row.receipt.as_ref().or(row.proposal.as_deref()).is_none_or(|receipt| match &receipt.outcome {
+                Outcome::Abandoned(_) => true,
+                // It reached no agent, as when no CLI is on `PATH`. But the edits may be what makes a call invalid.
+                Outcome::Failed(failure) => receipt.answer.agent().is_none() && failure.kind != Kind::INVALID,
+                _ => false,
+            })
         };
         for row in self.past.0.iter().rev().take_while(unfinished) {
             let progress = match &row.receipt {
                 Some(receipt) => self.progress_of(receipt)?,
-                None => {
-                    self.salvage(&self.run.shelf.unfinished_dir(row.id), agent, base).await.unwrap_or_else(|error| {
-                        self.run.host.note(format!("effect {} starts afresh: {error:#}", row.id));
-                        None
-                    })
-                }
+                None => self.salvage(row.id, agent, base).await.unwrap_or_else(|error| {
+                    self.run.host.note(format!("cannot go on from effect {}: {error:#}", row.id));
+                    None
+                }),
             };
             let progress = match (progress, &row.proposal) {
                 (None, Some(interim)) => self.progress_of(interim)?,
@@ -86,30 +88,33 @@ impl Effect {
         Ok(None)
     }
 
+    /// None if its edits can no longer land, since whatever was paid to finish them would be lost too.
+    pub async fn unless_overtaken(&self, progress: Option<Progress>) -> Result<Option<Progress>> {
+        let Some(progress) = progress else { return Ok(None) };
+        let (tree, kind, change) = (self.tree().await?, self.run.views.kind(), progress.change.clone());
+        let fitted = self.run.blocking(move |workspace| workspace.reconcile(&change, &tree.base(workspace, kind)?));
+        let Err(conflict) = fitted.await? else { return Ok(Some(progress)) };
+        let kept = self.run.store().put_change(&progress.change)?;
+        self.run.host.note(format!("the call starts afresh: {}; its edits are kept as {kept}", conflict.message));
+        Ok(None)
+    }
+
     /// Once a call has its result, the views of its dead attempts are of no more use.
     pub fn discard_dead_views(&self) {
         self.past.0.iter().for_each(|row| remove_tree(&self.run.shelf.unfinished_dir(row.id)));
     }
 
-    async fn salvage(&self, dir: &Path, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
+    async fn salvage(&self, effect: EffectId, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
         let read = |view: PathBuf| {
             Some((serde_json::from_slice::<TurnNote>(&std::fs::read(view.join(NOTE)).ok()?).ok()?, view))
         };
-        let notes = std::fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|view| read(view.path()));
+        let views = std::fs::read_dir(self.run.shelf.unfinished_dir(effect));
+        let notes = views.into_iter().flatten().flatten().filter_map(|view| read(view.path()));
         let Some((note, view)) = notes.max_by_key(|(note, _)| note.opened) else { return Ok(None) };
-        anyhow::ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
-        anyhow::ensure!(view.join("upper").is_dir(), "its view is gone");
-        let pool = self.run.router.pool(&note.pool)?;
-        // With no codec its history cannot be read, so only edits can show that it got anywhere.
-        let is_unread =
-            pool.connector.codec()?.is_none() && note.native.as_ref().and_then(|id| pool.history_file(id)).is_some();
-        let turn =
-            Session { earlier: note.earlier, pool: Some(note.pool.clone()), native: note.native, ..Session::default() };
-        let (session, progressed) = self.record_turn(pool, turn, &note.handed, &note.prompt, None).await?;
-        if !progressed && !is_unread {
-            return Ok(None);
-        }
-        let (tree, policy) = (self.tree_with(base, &note.earlier_change), self.policy(&agent.access));
+        ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
+        ensure!(view.join("upper").is_dir(), "its view is gone");
+        let (mut tree, policy) = (self.tree_with(base, &note.earlier_change), self.policy(&agent.access));
+        tree.hide(note.hidden.clone(), &self.run.shelf);
         let opened = Opened {
             tree,
             kind: self.run.views.kind(),
@@ -117,17 +122,34 @@ impl Effect {
             upper: view.join("upper"),
         };
         let harvest = self.run.blocking(move |workspace| workspace.harvest(&opened, &policy)).await?;
-        if !progressed && !harvest.change.changes_files() {
-            return Ok(None);
-        }
-        let mut change = note.earlier_change;
+        let mut change = note.earlier_change.clone();
         change.append(&harvest.change);
-        if !harvest.moved.is_empty() || !harvest.holding_secrets.is_empty() {
-            anyhow::bail!(
-                "files that it edited have changed since; its edits are kept as {}",
-                self.run.store().put_change(&change)?
-            );
-        }
+        let (kept, has_edited) = (self.run.store().put_change(&change)?, harvest.change.changes_files());
+        let conversation = async {
+            ensure!(harvest.moved.is_empty(), "{} changed in the meantime", list(&harvest.moved));
+            ensure!(harvest.holding_secrets.is_empty(), "it wrote a secret to {}", list(&harvest.holding_secrets));
+            self.conversation_in(note, has_edited).await
+        };
+        let session = match conversation.await {
+            Ok(Some(session)) => session,
+            Ok(None) => return Ok(None),
+            Err(error) if change.changes_files() => bail!("{error:#}; its edits are kept as {kept}"),
+            Err(error) => return Err(error),
+        };
+        // The next turn's note relies on these blobs, and only this mention in the journal keeps them from `swarm gc`.
+        self.run.host.note(format!("effect {effect} was cut off, with conversation {session} and change {kept}"));
         Ok(Some(Progress { session: Some(session), change }))
+    }
+
+    /// With the turn that was cut off. None if that had got nowhere.
+    async fn conversation_in(&self, note: TurnNote, has_edited: bool) -> Result<Option<Hash>> {
+        let pool = self.run.router.pool(&note.pool)?;
+        // With no codec its history cannot be read, so only edits can show that it got anywhere.
+        let is_unread =
+            pool.connector.codec()?.is_none() && note.native.as_ref().and_then(|id| pool.history_file(id)).is_some();
+        let turn = Session { earlier: note.earlier, pool: Some(note.pool), native: note.native, ..Session::default() };
+        let (session, progressed) = self.record_turn(pool, turn, &note.handed, &note.prompt, None).await?;
+        ensure!(progressed || is_unread || !has_edited, "`{}` has no history of its work", pool.name);
+        Ok((progressed || has_edited).then_some(session))
     }
 }

@@ -46,6 +46,8 @@ pub struct Turn {
 }
 
 pub struct Opening<'a> {
+    /// The call's first prompt.
+    pub task: &'a str,
     pub prompt: &'a str,
     /// Where earlier turns have left the conversation and the files.
     pub progress: &'a Progress,
@@ -72,12 +74,19 @@ impl Effect {
         let cwd = self.working_dir_in(&opening.tree, &agent.access.cwd).await?;
         let mut tree = opening.tree;
         let (instructions, hidden) = self.look_around(&tree, &cwd, facts).await?;
-        tree.hide(hidden, &run.shelf);
+        tree.hide(hidden.clone(), &run.shelf);
         let mut lease = self.lease_on(tree, needs.clone()).await?;
         let job = self.job_in(&lease.room, &needs, &cwd, &agent.access);
         let earlier = opening.progress.session;
         let handover = self.hand_over(pool, earlier, job.cwd.as_path(), seat.pick.model.clone()).await?;
-        let (prompt, native) = (handover.retold + opening.prompt, handover.native.as_ref());
+        let (mut prompt, native) = (handover.retold, handover.native.as_ref());
+        // Shortening may have taken the task itself, and the agent would finish whichever was left in sight.
+        if opening.prompt != opening.task
+            && handover.carried.is_some_and(|carried| carried.dropped + carried.clipped > 0)
+        {
+            prompt += &format!("The task that you are working on:\n<task>\n{}\n</task>\n\n", opening.task);
+        }
+        prompt += opening.prompt;
         // A history that swarm wrote holds bare prompts, so only a fork has had the instructions.
         let is_fork = handover.carried.is_some_and(|carried| carried.passage == Passage::Forked);
         let preamble = instructions
@@ -104,21 +113,23 @@ impl Effect {
         let job = self.launch(job, pool, &brief)?;
         lease.room.view.allow_rescue()?;
         let opened = lease.room.view.opened.clone();
-        let began = |native: &str| {
+        let began = |native: Option<&str>| {
             let (prompt, earlier_change) = (opening.prompt.into(), opening.progress.change.clone());
             TurnNote {
                 boot: boot(),
                 opened: opened.moment.time,
                 pool: pool.name.clone(),
-                native: Some(native.into()),
+                native: native.map(Into::into),
                 prompt,
                 earlier,
                 earlier_change,
                 handed: handover.handed.clone(),
+                hidden: hidden.clone(),
             }
             .leave(&opened);
         };
-        let (output, mut transcript) = self.listen(&mut lease, job, pool, &tell, &began).await?;
+        began(None);
+        let (output, mut transcript) = self.listen(&mut lease, job, pool, &tell, &|id| began(Some(id))).await?;
         transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
 
         let (lease, harvest) = self.harvest(lease, self.policy(&agent.access)).await?;

@@ -5,6 +5,7 @@ mod commands;
 mod continuing;
 mod launching;
 mod reading;
+mod recovering;
 pub mod samples;
 
 use std::path::PathBuf;
@@ -46,11 +47,12 @@ const PREAMBLE: &str = r#"
 id=$(cat /proc/sys/kernel/random/uuid); log=~/.NAME/$id.jsonl; cat "$1" - > "$log"; cp "$log" ~/.NAME/last-request
 echo '{"type":"session","id":"'$id'"}'
 tool() { echo '{"type":"tool_call","id":"1","name":"sh","input":"x"}' >> "$log"; sh -c "$1"; echo '{"type":"tool_result","id":"1","text":"'"$2"'","failed":true}' >> "$log"; }
+hang() { echo '{"type":"activity","text":"waiting"}'; sleep 600; }
 say() { echo '{"type":"assistant","text":"'"$1"'"}' >> "$log"; printf '{"type":"answer","text":"%s"}\n{"type":"done"}\n' "$1"; }
 "#;
 
 impl Project {
-    /// In `body`, `tool COMMAND RESULT` and `say TEXT` act and add to the history, which is at `$log`.
+    /// In `body`, `tool COMMAND RESULT` and `say TEXT` act and add to the history, which is at `$log`. `hang` never returns.
     fn with_historian(self, name: &str, body: &str) -> Self {
         write(&self.state.join(format!("connectors/{name}.lua")), CONNECTOR.replace("NAME", name));
         write(&self.state.join(format!("connectors/codecs/{name}.lua")), CODEC.replace("NAME", name));
