@@ -229,7 +229,14 @@ impl<'a> Dispatcher<'a> {
         if !request.is_external()
             && !matches!(request, Request::Ask { .. } | Request::Gate { definition: Gate::Approval(_), .. })
         {
-            keyed.scope.relive(row.started, row.ended.unwrap_or(row.started));
+            let ended = row.ended.unwrap_or(row.started);
+            // So may a sleep, beyond its own length.
+            let due = if let Request::Sleep(length) = request {
+                row.started + length.as_millis() as crate::model::Millis
+            } else {
+                ended
+            };
+            keyed.scope.relive(row.started, ended.min(due));
         }
         self.note_missing_layer(&keyed, row.id, &receipt);
         self.run.absorb(&keyed, &receipt)?;
