@@ -153,3 +153,18 @@ fn git_helpers_read_a_branch_and_commit_only_what_is_named() {
     assert_eq!(seen, json!([true, ["old", "é *"], true, ["n*", "new"]]));
     assert_eq!(project.sh("git log -1 --format=%s; git status --porcelain"), "--third\n M old\n?? new\n");
 }
+
+#[test]
+fn a_resume_repairs_what_the_final_verdict_refused() {
+    let project = Project::new().with("a", "good");
+    let asked = project.script(
+        "swarm.workflow { allow = { write = 'a' }, gates = { t = { check = { 'grep', 'good', 'a' } } } }
+        while not swarm.gate('t').ok do swarm.fs.write('a', 'good again') end
+        if swarm.fs.read('a') == 'good' then swarm.ask('?') end",
+    );
+    project.sh("echo bad > a");
+    project.swarm(&["answer", "last", &asked.report["waiting"][0]["id"].to_string(), "!"]);
+    project.resume(&[]).expect("failed");
+    project.resume(&[]).expect("verified");
+    assert_eq!(project.read("a").unwrap(), "good again");
+}
