@@ -21,7 +21,7 @@ use super::{
     tasks::{Keyed, Tasks},
 };
 use crate::{
-    model::{Answer, EffectId, Event, Failure, Gate, Kind, Receipt, Request, Wait},
+    model::{Answer, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, Request, Wait},
     store::Program,
 };
 
@@ -231,11 +231,8 @@ impl<'a> Dispatcher<'a> {
         {
             let ended = row.ended.unwrap_or(row.started);
             // So may a sleep, beyond its own length.
-            let due = if let Request::Sleep(length) = request {
-                row.started + length.as_millis() as crate::model::Millis
-            } else {
-                ended
-            };
+            let due =
+                if let Request::Sleep(length) = request { row.started + length.as_millis() as Millis } else { ended };
             keyed.scope.relive(row.started, ended.min(due));
         }
         self.note_missing_layer(&keyed, row.id, &receipt);

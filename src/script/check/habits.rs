@@ -187,14 +187,16 @@ impl Lints<'_> {
         let has_choice =
             pattern.as_bytes().windows(5).any(|it| it[2] == b'|' && is_word(&it[..2]) && is_word(&it[3..]));
         let has_digits = pattern.split("\\d").skip(1).any(|after| !after.starts_with(char::is_alphabetic));
-        let message = if has_digits || ["\\s+", "\\s*", "\\w+", "\\S+"].iter().any(|class| pattern.contains(class)) {
+        let has_class = has_digits || ["\\s+", "\\s*", "\\w+", "\\S+"].iter().any(|class| pattern.contains(class));
+        let message = if has_class {
             "a Lua pattern is no regular expression; write `%d`, `%s` and `%w`"
         } else if has_choice {
             "a Lua pattern has no `|`; try each choice with a call of its own"
         } else {
             return None;
         };
-        self.warn(given[position].syntax(), message.into(), true)
+        // A bar may be just what is looked for.
+        self.warn(given[position].syntax(), message.into(), has_class)
     }
 
     fn formatted_log(&self, call: &LuaCallExpr) -> Option<()> {
@@ -228,7 +230,7 @@ impl Lints<'_> {
         let is_awaited =
             self.tree.uses(self.tree.declared(&outer)).any(|it| it.text_range().start() > name.get_position());
         let message = format!("this `local` makes a new `{text}`, which nothing reads; drop it to set the outer one");
-        is_awaited.then(|| self.warn(name.syntax(), message, true))?
+        is_awaited.then(|| self.warn(name.syntax(), message, false))?
     }
 
     fn endless(&self, each: &LuaWhileStat) -> Option<()> {

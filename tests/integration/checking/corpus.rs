@@ -43,3 +43,14 @@ fn no_valid_script_is_refused() {
 fn nor_is_one_that_only_looks_like_a_mistake() {
     assert_judged(include_str!("corpus/unusual.txt"), false);
 }
+
+#[test]
+fn what_may_be_meant_is_only_warned_of() {
+    for (lua, words) in [
+        ("local passed = false if swarm.now() > 0 then local passed = true end return passed", "new `passed`"),
+        ("return swarm.exec({ 'ls' }).stdout:find('left|right')", "has no `|`"),
+    ] {
+        let ran = Project::new().script_with(lua, &["--dry-run"]);
+        assert!(ran.code == Some(0) && found(&ran, "warning").iter().any(|it| it.1.contains(words)), "{ran:?}");
+    }
+}
