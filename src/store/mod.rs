@@ -6,6 +6,7 @@
 mod cas;
 mod claims;
 mod collect;
+mod conversations;
 mod crash;
 mod effects;
 mod events;

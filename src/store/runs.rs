@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Lock, Store, events::Entry, execute, json_at, messages, to_json};
+use super::{Lock, Store, conversations, events::Entry, execute, json_at, to_json};
 use crate::{
     config::Grants,
     model::{Bytes, Event, Hash, Millis, Report, RunId, Status, list, now},
@@ -156,7 +156,7 @@ impl Store {
                 elapsed
             ];
             execute(journal, &sql, values)?;
-            messages::own_delivery(journal, &run)
+            conversations::own_delivery(journal, &run)
         });
         self.writer().write_as(owner.0, owner.1);
     }
@@ -168,9 +168,9 @@ impl Store {
 
     pub fn stop_run(&self, run: &RunId, report: &Report) {
         let values = (to_json(&report.status), now(), to_json(report), run.0.clone());
-        let reply = messages::reply_in(report);
+        let reply = conversations::reply_in(report);
         self.queue_with_event(run, Entry::Told(Event::Stopped { status: report.status }), move |journal| {
-            reply.map(|reply| messages::settle_delivery(journal, &values.3, reply)).transpose()?;
+            reply.map(|reply| conversations::settle_delivery(journal, &values.3, reply)).transpose()?;
             execute(journal, "UPDATE runs SET status = ?, stopped = ?, report = ? WHERE id = ?", values)
         });
     }
