@@ -129,6 +129,7 @@
 ---@field change? swarm.Ref Of what it changed.
 ---@field pool string
 ---@field family string
+---@field coauthors { pool: string, family: string }[] Those who began the work, if it moved between pools.
 ---@field model? string
 ---@field usage swarm.Usage
 ---@field session? string

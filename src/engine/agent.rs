@@ -103,6 +103,8 @@ impl Effect {
             (Harvest { change: progress.change.clone(), ..Harvest::default() }, [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
         let mut answer = AgentAnswer { route: seat.pick.clone(), inventory: seat.inventory, ..AgentAnswer::default() };
         (answer.pool, answer.family) = (seat.pool.name.clone(), seat.pick.family.clone().unwrap_or_default());
+        answer.coauthors = progress.authors.iter().filter(|author| author.pool != answer.pool).cloned().collect();
+        progress.authors = answer.authors();
         loop {
             let tree = self.tree_with(&base, &work.change);
             let mut turn = self.turn(seat, agent, Opening { task, prompt: &prompt, progress: &progress, tree }).await?;
@@ -144,7 +146,7 @@ impl Effect {
             };
             repairs[usize::from(request.0 == "schema")] -= 1;
             ((purpose, prompt), progress) =
-                (request, Progress { session: answer.session, change: work.change.clone() });
+                (request, Progress { session: answer.session, change: work.change.clone(), ..progress });
         }
     }
 

@@ -56,7 +56,9 @@ pub fn explain<'a>(run: &Run, reused: &[EffectId], asked: impl Iterator<Item = &
         let (effect, (cause, reason)) = if let Some(row) = past.0.last() {
             let why = match row.receipt.as_ref().map(|receipt| &receipt.outcome) {
                 _ if row.basis != intent.basis => basis_changed,
-                None if row.proposal.is_some() => ("unfinished", "it has finished, and only needs to land".into()),
+                None if row.proposal.as_ref().is_some_and(|proposal| proposal.is_result()) => {
+                    ("unfinished", "it has finished, and only needs to land".into())
+                }
                 None | Some(Outcome::Abandoned(_) | Outcome::Cancelled) => ("unfinished", "it did not finish".into()),
                 Some(Outcome::Failed(failure)) => ("retry", format!("it failed with `{}`", failure.kind.0)),
                 Some(Outcome::Ok) => ("retry", "it is to be redone".into()),

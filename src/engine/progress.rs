@@ -1,6 +1,6 @@
 //! Work that an agent had in hand when its pool ran dry or its host stopped, so that the next attempt can go on with it.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::effect::Effect;
 use crate::{
     agent::{Landmarks, Session},
-    model::{Agent, Change, EffectId, Hash, Kind, Outcome, Receipt, RelPath, list},
+    model::{Agent, Author, Change, EffectId, Hash, Kind, Outcome, Receipt, RelPath, list},
     store::Recorded,
     workspace::{Clocks, Opened, Tree, boot, remove_tree},
 };
@@ -23,6 +23,7 @@ Check the outcome of anything that you had not seen finish, go on with the task,
 pub struct Progress {
     pub session: Option<Hash>,
     pub change: Change,
+    pub authors: BTreeSet<Author>,
 }
 
 /// Left beside a view while its agent works. It is not synced, and neither is the view.
@@ -31,6 +32,8 @@ pub struct TurnNote {
     pub boot: String,
     pub opened: Clocks,
     pub pool: String,
+    /// Of this turn and the earlier ones.
+    pub authors: BTreeSet<Author>,
     pub native: Option<String>,
     pub prompt: String,
     pub earlier: Option<Hash>,
@@ -55,7 +58,7 @@ impl Effect {
             return Ok(None);
         };
         let change = receipt.kept.map(|kept| self.run.store().get_change(kept)).transpose()?.unwrap_or_default();
-        Ok(Some(Progress { session: agent.session, change }))
+        Ok(Some(Progress { session: agent.session, change, authors: agent.authors() }))
     }
 
     /// The latest progress that an earlier owner of the run made with this call.
@@ -125,6 +128,7 @@ impl Effect {
         let mut change = note.earlier_change.clone();
         change.append(&harvest.change);
         let (kept, has_edited) = (self.run.store().put_change(&change)?, harvest.change.changes_files());
+        let authors = note.authors.clone();
         let conversation = async {
             ensure!(harvest.moved.is_empty(), "{} changed in the meantime", list(&harvest.moved));
             ensure!(harvest.holding_secrets.is_empty(), "it wrote a secret to {}", list(&harvest.holding_secrets));
@@ -138,7 +142,7 @@ impl Effect {
         };
         // The next turn's note relies on these blobs, and only this mention in the journal keeps them from `swarm gc`.
         self.run.host.note(format!("effect {effect} was cut off, with conversation {session} and change {kept}"));
-        Ok(Some(Progress { session: Some(session), change }))
+        Ok(Some(Progress { session: Some(session), change, authors }))
     }
 
     /// With the turn that was cut off. None if that had got nowhere.

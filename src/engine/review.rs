@@ -32,13 +32,14 @@ pub struct Authors {
 impl Authors {
     pub fn record(&mut self, receipt: &Receipt) {
         let Answer::Agent(agent) = &receipt.answer else { return };
+        let families: Vec<_> = agent.authors().into_iter().map(|author| author.family).collect();
         for blob in [Some(agent.text), agent.value, receipt.change, receipt.kept].into_iter().flatten() {
-            self.of_blob.entry(blob).or_default().insert(agent.family.clone());
+            self.of_blob.entry(blob).or_default().extend(families.clone());
         }
         for path in &receipt.changed {
-            self.of_path.entry(path.clone()).or_default().insert(agent.family.clone());
+            self.of_path.entry(path.clone()).or_default().extend(families.clone());
         }
-        self.all.insert(agent.family.clone());
+        self.all.extend(families);
     }
 
     /// What a script has put together, or has copied into a file, may come from any agent of the run.

@@ -119,6 +119,7 @@ impl Effect {
                 boot: boot(),
                 opened: opened.moment.time,
                 pool: pool.name.clone(),
+                authors: opening.progress.authors.clone(),
                 native: native.map(Into::into),
                 prompt,
                 earlier,

@@ -1,9 +1,11 @@
 //! What came of a request. Receipts are stored as JSON, and name everything large by its hash.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Deadlines, EffectId, Failure, Hash, Pick, RelPath, Usage, is_default};
+use super::{Author, Deadlines, EffectId, Failure, Hash, Pick, RelPath, Usage, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -108,6 +110,9 @@ pub struct AgentAnswer {
     pub resumable: bool,
     pub pool: String,
     pub family: String,
+    /// Those who began the work, before it moved to this pool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub coauthors: BTreeSet<Author>,
     pub model: Option<String>,
     pub session: Option<Hash>,
     pub usage: Usage,
@@ -115,6 +120,13 @@ pub struct AgentAnswer {
     pub route: Pick,
     /// The state of every pool when the route was picked.
     pub inventory: Hash,
+}
+
+impl AgentAnswer {
+    pub fn authors(&self) -> BTreeSet<Author> {
+        let last = Author { pool: self.pool.clone(), family: self.family.clone() };
+        self.coauthors.iter().cloned().chain([last]).collect()
+    }
 }
 
 /// One process of an agent call.

@@ -234,8 +234,11 @@ fn read_wanted(options: &Options) -> Result<Wanted, Failure> {
         one if field(&one, "ref").is_some() => vec![one],
         _ => options.or_default("independent")?,
     };
-    let author = |result: &Value| {
-        let by = field(result, "reviewer").unwrap_or_else(|| result.clone());
+    let authors_of = |result: &Value| {
+        let coauthors = field(result, "coauthors").and_then(|list| Vec::<Value>::read(&list, "").ok());
+        coauthors.into_iter().flatten().chain([field(result, "reviewer").unwrap_or_else(|| result.clone())])
+    };
+    let author = |by: Value| {
         let text = |name| field(&by, name).and_then(|value| String::read(&value, "").ok());
         let author = text("pool").zip(text("family")).map(|(pool, family)| Author { pool, family });
         author.ok_or_else(|| invalid("`independent` must list results of `swarm.agent` or `swarm.review`".into()))
@@ -254,7 +257,7 @@ fn read_wanted(options: &Options) -> Result<Wanted, Failure> {
         effort: one_of(options, "effort", &Effort::ALL.map(|effort| (effort.name(), effort)))?,
         pools: pools.unwrap_or_default(),
         model: options.get("model")?,
-        independent: results.iter().map(author).collect::<Result<_, _>>()?,
+        independent: results.iter().flat_map(authors_of).map(author).collect::<Result<_, _>>()?,
         tools: tools.transpose()?,
     })
 }

@@ -59,6 +59,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
             fields = identity(agent);
             (fields["ok"], fields["ref"], fields["session"]) =
                 (receipt.is_ok().into(), json!(agent.text), json!(agent.session));
+            fields["coauthors"] = json!(agent.coauthors);
             fields["change"] = json!(receipt.change);
             fields["value"] = agent
                 .value

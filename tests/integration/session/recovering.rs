@@ -19,6 +19,32 @@ fn when_a_pool_runs_dry_the_next_gets_the_conversation_and_the_edits() {
     );
 }
 
+#[test]
+fn a_pool_that_began_the_work_is_one_of_its_authors() {
+    let begins = "if mkdir ~/.a/once; then tool 'echo half > work' edited; ENDING; fi
+        if rm ~/.a/dry; then echo 'out of quota' >&2; exit 1; fi; say '{\\\"ok\\\":true,\\\"summary\\\":\\\"\\\",\\\"concerns\\\":[]}'";
+    let script = "swarm.workflow { allow = { write = '**' } }
+        local done = swarm.agent('task', { write = '**', pool = { 'a', 'b' } })
+        swarm.ask('?')
+        local other = swarm.agent('x', { independent = done, try = true })
+        return { done.pool, done.coauthors[1].pool, other.error.kind, swarm.review('good', { subject = done }).reviewer.independent }";
+    for ending in ["echo 'out of quota' >&2; exit 1", "hang"] {
+        let project = Project::new().with_historian("a", &begins.replace("ENDING", ending));
+        let project = project.with_historian("b", &begins.replace("mkdir ~/.a/once", "false"));
+        project.sh("sed -i 's/controls =/tier = 3, &/' \"$SWARM_HOME\"/connectors/?.lua");
+        let paused = if ending == "hang" {
+            stop(&project, &["script", &project.save(script)], Signal::KILL);
+            project.sh("touch ~/.a/dry");
+            project.resume(&[])
+        } else {
+            project.script(script)
+        };
+        project.ok(&["answer", "last", &paused.waits_for("question", "?"), "!"]);
+        project.ok(&["pools", "--refresh"]);
+        assert_eq!(project.resume(&[]).value(), serde_json::json!(["b", "a", "no_route", false]), "{ending}");
+    }
+}
+
 /// Stops the host once the agent on `a` hangs.
 fn stop(project: &Project, arguments: &[&str], signal: Signal) {
     let run = project.start(arguments);
