@@ -157,7 +157,12 @@ impl Marked {
                 let is_alone = is_condition(tree, expr.syntax(), false) && has_fallback(tree, expr.syntax());
                 // What is handed over or assigned may be nil on a path that no rehearsal takes.
                 let is_held = matches!(tree.origin(&expr), LuaExpr::NameExpr(it) if !is_declared_as(tree, &LuaExpr::NameExpr(it.clone()), Syntax::ForRangeStat));
-                (!is_held && !judged.contains(&brief(&expr))).then(|| Role::Tested { source: source(), is_alone })
+                // As in `result and result.text`.
+                let guarded = expr.syntax().next_sibling().filter(|_| parent_is(expr.syntax(), &[Syntax::BinaryExpr]));
+                let is_guard =
+                    guarded.is_some_and(|it| it.text().to_string().contains(&format!("{}.", expr.get_text())));
+                (!is_held && !is_guard && !judged.contains(&brief(&expr)))
+                    .then(|| Role::Tested { source: source(), is_alone })
             } else {
                 use_of(tree, &expr, text)
             };

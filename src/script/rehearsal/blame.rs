@@ -224,19 +224,21 @@ impl Blame {
 
     /// Whether Lua or the host objected, rather than the script itself.
     pub fn is_accident(&self, Failure { kind, message, site }: &Failure) -> bool {
-        let raises = |line: Range<usize>| {
-            let mut calls = self.root.descendants().filter_map(LuaCallExpr::cast);
+        let calls = |name: &str| {
+            let (line, mut calls) =
+                (self.line(site).unwrap_or_default(), self.root.descendants().filter_map(LuaCallExpr::cast));
             calls.any(|call| {
                 line.contains(&call.get_position().into())
-                    && call.get_prefix_expr().is_some_and(|callee| ["error", "assert"].contains(&&*callee.get_text()))
+                    && call.get_prefix_expr().is_some_and(|callee| callee.get_text() == name)
             })
         };
-        if self.line(site).is_some_and(raises) {
+        let is_hosts = [Kind::INVALID, Kind::DENIED, Kind::LIMIT].contains(kind);
+        if calls("error") || calls("assert") {
             return message.starts_with("attempt to ")
-                || has_any(message, "bad argument #|` is not defined|` is not available");
+                || has_any(message, "bad argument #|invalid value (|` is not defined|` is not available")
+                || is_hosts && !calls("error") && message.contains("`swarm.");
         }
-        [Kind::INVALID, Kind::DENIED, Kind::LIMIT].contains(kind)
-            || *kind == Kind::SCRIPT && has_any(message, ACCIDENTS)
+        is_hosts || *kind == Kind::SCRIPT && has_any(message, ACCIDENTS)
     }
 
     /// No value that was made up could have caused it.

@@ -75,6 +75,7 @@ impl Judge<'_> {
                     (message.contains("; did you mean") || self.notes.inside.contains(&number)) && !sorts_out;
                 Some((message, sure && (!is_probed || is_misspelt) && !(*is_tested && sorts_out)))
             }
+            Role::Tested { source, .. } if self.may_be_absent(source) => None,
             Role::Tested { .. } if seen.iter().any(|it| it.says_no) => for_all(seen, |it| {
                 self.shapes(it).first().filter(|it| it.is_class())?;
                 Some((format!("{text} is a table, which is true even when its `ok` is false; test its `ok`"), true))
@@ -119,6 +120,17 @@ impl Judge<'_> {
     fn field(&self, spot: usize) -> Option<(&String, &BTreeSet<Seen>)> {
         let Role::Read { key, .. } = &self.marked.spots[spot].role else { return None };
         Some((key, self.notes.seen.get(&spot)?)).filter(|_| !self.marked.assigned.contains(key))
+    }
+
+    /// It is an optional field, so a test of it asks whether it is there.
+    fn may_be_absent(&self, source: &Source) -> bool {
+        let Source::Field(spot) = source else { return false };
+        self.field(*spot).is_some_and(|(key, owners)| {
+            let is_optional = |shape: &&Shape| {
+                shape.is_class() && key != "value" && shape.fields.contains_key(key) && !shape.required.contains(key)
+            };
+            owners.iter().any(|it| self.shapes(it).first().is_some_and(is_optional))
+        })
     }
 
     /// Part of an answer is tested as if it were true or false.
