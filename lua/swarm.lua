@@ -1,6 +1,7 @@
 ---@meta
 -- A swarm script is Lua 5.4 without `io`, `os`, `debug` or `package`: its only power is the `swarm` table.
 -- `swarm.inputs {}` and then `swarm.workflow {}` come before any effect. Without them, it can change no file.
+-- Every effect takes options after its other arguments: at least `try` and `label`.
 -- A failed effect raises a Failure. With `try = true` it gives its result with `ok = false` and `error`, and a call
 -- that otherwise gives a bare value gives a Tried. Paths are relative to the workspace. An unknown option is an error.
 -- What the script returns is its result. `require` loads `std.*` or a file beside the script.

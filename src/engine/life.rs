@@ -107,7 +107,6 @@ pub fn run(
         notifier = Notifier::start(host, &record);
         anyhow::Ok(live(&run, &mut record, script, orders, completed).await)
     });
-    run.views.close_spares();
     // Dropping the runtime waits for the views that are being removed, but would skip those still in its queue.
     let _ = runtime.block_on(runtime.spawn_blocking(|| ()));
     drop((local, runtime, checkout));
@@ -302,6 +301,8 @@ async fn live(
     report.gates = decided.unwrap_or_else(latest);
     (report.effects, report.usage.agents, report.usage.total) =
         (run.counts.get(), run.spent().agents, run.spent().usage);
+    // Their folders are removed while the end is synced.
+    run.close_spares();
     // Success is reported only once it is on disk.
     if let Err(error) = record_end(run, &mut report) {
         report.error = report

@@ -71,10 +71,6 @@ impl Views {
     pub fn is_under_landlock(&self) -> bool {
         self.kind() == ViewKind::Copy && self.confined.get()
     }
-
-    pub fn close_spares(&self) {
-        self.spares.take();
-    }
 }
 
 impl Run {
@@ -153,6 +149,10 @@ impl Run {
         if spares.len() > self.concurrency() {
             self.close(spares.remove(0).room);
         }
+    }
+
+    pub fn close_spares(&self) {
+        self.views.spares.take().into_iter().for_each(|spare| self.close(spare.room));
     }
 
     fn close(&self, room: Room) {

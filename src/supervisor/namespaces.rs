@@ -36,6 +36,9 @@ pub fn separate(network: bool) -> Result<()> {
     }
     process::setsid()?;
     process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
+    if !network {
+        raise_loopback().context("cannot bring up loopback")?;
+    }
     Ok(())
 }
 
@@ -45,8 +48,6 @@ pub fn enter(rules: &[(Bytes, Rule)], overlay: &Overlay, network: bool, nested_s
     let scratch = mounts::arrange(rules, overlay, user.is_root())?;
     if network {
         super::landlock::hide_abstract_sockets()?;
-    } else {
-        raise_loopback().context("cannot bring up loopback")?;
     }
     drop_privileges(nested_sandbox && user.is_root())?;
     Ok(scratch)
