@@ -19,7 +19,7 @@ use super::{
     dispatch::{Dispatcher, Ended},
     landing::{lock_checkout, recover_if_abandoned},
     preview::explain,
-    replay::{Replay, Retry, check_redo, spent},
+    replay::{Replay, Retry, check_redo, outdated_passes, spent},
     review::Authors,
     run::{Completion, Run},
     steering::Steering,
@@ -192,6 +192,12 @@ fn prepare(
             trailing_failures: record.status == Status::Failed,
             effects: resume.redo.clone(),
         };
+        let outdated = outdated_passes(&rows);
+        if retry.trailing_failures && !outdated.is_empty() {
+            // If the files have changed since, the checks may pass as they are, and what followed them can stand.
+            let now = workspace.revision(&workspace.checkout()?)?.hash;
+            retry.effects.extend(outdated.into_iter().filter(|(_, refused)| *refused == now).map(|(pass, _)| pass));
+        }
         let stopped = record.stopped.unwrap_or_else(|| last_sign_of_life(record, &rows));
         for landing in store.landings(&record.id)?.iter().filter(|landing| landing.cause != Cause::Waived) {
             workspace.remember(&store.get_change(landing.change)?);

@@ -134,24 +134,29 @@ fn trailing_failures(rows: &[Recorded]) -> HashSet<EffectId> {
     }
     let trails =
         |row: &&Recorded| has_failed(row) && last_success.get(row.task.as_str()).is_none_or(|last| *last < row.id);
-    rows.iter().filter(trails).map(|row| row.id).chain(outdated_passes(rows)).collect()
+    rows.iter().filter(trails).map(|row| row.id).collect()
 }
 
-/// The script's last passes of checks that the verdict has since refused, with no change of its own in between.
-/// Made again, they let it repair what went wrong.
-fn outdated_passes(rows: &[Recorded]) -> Vec<EffectId> {
+/// The script's last passes of checks that the verdict has since refused, with no change of its own in between, each
+/// with the revision that was refused. Made again, they let it repair what went wrong.
+pub fn outdated_passes(rows: &[Recorded]) -> Vec<(EffectId, Hash)> {
     let (mut passes, mut refused) = (HashMap::new(), HashMap::new());
     for (row, receipt) in rows.iter().filter(|row| !row.superseded).filter_map(|row| Some((row, row.receipt.as_ref()?)))
     {
         match &receipt.answer {
             Answer::Gate(gate) if gate.review.is_some() => {}
-            Answer::Gate(gate) if row.task == super::verdict::TASK => drop(refused.insert(gate.definition, !gate.ok)),
-            Answer::Gate(gate) => drop(passes.insert(gate.definition, gate.ok.then_some(row.id))),
+            Answer::Gate(gate) if row.task == super::verdict::TASK => {
+                refused.insert(gate.definition, gate.revision.filter(|_| !gate.ok));
+            }
+            Answer::Gate(gate) => {
+                refused.remove(&gate.definition);
+                passes.insert(gate.definition, gate.ok.then_some(row.id));
+            }
             _ if !receipt.changed.is_empty() => passes.clear(),
             _ => {}
         }
     }
-    passes.into_iter().filter(|(gate, _)| refused.get(gate) == Some(&true)).filter_map(|(_, pass)| pass).collect()
+    passes.into_iter().filter_map(|(gate, pass)| pass.zip(*refused.get(&gate)?)).collect()
 }
 
 /// A call that was cut off and made again counts once.

@@ -168,3 +168,19 @@ fn a_resume_repairs_what_the_final_verdict_refused() {
     project.resume(&[]).expect("verified");
     assert_eq!(project.read("a").unwrap(), "good again");
 }
+
+#[test]
+fn a_resume_pays_nothing_when_a_person_has_repaired_what_the_verdict_refused() {
+    let project = Project::new().with("a", "good").with_agent("a", "echo >> ~/.a/calls; echo done");
+    let asked = project.script(
+        "swarm.workflow { gates = { t = { check = { 'sh', '-c', 'cat /proc/sys/kernel/random/uuid; grep good a' } } } }
+        swarm.agent(swarm.gate('t').output)
+        swarm.ask('?')",
+    );
+    project.sh("echo bad > a");
+    project.swarm(&["answer", "last", &asked.report["waiting"][0]["id"].to_string(), "!"]);
+    project.resume(&[]).expect("failed");
+    project.sh("echo good enough > a");
+    project.resume(&[]).expect("verified");
+    assert_eq!(project.sh("wc -l < ~/.a/calls"), "1\n");
+}
