@@ -18,21 +18,22 @@ end
 function prompt.fill(template, values)
   expect("prompt.fill", "template", template, "string")
   expect("prompt.fill", "values", values, "table?")
-  for name in pairs(values or {}) do
-    local single = "{" .. tostring(name) .. "}"
-    if template:find("{{" .. tostring(name) .. ".", 1, true) then
-      error { kind = "invalid", message = ("the template must write a name alone, not a field of `%s`"):format(name) }
-    elseif template:find(single, 1, true) and not template:find("{" .. single, 1, true) then
-      error { kind = "invalid", message = ("the template must write `{%s}`, not `%s`"):format(single, single) }
-    end
-  end
-  local filled = template:gsub("{{%s*([%a_][%w_]*)%s*}}", function(name)
+  local filled, count = template:gsub("{{%s*([%a_][%w_]*)%s*}}", function(name)
     local value = values[name]
     if value == nil then
       error { kind = "invalid", message = ("the template needs `%s`, which is nil"):format(name) }
     end
     return as_text(value)
   end)
+  -- Other braces are the prompt's own text, unless no value has been used at all.
+  for name in pairs(count == 0 and values or {}) do
+    local single = "{" .. tostring(name) .. "}"
+    if template:find("{{" .. tostring(name) .. ".", 1, true) then
+      error { kind = "invalid", message = ("the template must write a name alone, not a field of `%s`"):format(name) }
+    elseif template:find(single, 1, true) then
+      error { kind = "invalid", message = ("the template must write `{%s}`, not `%s`"):format(single, single) }
+    end
+  end
   return filled
 end
 

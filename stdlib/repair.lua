@@ -41,7 +41,8 @@ end
 function repair.verdict(check)
   local result = check()
   if type(result) ~= "table" or type(result.ok) ~= "boolean" or not (result.ok or type(result.output) == "string") then
-    error { kind = "invalid", message = "a check must return `ok` and `output`, as `swarm.gate` and `repair.command` do" }
+    local message = "a check must return `ok`, true or false, and `output`, as `swarm.gate` and `repair.command` do"
+    error { kind = "invalid", message = message }
   end
   return result
 end

@@ -68,6 +68,11 @@ impl Lints<'_> {
         self.tree.callee(call).or_else(in_module).or_else(|| Some(format!("string.{}", Tree::method(call)?)))
     }
 
+    /// Nobody reads this far, so advice that takes a search can be left out.
+    pub fn has_found_many(&self) -> bool {
+        self.found.borrow().len() > 100
+    }
+
     /// Applies a lint to every node of the type that it takes.
     pub fn each<N: LuaAstNode>(&self, lint: fn(&Self, &N) -> Option<()>) {
         for node in self.tree.all() {

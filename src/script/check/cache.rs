@@ -1,4 +1,5 @@
-//! Remembers diagnostics by the hash of all that they depend on.
+//! Remembers the warnings of a script that has passed. An error may come from a file that the question does not
+//! name, such as a missing module, so none is kept.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -14,8 +15,8 @@ use crate::{
 #[derive(Default, Serialize, Deserialize)]
 struct Slot {
     question: Option<Hash>,
-    /// Each with its column, and whether it is an error.
-    answer: Vec<(Failure, Option<u32>, bool)>,
+    /// Each with its column.
+    answer: Vec<(Failure, Option<u32>)>,
 }
 
 pub fn remember(
@@ -30,11 +31,13 @@ pub fn remember(
     let key = format!("check/{}", &hash.short()[..3]);
     let slot: Slot = store.shared(&key)?;
     if slot.question == Some(hash) {
-        let restore = |(failure, column, sure)| Diagnostic { column, ..Diagnostic::new(failure, sure) };
+        let restore = |(failure, column)| Diagnostic { column, ..Diagnostic::new(failure, false) };
         return Ok(slot.answer.into_iter().map(restore).collect());
     }
     let diagnostics = answer()?;
-    let answer = diagnostics.iter().map(|it| (it.failure(), it.column, it.is_error())).collect();
-    store.update_shared(&key, |slot| *slot = Slot { question: Some(hash), answer })?;
+    if !diagnostics.iter().any(Diagnostic::is_error) {
+        let answer = diagnostics.iter().map(|it| (it.failure(), it.column)).collect();
+        store.update_shared(&key, |slot| *slot = Slot { question: Some(hash), answer })?;
+    }
     Ok(diagnostics)
 }

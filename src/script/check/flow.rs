@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use emmylua_parser::{
-    BinaryOperator, LuaAssignStat, LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaFuncStat, LuaGotoStat,
-    LuaIndexExpr, LuaLocalName, LuaNameExpr, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode, LuaTableField, LuaVarExpr,
+    BinaryOperator, LuaAssignStat, LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaFuncStat, LuaIndexExpr,
+    LuaLocalName, LuaNameExpr, LuaSyntaxKind, LuaSyntaxNode, LuaTableField, LuaVarExpr,
 };
 
 use super::{
     tree::{Has, Tree, arguments, key_name, receiver},
-    usage::operator,
+    usage::{is, operator},
 };
 
 /// What holds for a script and its modules together.
@@ -21,6 +21,10 @@ pub struct Facts {
     pub fields: HashSet<String>,
     /// The same, as they are written, such as `result.note`.
     pub targets: HashSet<String>,
+    /// The tables that get fields under computed names, or a metatable, as they are written.
+    pub extended: HashSet<String>,
+    /// A function of the script's does that to whatever it is given.
+    pub extends_arguments: bool,
     /// The keys in the script's own constructors, other than the header's.
     pub options: HashSet<String>,
     pub writes_files: bool,
@@ -57,7 +61,7 @@ impl Facts {
                     }
                     LuaVarExpr::NameExpr(_) => {}
                     LuaVarExpr::IndexExpr(index) => {
-                        facts.note_field(tree, index.get_prefix_expr(), key_name(index.get_index_key()))
+                        facts.note_field(module, tree, index.get_prefix_expr(), key_name(index.get_index_key()))
                     }
                 }
             }
@@ -80,7 +84,15 @@ impl Facts {
                     (Some("swarm.fs.write" | "swarm.fs.remove"), _) => facts.writes_files = true,
                     (Some("rawset"), _) => {
                         let given = arguments(&call);
-                        facts.note_field(tree, given.first().cloned(), given.get(1).and_then(|key| tree.string(key)));
+                        facts.note_field(
+                            module,
+                            tree,
+                            given.first().cloned(),
+                            given.get(1).and_then(|key| tree.string(key)),
+                        );
+                    }
+                    (Some("setmetatable"), _) => {
+                        facts.note_field(module, tree, arguments(&call).first().cloned(), None)
                     }
                     (Some("require"), None) => {
                         (facts.hides_names, facts.hides_gates, facts.catches) = (true, true, true)
@@ -93,9 +105,15 @@ impl Facts {
     }
 
     /// `field` is None if it is computed.
-    fn note_field(&mut self, tree: &Tree, owner: Option<LuaExpr>, field: Option<String>) {
+    fn note_field(&mut self, module: &str, tree: &Tree, owner: Option<LuaExpr>, field: Option<String>) {
         let is_library = |path: String| ["swarm", "string", "table", "math"].contains(&&*path);
-        self.hides_names |= field.is_none() && owner.and_then(|owner| tree.path(&owner)).is_some_and(is_library);
+        if let Some(owner) = owner.filter(|_| field.is_none()) {
+            self.hides_names |= tree.path(&owner).is_some_and(is_library);
+            if let (LuaExpr::NameExpr(name), false) = (&owner, module.starts_with("std.")) {
+                self.extended.insert(owner.get_text());
+                self.extends_arguments |= tree.declaration(name).is_some_and(|it| is(&it, &[LuaSyntaxKind::ParamName]));
+            }
+        }
         self.fields.extend(field);
     }
 }
@@ -144,19 +162,19 @@ impl Tree<'_> {
     /// No condition stands between the start of the file and `node`.
     pub fn is_reached(&self, node: &LuaSyntaxNode) -> bool {
         let is_optional = |it: LuaSyntaxNode| match LuaExpr::cast(it.clone()) {
-            Some(LuaExpr::ClosureExpr(_)) => receiver(&it).and_then(|call| self.api(&call)).is_none(),
+            Some(LuaExpr::ClosureExpr(_)) => {
+                receiver(&it).and_then(|call| self.api(&call)).is_none_or(|api| api == "map")
+            }
             Some(_) => matches!(operator(&it), Some(BinaryOperator::OpAnd | BinaryOperator::OpOr)),
             None => {
                 use LuaSyntaxKind::*;
-                matches!(it.kind().into(), IfStat | WhileStat | ForRangeStat)
+                matches!(it.kind().into(), IfStat | WhileStat | ForStat | ForRangeStat)
             }
         };
         let leaves_first = |exit: &LuaSyntaxNode| {
             exit.text_range().end() <= node.text_range().start()
                 && function_of(exit).is_none_or(|function| function.text_range().contains_range(node.text_range()))
         };
-        !node.ancestors().any(is_optional)
-            && !self.all::<LuaReturnStat>().any(|exit| leaves_first(exit.syntax()))
-            && !self.all::<LuaGotoStat>().any(|exit| leaves_first(exit.syntax()))
+        !node.ancestors().any(is_optional) && !self.exits.iter().any(leaves_first)
     }
 }

@@ -88,7 +88,8 @@ impl Lints<'_> {
             }
             None => {
                 let locals = &self.facts.locals;
-                let advice = match suggest(&name, keys(&self.lua.globals()).iter().chain(locals)) {
+                let candidates = locals.iter().filter(|_| !self.has_found_many());
+                let advice = match suggest(&name, keys(&self.lua.globals()).iter().chain(candidates)) {
                     _ if locals.contains(&name) => "its `local` is out of reach here, so move that up or out".into(),
                     nearest if nearest.starts_with("did you") => nearest,
                     _ => "declare it with `local`, or check its spelling".into(),
@@ -141,8 +142,9 @@ impl Lints<'_> {
                 return None;
             }
         }
+        let is_extended = || self.facts.extends_arguments || self.facts.extended.contains(&prefix.get_text());
         if let Some(call) = self.tree.producer(index)
-            && self.field_of_result(index, &name, &call, may_exist).is_some()
+            && self.field_of_result(index, &name, &call, may_exist || is_extended()).is_some()
         {
             return None;
         }

@@ -159,8 +159,8 @@ impl Marked {
                 let is_held = matches!(tree.origin(&expr), LuaExpr::NameExpr(it) if !is_declared_as(tree, &LuaExpr::NameExpr(it.clone()), Syntax::ForRangeStat));
                 // As in `result and result.text`.
                 let guarded = expr.syntax().next_sibling().filter(|_| parent_is(expr.syntax(), &[Syntax::BinaryExpr]));
-                let is_guard =
-                    guarded.is_some_and(|it| it.text().to_string().contains(&format!("{}.", expr.get_text())));
+                let is_guard = guarded
+                    .is_some_and(|it| it.descendants().any(|part| part != it && part.text() == expr.syntax().text()));
                 (!is_held && !is_guard && !judged.contains(&brief(&expr)))
                     .then(|| Role::Tested { source: source(), is_alone })
             } else {

@@ -1,16 +1,30 @@
 //! Questions about one file's syntax, with its local names resolved.
 
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+};
+
 use emmylua_code_analysis::{LuaDeclId, SemanticModel};
 use emmylua_parser::{
     LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLabelStat, LuaLexer,
-    LuaLiteralToken, LuaLocalName, LuaLocalStat, LuaNameExpr, LuaParser, LuaSyntaxKind, LuaSyntaxNode, LuaTableExpr,
-    LuaTableField, LuaTokenKind, ParserConfig, Reader,
+    LuaLiteralToken, LuaLocalName, LuaLocalStat, LuaNameExpr, LuaParser, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode,
+    LuaTableExpr, LuaTableField, LuaTokenKind, ParserConfig, Reader,
 };
 use mlua::{Lua, Value};
+
+use super::usage::is_assigned;
 
 pub struct Tree<'a> {
     pub model: SemanticModel<'a>,
     has_labels: bool,
+    /// Each `return` and `goto`.
+    pub exits: Vec<LuaSyntaxNode>,
+    returns_several: bool,
+    /// The calls of the API that the file replaces with its own.
+    replaced: HashSet<String>,
+    /// Whether a local is only ever handed to the API.
+    handed_over: RefCell<HashMap<LuaDeclId, bool>>,
 }
 
 /// Inference takes quadratic time over a chain of operators or calls.
@@ -89,7 +103,14 @@ pub fn receiver(node: &LuaSyntaxNode) -> Option<LuaCallExpr> {
 impl<'a> Tree<'a> {
     pub fn new(model: SemanticModel<'a>) -> Self {
         let has_labels = model.get_root().descendants::<LuaLabelStat>().next().is_some();
-        Self { model, has_labels }
+        let root = model.get_root();
+        let is_exit =
+            |it: &LuaSyntaxNode| matches!(it.kind().into(), LuaSyntaxKind::ReturnStat | LuaSyntaxKind::GotoStat);
+        let exits = root.syntax().descendants().filter(is_exit).collect();
+        let returns_several = root.descendants::<LuaReturnStat>().any(|it| it.get_expr_list().nth(1).is_some());
+        let assigned = root.descendants::<LuaIndexExpr>().filter(|it| is_assigned(it.syntax()));
+        let replaced = assigned.map(|it| it.get_text()).filter(|it| it.starts_with("swarm.")).collect();
+        Self { model, has_labels, exits, returns_several, replaced, handed_over: RefCell::default() }
     }
 
     pub fn all<N: LuaAstNode>(&self) -> impl Iterator<Item = N> + use<N> {
@@ -113,7 +134,8 @@ impl<'a> Tree<'a> {
 
     /// The name in a `local` statement, a parameter, or a loop.
     pub fn declaration(&self, name: &LuaNameExpr) -> Option<LuaSyntaxNode> {
-        self.model.get_root().syntax().token_at_offset(self.local(name)?.position).right_biased()?.parent()
+        let range = self.model.get_db().get_decl_index().get_decl(&self.local(name)?)?.get_range();
+        self.model.get_root().syntax().covering_element(range).parent()
     }
 
     pub fn is_used(&self, local: LuaDeclId) -> bool {
@@ -153,8 +175,7 @@ impl<'a> Tree<'a> {
                 return None;
             }
         }
-        let node =
-            db.get_decl_index().get_decl(&id)?.get_syntax_id().to_node_from_root(self.model.get_root().syntax())?;
+        let node = self.declaration(name)?;
         let statement = LuaLocalStat::cast(node.parent()?)?;
         statement.get_value_exprs().nth(statement.get_local_name_list().position(|it| *it.syntax() == node)?)
     }
@@ -186,7 +207,7 @@ impl<'a> Tree<'a> {
 
     /// As in `fs.read`, for a call of the API.
     pub fn api(&self, call: &LuaCallExpr) -> Option<String> {
-        self.callee(call)?.strip_prefix("swarm.").map(Into::into)
+        self.callee(call).filter(|it| !self.replaced.contains(it))?.strip_prefix("swarm.").map(Into::into)
     }
 
     /// The call whose result is being indexed.
@@ -216,7 +237,11 @@ impl<'a> Tree<'a> {
                     let api = receiver(&node).and_then(|call| self.api(&call));
                     api.is_some_and(|api| api != "json.array" && api != "map")
                 };
-                self.uses(self.local(name)?).all(is_handed_over).then_some(table)
+                let local = self.local(name)?;
+                let known = self.handed_over.borrow().get(&local).copied();
+                let always = known.unwrap_or_else(|| self.uses(local).all(is_handed_over));
+                self.handed_over.borrow_mut().insert(local, always);
+                always.then_some(table)
             }
             _ => None,
         }
@@ -236,7 +261,15 @@ impl<'a> Tree<'a> {
         let Some(options) = arguments(call).into_iter().nth(position) else {
             let is_unpacked =
                 |last: &LuaExpr| spreads(last) && ["...", "unpack"].iter().any(|sign| last.get_text().contains(sign));
-            return if arguments(call).last().is_some_and(is_unpacked) { Has::Perhaps } else { Has::No };
+            let is_own_call = |last: &LuaExpr| {
+                let function = LuaCallExpr::cast(last.syntax().clone()).and_then(|it| it.get_prefix_expr());
+                self.returns_several && matches!(function, Some(LuaExpr::NameExpr(name)) if self.local(&name).is_some())
+            };
+            return if arguments(call).last().is_some_and(|last| is_unpacked(last) || is_own_call(last)) {
+                Has::Perhaps
+            } else {
+                Has::No
+            };
         };
         match self.field(&options, name).map(|value| value.get_text()).as_deref() {
             None if self.record(&options).is_none() => Has::Perhaps,

@@ -108,8 +108,9 @@ impl Rehearsal {
         let mut probes = VecDeque::from(other_inputs(&setting.host, start, &setting.workspace));
         // All the failures that the script survives one at a time, to be tried together at the end.
         let mut worst = Some(Plan::default());
-        let deadline = Instant::now() + TIME;
-        let play = |setting: &Setting, program: &Program, plan: &Plan| {
+        // Watching is much slower, so it has its own time, and takes none from the search for paths.
+        let (mut deadline, mut watched) = (Instant::now() + TIME, Duration::ZERO);
+        let play = |setting: &Setting, program: &Program, plan: &Plan, deadline| {
             let mut program = program.clone();
             program.values.extend(plan.input.clone());
             Take::play(&stage, Family::new(setting.clone(), &program)?, plan, &start.grants.limits, deadline)
@@ -124,9 +125,12 @@ impl Rehearsal {
                 self.complete &= plan.is_probe();
                 break;
             }
-            let (began, take) = (Instant::now(), play(setting, program, &plan)?);
-            if began.elapsed() < QUICK {
-                play(&watch.setting, &watch.program, &plan)?;
+            let (began, take) = (Instant::now(), play(setting, program, &plan, deadline)?);
+            if began.elapsed() < QUICK && watched < TIME {
+                let began = Instant::now();
+                // The marks can take a script past one of the compiler's limits, and it then goes unwatched.
+                let _ = play(&watch.setting, &watch.program, &plan, deadline);
+                (deadline, watched) = (deadline + began.elapsed(), watched + began.elapsed());
             }
             self.paths += 1;
             if !plan.is_probe() {

@@ -146,3 +146,12 @@ fn habits_from_other_languages_get_advice() {
     assert_found(&check(&project, sound), "error", &[]);
     assert_found(&check(&project, sound), "warning", &[]);
 }
+
+#[test]
+fn an_error_ends_when_the_module_that_caused_it_is_there() {
+    let project = Project::new();
+    let script = "local NAME = 'helper' return require(NAME)";
+    project.script(script).expect("refused");
+    crate::support::write(&project.outside("scripts/helper.lua"), "return 1");
+    assert_eq!(project.script(script).value(), 1);
+}

@@ -82,3 +82,11 @@ fn a_mistake_in_a_call_of_the_standard_library_has_the_scripts_line() {
         assert_eq!(project.script(&lua).expect("failed").report["error"]["line"], 2);
     }
 }
+
+#[test]
+fn a_script_at_the_compilers_limit_is_still_rehearsed() {
+    let locals: String = (0..199).map(|n| format!("local v{n} = {n} ")).collect();
+    let ran =
+        Project::new().script_with(&format!("{locals} local r = swarm.exec {{ 'a' }} return r.code"), &["--dry-run"]);
+    assert!(ran.code == Some(0) && ran.report["dry_run"] == true, "{ran:?}");
+}

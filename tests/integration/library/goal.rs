@@ -65,7 +65,8 @@ fn killed_in_each_round_it_pays_for_no_turn_twice() {
     let project = third_time_right();
     let holds = [1, 2, 3].map(|turn| project.home.join(format!(".mind/hold-{turn}")));
     holds.iter().for_each(|hold| write(hold, ""));
-    let mut arguments = project.workflow_arguments("goal", &INPUTS);
+    let mut arguments =
+        ["goal", "Make the answer 42", "--check", "grep 42 answer", "--protect", "kept"].map(String::from).to_vec();
     for (turn, hold) in (1..).zip(&holds) {
         let run = project.start(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
         wait_until("the planner is asked", || project.home.join(format!(".mind/prompt-{turn}")).exists());
