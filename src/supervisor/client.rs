@@ -73,8 +73,7 @@ impl Keeper {
         let (orders, replies) =
             (Sender::from_owned_fd(line.orders.into())?, Receiver::from_owned_fd(line.replies.into())?);
         let mut keeper = Self { orders, replies, received: Vec::new() };
-        // If this fails, the reply says why.
-        let _ = keeper.send(&Order::Confine(confinement)).await;
+        keeper.send(&Order::Confine(confinement)).await?;
         match keeper.receive().await? {
             Reply::Confined(result) => Ok(result.map(|()| keeper)),
             _ => bail!("a keeper spoke out of turn"),
@@ -130,7 +129,9 @@ impl Keeper {
     }
 
     async fn send(&mut self, order: &Order) -> Result<()> {
-        self.orders.write_all(&encode(order)?).await.context("a keeper process has gone")
+        // If the keeper has gone, its last reply says why.
+        let _ = self.orders.write_all(&encode(order)?).await;
+        Ok(())
     }
 
     /// Safe to cancel: what has arrived stays in the buffer.
