@@ -132,33 +132,35 @@ impl Store {
     /// Makes this process the run's owner, under the generation that `run` gives.
     pub fn own_run(&self, run: &RunRecord) {
         let (owner, run) = ((run.id.clone(), run.generation), run.clone());
-        self.queue(move |journal| {
-            let sql = format!(
-                "INSERT INTO runs ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, ?11)
+        self.writer().queue_as(
+            owner,
+            Box::new(move |journal| {
+                let sql = format!(
+                    "INSERT INTO runs ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, ?11)
                  ON CONFLICT (id) DO UPDATE SET name = ?3, program = ?4, grants = ?5, generation = generation + 1,
                    status = ?8, started = ?10, stopped = NULL, elapsed = ?11, report = NULL,
                    earlier_events = (SELECT ifnull(max(last), 0) FROM events WHERE run = ?1)"
-            );
-            let (workspace, status) = (run.workspace.as_os_str().as_bytes(), to_json(&Status::Running));
-            let (program, grants) = (to_json(&run.program), to_json(&run.grants));
-            let (created, started, elapsed) = (run.created, run.started, run.elapsed);
-            let values = params![
-                run.id.0,
-                workspace,
-                run.name,
-                program,
-                grants,
-                run.stage,
-                run.generation,
-                status,
-                created,
-                started,
-                elapsed
-            ];
-            execute(journal, &sql, values)?;
-            conversations::own_delivery(journal, &run)
-        });
-        self.writer().write_as(owner.0, owner.1);
+                );
+                let (workspace, status) = (run.workspace.as_os_str().as_bytes(), to_json(&Status::Running));
+                let (program, grants) = (to_json(&run.program), to_json(&run.grants));
+                let (created, started, elapsed) = (run.created, run.started, run.elapsed);
+                let values = params![
+                    run.id.0,
+                    workspace,
+                    run.name,
+                    program,
+                    grants,
+                    run.stage,
+                    run.generation,
+                    status,
+                    created,
+                    started,
+                    elapsed
+                ];
+                execute(journal, &sql, values)?;
+                conversations::own_delivery(journal, &run)
+            }),
+        );
     }
 
     pub fn update_program(&self, run: &RunId, program: &Program) {

@@ -112,9 +112,13 @@ impl Writer {
         }
     }
 
-    /// From the next commit on, nothing is written unless the run still has this generation.
-    pub fn write_as(&self, run: RunId, generation: u32) {
-        locked(&self.shared.queue).batch.owner = Some((run, generation));
+    /// From this write on, nothing commits unless the run has this generation, which the write gives it. The two go in
+    /// one batch, or a process that resumes its own run would take itself for another.
+    pub fn queue_as(&self, owner: (RunId, u32), write: Write) {
+        self.add(|batch| {
+            batch.writes.push(write);
+            batch.owner = Some(owner);
+        });
     }
 
     pub fn sync(&self) -> oneshot::Receiver<Result<()>> {
