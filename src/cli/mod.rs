@@ -15,7 +15,6 @@ mod pools;
 mod resume;
 mod run;
 mod runs;
-mod save;
 mod script;
 mod serving;
 mod session;
@@ -151,11 +150,7 @@ fn definition() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    // The journal makes a crash safe, whereas carrying on without a thread or task could hang.
-    std::panic::set_hook(Box::new(|panic| {
-        report::say(&format!("swarm has hit a bug of its own, and `swarm resume` goes on from here: {panic}\n"));
-        std::process::exit(101);
-    }));
+    std::panic::set_hook(Box::new(|panic| end_after_panic(&panic.to_string())));
     let parse = |matches: clap::ArgMatches| Ok((Cli::from_arg_matches(&matches)?, foreground::detaches(&matches)));
     // Only help and errors need every command built.
     let matches = Cli::command().try_get_matches().or_else(|_| definition().try_get_matches());
@@ -171,6 +166,19 @@ pub fn main() -> ExitCode {
     let Some(fault) = report::output_fault() else { return code.into() };
     report::say(&report::problem(&Kind::HOST.because(format!("cannot write to stdout: {fault}"))));
     code.max(1).into()
+}
+
+/// The journal makes a crash safe, whereas carrying on without a thread or task could hang.
+fn end_after_panic(panic: &str) -> ! {
+    // The standard library, tokio and rayon all panic with the system's words when they are refused a thread.
+    if panic.contains("Resource temporarily unavailable") {
+        let advice =
+            "cannot start a thread, as the limit on processes is reached; raise it, and `swarm resume` goes on";
+        report::say(&report::problem(&Kind::HOST.because(advice)));
+        std::process::exit(Status::Failed.exit_code().into());
+    }
+    report::say(&format!("swarm has hit a bug of its own, and `swarm resume` goes on from here: {panic}\n"));
+    std::process::exit(101);
 }
 
 fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {

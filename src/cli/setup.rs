@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::{Common, save::save};
+use super::Common;
 use crate::{
-    config::{self, Config, Settings},
+    config::{self, Config, Saving, Settings, save},
     report,
     router::Router,
     script::load_connectors,
@@ -63,7 +63,7 @@ impl Setup {
             );
         }
         if !added.is_empty() || !repairs.is_empty() || old.is_empty() || str::from_utf8(&old).is_err() {
-            save(&file, &text)?;
+            save(&file, text.as_bytes(), Saving::Settings)?;
         }
         let pools = Router::new(&connectors, &settings, &store)?.statuses_blocking(false)?;
         let programs: Vec<_> = connectors.values().map(|connector| connector.facts().command[0].as_str()).collect();

@@ -3,6 +3,7 @@
 mod environment;
 mod grants;
 mod repair;
+mod save;
 
 use std::{collections::BTreeMap, io::ErrorKind, path::PathBuf};
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 pub use environment::Environment;
 pub use grants::{Grant, Grants};
 pub use repair::{repair, with_pools};
+pub use save::{Saving, save};
 
 use crate::model::Price;
 

@@ -20,11 +20,12 @@ use super::{
     ScriptSource, Setting, Start,
     catalog::{names_in, workflow_name},
     check::{Checked, check},
-    libraries::{lock_folder, save},
+    libraries::lock_folder,
     sources::store_text,
 };
 use crate::{
     config::Grants,
+    config::{Saving, save},
     engine::Host,
     model::{Bytes, Hash, Report, suggest},
     supervisor::tool,
@@ -77,7 +78,7 @@ impl Drafts {
 
     /// The folder ignores itself, so that saving a draft changes neither the revision nor `git status`.
     fn prepare_folder(&self) -> Result<()> {
-        save(&self.folder().join(".gitignore"), b"*\n", false).map(drop)
+        save(&self.folder().join(".gitignore"), b"*\n", Saving::NewSource).map(drop)
     }
 
     pub fn read(&self, name: &str) -> Result<Text> {
@@ -105,7 +106,7 @@ impl Drafts {
         );
         self.prepare_folder()?;
         let text = Text::blank(name)?;
-        let created = save(&self.workspace.join(file_of(name)), text.text.as_bytes(), false)?;
+        let created = save(&self.workspace.join(file_of(name)), text.text.as_bytes(), Saving::NewSource)?;
         ensure!(created, "there is a draft `{name}` already");
         Ok(Draft::new(name, text))
     }
@@ -137,7 +138,7 @@ impl Drafts {
             refusal.message += "\nthe draft is as it was";
             return Err(refusal.into());
         }
-        save(&path, text.text.as_bytes(), true)?;
+        save(&path, text.text.as_bytes(), Saving::Source)?;
         Ok(Draft::new(name, text))
     }
 
@@ -165,7 +166,8 @@ impl Drafts {
         self.finished(name)?;
         let text = self.read(name)?.text;
         self.check_text(host, name, &text)?.refusal().map_or(Ok(()), Err)?;
-        ensure!(save(file, text.as_bytes(), replace)?, "`{}` exists; add `--force` to replace it", file.display());
+        let saving = if replace { Saving::Source } else { Saving::NewSource };
+        ensure!(save(file, text.as_bytes(), saving)?, "`{}` exists; add `--force` to replace it", file.display());
         Ok(())
     }
 

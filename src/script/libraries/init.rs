@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{MANIFEST, save};
+use super::MANIFEST;
+use crate::config::{Saving, save};
 use crate::script::builtin::editor_files;
 
 const SETTINGS: [(&str, &str); 3] = [
@@ -35,7 +36,7 @@ pub fn init(root: &Path) -> Result<Initialised> {
     let types = editor_files().into_iter().map(|(path, bytes)| (format!(".swarm/types/{path}"), bytes));
     let mut done = Initialised::default();
     for (path, bytes) in starters.chain(types) {
-        if save(&root.join(&path), bytes, false)? { &mut done.written } else { &mut done.kept }.push(path);
+        if save(&root.join(&path), bytes, Saving::NewSource)? { &mut done.written } else { &mut done.kept }.push(path);
     }
     Ok(done)
 }

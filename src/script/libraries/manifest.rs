@@ -6,7 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, InlineTable};
 
-use super::{save, with_endings_of};
+use super::with_endings_of;
+use crate::config::{Saving, save};
 use crate::{
     model::{Allow, Globs, Hash, list},
     script::catalog::is_name,
@@ -164,11 +165,11 @@ impl Project {
                 origin.rev.iter().for_each(|rev| entry["rev"] = toml_edit::value(rev));
                 entry.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
             }
-            save(&root.join(MANIFEST), with_endings_of(&text, &document.to_string()).as_bytes(), true)?;
+            save(&root.join(MANIFEST), with_endings_of(&text, &document.to_string()).as_bytes(), Saving::Source)?;
         }
         if before.pins != self.pins {
             let lock = toml::to_string(&Lock { version: LOCK_VERSION, libraries: self.pins.clone() })?;
-            save(&root.join(LOCK), format!("# Written by `swarm lib`. Commit it.\n{lock}").as_bytes(), true)?;
+            save(&root.join(LOCK), format!("# Written by `swarm lib`. Commit it.\n{lock}").as_bytes(), Saving::Source)?;
         }
         Ok(())
     }

@@ -11,8 +11,6 @@ mod manifest;
 
 use std::{
     fs::File,
-    io::Write,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -117,24 +115,6 @@ pub(super) fn lock_folder(folder: &Path) -> Result<File> {
     let lock: File = fs_err::File::open(folder)?.into();
     lock.lock()?;
     Ok(lock)
-}
-
-/// Writes a file whole or not at all. Unless `replace`, one that is there already stays, and the result is false.
-pub(super) fn save(path: &Path, bytes: &[u8], replace: bool) -> Result<bool> {
-    let write = || {
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let folder = path.parent().context("it is not a file")?;
-        fs_err::create_dir_all(folder)?;
-        let mode = path.metadata().map_or(PermissionsExt::from_mode(0o666), |old| old.permissions());
-        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        match if replace { file.persist(&path) } else { file.persist_noclobber(&path) } {
-            Err(taken) if taken.error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
-            saved => anyhow::Ok(saved.map(|_| true)?),
-        }
-    };
-    write().with_context(|| format!("cannot write `{}`", path.display()))
 }
 
 /// `new`, with the line endings that `old` has.

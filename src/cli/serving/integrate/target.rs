@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{json::Json, marked};
-use crate::{cli::save::save, store::Store};
+use crate::{
+    config::{Saving, save},
+    store::Store,
+};
 
 const EMPTY_JSON: &str = "{}\n";
 
@@ -77,13 +80,13 @@ impl Target {
         }
         let before = self.before.clone().filter(|_| missing == 0).unwrap_or(before);
         self.record(store, Some(before))?;
-        save(&self.file, &new.unwrap_or_default())
+        save_settings(&self.file, &new.unwrap_or_default())
     }
 
     pub fn remove(&self, store: &Store) -> Result<()> {
         match self.edit(false)? {
             (old, new) if old == new => {}
-            (_, Some(text)) => save(&self.file, &text)?,
+            (_, Some(text)) => save_settings(&self.file, &text)?,
             (_, None) => {
                 fs_err::remove_file(&self.file)?;
                 let made = self.before.as_ref().map_or(0, |before| before.missing);
@@ -143,7 +146,7 @@ impl Target {
         let mut all = Self::recorded(store)?;
         all.retain(|other| other.file != self.file);
         all.extend(before.map(|before| Self { before: Some(before), ..self.clone() }));
-        save(&record_file(store), &serde_json::to_string_pretty(&all)?)
+        save_settings(&record_file(store), &serde_json::to_string_pretty(&all)?)
     }
 }
 
@@ -160,4 +163,8 @@ fn read(file: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         text => Ok(Some(text?)),
     }
+}
+
+fn save_settings(file: &Path, text: &str) -> Result<()> {
+    save(file, text.as_bytes(), Saving::Settings).map(drop)
 }

@@ -1,0 +1,55 @@
+//! Writes a file that a person also edits.
+
+use std::{io::Write, os::unix::fs::PermissionsExt, path::Path};
+
+use anyhow::{Context, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Saving {
+    /// A new file is for its owner alone, as settings may come to hold keys.
+    Settings,
+    Source,
+    /// A file that is there already stays.
+    NewSource,
+}
+
+/// Writes all or nothing, and says which. A link, as from a folder of dotfiles, stays a link, and a file keeps its mode.
+pub fn save(path: &Path, bytes: &[u8], saving: Saving) -> Result<bool> {
+    let write = || {
+        let follows = path.is_symlink() && saving != Saving::NewSource;
+        let path = if follows { fs_err::canonicalize(path) } else { std::path::absolute(path) }?;
+        let folder = path.parent().context("it is not a file")?;
+        fs_err::create_dir_all(folder)?;
+        let mode = PermissionsExt::from_mode(if saving == Saving::Settings { 0o600 } else { 0o666 });
+        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+        if let Ok(old) = path.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        match if saving == Saving::NewSource { file.persist_noclobber(&path) } else { file.persist(&path) } {
+            Err(taken) if taken.error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
+            saved => anyhow::Ok(saved.map(|_| true)?),
+        }
+    };
+    write().with_context(|| format!("cannot write `{}`", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_and_a_mode_outlast_a_save_and_new_settings_are_private() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+        let state = || (std::fs::read(&file).unwrap(), file.metadata().unwrap().permissions().mode() & 0o777);
+        assert!(save(&file, b"1", Saving::Settings).unwrap());
+        assert_eq!(state(), (b"1".to_vec(), 0o600));
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(0o666)).unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        assert!(save(&link, b"2", Saving::Source).unwrap());
+        assert!(!save(&link, b"3", Saving::NewSource).unwrap());
+        assert_eq!((state(), link.is_symlink()), ((b"2".to_vec(), 0o666), true));
+    }
+}
