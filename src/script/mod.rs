@@ -15,6 +15,7 @@ mod json;
 mod launch;
 pub mod libraries;
 mod machine;
+mod message;
 mod options;
 pub mod rehearsal;
 mod requests;
@@ -28,4 +29,5 @@ pub use catalog::{About, Found, Listed, describe, find_workflow, list_workflows,
 pub use connector::{load_connectors, router};
 pub use launch::{Continuation, Start, Version, preview, resume, start};
 pub use machine::Setting;
+pub use message::{Message, send};
 pub use sources::ScriptSource;

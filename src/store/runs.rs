@@ -30,6 +30,9 @@ pub struct Program {
     /// A draft's run goes on after it has succeeded, with the next step.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub draft: bool,
+    /// It sends its input `text` in the conversation that its input `session` names, and returns the new `session`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_message: bool,
     /// Inputs that a parent script gave, which have their types already.
     #[serde(skip)]
     pub values: BTreeMap<String, serde_json::Value>,
@@ -44,10 +47,9 @@ impl Program {
         self.inputs.keys().chain(self.values.keys()).filter(|name| !self.inherited.contains(*name))
     }
 
-    /// For the script behind `swarm session continue`: a conversation's id, and the text to send in it.
+    /// A conversation's id, and the text to send in it.
     pub(super) fn message(&self) -> Option<(&String, &String)> {
-        let is_message = self.script.path.is_none() && self.script.name == "continue.lua";
-        self.inputs.get("session").zip(self.inputs.get("text")).filter(|_| is_message)
+        self.inputs.get("session").zip(self.inputs.get("text")).filter(|_| self.is_message)
     }
 }
 

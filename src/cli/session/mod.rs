@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
-use serde_json::json;
 
 use super::{
     Context,
@@ -13,13 +12,11 @@ use super::{
 use crate::{
     agent::{Session, describe_set_aside},
     engine::sessions,
-    model::{Globs, count},
+    model::count,
     report,
-    script::{self, ScriptSource, Start, load_connectors, router},
+    script::{self, Message, load_connectors, router},
     workspace::Workspace,
 };
-
-const CONTINUE: &str = include_str!("../../../lua/continue.lua");
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -134,24 +131,12 @@ impl Command {
 
 impl Continue {
     fn run(self, context: &Context) -> Result<u8> {
-        ensure!(!self.text.trim().is_empty(), "the message is empty");
-        Globs::parse(&self.write).map_err(|why| anyhow!("`--write`: {why}"))?;
-        let store = &context.host.store;
-        let conversation = sessions::find_conversation(store, &self.id)?;
-        conversation.open(store)?;
-        let lists = [("write", json!(self.write).to_string()), ("pools", json!(self.pool).to_string())];
-        // By its id, so that a retry goes on from whatever has been said since.
-        let inputs = lists.into_iter().chain([("session", conversation.id.clone()), ("text", self.text.clone())]);
-        let start = Start {
-            source: ScriptSource::Text { name: "continue.lua".into(), text: CONTINUE.into() },
-            workspace: context.common.workspace.clone(),
-            inputs: inputs.map(|(name, value)| (name.into(), value)).collect(),
-            grants: self.flags.grants(),
-            stage: false,
-            ceiling: None,
-        };
-        let code = Foreground::take()?
-            .run(context, &self.flags, |host, grants| script::start(host, &Start { grants, ..start.clone() }))?;
+        let conversation = sessions::find_conversation(&context.host.store, &self.id)?;
+        let (text, pools, write, workspace) = (self.text, self.pool, self.write, context.common.workspace.clone());
+        let message = Message { text, pools, write, workspace, ..Message::default() };
+        let code = Foreground::take()?.run(context, &self.flags, |host, grants| {
+            script::send(host, &conversation, Message { grants, ..message.clone() })
+        })?;
         if !context.common.json {
             report::say(&format!("timeline swarm session show {}\n", conversation.id));
         }
