@@ -8,6 +8,8 @@ use std::{
     time::Duration,
 };
 
+use rustix::thread::{Pid, gettid};
+
 use crate::{
     model::{Event, Failure, Kind, Observer, Site},
     store::locked,
@@ -17,8 +19,18 @@ const LIMIT: Duration = Duration::from_secs(5);
 /// Code that is stuck inside C never reaches the hook that would stop it.
 const GIVE_UP: Duration = Duration::from_secs(6);
 
-#[derive(Default)]
+/// One thread watches them all, since a run may have thousands of child scripts. It ends when none is left.
+static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
+
+struct Watched {
+    watchdog: Weak<Watchdog>,
+    thread: Pid,
+    /// The turn that was last seen running, and the thread's processor time when it was first seen.
+    since: Option<(u64, Duration)>,
+}
+
 pub struct Watchdog {
+    observer: Observer,
     /// Odd while Lua runs.
     turn: AtomicU64,
     expired: AtomicBool,
@@ -36,9 +48,12 @@ pub fn too_long() -> Failure {
 impl Watchdog {
     /// Watches the calling thread until the result is dropped.
     pub fn start(observer: Observer) -> Arc<Self> {
-        let watchdog = Arc::<Self>::default();
-        let (watched, thread) = (Arc::downgrade(&watchdog), rustix::thread::gettid());
-        std::thread::spawn(move || watch(&watched, &format!("/proc/self/task/{thread}/stat"), &observer));
+        let (turn, expired, last_seen) = Default::default();
+        let (watchdog, mut all) = (Arc::new(Self { observer, turn, expired, last_seen }), locked(&WATCHED));
+        if all.is_empty() {
+            std::thread::spawn(watch);
+        }
+        all.push(Watched { watchdog: Arc::downgrade(&watchdog), thread: gettid(), since: None });
         watchdog
     }
 
@@ -54,26 +69,40 @@ impl Watchdog {
     }
 }
 
-fn watch(watched: &Weak<Watchdog>, stat: &str, observer: &Observer) -> Option<()> {
-    let mut since = None;
+fn watch() {
     loop {
         std::thread::sleep(Duration::from_millis(100));
-        let watchdog = watched.upgrade()?;
-        let turn = watchdog.turn.load(Relaxed);
-        let Some(used) = (turn % 2 == 1).then(|| processor_time(stat)).flatten() else { continue };
-        since = since.filter(|(earlier, _)| *earlier == turn).or(Some((turn, used)));
-        let busy = used - since?.1;
-        watchdog.expired.fetch_or(busy > LIMIT, Relaxed);
-        if busy > GIVE_UP {
-            observer(Event::Stuck(too_long().at(locked(&watchdog.last_seen).clone())));
-            return None;
+        let (mut all, mut stuck) = (locked(&WATCHED), Vec::new());
+        all.retain_mut(|watched| {
+            let Some(watchdog) = watched.watchdog.upgrade() else { return false };
+            let busy = watched.busy(watchdog.turn.load(Relaxed)).unwrap_or_default();
+            watchdog.expired.fetch_or(busy > LIMIT, Relaxed);
+            stuck.extend((busy > GIVE_UP).then_some(watchdog));
+            busy <= GIVE_UP
+        });
+        let is_last = all.is_empty();
+        drop(all);
+        for watchdog in stuck {
+            (watchdog.observer)(Event::Stuck(too_long().at(locked(&watchdog.last_seen).clone())));
+        }
+        if is_last {
+            return;
         }
     }
 }
 
+impl Watched {
+    /// None while Lua is not running.
+    fn busy(&mut self, turn: u64) -> Option<Duration> {
+        let used = (turn % 2 == 1).then(|| processor_time(self.thread))??;
+        self.since = self.since.filter(|(earlier, _)| *earlier == turn).or(Some((turn, used)));
+        Some(used - self.since?.1)
+    }
+}
+
 /// Time on the clock would count a busy machine, or a blocked terminal, against the script.
-fn processor_time(stat: &str) -> Option<Duration> {
-    let text = std::fs::read_to_string(stat).ok()?;
+fn processor_time(thread: Pid) -> Option<Duration> {
+    let text = std::fs::read_to_string(format!("/proc/self/task/{thread}/stat")).ok()?;
     let ticks: Option<u64> =
         text.rsplit_once(')')?.1.split_whitespace().skip(11).take(2).map(|field| field.parse::<u64>().ok()).sum();
     Some(Duration::from_millis(ticks? * 1000 / rustix::param::clock_ticks_per_second()))

@@ -234,11 +234,14 @@ pub struct Started {
 }
 
 impl Started {
+    pub fn threads(&self) -> impl Iterator<Item = fs::DirEntry> {
+        fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten()
+    }
+
     /// Of each of its threads.
     pub fn children(&self) -> Vec<rustix::process::Pid> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
         let lists: String =
-            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+            self.threads().filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
         lists.split_whitespace().filter_map(|pid| rustix::process::Pid::from_raw(pid.parse().ok()?)).collect()
     }
 

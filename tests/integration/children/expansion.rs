@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Project, wait_until};
 
 const PARENT: &str = "swarm.workflow { allow = { write = { 'src/**', '!src/keep' }, exec = { 'sh', 'test' } }, gates = { done = { check = { 'test', '!', '-e', 'src/bad' } } } }
     secret = 'parent only'; string.shout = string.upper";
@@ -160,4 +160,14 @@ fn a_pause_during_a_childs_sleep_is_not_its_time() {
     let asked = project.resume(&[]).expect("paused");
     project.swarm(&["answer", "last", &asked.report["waiting"][0]["id"].to_string(), "!"]);
     assert!(project.resume(&[]).value().as_f64() > Some(50.0));
+}
+
+#[test]
+fn a_waiting_child_costs_no_thread() {
+    let project = Project::new();
+    let script = "local items = {} for i = 1, 100 do items[i] = i end
+        swarm.map(items, function() swarm.expand('swarm.sleep(3600)') end, { concurrency = 100 })";
+    let run = project.start(&["script", &project.save(script)]);
+    wait_until("all are asleep", || project.effects().iter().filter(|effect| effect["kind"] == "sleep").count() == 100);
+    assert!(run.threads().count() < 20, "{}", run.threads().count());
 }
