@@ -22,6 +22,15 @@ pub fn missing_grants(header: &Header, grants: &Grants, config: &Config) -> Gran
     missing
 }
 
+/// A failure for each gate of `header` that needs more than `allow`.
+pub fn denied_gates(header: &Header, allow: &Allow) -> impl Iterator<Item = Failure> {
+    header.gates.iter().filter_map(|(name, definition)| {
+        let request = Request::Gate { name: name.clone(), definition: definition.clone() };
+        let denied = admit(&request, allow, false).err()?;
+        Some(denied.kind.because(format!("gate `{name}`: {}", denied.message)).at(header.site.clone()))
+    })
+}
+
 fn require(allowed: bool, message: impl FnOnce() -> String) -> Result<(), Failure> {
     if allowed { Ok(()) } else { Err(Kind::DENIED.because(message())) }
 }

@@ -4,6 +4,6 @@ mod authority;
 mod lending;
 mod limits;
 
-pub use authority::{admit, admit_change, missing_grants};
+pub use authority::{admit, admit_change, denied_gates, missing_grants};
 pub use lending::{check_within, lend};
 pub use limits::Spent;

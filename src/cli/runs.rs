@@ -93,7 +93,10 @@ impl Runs {
             name: self.name,
             since: self.since.map(|ago| now() - ago.as_millis() as i64),
         };
-        let runs = context.host.store.matching_runs(&filter, self.limit)?;
+        let mut runs = context.host.store.matching_runs(&filter, self.limit.saturating_add(1))?;
+        if runs.drain(self.limit.min(runs.len())..).len() > 0 && !context.common.json {
+            report::say(&format!("these are the newest {}; `--limit` lists more\n", self.limit));
+        }
         if runs.is_empty() && !context.common.json {
             report::say(match (only_active, self.all) {
                 (true, _) => "no run is active here; `swarm runs --all` lists the rest\n",

@@ -206,7 +206,10 @@ impl Effect {
                 list(&work.out_of_scope),
                 agent.access.write
             );
-            let shown = self.patch_text(&stray)?.into_iter().take(100 << 10).collect();
+            let mut shown = self.patch_text(&stray)?;
+            if shown.len() > 100 << 10 {
+                shown.splice(100 << 10.., *b"\n[cut at 100 KiB]");
+            }
             let can_repair = refusal.kind == Kind::SCOPE && !agent.access.write.is_empty();
             return Ok((
                 Some(refusal),

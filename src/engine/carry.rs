@@ -68,7 +68,7 @@ impl Effect {
         if carried.dropped + carried.clipped > 0 {
             let (dropped, clipped) = (count(carried.dropped, "old event"), count(carried.clipped, "long event"));
             self.run.host.note(format!(
-                "the conversation is too long to hand over whole: {dropped} left out, and {clipped} shortened"
+                "the conversation is too long to hand over whole (over 400 KiB): {dropped} left out, and {clipped} shortened"
             ));
         }
         if let Some(codec) = codec.filter(|_| can_fork) {

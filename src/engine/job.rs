@@ -185,9 +185,10 @@ impl Effect {
     ) -> Result<Output> {
         let (store, secrets) = (self.run.store(), self.run.host.secrets());
         tracing::debug!(program = ?job.argv.first(), cwd = ?job.cwd, "starting a process");
-        keeper.prepare(job).await?;
-        self.run.sync_before_job().await?;
-        self.unless_cancelled(async {}).await?;
+        let clearance = async {
+            self.run.sync_before_job().await?;
+            self.unless_cancelled(async {}).await
+        };
         let mut captures = [(); 2].map(|()| Capture::new(store.blob_writer()));
         // Each stream is redacted alone, as a secret may be cut in two by the other's output.
         let mut redactors = [(); 2].map(|()| secrets.redactor());
@@ -208,7 +209,7 @@ impl Effect {
         };
         let timeout = deadlines.timeout.unwrap_or(Deadlines::COMMAND);
         let watch = Watch { timeout, idle: deadlines.idle, cancel: &self.cancel, hurry: &self.run.host.hurry };
-        let ending = log.during(keeper.run(watch, |stream, piece| take(stream, piece, false))).await?;
+        let ending = log.during(keeper.run(job, clearance, watch, |stream, piece| take(stream, piece, false))).await?;
         tracing::debug!(?ending, "a process has ended");
         let (code, pristine, stopped) = match ending {
             Ending::NotStarted(why) => return Self::invalid(why),

@@ -237,7 +237,7 @@ impl Effect {
     /// From the workspace down to `cwd`: the text of the repository's instruction files, and the paths to hide.
     async fn look_around(&self, tree: &Tree, cwd: &RelPath, facts: &Facts) -> Result<(Option<String>, Vec<RelPath>)> {
         let (tree, kind, names) = (tree.clone(), self.run.views.kind(), facts.instructions.clone());
-        let hides = facts.hides.clone();
+        let (hides, observer) = (facts.hides.clone(), self.run.host.observer.clone());
         let mut folders: Vec<_> = [cwd.clone()].into_iter().chain(cwd.ancestors()).collect();
         folders.reverse();
         self.run
@@ -251,8 +251,13 @@ impl Effect {
                     };
                     let mut bytes = Vec::new();
                     if visible.find(&real).is_some_and(|file| {
-                        file.open().and_then(|file| file.take(TAIL).read_to_end(&mut bytes)).is_ok()
+                        file.open().and_then(|file| file.take(TAIL + 1).read_to_end(&mut bytes)).is_ok()
                     }) {
+                        if bytes.len() as u64 > TAIL {
+                            let note = format!("`{path}` is cut: an agent gets only its first {} KiB", TAIL >> 10);
+                            bytes.splice(TAIL as usize.., format!("\n[{note}]").into_bytes());
+                            observer(Event::Note(note));
+                        }
                         text += &format!("# {path}\n\n{}\n\n", String::from_utf8_lossy(&bytes).trim());
                         seen.push(real);
                     }

@@ -53,7 +53,7 @@ impl Verdict {
         due.retain(|(_, gate, _)| rank(gate) == cheapest);
         if let Some((name, ..)) = due.iter().find(|(name, ..)| self.tries.get(*name) >= Some(&TRIES)) {
             let message = format!(
-                "files kept changing while gate `{name}` ran, so it proves nothing; resume when the checkout is still"
+                "files kept changing while gate `{name}` ran, {TRIES} times, so it proves nothing; resume when the checkout is still"
             );
             return Ok(vec![Order::End(Err(Kind::GATE.because(message)))]);
         }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::text::{inert, one_line};
 use crate::{
     model::{Amounts, Answer, EffectId, Millis, Outcome, count, excerpt, list, millis, now, show_duration, show_task},
-    store::{EffectDetail, Standing, Totals},
+    store::{EffectDetail, EffectStanding, Totals},
 };
 
 /// Tasks below this depth are named on their effects' lines.
@@ -68,14 +68,14 @@ pub fn totals(totals: &Totals) -> String {
 }
 
 fn standing(effect: &EffectDetail, live: bool) -> (&'static str, Tone) {
-    match Standing::of(effect.receipt.as_ref()) {
-        Standing::Unended if live && !effect.superseded => ("running", Tone::Busy),
-        Standing::Unended => ("cut off", Tone::Wary),
-        Standing::Ok if effect.kind == "gate" => ("pass", Tone::Good),
-        Standing::Ok => ("ok", Tone::Good),
-        Standing::Failed => ("failed", Tone::Bad),
-        Standing::No => ("no", Tone::Wary),
-        Standing::Stopped => ("stopped", Tone::Wary),
+    match EffectStanding::of(effect.receipt.as_ref()) {
+        EffectStanding::Unended if live && !effect.superseded => ("running", Tone::Busy),
+        EffectStanding::Unended => ("cut off", Tone::Wary),
+        EffectStanding::Ok if effect.kind == "gate" => ("pass", Tone::Good),
+        EffectStanding::Ok => ("ok", Tone::Good),
+        EffectStanding::Failed => ("failed", Tone::Bad),
+        EffectStanding::No => ("no", Tone::Wary),
+        EffectStanding::Stopped => ("stopped", Tone::Wary),
     }
 }
 

@@ -165,8 +165,7 @@ pub async fn run_program(
     };
     let (never, mut streams) = (CancellationToken::new(), [Vec::new(), Vec::new()]);
     let watch = Watch { timeout: TIMEOUT, idle: None, cancel: &never, hurry: &never };
-    jail.keeper.prepare(job).await?;
-    let ending = jail.keeper.run(watch, |stream, piece| {
+    let ending = jail.keeper.run(job, async { Ok(()) }, watch, |stream, piece| {
         if let (Purpose::Read(mut file), Stream::Stdout) = (purpose, stream) {
             file.write_all(piece)?;
             return Ok(ControlFlow::Continue(()));

@@ -12,7 +12,7 @@ use mlua::{Function, HookTriggers, IntoLuaMulti, Lua, LuaOptions, LuaString, Std
 use serde::de::DeserializeOwned;
 
 use super::{
-    builtin::CONNECTORS as BUILT_IN,
+    builtin::CONNECTORS,
     codec::LuaCodec,
     json::{self, Leniency},
     results::lua_error,
@@ -57,11 +57,9 @@ impl Vm {
         let fuel = Rc::new(Cell::new(FUEL));
         let left = fuel.clone();
         lua.set_global_hook(HookTriggers::new().every_nth_instruction(1_000_000), move |_, _| {
-            left.set(
-                left.get()
-                    .checked_sub(1)
-                    .ok_or_else(|| mlua::Error::runtime("it runs too long; look for an endless loop"))?,
-            );
+            left.set(left.get().checked_sub(1).ok_or_else(|| {
+                mlua::Error::runtime(format!("it runs over {FUEL} million instructions; look for an endless loop"))
+            })?);
             Ok(VmState::Continue)
         })?;
         lua.set_memory_limit(super::machine::MEMORY)?;
@@ -232,7 +230,7 @@ impl Connector for LuaConnector {
         if let Some(loaded) = self.codec.get() {
             return Ok(loaded.clone());
         }
-        let built_in = BUILT_IN.get_file(Path::new("codecs").join(self.own_codec.file_name().unwrap_or_default()));
+        let built_in = CONNECTORS.get_file(Path::new("codecs").join(self.own_codec.file_name().unwrap_or_default()));
         let source = match self.own_codec.is_file() {
             true => Some((self.own_codec.display().to_string(), read(&self.own_codec)?)),
             false => built_in.map(|file| (file.path().display().to_string(), file.contents().to_vec())),
@@ -267,7 +265,7 @@ pub fn load_connectors(dirs: &Dirs) -> Result<BTreeMap<String, Rc<dyn Connector>
     let name = |path: &Path| {
         Some(path.file_name()?.to_str()?.strip_suffix(".lua")?.to_owned()).filter(|name| !name.starts_with('.'))
     };
-    let mut sources: BTreeMap<_, _> = BUILT_IN
+    let mut sources: BTreeMap<_, _> = CONNECTORS
         .files()
         .filter_map(|file| Some((name(file.path())?, (file.path().display().to_string(), file.contents().to_vec()))))
         .collect();

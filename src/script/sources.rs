@@ -235,15 +235,23 @@ pub fn edited(program: &Program) -> Vec<&str> {
         .collect()
 }
 
+/// A byte order mark goes, and a `#!` line but for its line break, so that numbers still match.
+fn without_preamble(text: &[u8]) -> &[u8] {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    &text[if text.starts_with(b"#") { text.iter().take_while(|byte| !b"\r\n".contains(byte)).count() } else { 0 }..]
+}
+
+/// As the compiler sees it, to which each kind of line break is the same.
+pub fn as_compiled(text: &[u8]) -> String {
+    String::from_utf8_lossy(without_preamble(text)).replace("\r\n", "\n").replace('\r', "\n")
+}
+
 pub fn compile(lua: &Lua, name: &str, text: &[u8], environment: Option<Table>) -> Result<Function, Failure> {
     let at = |line, message: &str| Kind::SCRIPT.because(message).at(Site { file: Some(name.into()), line });
     if text.starts_with(b"\x1b") || text.iter().take(4).any(|byte| *byte == 0) {
         return Err(at(Some(1), "this is not UTF-8 text; save the script as UTF-8, and not as UTF-16 or bytecode"));
     }
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    // A `#!` line goes, and its line break stays so that numbers still match.
-    let text = &text
-        [if text.starts_with(b"#") { text.iter().take_while(|byte| !b"\r\n".contains(byte)).count() } else { 0 }..];
+    let text = without_preamble(text);
     let chunk = match super::builtin::precompiled(name, text) {
         Some(bytecode) => lua.load(bytecode).set_mode(ChunkMode::Binary),
         None => lua.load(text).set_name(format!("@{name}")).set_mode(ChunkMode::Text),
@@ -262,7 +270,7 @@ pub fn compile(lua: &Lua, name: &str, text: &[u8], environment: Option<Table>) -
             .match_indices(": ")
             .find_map(|(end, _)| Some((message[..end].rsplit_once(':')?.1.parse().ok()?, &message[end + 2..])));
         let (line, problem) = located.map_or((None, message.as_str()), |(line, problem)| (Some(line), problem));
-        let hint = hint(problem, &String::from_utf8_lossy(text), line.unwrap_or(0) as usize).unwrap_or_default();
+        let hint = hint(problem, &as_compiled(text), line.unwrap_or(0) as usize).unwrap_or_default();
         let problem = problem.strip_prefix("syntax error").map_or_else(|| format!(": {problem}"), Into::into);
         at(line, &format!("syntax error{problem}{hint}"))
     })
@@ -288,7 +296,8 @@ fn hint(problem: &str, text: &str, line: usize) -> Option<&'static str> {
 }
 
 /// Habits from other languages and from word processors.
-const HINTS: [(&str, &str); 5] = [
+const HINTS: [(&str, &str); 6] = [
+    ("stack overflow", "; tables, calls and blocks can nest under 200 levels"),
     ("near '!'", "; Lua writes `~=` and `not`"),
     ("near '&'", "; Lua writes `and`"),
     ("near '//'", "; a comment begins with `--`"),

@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Standing, Store, events::Entry, execute, hash_at, json_at, to_json};
+use super::{EffectStanding, Store, events::Entry, execute, hash_at, json_at, to_json};
 use crate::model::{EffectId, Hash, Millis, Receipt, RunId, Site, now};
 
 /// The write that gives an effect its receipt.
@@ -19,7 +19,8 @@ pub fn receipt_write(
         "UPDATE effects SET receipt = ?, standing = ?, tokens = ?, cost = ?, ended = ?, position = ?, proposal = NULL
                WHERE run = ? AND id = ?";
     let used = receipt.answer.agent().map(|agent| agent.usage.amounts).unwrap_or_default();
-    let (standing, tokens) = (Standing::of(Some(receipt)) as u8, i64::try_from(used.tokens()).unwrap_or(i64::MAX));
+    let (standing, tokens) =
+        (EffectStanding::of(Some(receipt)) as u8, i64::try_from(used.tokens()).unwrap_or(i64::MAX));
     let values = (to_json(receipt), standing, tokens, used.cost, now(), position, run.0.clone(), id);
     move |journal| execute(journal, sql, values)
 }

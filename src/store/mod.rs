@@ -39,7 +39,7 @@ pub use events::Journaled;
 pub use ledger::{Cause, Landing};
 pub use locks::Lock;
 pub use messages::{Message, Sent};
-pub use outline::{Outline, Page, Standing, Totals};
+pub use outline::{EffectStanding, Outline, Page, Totals};
 pub use runs::{Program, RunFilter, RunRecord, Source};
 pub use waits::Asked;
 

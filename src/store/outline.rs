@@ -10,7 +10,7 @@ use crate::model::{Answer, EffectId, Outcome, Receipt, RunId};
 
 /// A receipt in one word. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum EffectStanding {
     Unended = 0,
     Ok = 1,
     Failed = 2,
@@ -19,7 +19,7 @@ pub enum Standing {
     Stopped = 4,
 }
 
-impl Standing {
+impl EffectStanding {
     pub fn of(receipt: Option<&Receipt>) -> Self {
         match receipt.map(|receipt| (&receipt.outcome, &receipt.answer)) {
             None => Self::Unended,
@@ -64,7 +64,8 @@ impl Store {
         let mut totals = Totals::default();
         let mut ranked: Vec<(u8, EffectId)> = self.query(sql, [&run.0], |row| {
             let (standing, weighty): (u8, bool) = (row.get(1)?, row.get(4)?);
-            let [unended, failed] = [Standing::Unended, Standing::Failed].map(|which| standing == which as u8);
+            let [unended, failed] =
+                [EffectStanding::Unended, EffectStanding::Failed].map(|which| standing == which as u8);
             totals.effects += 1;
             totals.unended += u64::from(unended);
             totals.failed += u64::from(failed);

@@ -239,3 +239,26 @@ impl Journal {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_owner_may_take_its_run_again_at_the_edge_of_a_batch_but_no_other_may_write_after_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let other = schema::open(folder.path()).unwrap();
+        other.execute_batch("DROP TABLE runs; CREATE TABLE runs AS SELECT 'r' AS id, 0 AS generation").unwrap();
+        // With no thread, only a full batch or a sync commits.
+        let shared = Arc::new(Shared { file: folder.path().join(schema::FILE), ..Shared::default() });
+        let (writer, advance) = (Writer { shared, thread: None }, "UPDATE runs SET generation = generation + 1");
+        for (generation, queued) in [(1, 0), (2, MOST_WRITES)] {
+            (0..queued).for_each(|_| writer.queue(Box::new(|_| Ok(0))));
+            writer.queue_as((RunId("r".into()), generation), Box::new(|journal| journal.execute(advance, [])));
+            writer.sync_blocking().unwrap();
+        }
+        other.execute(advance, []).unwrap();
+        writer.queue(Box::new(|_| Ok(0)));
+        assert!(writer.sync_blocking().unwrap_err().to_string().contains("another process has taken over run r"));
+    }
+}

@@ -80,17 +80,19 @@ impl Keeper {
         }
     }
 
-    /// The job's program does not run until `run` is called, so the caller can meanwhile make sure that it may.
-    pub async fn prepare(&mut self, job: Job) -> Result<()> {
-        self.send(&Order::Prepare(job)).await
-    }
-
-    /// Returns when no process of the prepared job is left. `output` breaks when it wants no more.
+    /// Returns when no process of the job is left. `output` breaks when it wants no more.
+    ///
+    /// The keeper prepares the job while `clearance` is awaited. If that fails, the program does not run, and the
+    /// keeper is of no further use.
     pub async fn run(
         &mut self,
+        job: Job,
+        clearance: impl Future<Output = Result<()>>,
         watch: Watch<'_>,
         mut output: impl FnMut(Stream, &[u8]) -> Result<ControlFlow<()>>,
     ) -> Result<Ending> {
+        self.send(&Order::Prepare(job)).await?;
+        clearance.await?;
         self.send(&Order::Go).await?;
         let mut limit = (Instant::now() + watch.timeout, Stop::Timeout);
         let mut heard = Instant::now();

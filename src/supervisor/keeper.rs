@@ -49,6 +49,9 @@ fn unless_shortage<T>(result: Result<T>) -> Result<Result<T, String>> {
     match result {
         Err(error) => match error.chain().find_map(number) {
             Some(libc::EAGAIN) => Err(error.context("the limit on processes is reached")),
+            Some(libc::E2BIG) => Ok(Err(format!(
+                "{error}: one argument or variable must be under 128 KiB, and all together under `getconf ARG_MAX`; use `stdin` or a file"
+            ))),
             Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE) => Err(error),
             _ => Ok(Err(format!("{error:#}"))),
         },

@@ -19,6 +19,11 @@ pub enum Survival {
     Gone(Edit),
 }
 
+enum Unmerged {
+    Clash,
+    TooLarge,
+}
+
 pub fn conflict(paths: &[RelPath], why: &str) -> Failure {
     Kind::CONFLICT.because(format!("{} {why}", list(paths)))
 }
@@ -27,7 +32,7 @@ impl Workspace {
     /// The change that gives `base` the effect of `change`, with other effects' edits merged in.
     pub fn reconcile(&self, change: &Change, base: &Node) -> Result<Result<Change, Failure>> {
         let history = self.history();
-        let (mut edits, mut foreign, mut clashing) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut edits, mut foreign, mut clashing, mut large) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for edit in change.edits() {
             let node = base.find(&edit.path);
             let current = file_entry(node.as_ref())?;
@@ -40,15 +45,21 @@ impl Workspace {
                 edits.push(edit.clone());
             } else if from_checkout && !history.explains(&edit.path, edit.before, current) {
                 foreign.push(edit.path.clone());
-            } else if let Some(merged) = self.merge(edit, node.as_ref())? {
-                edits.push(merged);
             } else {
-                clashing.push(edit.path.clone());
+                match self.merge(edit, node.as_ref())? {
+                    Ok(merged) => edits.push(merged),
+                    Err(Unmerged::Clash) => clashing.push(edit.path.clone()),
+                    Err(Unmerged::TooLarge) => large.push(edit.path.clone()),
+                }
             }
         }
         Ok(match (foreign.is_empty(), clashing.is_empty()) {
             (false, _) => Err(conflict(&foreign, "changed outside this run in the meantime")),
             (_, false) => Err(conflict(&clashing, "changed in the meantime, in a way that cannot be merged")),
+            _ if !large.is_empty() => {
+                let most = format!("{} MiB, or {MERGE_LINES} lines that differ on one side", MERGE_BYTES >> 20);
+                Err(conflict(&large, &format!("changed in the meantime, and cannot be merged past {most}")))
+            }
             _ => {
                 let mut fitted = change.with_edits(edits);
                 let is_dir = |path: &RelPath| !path.is_root() && base.find(path).is_some_and(|node| node.is_dir());
@@ -70,6 +81,7 @@ impl Workspace {
             Survival::Gone(edit.clone())
         } else {
             self.merge(edit, node.as_ref())?
+                .ok()
                 .filter(|again| again.before != again.after)
                 .map_or(Survival::Edited, Survival::Gone)
         })
@@ -80,34 +92,37 @@ impl Workspace {
     }
 
     /// `edit`, made again on top of `current`.
-    fn merge(&self, edit: &Edit, current: Option<&Node>) -> Result<Option<Edit>> {
+    fn merge(&self, edit: &Edit, current: Option<&Node>) -> Result<Result<Edit, Unmerged>> {
         let Some(current) = current.filter(|node| !node.is_dir()).map(|node| node.store(&self.store)).transpose()?
         else {
-            return Ok(None);
+            return Ok(Err(Unmerged::Clash));
         };
         let file = |entry| if let Some(Entry::File { content, mode }) = entry { Some((content, mode)) } else { None };
         let [Some(old), Some(ours), Some(theirs)] = [edit.before, Some(current), edit.after].map(file) else {
-            return Ok(None);
+            return Ok(Err(Unmerged::Clash));
         };
         let content = match one_sided(old.0, ours.0, theirs.0) {
-            Some(content) => Some(content),
+            Some(content) => Ok(content),
             None => self.merge_text([old.0, ours.0, theirs.0])?,
         };
-        let merged =
-            content.zip(one_sided(old.1, ours.1, theirs.1)).map(|(content, mode)| Entry::File { content, mode });
+        let mode = one_sided(old.1, ours.1, theirs.1).ok_or(Unmerged::Clash);
+        let merged = content.and_then(|content| Ok(Entry::File { content, mode: mode? }));
         Ok(merged.map(|merged| Edit { path: edit.path.clone(), before: Some(current), after: Some(merged) }))
     }
 
-    fn merge_text(&self, blobs: [Hash; 3]) -> Result<Option<Hash>> {
+    fn merge_text(&self, blobs: [Hash; 3]) -> Result<Result<Hash, Unmerged>> {
         if blobs.iter().any(|blob| self.store.large_blob_size(*blob) > Some(MERGE_BYTES)) {
-            return Ok(None);
+            return Ok(Err(Unmerged::TooLarge));
         }
         let [old, ours, theirs] = [self.store.get(blobs[0])?, self.store.get(blobs[1])?, self.store.get(blobs[2])?];
         let far = |new: &[u8]| differing_lines(&old, new) > MERGE_LINES;
-        if [&old, &ours, &theirs].iter().any(|text| text.contains(&0)) || far(&ours) || far(&theirs) {
-            return Ok(None);
+        if [&old, &ours, &theirs].iter().any(|text| text.contains(&0)) {
+            return Ok(Err(Unmerged::Clash));
+        } else if far(&ours) || far(&theirs) {
+            return Ok(Err(Unmerged::TooLarge));
         }
-        diffy::merge_bytes(&old, &ours, &theirs).ok().map(|merged| self.store.put(&merged)).transpose()
+        let merged = diffy::merge_bytes(&old, &ours, &theirs).ok();
+        Ok(merged.map(|merged| self.store.put(&merged)).transpose()?.ok_or(Unmerged::Clash))
     }
 }
 

@@ -169,7 +169,10 @@ impl Node {
             };
             let Some(link) = self.find(&reached).filter(|node| node.meta.is_symlink()) else { continue };
             links += 1;
-            anyhow::ensure!(links <= 40, Kind::INVALID.because(format!("`{path}` is a loop of symlinks")));
+            anyhow::ensure!(
+                links <= 40,
+                Kind::INVALID.because(format!("`{path}` is a loop of symlinks, or a chain of more than 40"))
+            );
             let mut target = fs_err::read_link(link.location())?;
             reached = reached.parent().unwrap_or_default();
             if target.is_absolute() {

@@ -127,8 +127,7 @@ impl Courier {
         };
         let mut keeper = Keeper::start(Confinement::None).await?.map_err(|why| anyhow!(why))?;
         let (watch, mut said) = (Watch { timeout: TIMEOUT, idle: None, cancel: halt, hurry }, Vec::new());
-        keeper.prepare(job).await?;
-        let ending = keeper.run(watch, |_, piece| {
+        let ending = keeper.run(job, async { Ok(()) }, watch, |_, piece| {
             said.extend_from_slice(piece);
             said.drain(..said.len().saturating_sub(64 << 10));
             Ok(ControlFlow::Continue(()))

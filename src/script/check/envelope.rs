@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use super::{Diagnostic, sources, text_of};
 use crate::{
-    admission::{admit, check_within, lend},
+    admission::{check_within, denied_gates, lend},
     engine::Order,
-    model::{Allow, Event, Failure, Gate, Header, Kind, Limits, Request},
+    model::{Allow, Event, Failure, Gate, Header, Kind, Limits},
     script::{
         host::Probe,
         machine::{Machine, Setting},
@@ -133,11 +133,7 @@ impl Envelope {
                 denials.extend(check_within(&header.allow, ceiling).err());
                 self.allow = self.allow.within(ceiling);
             }
-            for (name, definition) in &header.gates {
-                let request = Request::Gate { name: name.clone(), definition: definition.clone() };
-                let denied = admit(&request, &self.allow, false).err();
-                denials.extend(denied.map(|denied| denied.kind.because(format!("gate `{name}`: {}", denied.message))));
-            }
+            denials.extend(denied_gates(&header, &self.allow));
         }
         (self.has_header, self.limits, self.gates) = (true, header.limits, header.gates);
         denials.into_iter().map(|denied| denied.at(header.site.clone())).collect()

@@ -28,7 +28,7 @@ use serde::Serialize;
 
 use self::envelope::Envelope;
 pub(super) use self::{analysis::mark, schemas::refusal_of, tree::parse_if_shallow};
-use super::{ScriptSource, built_in_workflow, machine::Setting};
+use super::{ScriptSource, built_in_workflow, machine::Setting, sources::as_compiled};
 use crate::{
     model::{Allow, Failure, Gate, Hash, Kind, Limits, Site},
     store::{Program, Source, Store},
@@ -129,12 +129,8 @@ fn sources(program: &Program) -> impl Iterator<Item = &Source> {
     [&program.script].into_iter().chain(program.modules.values())
 }
 
-/// As the compiler sees it: with no byte order mark or `#!` line.
 pub(super) fn text_of(source: &Source, store: &Store) -> Result<String> {
-    let bytes = store.get(source.hash)?;
-    let text = String::from_utf8_lossy(&bytes);
-    let text = text.trim_start_matches('\u{feff}');
-    Ok(if text.starts_with('#') { text.trim_start_matches(|c| c != '\r' && c != '\n') } else { text }.into())
+    Ok(as_compiled(&store.get(source.hash)?))
 }
 
 /// These are checked by swarm's own tests.

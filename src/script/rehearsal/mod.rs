@@ -1,6 +1,7 @@
 //! Rehearses a script on made-up results. No engine takes part, so nothing runs and no run is recorded.
 
 mod blame;
+mod doubt;
 mod evidence;
 mod findings;
 mod sample;
@@ -34,8 +35,8 @@ use super::{
 };
 use crate::{engine::Host, store::Program, workspace::Workspace};
 
-const TIME: Duration = Duration::from_secs(3);
-const MOST_PATHS: usize = 300;
+pub const TIME: Duration = Duration::from_secs(3);
+pub const MOST_PATHS: usize = 300;
 /// Marks slow a script down, so a path that took longer than this is not watched.
 const QUICK: Duration = Duration::from_millis(500);
 

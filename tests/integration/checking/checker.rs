@@ -38,6 +38,17 @@ fn every_problem_is_reported_at_once_and_nothing_runs() {
 }
 
 #[test]
+fn each_kind_of_line_break_gives_the_same_places() {
+    let project = Project::new();
+    let shown = |text: &str| project.plain(&["check", &project.save(text)]).stdout;
+    for (script, place) in [(FAULTY, "4 | print(r.stdot)"), ("local n = 1\nn += 1\nreturn n", "2 | n += 1")] {
+        let clean = shown(script);
+        assert!(clean.contains(place), "{clean}");
+        assert_eq!([shown(&script.replace('\n', "\r")), shown(&script.replace('\n', "\r\n"))], [&*clean; 2]);
+    }
+}
+
+#[test]
 fn people_get_excerpts_fixes_and_the_envelope() {
     let project = Project::new();
     let shown = project.plain(&["check", &project.save(&format!("{FAULTY} -- \x1b[2J"))]).stdout;
