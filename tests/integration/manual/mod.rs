@@ -1,8 +1,13 @@
-//! Every example in the README and `docs/` runs.
+//! Every example in the README and `docs/` runs, in the order of its page, after `setup.sh`.
 //!
-//! A Lua block is a script, unless its first line is a comment that says otherwise: `-- connector`, a file's path
-//! (saved there, and checked or tested), or the `swarm script` line that runs it. A codec is loaded. A TOML block is a config or a
-//! `swarm.toml`. A shell line that is meant to fail ends with `# exits N`.
+//! | Block | Is |
+//! |---|---|
+//! | `sh` | Run a line at a time. Each must exit 0, or as its comment `# exits N` says. |
+//! | `text` | All that the line before it prints. `…` stands for any text. |
+//! | `lua`, `toml` or `yaml`, with a path for its first comment | Saved there, for a later command to use. A config gets an agent call. |
+//! | Other `lua` | Run as a script, which must succeed. |
+//!
+//! Any other block is a fault.
 
 mod page;
 mod reader;
@@ -15,27 +20,62 @@ use reader::Reader;
 
 use crate::support::Project;
 
-#[test]
-fn every_example_runs() {
-    let manual = Page::all();
-    let faults: Vec<_> = manual.par_iter().flat_map(|page| Reader::faults_in(page, &manual)).collect();
-    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+/// Their blocks are the binary's own help and signatures, and other tests keep them equal to those.
+const GENERATED: [&str; 2] = ["cli.md", "reference.md"];
+
+/// The lines that build or test swarm itself.
+const EXEMPT: [Exempt; 1] = [Exempt { page: "README.md", line: "cargo test", run_by: ".ci/run" }];
+
+struct Exempt {
+    page: &'static str,
+    line: &'static str,
+    run_by: &'static str,
 }
 
 #[test]
-fn a_stale_example_is_caught() {
-    let stale = [
-        ("lua", "swarm.exec({ 'true' }, { timout = 1 })"),
-        ("lua", "-- a_test.lua\nrequire('swarm.test').case('it', error)"),
-        ("toml", "[pools.a]\nreserv = 1"),
-        ("toml", "[allow]\nwrit = []"),
-        ("sh", "swarm script gone"),
-        ("sh", "swarm resume RUN --gone"),
-        ("sh", "swarm list # exits 1"),
+fn every_example_runs() {
+    let mut manual = Page::all();
+    manual.retain(|page| !GENERATED.contains(&&*page.name) && (page.blocks().count() > 0 || page.has_unfenced_code()));
+    let faults: Vec<_> = manual.par_iter().flat_map(Reader::faults_in).collect();
+    assert!(manual.len() > 10 && faults.is_empty(), "{}", faults.join("\n\n"));
+}
+
+#[test]
+fn what_is_exempt_is_run_elsewhere() {
+    for Exempt { page, line, run_by } in EXEMPT {
+        let page = Page::all().into_iter().find(|other| other.name == page).unwrap();
+        assert!(page.blocks().any(|block| block.commands().contains(&line.into())), "`{line}` is in no example");
+        let runner = std::fs::read_to_string(format!("{}/{run_by}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert!(runner.lines().any(|own| own == line), "{run_by} does not run `{line}`");
+    }
+}
+
+#[test]
+fn an_example_that_is_stale_or_never_runs_is_caught() {
+    let cases = [
+        ("```lua\nswarm.exec { 'false' }\n```", "exits 1:\nswarm.exec"),
+        (
+            "```lua\n-- a_test.lua\nrequire('swarm.test').case('it', error)\n```\n```sh\nswarm test\n```",
+            "`swarm test` exits 1",
+        ),
+        ("```lua\n-- idle.lua\n```", "no later command uses idle.lua"),
+        ("```sh\nswarm resume RUN\n```", "`swarm resume RUN` exits 2"),
+        ("```sh\nswarm list # exits 1\n```", "exits 0"),
+        ("```sh\ngone | cat\n```", "`gone | cat` exits 127"),
+        ("```sh\nls /\n```", "outside the scratch folder"),
+        ("```sh\necho one two\n```\n```text\none…three\n```", "does not print what the page shows"),
+        ("```text\nalone\n```", "no command comes before"),
+        ("```toml\n[allow]\n```", "nothing runs this `toml` block"),
+        ("```rust\nfn main() {}\n```", "nothing runs this `rust` block"),
+        ("\n    swarm list", "code must be between"),
+        ("```toml\n# ~/.config/swarm/config.toml\nnotify = ['false']\n```", "`swarm runs events last"),
+        ("```toml\n# ~/.config/swarm/config.toml\n[pools.claude]\nreserv = 1\n```", "reserv"),
+        ("```sh\nexit\n```", "the shell stopped at `exit`"),
     ];
-    let page = Page::of(&stale.map(|(language, code)| format!("```{language}\n{code}\n```\n")).concat());
-    let faults = Reader::faults_in(&page, &[]);
-    assert_eq!(faults.len(), stale.len(), "{faults:#?}");
+    let faults = Reader::faults_in(&Page::of(&cases.map(|(example, _)| example).join("\n")));
+    let is_missed = |words: &&str| !faults.iter().any(|fault| fault.contains(words));
+    let missed: Vec<_> = cases.iter().map(|case| case.1).filter(is_missed).collect();
+    assert_eq!((missed, faults.len()), (vec![], cases.len()), "{faults:#?}");
 }
 
 #[test]

@@ -34,17 +34,27 @@ impl Page {
         fenced.map(|block| block.split_once('\n').unwrap()).map(|(language, code)| Block { language, code })
     }
 
+    /// Markdown has two other ways to set code apart, which `blocks` would miss.
+    pub fn has_unfenced_code(&self) -> bool {
+        self.prose().any(|prose| prose.contains("\n\n    ") || prose.contains("\n~~~"))
+    }
+
     /// The code spans of its prose and tables.
     pub fn spans(&self) -> impl Iterator<Item = &str> {
-        self.text.split("```").step_by(2).flat_map(|prose| prose.split('`').skip(1).step_by(2))
+        self.prose().flat_map(|prose| prose.split('`').skip(1).step_by(2))
+    }
+
+    fn prose(&self) -> impl Iterator<Item = &str> {
+        self.text.split("```").step_by(2)
     }
 }
 
-impl Block<'_> {
-    /// The first line's comment.
-    pub fn title(&self) -> &str {
-        let first = self.code.trim_start().lines().next().unwrap_or_default();
-        first.strip_prefix("-- ").or(first.strip_prefix("# ")).unwrap_or_default()
+impl<'a> Block<'a> {
+    /// The path that its first line gives as a comment.
+    pub fn file(&self) -> Option<&'a str> {
+        let first = self.code.lines().next()?;
+        let comment = first.strip_prefix("-- ").or(first.strip_prefix("# "))?;
+        (!comment.contains(' ') && comment.ends_with(&format!(".{}", self.language))).then_some(comment)
     }
 
     /// Shell commands, each on one line.
