@@ -1,5 +1,7 @@
 //! A machine that misbehaves gives a clear error or a correct result, and nothing is lost.
 
+use std::{collections::BTreeMap, os::unix::process::CommandExt};
+
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -11,6 +13,21 @@ const PAID: &str = "swarm.workflow { allow = { write = '**' } } return swarm.age
 
 fn paid_project() -> Project {
     Project::new().with_agent("a", "echo >> ~/.a/calls; seq 30000 > made; echo done")
+}
+
+impl Project {
+    /// Runs the binary, with `--json`, as on a machine where these system calls fail. One with no rules always does.
+    pub fn refusing(&self, calls: BTreeMap<i64, Vec<SeccompRule>>, errno: i32, arguments: &[&str]) -> Ran {
+        let (refusal, machine) = (SeccompAction::Errno(errno as u32), std::env::consts::ARCH.try_into().unwrap());
+        let filter = SeccompFilter::new(calls, SeccompAction::Allow, refusal, machine).unwrap();
+        let program = BpfProgram::try_from(filter).unwrap();
+        let mut command = self.command(Self::binary());
+        // With a group to set, the binary is started by a plain `fork`, which no test refuses.
+        command.arg("--json").args(arguments).gid(rustix::process::getgid().as_raw());
+        // A filter binds the thread that installs it, and whatever that thread starts.
+        let filtered = || seccompiler::apply_filter(&program).map(|()| command.output().unwrap()).unwrap();
+        std::thread::scope(|scope| scope.spawn(filtered).join().unwrap().into())
+    }
 }
 
 /// Runs a shell script in which `swarm` is the binary.
@@ -26,17 +43,18 @@ fn shell(project: &Project, wrapper: &[&str], script: &str) -> Ran {
         .into()
 }
 
-/// With `folder` on a file system of 2 MiB that `fill` fills and `free` empties again. None if mounts are refused.
-fn on_small_disk(project: &Project, folder: &std::path::Path, script: &str) -> Option<Ran> {
+/// With `folder` on a file system of 2 MiB that `fill` fills and `free` empties again.
+fn on_small_disk(project: &Project, folder: &std::path::Path, script: &str) -> Ran {
     ["unshare", "mount"].iter().for_each(|tool| drop(project.link_tool(tool)));
     let prepare = format!(
         "disk='{}'; cp -a \"$disk\" \"$disk.old\"; mount -t tmpfs -o size=2m none \"$disk\" && cp -a \"$disk.old/.\" \"$disk\" || exit 77; cd \"$PWD\"
         fill() {{ cat /dev/zero > \"$disk/filler\" 2> /dev/null; truncate -s -$1 \"$disk/filler\"; }}; free() {{ rm \"$disk/filler\"; }}",
         folder.display()
     );
-    let allowed = project.command("unshare").args(["-Urm", "true"]).status().is_ok_and(|status| status.success());
-    Some(shell(project, &["unshare", "-Urm", "sh"], &format!("{prepare}\n{script}")))
-        .filter(|ran| allowed && ran.code != Some(77))
+    let ran = shell(project, &["unshare", "-Urm", "sh"], &format!("{prepare}\n{script}"));
+    let is_mounted = ran.code != Some(77) && !ran.stderr.starts_with("unshare:");
+    assert!(is_mounted, "this test mounts a tmpfs under `unshare -Urm`, which this machine refuses: {}", ran.stderr);
+    ran
 }
 
 fn reports(ran: &Ran) -> Vec<serde_json::Value> {
@@ -47,7 +65,7 @@ fn reports(ran: &Ran) -> Vec<serde_json::Value> {
 fn a_full_checkout_keeps_paid_work_for_the_resume() {
     let project = paid_project().with(".gitignore", "filler\n");
     let script = format!("fill 8192; swarm script {}; ls; free; swarm resume last; wc -l < made", project.save(PAID));
-    let Some(ran) = on_small_disk(&project, &project.workspace, &script) else { return };
+    let ran = on_small_disk(&project, &project.workspace, &script);
     let seen = reports(&ran);
     assert!(
         seen[0]["error"]["kind"] == "host" && seen[0]["error"]["message"].as_str().unwrap().contains("No space left"),
@@ -69,7 +87,7 @@ fn a_full_state_folder_is_a_clear_error_wherever_it_strikes() {
         let script = format!(
             "swarm runs > /dev/null; fill {room}; swarm script {file}; free; swarm resume last > /dev/null || swarm script {file} > /dev/null; swarm runs show last"
         );
-        let Some(ran) = on_small_disk(&project, &project.state, &script) else { return };
+        let ran = on_small_disk(&project, &project.state, &script);
         let seen = reports(&ran);
         let message = seen[0]["error"]["message"].as_str().unwrap_or("No space left");
         assert!(
@@ -91,7 +109,7 @@ fn a_read_only_state_folder_is_refused_by_name() {
         "swarm script {0} > /dev/null; mount -o remount,ro,bind \"$disk\"; swarm script {0}",
         project.save("return 1")
     );
-    let Some(ran) = on_small_disk(&project, &project.state, &script) else { return };
+    let ran = on_small_disk(&project, &project.state, &script);
     ran.expect("refused").error("invalid", &project.state.display().to_string());
 }
 
@@ -115,21 +133,25 @@ fn few_file_descriptors_give_a_clear_error_and_a_resume_finishes() {
     }
 }
 
+/// The rule for a `clone` that has this flag.
+fn clone_with(flag: i32) -> (i64, Vec<SeccompRule>) {
+    let has_flag = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(flag as u64), flag as u64);
+    (libc::SYS_clone, vec![SeccompRule::new(vec![has_flag.unwrap()]).unwrap()])
+}
+
+#[test]
+fn a_want_of_threads_is_a_clear_error() {
+    let (project, rules) = (Project::new(), [clone_with(libc::CLONE_THREAD), (libc::SYS_clone3, Vec::new())].into());
+    let ran = project.refusing(rules, libc::EAGAIN, &["script", &project.save("return 1")]);
+    assert!(ran.code == Some(1) && format!("{ran:?}").contains("the limit on processes is reached"), "{ran:?}");
+}
+
 #[test]
 fn a_want_of_processes_is_no_commands_result() {
     let project = Project::new();
     let file = project.save("return swarm.exec({ 'true' }, { try = true }).ok");
-    let flag = libc::CLONE_VFORK as u64;
-    let starts_a_job = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(flag), flag).unwrap();
-    let rules = [(libc::SYS_clone, vec![SeccompRule::new(vec![starts_a_job]).unwrap()])].into();
-    let (refusal, machine) = (SeccompAction::Errno(libc::EAGAIN as u32), std::env::consts::ARCH.try_into().unwrap());
-    let filter =
-        BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, refusal, machine).unwrap()).unwrap();
-    let mut command = project.command(Project::binary());
-    command.args(["--json", "script", &file]);
-    // A filter binds the thread that installs it, and whatever that thread starts.
-    let filtered = move || seccompiler::apply_filter(&filter).map(|()| command.output().unwrap()).unwrap();
-    Ran::from(std::thread::spawn(filtered).join().unwrap()).expect("failed").error("host", "limit on processes");
+    let rules = [clone_with(libc::CLONE_VFORK)].into();
+    project.refusing(rules, libc::EAGAIN, &["script", &file]).expect("failed").error("host", "limit on processes");
     assert_eq!(project.resume(&[]).value(), true);
 }
 

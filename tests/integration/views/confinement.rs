@@ -1,6 +1,5 @@
 //! What both kinds of view keep from a job, and which kind is used.
 
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::json;
 
 use super::*;
@@ -89,15 +88,8 @@ fn a_hidden_path_inside_the_workspace_stays_hidden() {
 
 /// Runs a script as on a machine that refuses these system calls.
 fn refusing(calls: &[i64], project: &Project, body: &str, flags: &[&str]) -> Ran {
-    let (rules, refusal) = (calls.iter().map(|call| (*call, Vec::new())).collect(), libc::EPERM as u32);
-    let machine = std::env::consts::ARCH.try_into().unwrap();
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(refusal), machine).unwrap();
-    let program = BpfProgram::try_from(filter).unwrap();
-    let mut command = project.command(Project::binary());
-    command.args(["--json", "script", &project.save(&lua(WRITE_ALL, body))]).args(flags);
-    // A filter binds the thread that installs it, and whatever that thread starts.
-    let filtered = move || seccompiler::apply_filter(&program).map(|()| command.output().unwrap()).unwrap();
-    std::thread::spawn(filtered).join().unwrap().into()
+    let (calls, script) = (calls.iter().map(|call| (*call, Vec::new())).collect(), project.save(&lua(WRITE_ALL, body)));
+    project.refusing(calls, libc::EPERM, &[&["script", &script], flags].concat())
 }
 
 #[test]
