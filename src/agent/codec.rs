@@ -75,6 +75,7 @@ pub fn read_history(
 /// What to tell a person of the lines that `read_history` set aside, if there are any.
 pub fn describe_set_aside(lines: &[u64]) -> Option<String> {
     let noun = if lines.len() == 1 { "line" } else { "lines" };
-    (!lines.is_empty())
-        .then(|| format!("what was over 64 MiB or not understood in {noun} {} was set aside", list(lines)))
+    (!lines.is_empty()).then(|| {
+        format!("what was over {} MiB or not understood in {noun} {} was set aside", pieces::LONGEST >> 20, list(lines))
+    })
 }

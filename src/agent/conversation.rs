@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::Carried;
 
 /// The most text that is handed to another CLI: about 100,000 tokens, which leaves any current model room to work.
-const CAPACITY: usize = 400 << 10;
+pub const CAPACITY: usize = 400 << 10;
 /// In a history that is too long, no one event keeps more than this.
 const LONGEST_EVENT: usize = 16 << 10;
 

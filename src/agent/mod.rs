@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use brief::with_context;
 pub use codec::{Codec, Reader, Target, Written, describe_set_aside, read_history};
-pub use conversation::Said;
+pub use conversation::{CAPACITY, Said};
 pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
 pub use landmarks::Landmarks;
 pub use session::{Digest, EventLog, Session};

@@ -22,6 +22,8 @@ use crate::{
 
 const SCHEMA_REPAIRS: u32 = 2;
 const SCOPE_REPAIRS: u32 = 1;
+/// Of the diff that an agent is asked to take back.
+const LONGEST_STRAY: usize = 100 << 10;
 
 /// Turns an agent's receipt into its caller's, before it is journaled.
 pub type Finish<'a> = &'a dyn Fn(Receipt) -> Result<Receipt>;
@@ -207,8 +209,8 @@ impl Effect {
                 agent.access.write
             );
             let mut shown = self.patch_text(&stray)?;
-            if shown.len() > 100 << 10 {
-                shown.splice(100 << 10.., *b"\n[cut at 100 KiB]");
+            if shown.len() > LONGEST_STRAY {
+                shown.splice(LONGEST_STRAY.., format!("\n[cut at {} KiB]", LONGEST_STRAY >> 10).into_bytes());
             }
             let can_repair = refusal.kind == Kind::SCOPE && !agent.access.write.is_empty();
             return Ok((

@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use super::{effect::Effect, sessions::resolve_session};
 use crate::{
     agent::{
-        Codec, Control, Digest, EventLog, Landmarks, Said, Session, describe_set_aside, read_history, with_context,
+        CAPACITY, Codec, Control, Digest, EventLog, Landmarks, Said, Session, describe_set_aside, read_history,
+        with_context,
     },
     model::{Amounts, Carried, Hash, Kind, Passage, count},
     router::{Native, Pool},
@@ -68,7 +69,7 @@ impl Effect {
         if carried.dropped + carried.clipped > 0 {
             let (dropped, clipped) = (count(carried.dropped, "old event"), count(carried.clipped, "long event"));
             self.run.host.note(format!(
-                "the conversation is too long to hand over whole (over 400 KiB): {dropped} left out, and {clipped} shortened"
+                "the conversation is too long to hand over whole (over {} KiB): {dropped} left out, and {clipped} shortened", CAPACITY >> 10
             ));
         }
         if let Some(codec) = codec.filter(|_| can_fork) {

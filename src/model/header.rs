@@ -111,8 +111,7 @@ impl Limit {
         let fits = |value: &f64| (least..=most).contains(value) && (!whole || value.fract() == 0.0);
         text.trim().parse().ok().filter(fits).ok_or_else(|| {
             let number = if whole { "whole number" } else { "number" };
-            let range = if self == Self::Concurrency { "from 1 to 1024" } else { "of 0 or more" };
-            format!("the `{}` limit is a {number} {range}, not `{text}`", self.name())
+            format!("the `{}` limit is a {number} from {least} to {most}, not `{text}`", self.name())
         })
     }
 }

@@ -41,7 +41,7 @@ pub use task::{child_task, is_isolated, show_task};
 pub use time::{Millis, millis, now, parse_duration, show_duration};
 pub use usage::{Amounts, Mark, Price, Usage};
 pub use wait::{Wait, WaitKind};
-pub use wording::{count, excerpt, list, plain_text, suggest, tail};
+pub use wording::{count, excerpt, json_fault, list, plain_text, suggest, tail};
 
 /// Leaves defaults out of stored values, so that a new option does not change the keys of old effects.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

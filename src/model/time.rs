@@ -16,16 +16,20 @@ pub fn millis(span: Millis) -> Duration {
     Duration::from_millis(span.max(0) as u64)
 }
 
-/// Seconds, or text such as `10m` or `1h 30m`; at most ten years.
+/// Seconds, or text such as `10m` or `1h 30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: f64 = 3.2e8;
     let seconds = text.trim().parse::<f64>().ok().or_else(|| {
         let span = SpanParser::new().parse_span(text.trim()).ok()?;
         Some(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_secs_f64())
     });
-    seconds
-        .filter(|seconds| (0.0..=3.2e8).contains(seconds))
-        .map(Duration::from_secs_f64)
-        .ok_or_else(|| format!("`{text}` is not a duration; give seconds, or text such as \"90s\", \"10m\" or \"2h\""))
+    match seconds {
+        Some(seconds @ 0.0..=LONGEST) => Ok(Duration::from_secs_f64(seconds)),
+        Some(LONGEST..) => {
+            Err(format!("`{text}` is too long: a duration is at most {LONGEST} seconds, about ten years"))
+        }
+        _ => Err(format!("`{text}` is not a duration; give seconds, or text such as \"90s\", \"10m\" or \"2h\"")),
+    }
 }
 
 pub fn show_duration(duration: Duration) -> String {

@@ -35,6 +35,11 @@ pub fn plain_text(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
+/// What is wrong with some JSON. The parser's own words for too deep a value do not say how deep it may be.
+pub fn json_fault(error: &serde_json::Error) -> String {
+    error.to_string().replace("recursion limit exceeded", "it is nested more than 127 deep")
+}
+
 /// The start of `text` on one line.
 pub fn excerpt(text: &str, most: usize) -> String {
     let mut characters = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);

@@ -7,7 +7,7 @@ use crate::{
     model::{Gate, Limit, count, excerpt, list},
     script::{
         check::{Checked, Diagnostic},
-        rehearsal::Rehearsal,
+        rehearsal::{MOST_PATHS, Rehearsal, TIME},
     },
 };
 
@@ -18,7 +18,8 @@ pub fn checked(name: &str, checked: &Checked) -> String {
 pub fn rehearsal(Rehearsal { checked, paths, complete, agents, .. }: &Rehearsal) -> String {
     let mut text = findings(checked);
     if *paths > 0 {
-        let rest = if *complete { "" } else { ", and there was no time for the rest" };
+        let limit = format!(", and stopped at its limit of {MOST_PATHS} paths or {} seconds", TIME.as_secs());
+        let rest = if *complete { "" } else { &limit };
         text += &format!("rehearsed {} on made-up results{rest}\n", count(*paths, "path"));
         text +=
             &format!("estimate  {} if all goes well, and up to {}\n", count(agents.passing, "agent call"), agents.most);

@@ -21,6 +21,9 @@ pub struct Piece {
     pub stream: &'static str,
     /// Not yet inert.
     pub text: String,
+    /// Something before it was skipped.
+    #[serde(skip)]
+    pub is_cut: bool,
 }
 
 pub struct LogReader<'a> {
@@ -44,12 +47,13 @@ impl<'a> LogReader<'a> {
         self.ended = effect.receipt.is_some() || effect.superseded;
         let mut pieces = Vec::new();
         for (stream, read) in self.read.iter_mut().enumerate() {
-            let mut bytes = Vec::new();
+            let (mut bytes, from) = (Vec::new(), *read);
             if let Some(receipt) = &effect.receipt {
                 for blob in receipt.answer.streams().into_iter().filter_map(|blobs| blobs[stream]) {
                     store.copy_blob(blob, &mut bytes)?;
                 }
-                bytes.drain(..bytes.len().saturating_sub(most).max(*read).min(bytes.len()));
+                *read = bytes.len().saturating_sub(most).max(*read);
+                bytes.drain(..bytes.len().min(*read));
             } else if let Ok(mut file) = File::open(&store.live_log(run, id)[stream]) {
                 *read = (file.metadata()?.len() as usize).saturating_sub(most).max(*read);
                 file.seek(SeekFrom::Start(*read as u64))?;
@@ -57,9 +61,10 @@ impl<'a> LogReader<'a> {
                 // A character may be only half written.
                 bytes.truncate(bytes.len() - bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len()));
             }
+            let is_cut = *read > from;
             *read += bytes.len();
             let text = String::from_utf8_lossy(&bytes).into_owned();
-            pieces.extend((!text.is_empty()).then_some(Piece { stream: STREAMS[stream], text }));
+            pieces.extend((!text.is_empty()).then_some(Piece { stream: STREAMS[stream], text, is_cut }));
         }
         Ok(pieces)
     }

@@ -51,6 +51,9 @@ pub fn summary(report: &Report) -> String {
         text += &format!("gate     {} {word} on {revision}\n", one_line(name));
     }
     text.extend(report.waiting.iter().take(20).map(|wait| waiting(run, wait)));
+    if let Some(more @ 1..) = report.waiting.len().checked_sub(20) {
+        text += &format!("waiting  and {more} more, which `swarm runs show {run}` lists\n");
+    }
     text += &format!("next     {}\n", next_command(run, report));
 
     let (effects, usage) = (report.effects, report.usage);

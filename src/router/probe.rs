@@ -171,11 +171,14 @@ pub async fn run_program(
             return Ok(ControlFlow::Continue(()));
         }
         let kept = &mut streams[stream as usize];
-        kept.extend(piece.iter().take(LONGEST_OUTPUT - kept.len()));
-        Ok(if kept.len() < LONGEST_OUTPUT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        kept.extend_from_slice(&piece[..piece.len().min(LONGEST_OUTPUT + 1 - kept.len())]);
+        Ok(if kept.len() <= LONGEST_OUTPUT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     });
     match ending.await? {
         Ending::NotStarted(why) => bail!(why),
+        _ if streams.iter().any(|kept| kept.len() > LONGEST_OUTPUT) => {
+            bail!("a probe printed more than {} MiB", LONGEST_OUTPUT >> 20)
+        }
         Ending::Exited { stopped: Some(_), .. } => bail!("a probe did not end within {} seconds", TIMEOUT.as_secs()),
         Ending::Exited { code, .. } => {
             let [stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());

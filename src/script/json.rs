@@ -3,6 +3,8 @@
 use mlua::{Function, Lua, Table, Value as LuaValue};
 use serde_json::{Map, Value};
 
+use crate::model::json_fault;
+
 const DEEPEST: usize = 100;
 /// A table that appears twice is written twice, so a small one can stand for a great deal of JSON.
 const LARGEST: usize = 256 << 20;
@@ -170,7 +172,7 @@ pub fn parse(text: &[u8]) -> Result<Value, String> {
         });
         check_count(objects, MOST_OBJECTS, "objects").and(check_count(commas, MOST_VALUES, "values"))?;
     }
-    serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)).map_err(|error| error.to_string())
+    serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)).map_err(|error| json_fault(&error))
 }
 
 /// `null` is nil, so that it is false in a test, except in a list, where nil would cut the list short.

@@ -266,10 +266,11 @@ pub fn compile(lua: &Lua, name: &str, text: &[u8], environment: Option<Table>) -
     let chunk = if let Some(environment) = environment { chunk.set_environment(environment) } else { chunk };
     chunk.into_function().map_err(|error| {
         let message = if let mlua::Error::SyntaxError { message, .. } = error { message } else { error.to_string() };
+        let message = message.split("\nstack traceback").next().unwrap_or_default();
         let located = message
             .match_indices(": ")
             .find_map(|(end, _)| Some((message[..end].rsplit_once(':')?.1.parse().ok()?, &message[end + 2..])));
-        let (line, problem) = located.map_or((None, message.as_str()), |(line, problem)| (Some(line), problem));
+        let (line, problem) = located.map_or((None, message), |(line, problem)| (Some(line), problem));
         let hint = hint(problem, &as_compiled(text), line.unwrap_or(0) as usize).unwrap_or_default();
         let problem = problem.strip_prefix("syntax error").map_or_else(|| format!(": {problem}"), Into::into);
         at(line, &format!("syntax error{problem}{hint}"))
@@ -297,7 +298,7 @@ fn hint(problem: &str, text: &str, line: usize) -> Option<&'static str> {
 
 /// Habits from other languages and from word processors.
 const HINTS: [(&str, &str); 6] = [
-    ("stack overflow", "; tables, calls and blocks can nest under 200 levels"),
+    ("stack overflow", "; tables, calls and blocks can nest about 195 levels deep"),
     ("near '!'", "; Lua writes `~=` and `not`"),
     ("near '&'", "; Lua writes `and`"),
     ("near '//'", "; a comment begins with `--`"),

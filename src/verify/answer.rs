@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::Schema;
-use crate::agent::{Setback, Signatures};
+use crate::{
+    agent::{Setback, Signatures},
+    model::json_fault,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NonAnswer {
@@ -166,7 +169,7 @@ pub fn structured(text: &str, schema: &Schema) -> Result<Value, String> {
     let value = value.ok_or_else(|| {
         format!(
             "it is not one JSON value: {}",
-            serde_json::from_str::<Value>(text).map_or_else(|error| error.to_string(), |_| String::new())
+            serde_json::from_str::<Value>(text).map_or_else(|error| json_fault(&error), |_| String::new())
         )
     })?;
     schema.check(&value).map(|()| value)

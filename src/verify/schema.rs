@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::{Question, excerpt, suggest};
+use crate::model::{Question, excerpt, json_fault, suggest};
 
 pub struct Schema {
     json: Value,
@@ -29,9 +29,14 @@ impl Schema {
 
     pub fn check(&self, value: &Value) -> Result<(), String> {
         if let Some(validator) = &self.validator {
-            let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str() {
-                "" => excerpt(&error.to_string(), 300),
-                place => format!("at `{place}`: {}", excerpt(&error.to_string(), 300)),
+            let describe = |error: jsonschema::ValidationError| {
+                // The value comes first, and a long one would leave no room for what is wrong with it.
+                let whole = error.instance().to_string();
+                let problem = excerpt(&error.to_string().replacen(&whole, &excerpt(&whole, 80), 1), 300);
+                match error.instance_path().as_str() {
+                    "" => problem,
+                    place => format!("at `{place}`: {problem}"),
+                }
             };
             let problems: Vec<_> = validator.iter_errors(value).take(10).map(describe).collect();
             return if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) };
@@ -58,7 +63,7 @@ impl Schema {
         match serde_json::from_str::<Value>(text) {
             Ok(value) if text_fits.is_err() && self.json["type"] != "string" => self.check(&value).map(|()| value),
             Err(error) if self.json["type"] == "array" || self.json["type"] == "object" => {
-                Err(format!("it must be JSON: {error}"))
+                Err(format!("it must be JSON: {}", json_fault(&error)))
             }
             _ => text_fits.map(|()| as_text),
         }

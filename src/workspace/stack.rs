@@ -27,6 +27,7 @@ pub const ORIGIN: &str = "user.overlay.origin";
 
 /// From the root of the file system. It bounds the walks that also enter ignored folders.
 const DEEPEST: usize = 160;
+const MOST_LINKS: u32 = 40;
 
 /// Changes whenever a file does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,8 +171,8 @@ impl Node {
             let Some(link) = self.find(&reached).filter(|node| node.meta.is_symlink()) else { continue };
             links += 1;
             anyhow::ensure!(
-                links <= 40,
-                Kind::INVALID.because(format!("`{path}` is a loop of symlinks, or a chain of more than 40"))
+                links <= MOST_LINKS,
+                Kind::INVALID.because(format!("`{path}` is a loop of symlinks, or a chain of more than {MOST_LINKS}"))
             );
             let mut target = fs_err::read_link(link.location())?;
             reached = reached.parent().unwrap_or_default();

@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 use anyhow::Result;
 
 /// A piece is held in memory whole.
-const LONGEST: usize = 64 << 20;
+pub const LONGEST: usize = 64 << 20;
 
 pub struct Piece<'a> {
     /// Where it starts.

@@ -62,7 +62,8 @@ impl Dossier<'_> {
                 diff,
             });
         }
-        cut.note(files.iter().filter(|file| file.diff.is_some()).count(), files.len(), "diffs");
+        let diffs = format!("diffs (of files up to {} MiB, and {} KiB in all)", LARGEST_FILE >> 20, ALL_DIFFS >> 10);
+        cut.note(files.iter().filter(|file| file.diff.is_some()).count(), files.len(), &diffs);
         Ok(files)
     }
 

@@ -27,7 +27,7 @@ pub use timeline::{Bar, Lane, Timeline};
 
 use super::Host;
 use crate::{
-    model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, list, now},
+    model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, list, now},
     router::Router,
     store::{EffectDetail, RunRecord, Store},
     workspace::Workspace,
@@ -197,14 +197,14 @@ impl<'a> Dossier<'a> {
         if text.len() <= most {
             return text;
         }
-        cut.texts += 1;
+        *cut.texts.entry(most).or_default() += 1;
         format!("{}…", &text[..text.floor_char_boundary(most)])
     }
 
     fn ending(&self, text: &[u8], cut: &mut Cut) -> String {
         let text = self.mask(text);
         let Some(start @ 1..) = text.len().checked_sub(MOST_BYTES) else { return text };
-        cut.texts += 1;
+        *cut.texts.entry(MOST_BYTES).or_default() += 1;
         format!("…{}", &text[text.ceil_char_boundary(start)..])
     }
 }
@@ -213,7 +213,8 @@ impl<'a> Dossier<'a> {
 #[derive(Default)]
 struct Cut {
     lists: Vec<String>,
-    texts: usize,
+    /// How many were cut to each length.
+    texts: BTreeMap<usize, usize>,
 }
 
 impl Cut {
@@ -235,7 +236,8 @@ impl Cut {
     }
 
     fn notes(&self) -> Vec<String> {
-        let texts = (self.texts > 0).then(|| format!("long texts are shortened ({} in all)", self.texts));
+        let texts =
+            self.texts.iter().map(|(most, texts)| format!("{} cut to {most} bytes", count(*texts, "long text")));
         self.lists.iter().cloned().chain(texts).collect()
     }
 }

@@ -150,6 +150,9 @@ fn message(run: &RunRecord, report: &Report) -> String {
     let mut lines = vec![format!("{} (run {}): {state}", run.name, run.id)];
     lines.extend(report.error.iter().map(ToString::to_string));
     lines.extend(report.waiting.iter().take(3).map(|wait| format!("Waiting: {}", wait.message)));
+    if let Some(more @ 1..) = report.waiting.len().checked_sub(3) {
+        lines.push(format!("Waiting: and {more} more"));
+    }
     match &report.value {
         Value::Null => {}
         Value::String(text) => lines.push(text.clone()),

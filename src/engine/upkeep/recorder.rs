@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Mutex};
 
 use crate::{
-    model::{EffectId, Event, Millis, RunId, now},
+    model::{EffectId, Event, Millis, RunId, count, now},
     store::{Store, locked},
 };
 
@@ -19,6 +19,8 @@ pub struct Recorder(Mutex<State>);
 struct State {
     journal: Option<(Store, RunId)>,
     early: Vec<Event>,
+    /// How many more there were.
+    lost: usize,
     /// How many each running agent has had, and when the last was kept.
     actions: HashMap<EffectId, (u32, Millis)>,
 }
@@ -29,9 +31,9 @@ impl Recorder {
     }
 
     pub fn take(&self, event: &Event) {
-        let State { journal, early, actions } = &mut *locked(&self.0);
+        let State { journal, early, lost, actions } = &mut *locked(&self.0);
         let Some((store, run)) = journal else {
-            return early.extend((early.len() < MOST_EARLY).then(|| event.clone()));
+            return if early.len() < MOST_EARLY { early.push(event.clone()) } else { *lost += 1 };
         };
         match event {
             // The journal has these two from the effect's row.
@@ -43,7 +45,14 @@ impl Recorder {
             }
             Event::Activity { effect, .. } => {
                 let (kept, last) = actions.entry(*effect).or_default();
-                if *kept >= MOST_ACTIONS && now() - *last < 1000 {
+                if *kept == MOST_ACTIONS {
+                    let note = format!(
+                        "past {MOST_ACTIONS} actions of effect {effect}, one a second is kept; `swarm runs logs` has them all"
+                    );
+                    store.record_event(run, now(), Event::Note(note));
+                    *kept += 1;
+                }
+                if *kept > MOST_ACTIONS && now() - *last < 1000 {
                     return;
                 }
                 (*kept, *last) = (*kept + 1, now());
@@ -51,6 +60,12 @@ impl Recorder {
             _ => {}
         }
         tracing::trace!(?event);
+        if let lost @ 1.. = std::mem::take(lost) {
+            let left_out = count(lost, "more event");
+            early.push(Event::Note(format!(
+                "only {MOST_EARLY} are kept from before the first effect; left out: {left_out}"
+            )));
+        }
         [event.clone()].into_iter().chain(early.drain(..)).for_each(|event| store.record_event(run, now(), event));
     }
 }

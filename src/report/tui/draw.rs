@@ -76,7 +76,13 @@ fn runs(frame: &mut Frame, state: &State, area: Rect) {
         Line::from(vec![format!("{} ", run.id).into(), status, format!(" {}", one_line(&run.name)).into()])
     });
     let focused = state.effect.is_none();
-    choice(frame, area, List::new(lines).block(boxed(" Runs ", focused)), Some(state.selected), focused);
+    choice(
+        frame,
+        area,
+        List::new(lines).block(boxed(" Runs ", focused).title_bottom(&*state.older)),
+        Some(state.selected),
+        focused,
+    );
 }
 
 fn pools(state: &State) -> Vec<Line<'static>> {
@@ -132,7 +138,9 @@ fn effects(frame: &mut Frame, state: &State, area: Rect) {
         title.push_span(Span::styled("· needs you: press a ", tint(Tone::Wary).bold()));
     }
     let focused = state.effect.is_some();
-    let block = boxed(title, focused).title_bottom(format!(" {} ", tree::totals(&viewed.outline.totals)));
+    let (shown, totals) = (viewed.outline.effects.len() as u64, &viewed.outline.totals);
+    let part = if shown < totals.effects { format!(" {shown} of") } else { String::new() };
+    let block = boxed(title, focused).title_bottom(format!("{part} {} ", tree::totals(totals)));
     if !focused {
         // With nothing chosen, the tree follows its end.
         lines.drain(..lines.len().saturating_sub(block.inner(area).height.into()));

@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use crate::{
     engine::run_change,
-    model::{EffectId, RunId, Status, Wait},
+    model::{EffectId, RunId, Status, Wait, count},
     report::{
         LogReader, inert,
+        logs::Piece,
         tree::{self, Row},
     },
     router::Standings,
@@ -18,6 +19,7 @@ use crate::{
 
 const MOST_RUNS: usize = 200;
 const MOST_EFFECTS: usize = 500;
+const MOST_FILES: usize = 100;
 const MOST_ACTIONS: usize = 5;
 /// Of a diff, or of each stream of a log.
 const MOST_BYTES: usize = 128 << 10;
@@ -50,6 +52,8 @@ pub struct State {
     /// Listed even if it is old.
     pinned: Option<RunId>,
     pub runs: Vec<RunRecord>,
+    /// Says so if older runs are left out.
+    pub older: String,
     pub selected: usize,
     pub viewed: Option<Viewed>,
     pub rows: Vec<Row>,
@@ -76,6 +80,7 @@ impl State {
             store,
             pinned,
             runs,
+            older: String::new(),
             selected,
             viewed,
             rows,
@@ -101,7 +106,9 @@ impl State {
         let active = RunFilter { statuses: RunFilter::ACTIVE.into(), ..RunFilter::default() };
         let mut runs = self.store.matching_runs(&active, MOST_RUNS)?;
         let pinned = self.pinned.as_ref().and_then(|id| self.store.find_run(&id.0, "".as_ref()).ok());
-        for run in self.store.runs(None, MOST_RUNS as u32)?.into_iter().chain(pinned) {
+        let newest = self.store.runs(None, MOST_RUNS as u32 + 1)?;
+        self.older = if newest.len() > MOST_RUNS { format!(" the newest {MOST_RUNS} ") } else { String::new() };
+        for run in newest.into_iter().take(MOST_RUNS).chain(pinned) {
             if !runs.iter().any(|listed| listed.id == run.id) {
                 runs.push(run);
             }
@@ -163,7 +170,11 @@ impl State {
             (Pane::Diff, _) => self.diff(run)?,
             (Pane::Logs, Some(effect)) => {
                 let pieces = LogReader::new(&self.store, &run.id, effect.id).read(MOST_BYTES)?;
-                pieces.iter().map(|piece| format!("{}\n", piece.text.trim_end_matches('\n'))).collect()
+                let cut = format!("[the last {} KiB of this stream; `swarm runs logs` has it all]\n", MOST_BYTES >> 10);
+                let shown = |piece: &Piece| {
+                    format!("{}{}\n", if piece.is_cut { &cut } else { "" }, piece.text.trim_end_matches('\n'))
+                };
+                pieces.iter().map(shown).collect()
             }
             (Pane::Logs, None) => "Press Tab, and choose an effect.".into(),
         };
@@ -178,7 +189,10 @@ impl State {
             for (name, gate) in &report.gates {
                 text += &format!("gate     {name} {}\n", if gate.ok { "passed" } else { "said no" });
             }
-            text.extend(report.changed.iter().take(100).map(|path| format!("changed  {path}\n")));
+            text.extend(report.changed.iter().take(MOST_FILES).map(|path| format!("changed  {path}\n")));
+            if let Some(more @ 1..) = report.changed.len().checked_sub(MOST_FILES) {
+                text += &format!("changed  and {}\n", count(more, "more file"));
+            }
         }
         Ok(text + &format!("script   {}\nin       {}\n", run.program.script.name, run.workspace.display()))
     }
@@ -188,7 +202,8 @@ impl State {
         let mut room = &mut buffer[..];
         let written = patch(&run_change(&self.store, run, self.effect)?, &self.store, &mut room);
         let length = MOST_BYTES - room.len();
-        let end = if length == MOST_BYTES { "\n`swarm runs diff` has the rest." } else { written.map(|()| "")? };
-        Ok(String::from_utf8_lossy(&buffer[..length]).into_owned() + end)
+        let cut = format!("[the first {} KiB; `swarm runs diff` has it all]\n", MOST_BYTES >> 10);
+        let start = if length == MOST_BYTES && written.is_err() { cut } else { written.map(|()| String::new())? };
+        Ok(start + &String::from_utf8_lossy(&buffer[..length]))
     }
 }

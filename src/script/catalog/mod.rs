@@ -32,6 +32,9 @@ impl From<ScriptSource> for Found {
     }
 }
 
+/// What [`is_name`] takes, for a message.
+pub(super) const NAME_RULE: &str = "use up to 100 bytes of letters, digits, `-` and `_`";
+
 /// Whether `name` can be a workflow's, a draft's, a step's or a library's.
 pub(super) fn is_name(name: &str) -> bool {
     (1..=100).contains(&name.len())

@@ -18,7 +18,7 @@ pub use text::{Action, Step, Text};
 
 use super::{
     ScriptSource, Setting, Start,
-    catalog::{names_in, workflow_name},
+    catalog::{NAME_RULE, names_in, workflow_name},
     check::{Checked, check},
     libraries::lock_folder,
     sources::store_text,
@@ -102,7 +102,7 @@ impl Drafts {
     pub fn create(&self, name: &str) -> Result<Draft> {
         ensure!(
             workflow_name(&format!("{name}.lua")).is_some(),
-            "`{name}` cannot name a draft; use letters, digits, `-` and `_`, and do not end with `_test`"
+            "`{name}` cannot name a draft; {NAME_RULE}, and do not end with `_test`"
         );
         self.prepare_folder()?;
         let text = Text::blank(name)?;

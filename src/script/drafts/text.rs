@@ -10,7 +10,11 @@ use super::{
 };
 use crate::{
     model::{Bytes, Globs, suggest},
-    script::{catalog::is_name, libraries::with_endings_of, sources::compile},
+    script::{
+        catalog::{NAME_RULE, is_name},
+        libraries::with_endings_of,
+        sources::compile,
+    },
 };
 
 /// Where generated steps keep their results.
@@ -164,7 +168,7 @@ impl Text {
     }
 
     pub fn add(&self, step: &Step, before: Option<&str>) -> Result<Self> {
-        ensure!(is_name(&step.name), "`{}` cannot name a step; use letters, digits, `-` and `_`", step.name);
+        ensure!(is_name(&step.name), "`{}` cannot name a step; {NAME_RULE}", step.name);
         let at = before.map_or(Ok(self.text.len()), |next| self.step(next).map(|next| next.whole.start))?;
         self.insert(at, &format!("-- step: {}\n{}", step.name, step.code()?))?.widen(&step.write)?.with_results()
     }

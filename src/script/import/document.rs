@@ -7,16 +7,34 @@ use serde_json::{Value, value::RawValue};
 use serde_saphyr::Spanned;
 
 use super::node::{Content, Node};
-use crate::model::{Failure, Kind, Site, jsonc};
+use crate::model::{Failure, Kind, Site, json_fault, jsonc};
+
+/// Of YAML. A scalar is one part, and a list or a mapping two.
+const MOST_PARTS: usize = 1_000_000;
+const MOST_TEXT: usize = 64 << 20;
+const DEEPEST: usize = 64;
 
 fn unreadable(format: &str, problem: impl fmt::Display, line: Option<u32>) -> Failure {
     Kind::INVALID.because(format!("this is not valid {format}: {problem}")).at(Site { file: None, line })
 }
 
 pub fn yaml(text: &str) -> Result<Node, Failure> {
-    let options = serde_saphyr::options! { strict_booleans: true, reject_unsupported_tags: true, with_snippet: false };
-    let content = serde_saphyr::from_str_with_options(text, options)
-        .map_err(|error| unreadable("YAML", &error, error.location().map(|place| place.line() as u32)))?;
+    // The count of parts bounds aliases too. The parser's own rule for those refuses defaults that 100 jobs share.
+    let budget = serde_saphyr::budget! {
+        max_depth: DEEPEST, max_events: MOST_PARTS, max_total_scalar_bytes: MOST_TEXT, enforce_alias_anchor_ratio: false,
+        max_aliases: MOST_PARTS, max_anchors: MOST_PARTS, max_merge_keys: MOST_PARTS,
+    };
+    let options = serde_saphyr::options! {
+        budget: budget, strict_booleans: true, reject_unsupported_tags: true, with_snippet: false
+    };
+    let content = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let (mut problem, line) = (error.to_string(), error.location().map(|place| place.line() as u32));
+        if ["budget breached", "recursion limit", "alias replay"].iter().any(|sign| problem.starts_with(sign)) {
+            let most = format!("{DEEPEST} levels, {MOST_PARTS} parts or {} MiB of text", MOST_TEXT >> 20);
+            problem = format!("with its aliases written out, it has more than {most}");
+        }
+        unreadable("YAML", problem, line)
+    })?;
     Ok(Node { name: None, line: 1, content })
 }
 
@@ -78,7 +96,7 @@ impl<'de> Visitor<'de> for YamlVisitor {
 
 pub fn json(text: &str) -> Result<Node, Failure> {
     let (text, _) = jsonc::blank_out(text);
-    let located = |error: serde_json::Error| unreadable("JSON", &error, Some(error.line() as u32));
+    let located = |error: serde_json::Error| unreadable("JSON", json_fault(&error), Some(error.line() as u32));
     // This also bounds the depth.
     serde_json::from_str::<Value>(&text).map_err(located)?;
     let breaks: Vec<usize> = text.match_indices('\n').map(|(index, _)| text.as_ptr().addr() + index).collect();

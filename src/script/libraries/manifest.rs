@@ -10,7 +10,7 @@ use super::with_endings_of;
 use crate::config::{Saving, save};
 use crate::{
     model::{Allow, Globs, Hash, list},
-    script::catalog::is_name,
+    script::catalog::{NAME_RULE, is_name},
 };
 
 pub const MANIFEST: &str = "swarm.toml";
@@ -102,7 +102,7 @@ pub struct Project {
 }
 
 pub fn check_name(name: &str) -> Result<()> {
-    ensure!(is_name(name), "`{name}` cannot name a library; use letters, digits, `-` and `_`");
+    ensure!(is_name(name), "`{name}` cannot name a library; {NAME_RULE}");
     ensure!(!["std", "swarm"].contains(&name), "`{name}` is swarm's own name; choose another for the library");
     Ok(())
 }
