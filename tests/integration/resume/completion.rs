@@ -82,6 +82,7 @@ fn an_error_fails_the_run_though_its_gates_pass() {
     project.script(&gated("swarm.gate('tests') error('no')")).expect("failed").error("script", "no");
 }
 
+/// | Tries of a final gate while files change under it | 3 |
 #[test]
 fn a_check_under_which_files_change_proves_nothing() {
     let (project, ended) = (project().with("state", "0"), AtomicBool::new(false));
@@ -92,10 +93,11 @@ fn a_check_under_which_files_change_proves_nothing() {
                 std::thread::sleep(std::time::Duration::from_millis(5));
             }
         });
-        let ran = project.script("swarm.workflow { gates = { slow = { check = { 'sleep', '0.2' } } } }");
+        let ran = project.capped_script("swarm.workflow { gates = { slow = { check = { 'sleep', '0.2' } } } }");
         ended.store(true, Ordering::Relaxed);
         ran
     });
-    ran.expect("failed").error("gate", "kept changing");
+    ran.expect("failed").error("gate", "kept changing while gate `slow` ran, 3 times");
+    assert_eq!(project.count_effects("gate"), 3);
     project.resume(&[]).expect("verified");
 }

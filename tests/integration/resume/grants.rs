@@ -80,6 +80,7 @@ fn only_a_command_that_asks_gets_the_network() {
     }
 }
 
+/// | `max_depth`, runs inside runs | 1 |
 #[test]
 fn a_job_may_call_swarm_only_to_the_configured_depth() {
     let project = project().with("inner.lua", "return 'inner'");
@@ -87,7 +88,8 @@ fn a_job_may_call_swarm_only_to_the_configured_depth() {
         "local r = swarm.exec({{ '{}', 'script', 'inner.lua' }}, {{ try = true }}) return r.stdout .. r.stderr",
         Project::binary().display()
     );
-    assert!(project.script(&script).value().as_str().unwrap().contains("`SWARM_DEPTH` is 1"));
+    let refusal = project.capped_script(&script).value().to_string();
+    assert!(refusal.contains("`SWARM_DEPTH` is 1") && refusal.contains("raise `max_depth`"), "{refusal}");
     assert_eq!(project.script("return swarm.agent('a echo $SWARM_DEPTH').text").value(), "a1");
     let said = project.with_config("max_depth = 2").script(&script).value();
     assert!(said.as_str().unwrap().starts_with("inner\n"), "{said}");

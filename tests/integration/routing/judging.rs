@@ -35,6 +35,7 @@ fn the_terminal_event_and_the_exit_code_must_both_say_success() {
 
 const SCHEMA: &str = "{ type = 'object', required = { 'n' }, properties = { n = { type = 'integer', minimum = 1 } } }";
 
+/// | Turns to put an answer's JSON right | 2 |
 #[test]
 fn a_schema_gets_two_repairs_in_the_same_conversation() {
     let agent = |good_at: u32| {
@@ -54,10 +55,11 @@ fn a_schema_gets_two_repairs_in_the_same_conversation() {
     assert!(calls[1]["prompt"].as_str().unwrap().contains("at `/n`") && calls[0]["schema"]["required"] == json!(["n"]));
 
     let project = Project::new().with_rich_agent("rich", MODELS, &agent(4));
-    assert_eq!(project.script(&script).value(), json!(["schema", "{\"n\":0}"]));
+    assert_eq!(project.capped_script(&script).value(), json!(["schema", "{\"n\":0}"]));
     assert_eq!(project.sent_to("rich").len(), 3);
 }
 
+/// | Turns to take back a change out of scope | 1 |
 #[test]
 fn an_agent_gets_one_chance_to_take_a_stray_edit_back() {
     let script =
@@ -76,7 +78,7 @@ fn an_agent_gets_one_chance_to_take_a_stray_edit_back() {
 
     let stubborn = project("rm x/y");
     let before = stubborn.snapshot();
-    stubborn.script(script).expect("failed").error("scope", "`t`");
+    stubborn.capped_script(script).expect("failed").error("scope", "`t`");
     assert_eq!((stubborn.snapshot(), stubborn.sent_to("a").len()), (before, 2));
 }
 

@@ -133,12 +133,3 @@ fn a_file_that_is_no_script_is_refused() {
     project.swarm(&["script", "-"]).expect("refused").error("invalid", "`stdin` is empty");
     project.swarm(&["script", "absent.lua"]).expect("refused").error("invalid", "absent.lua");
 }
-
-#[test]
-fn endless_nesting_and_huge_lists_are_refused() {
-    let project = Project::new();
-    project.script("local function f() return swarm.isolate(f) end f()").error("invalid", "at most 200 deep");
-    let repeated =
-        "local word, argv = ('x'):rep(1 << 20), { 'true' } for i = 2, 99 do argv[i] = word end swarm.exec(argv)";
-    project.script(repeated).error("invalid", "more than 64 MiB");
-}

@@ -32,13 +32,15 @@ fn endless_recursion_is_an_error() {
 #[track_caller]
 fn assert_stopped(lua: &str) {
     let (project, start) = (Project::new(), "swarm.workflow { allow = { write = 'a' } } swarm.fs.write('a', '')");
-    let run = project.script(&format!("{start}\n{lua}")).expect("failed");
+    let run = project.capped_script(&format!("{start}\n{lua}")).expect("failed");
     assert_eq!(run.report["changed"][0], "a");
     assert_eq!(project.swarm(&["wait", "last"]).report, run.report);
-    assert!(has_error(&run, ("limit", "endless loop"), ("test.lua", 2)), "{run:?}");
+    assert!(has_error(&run, ("limit", "computed for 5 seconds"), ("test.lua", 2)), "{run:?}");
 }
 
 /// Each costs five seconds of processor time, so one script nests every place where a loop could hide.
+///
+/// | Processor time between two waits for an effect | 5 seconds |
 #[test]
 fn an_endless_loop_is_stopped_wherever_it_hides() {
     assert_stopped(

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 
 use crate::support::{Project, wait_until};
 
-struct Client {
+pub struct Client {
     server: Child,
     replies: BufReader<ChildStdout>,
     id: u32,
 }
 
 impl Client {
-    fn new(project: &Project) -> Self {
-        let mut command = project.command(Project::binary());
+    pub fn new(project: &Project) -> Self {
+        let mut command = project.capped_command();
         let mut server = command.arg("mcp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut client = Self { replies: BufReader::new(server.stdout.take().unwrap()), server, id: 0 };
         let who = json!({ "name": "test", "version": "1" });
@@ -37,7 +37,7 @@ impl Client {
     }
 
     #[track_caller]
-    fn call(&mut self, tool: &str, arguments: Value) -> Value {
+    pub fn call(&mut self, tool: &str, arguments: Value) -> Value {
         let reply = self.ask("tools/call", json!({ "name": tool, "arguments": arguments }));
         assert_eq!(reply["result"]["isError"], false, "{reply}");
         let text = reply["result"]["content"][0]["text"].as_str().unwrap();
@@ -45,14 +45,14 @@ impl Client {
     }
 
     #[track_caller]
-    fn refused(&mut self, tool: &str, arguments: Value, words: &str) {
+    pub fn refused(&mut self, tool: &str, arguments: Value, words: &str) {
         let reply = self.ask("tools/call", json!({ "name": tool, "arguments": arguments }));
         let is_error = reply["result"]["isError"] == true || reply["error"].is_object();
         assert!(is_error && reply.to_string().contains(words), "{reply}");
     }
 
     #[track_caller]
-    fn finish(&mut self, tool: &str, arguments: Value) -> Value {
+    pub fn finish(&mut self, tool: &str, arguments: Value) -> Value {
         let run = self.call(tool, arguments)["run"].take();
         self.call("wait", json!({ "run": run }))
     }
@@ -174,6 +174,7 @@ fn a_client_reaches_no_other_workspaces_run_and_no_file_outside() {
     assert_eq!(client.finish("start_script", json!({ "workflow": "inside.lua" }))["value"], 1);
 }
 
+/// | Effects in a `status` | 10 |
 #[test]
 fn status_gives_a_page_of_a_long_run() {
     let project = Project::new();

@@ -3,4 +3,4 @@
 mod calls;
 mod detached;
 mod integrate;
-mod mcp;
+pub mod mcp;

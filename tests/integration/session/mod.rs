@@ -1,6 +1,6 @@
 //! Conversations across pools, quotas and crashes, with a shell script for a CLI that keeps a history.
 
-mod codecs;
+pub mod codecs;
 mod commands;
 mod continuing;
 mod launching;

@@ -6,7 +6,7 @@ use super::{
     codecs::{codex_item, lines, through, with_cli},
     samples::said,
 };
-use crate::support::{Project, write};
+use crate::support::Project;
 
 /// The events, and the lines that were set aside.
 #[track_caller]
@@ -98,14 +98,4 @@ fn an_unknown_part_is_reported_and_the_rest_of_its_message_is_read() {
         [r#"{"type":"step-start"}"#, r#"{"type":"novel"}"#, r#"{"type":"tool"}"#, "nonsense", r#"{"type":"patch"}"#];
     let history = format!("{{\"info\":{{}},\"messages\":[\n{},\n{{\"info\":", parts.map(message).join(",\n"));
     assert_eq!(read(history), (vec![said("user", "],\"{"); 4], json!([3, 4, 5, 7])));
-}
-
-#[test]
-fn an_opencode_session_may_be_longer_than_any_one_piece() {
-    let message = json!({ "info": { "role": "user" }, "parts": [said("text", "kept")] });
-    let history = format!("{{\"info\":{{}},\"messages\":[{message},{}{message}]}}", " ".repeat(65 << 20));
-    let project = with_cli("opencode");
-    write(&project.home.join(".local/share/opencode/session.json"), history);
-    let id = project.import_cleanly(&["--from", "opencode", "any"]);
-    assert_eq!(project.session_events(&id), vec![said("user", "kept"); 2]);
 }

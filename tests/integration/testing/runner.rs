@@ -60,6 +60,7 @@ fn tests_are_picked_by_path_and_filter_and_none_is_a_failure() {
     }
 }
 
+/// | A test's `--timeout` | 5 minutes |
 #[test]
 fn a_test_that_never_ends_is_stopped_and_the_next_one_runs() {
     let project = with_tests(
@@ -67,7 +68,8 @@ fn a_test_that_never_ends_is_stopped_and_the_next_one_runs() {
         test.case('run', function() test.script('swarm.exec({ \"sleep\", \"600\" })') end)
         test.case('next', function() end)",
     );
-    let ran = project.swarm(&["test", "--timeout", "1s"]);
+    assert!(project.plain(&["test", "--help"]).stdout.contains("[default: 5m]"));
+    let ran = project.capped(&["test", "--timeout", "1s"]);
     let kinds: Vec<_> =
         ran.report["tests"].as_array().unwrap().iter().map(|test| test["error"]["kind"].as_str()).collect();
     assert_eq!(kinds, [Some("timeout"), Some("timeout"), None]);

@@ -4,7 +4,7 @@ mod cleaning;
 mod conventions;
 mod history;
 mod notifying;
-mod tui;
+pub mod tui;
 
 use serde_json::Value;
 

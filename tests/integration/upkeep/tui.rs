@@ -7,11 +7,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::{HOSTILE, WRITES, ask, begin};
 use crate::support::Project;
 
-struct Window<'a>(&'a Project);
+pub struct Window<'a>(&'a Project);
 
 impl<'a> Window<'a> {
     /// Afterwards the shell says how the TUI exited, and whether it left the terminal's modes as they were.
-    fn open(project: &'a Project, variables: &str) -> Self {
+    pub fn open(project: &'a Project, variables: &str) -> Self {
         project.link_tool("tmux");
         project.link_tool("stty");
         let line = format!(
@@ -31,7 +31,7 @@ impl<'a> Window<'a> {
 
     /// Presses the keys, and waits until the screen shows `words`.
     #[track_caller]
-    fn press(&self, keys: &[&str], words: &str) -> String {
+    pub fn press(&self, keys: &[&str], words: &str) -> String {
         keys.iter().for_each(|key| drop(self.tmux(&["send-keys", key])));
         let deadline = Instant::now() + Duration::from_secs(20);
         loop {

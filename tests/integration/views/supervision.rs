@@ -39,13 +39,6 @@ fn a_timeout_sends_sigterm_and_lands_nothing() {
 }
 
 #[test]
-fn a_job_that_ignores_sigterm_is_killed() {
-    let body = r#"local late = sh("trap '' TERM; sleep 600", { timeout = 1, try = true })
-        return { late.error.kind, late.code }"#;
-    assert_eq!(value(&Project::new(), body), json!(["timeout", 137]));
-}
-
-#[test]
 fn a_flood_keeps_its_head_and_tail_and_stays_out_of_memory() {
     let project = holdable(Project::new());
     let body = "local flood = sh('echo head; exec yes', { try = true })
