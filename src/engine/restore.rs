@@ -66,6 +66,7 @@ pub fn restore(
         retry = Retry {
             all_failures: resume.retry_failed,
             trailing_failures: record.status == Status::Failed,
+            error: store.report(&record.id)?.and_then(|report| report.error),
             effects: resume.redo.clone(),
         };
         let outdated = if retry.trailing_failures { outdated_passes(&rows) } else { Vec::new() };

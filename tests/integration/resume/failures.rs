@@ -19,6 +19,23 @@ fn only_the_trailing_failures_of_a_failed_run_are_tried_again() {
 }
 
 #[test]
+fn a_failure_that_a_parent_task_has_built_on_replays_unless_it_ended_the_run() {
+    let project = project();
+    ["fail-x", "fail-late"].iter().for_each(|flag| project.set(flag, ""));
+    let script = "local x = swarm.map({ 'x' }, function(n) swarm.agent(n) end, { try = true })[1]
+        local ended local late = swarm.spawn('late', function()
+          local answer = swarm.agent('late', { try = true }) ended = true return assert(answer.ok, answer.error)
+        end)
+        while not ended do swarm.sleep(0.01) end
+        swarm.agent('next') late:await() return x.ok";
+    project.script(script).expect("failed");
+    project.take_calls();
+    ["fail-x", "fail-late"].iter().for_each(|flag| project.unset(flag));
+    assert_eq!(project.resume(&[]).value(), false);
+    assert_eq!(project.take_calls(), "late");
+}
+
+#[test]
 fn a_last_failure_that_was_handled_replays() {
     let project = project();
     project.set("fail-a", "");
