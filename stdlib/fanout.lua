@@ -42,14 +42,15 @@ function fanout.map(items, fn, options)
     return outcome
   end
 
-  local skipped = {}
+  local skipped, piloted = {}, false
   local results = swarm.map(items, function(item, index)
     if pilots[index] then
       return pilots[index]:run(attempt, item, index)
     end
-    for _, pilot in ipairs(pilots) do
+    for _, pilot in ipairs(piloted and {} or pilots) do
       pilot:run(function() end)
     end
+    piloted = true
     if pilot_failures * 2 > #pilots then
       stopped = ("%d of the pilot's %d failed"):format(pilot_failures, #pilots)
     elseif failures > options.max_failures then

@@ -107,7 +107,7 @@ function findings.verify(claims, finder, skeptics)
     ---@type std.Finding
     local finding = {
       file = claim.file,
-      line = line or claim.line,
+      line = line or math.tointeger(claim.line) or 0,
       quote = claim.quote,
       severity = claim.severity,
       claim = claim.claim,

@@ -17,15 +17,14 @@ function git.run(...)
   }).stdout
 end
 
----@param text string
----@param pattern string
+---@param listing string Of a command with `-z`.
 ---@return string[]
-local function split(text, pattern)
-  local parts = swarm.json.array()
-  for part in text:gmatch(pattern) do
-    parts[#parts + 1] = part
+local function paths_in(listing)
+  local paths = swarm.json.array()
+  for path in listing:gmatch("[^\0]+") do
+    paths[#paths + 1] = path
   end
-  return parts
+  return paths
 end
 
 --- The id of the commit that `revision` names.
@@ -60,7 +59,7 @@ end
 ---@return string[]
 function git.changed(revision)
   expect("git.changed", "revision", revision, "string")
-  return split(git.run("diff", "--relative", "--name-only", "-z", "--end-of-options", revision, "--"), "[^\0]+")
+  return paths_in(git.run("diff", "--relative", "--name-only", "-z", "--end-of-options", revision, "--"))
 end
 
 --- The patch from `revision` to the tracked files as they are now.
@@ -74,13 +73,14 @@ end
 --- The paths that are neither tracked nor ignored.
 ---@return string[]
 function git.untracked()
-  return split(git.run("ls-files", "-z", "--others", "--exclude-standard"), "[^\0]+")
+  return paths_in(git.run("ls-files", "-z", "--others", "--exclude-standard"))
 end
 
 --- Commits exactly these paths in the real checkout; whatever else is staged stays so. Needs `git` in `allow.external`.
 ---@param message string
 ---@param paths string[]
 function git.commit(message, paths)
+  expect("git.commit", "message", message, "string")
   expect("git.commit", "paths", paths, "list")
   if #paths == 0 then
     error { kind = "invalid", message = "`git.commit` was given no paths" }

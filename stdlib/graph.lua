@@ -25,8 +25,11 @@ end
 --- Raises on a duplicate id, an unknown id or a cycle.
 ---@param nodes { id: string, needs?: string[] }[]
 function graph.check(nodes)
+  expect("graph.check", "nodes", nodes, "list")
   local by_id, cleared, path, place = {}, {}, {}, {}
-  for _, node in ipairs(nodes) do
+  for index, node in ipairs(nodes) do
+    expect("graph step " .. index, "id", node.id, "string")
+    expect("graph step " .. index, "needs", node.needs, "list?")
     if by_id[node.id] then
       refuse("two steps have the id `%s`", node.id)
     end
@@ -58,7 +61,7 @@ end
 ---@return table<string, std.NodeResult>
 function graph.run(nodes, options)
   expect("graph.run", "nodes", nodes, "list")
-  local given = read_options("graph.run", options or {}, { try = "boolean?", concurrency = "number?" })
+  local given = read_options("graph.run", options, { try = "boolean?", concurrency = "number?" })
   for index, node in ipairs(nodes) do
     read_options("graph step " .. index, node, { id = "string", needs = "list?", run = "function" })
   end

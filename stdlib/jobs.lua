@@ -1,5 +1,6 @@
 -- Runs a graph of agent jobs, each with its checks, and has an arbiter judge the whole. Imported job specs use it.
 
+local expect = require("std.options").expect
 local graph = require("std.graph")
 local prompt = require("std.prompt")
 local read_options = require("std.options").read
@@ -35,8 +36,8 @@ local FIELDS = {
   id = "string",
   prompt = "string",
   expected = "string",
-  needs = "table?",
-  checks = "table?",
+  needs = "list?",
+  checks = "list?",
   review = "boolean?",
   approval = "boolean?",
   destructive = "boolean?",
@@ -196,23 +197,6 @@ local function attempt(job, list, reports)
   return (job.external and act_outside or work)(job, brief, options)
 end
 
---- A no from a check or a person is no failed effect, so `--retry-failed` has to be noticed here.
----@param label string
----@param fn function
----@return any
-local function again_if_asked(label, fn)
-  while true do
-    local ok, outcome = pcall(fn)
-    if ok then
-      return outcome
-    end
-    local said_no = type(outcome) == "table" and (outcome.kind == "gate" or outcome.kind == "rejected")
-    if not (said_no and retry.requested(label)) then
-      error(outcome, 0)
-    end
-  end
-end
-
 ---@param job std.Job
 local function validate(job)
   local own = {}
@@ -223,22 +207,38 @@ local function validate(job)
     own[name] = nil
   end
   read_options("job " .. tostring(job.id), own, FIELDS)
+  for _, each in ipairs(job.checks or {}) do
+    read_options("a check of job " .. job.id, each, each.gate and { gate = "string" } or { review = "string" })
+  end
+end
+
+--- An arbiter waits for all that it judges, whatever it lists.
+---@param job std.Job
+---@param list std.Job[]
+---@return string[]
+local function needs_of(job, list)
+  local needs = { table.unpack(job.needs or {}) }
+  for _, other in ipairs(job.arbiter and list or {}) do
+    needs[#needs + 1] = not other.arbiter and other.id or nil
+  end
+  return needs
 end
 
 --- Raises, once all that can run has, unless every job succeeds and the arbiter agrees.
 ---@param list std.Job[]
 ---@return table<string, string> answers By id.
 function jobs.run(list)
+  expect("jobs.run", "list", list, "list")
   local nodes, reports, has_arbiter = {}, {}, false
   for index, job in ipairs(list) do
     validate(job)
     has_arbiter = has_arbiter or job.arbiter == true
     local function run()
-      reports[job.id] = again_if_asked(job.id .. ": given up", function()
+      reports[job.id] = retry.on_request(job.id .. ": given up", function()
         return attempt(job, list, reports)
       end)
     end
-    nodes[index] = { id = job.id, needs = job.needs, run = run }
+    nodes[index] = { id = job.id, needs = needs_of(job, list), run = run }
   end
 
   local results, answers, faults, first = graph.run(nodes, { try = true }), {}, {}, nil
@@ -257,7 +257,7 @@ function jobs.run(list)
     error { kind = first.kind, message = table.concat(faults, "\n"), ref = first.ref }
   end
   if not has_arbiter then
-    again_if_asked("arbiter: given up", function()
+    retry.on_request("arbiter: given up", function()
       jobs.uphold(jobs.judge(ARBITRATION, dossier(list, reports), { label = "arbiter" }), "the arbiter said no")
     end)
   end

@@ -2,14 +2,32 @@
 
 local options = {}
 
-local TESTS = {
-  list = function(value)
-    return type(value) == "table" and (value[1] ~= nil or next(value) == nil)
-  end,
-  duration = function(value)
-    return type(value) == "number" or type(value) == "string"
-  end,
-}
+--- `ipairs` stops at a nil, so a list with one would silently lose its later items.
+---@param value table
+---@return string? flaw
+local function why_no_list(value)
+  local place = 0
+  for key in pairs(value) do
+    place = place + 1
+    if key ~= place then
+      local is_later = math.type(key) == "integer" and key > place
+      return is_later and ("a table with nil at %d"):format(place) or ("a table with the key `%s`"):format(key)
+    end
+  end
+end
+
+--- What `value` is, unless it is of the `wanted` type.
+---@param value any
+---@param wanted string
+---@return string?
+local function mismatch(value, wanted)
+  local kind = type(value)
+  if wanted == "list" and kind == "table" then
+    return why_no_list(value)
+  elseif kind ~= wanted and not (wanted == "duration" and (kind == "number" or kind == "string")) then
+    return value == nil and "nil" or "a " .. kind
+  end
+end
 
 --- Raises unless `value` is of the `declared` type: one of Lua's, `list` or `duration`. A `?` after it admits nil.
 ---@param owner string
@@ -18,8 +36,8 @@ local TESTS = {
 ---@param declared string
 function options.expect(owner, name, value, declared)
   local wanted, optional = declared:match("^(%a+)(%??)$")
-  if not (type(value) == wanted or TESTS[wanted] and TESTS[wanted](value) or optional == "?" and value == nil) then
-    local found = value == nil and "nil" or "a " .. type(value)
+  local found = mismatch(value, wanted)
+  if found and not (optional == "?" and value == nil) then
     error { kind = "invalid", message = ("`%s` needs a %s as `%s`, not %s"):format(owner, wanted, name, found) }
   end
 end
@@ -27,7 +45,7 @@ end
 --- A wrong or unknown option is an error, as in the `swarm` calls. `types` gives each option's, as for `expect`.
 ---@generic T
 ---@param owner string
----@param given T
+---@param given T?
 ---@param types table<string, string>
 ---@return T
 function options.read(owner, given, types)

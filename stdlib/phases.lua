@@ -77,7 +77,7 @@ end
 ---@param options? std.FlowOptions
 ---@return std.Flow
 function phases.new(options)
-  local given = read_options("phases.new", options or {}, {
+  local given = read_options("phases.new", options, {
     inputs = "table?",
     goal = "string?",
     retries = "number?",
@@ -155,12 +155,13 @@ end
 --- Makes one call, with the flow's retries.
 ---@private
 ---@generic T
+---@param step std.FlowStep
 ---@param options swarm.AgentOptions
 ---@param call fun(): T
 ---@return T
-function Flow:attempt(options, call)
+function Flow:attempt(step, options, call)
   local escalate = self.options.escalate
-  local outcome = retry.run(function(_, failure)
+  local ok, outcome = pcall(retry.run, function(_, failure)
     if escalate and not options.pool and failure and failure.result and failure.result.pool then
       options.independent = { failure.result }
       options.independent = swarm.router.pick(options).pool and options.independent or nil
@@ -171,18 +172,25 @@ function Flow:attempt(options, call)
     self.warn_below = nil
     swarm.log(("this run has reached %d agent calls"):format(self.options.warn_at_agents))
   end
-  return outcome
+  if ok then
+    return outcome
+  elseif step.on_error then
+    -- A resume retries a task's last failure, and the steps that went on from this one would then be paid for again.
+    swarm.now { label = "go on without " .. options.label }
+  end
+  error(outcome, 0)
 end
 
 ---@private
+---@param step std.FlowStep
 ---@param task std.FlowTask
 ---@param label string
 ---@param item any
 ---@return swarm.AgentResult
-function Flow:ask(task, label, item)
+function Flow:ask(step, task, label, item)
   local text = self:fill(task.prompt, item) or swarm.fs.read(self:fill(task.file, item) or "")
   local options = self:route(task, label, item)
-  return self:attempt(options, function()
+  return self:attempt(step, options, function()
     return swarm.agent(text, options)
   end)
 end
@@ -214,7 +222,8 @@ end
 function Flow:end_phase()
   local id, why = next(self.failures)
   if id and self.options.stop_on_phase_failure then
-    error { kind = "phase", message = ("the run stops after the phase in which `%s` failed: %s"):format(id, why) }
+    local message = "the run stops after the phase in which `%s` failed: %s\nTo try again, resume with `--retry-failed`"
+    error { kind = "phase", message = message:format(id, why) }
   end
   self.skipping = false
 end
@@ -229,7 +238,7 @@ end
 ---@param step std.FlowStep
 function Flow:run(step)
   self:perform(step, function()
-    self.outputs[step.id] = self:ask(step, step.id)
+    self.outputs[step.id] = self:ask(step, step, step.id)
   end)
 end
 
@@ -242,7 +251,8 @@ function Flow:fanout(step)
     local items = as_list(type(source) == "string" and self:look_up(source) or source)
       or refuse("`%s` holds no JSON array", source)
     local results = swarm.map(items, function(item)
-      return self:ask(step.each, step.id .. ": " .. prompt.clip(self:fill("{{item}}", item) or "", 60), item).text
+      local label = step.id .. ": " .. prompt.clip(self:fill("{{item}}", item) or "", 60)
+      return self:ask(step, step.each, label, item).text
     end, { concurrency = step.concurrency, try = true })
     local answers, failures = swarm.json.array(), {}
     for index, result in ipairs(results) do
@@ -263,7 +273,7 @@ function Flow:verify(step)
   self:perform(step, function()
     local criteria = self:fill(step.prompt) or "The subject is correct, complete and supported by evidence."
     local subject, options = self:look_up(step.subject), self:route(step, step.id)
-    local verdict = self:attempt(options, function()
+    local verdict = self:attempt(step, options, function()
       return (jobs.judge(criteria, subject, options))
     end)
     self.outputs[step.id] = swarm.json.encode(verdict)
@@ -337,7 +347,7 @@ function Flow:decide(step)
         options.context["failure of " .. id] = self.failures[id]
       end
       local brief = prompt.fill(PLANNING, { quote = "{{outputs.ID.outputText}}", rounds = left, goal = goal })
-      local decision = self:attempt(options, function()
+      local decision = self:attempt(step, options, function()
         return swarm.agent(brief, options).value
       end)
       local satisfied = decision.done

@@ -260,6 +260,10 @@ function plan.run(options)
         return ending("blocked")
       end
       table.insert(situation.guidance, brief.note("You were blocked", ("You: %s\nAnswer: %s"):format(reason, answer)))
+      -- The person may have mended what made a check fail.
+      if not reviewed and #situation.open > 0 then
+        run_gates(situation, checks, true)
+      end
     end
     if claims_done and not steer() and gates_pass() and not steer() then
       return ending("done")

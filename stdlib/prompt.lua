@@ -13,11 +13,12 @@ end
 
 --- Replaces each `{{name}}`. A name with no value is an error, and a value is never searched for more names.
 ---@param template string
----@param values table<string, any> A plain table is written as JSON.
+---@param values? table<string, any> A plain table is written as JSON.
 ---@return string
 function prompt.fill(template, values)
   expect("prompt.fill", "template", template, "string")
   expect("prompt.fill", "values", values, "table?")
+  values = values or {}
   local filled, count = template:gsub("{{%s*([%a_][%w_]*)%s*}}", function(name)
     local value = values[name]
     if value == nil then
@@ -70,8 +71,9 @@ function prompt.clip(text, bytes)
   expect("prompt.clip", "text", text, "string")
   expect("prompt.clip", "bytes", bytes, "number")
   local gap = "\n[... cut ...]\n"
-  if #text <= bytes or bytes <= #gap then
-    return as_utf8(text:sub(1, math.max(bytes, 0)))
+  bytes = math.floor(math.max(math.min(bytes, #text), 0))
+  if bytes == #text or bytes <= #gap then
+    return as_utf8(text:sub(1, bytes))
   end
   local head = (bytes - #gap) // 4
   return as_utf8(text:sub(1, head) .. gap .. text:sub(head + #gap - bytes))

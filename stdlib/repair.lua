@@ -28,6 +28,9 @@ local repair = {}
 function repair.command(line, env)
   expect("repair.command", "line", line, "string")
   expect("repair.command", "env", env, "table?")
+  if not line:find("%S") then
+    error { kind = "invalid", message = "`repair.command` was given a blank line, which would always pass" }
+  end
   return function()
     local argv = { "sh", "-c", 'sh -c "$1" 2>&1; printf %s $? >&2', "sh", line }
     local ran = swarm.exec(argv, { env = env, scratch = "**", label = line })

@@ -19,7 +19,7 @@ local CURABLE = { "exit", "timeout", "conflict", "no_change", "content", "schema
 ---@return T
 function retry.run(fn, options)
   expect("retry.run", "fn", fn, "function")
-  local given = read_options("retry.run", options or {}, { attempts = "number?", delay = "duration?", on = "list?" })
+  local given = read_options("retry.run", options, { attempts = "number?", delay = "duration?", on = "list?" })
   local retried, attempt, failure = {}, 1, nil
   for _, kind in ipairs(given.on or CURABLE) do
     retried[kind] = true
@@ -51,6 +51,30 @@ function retry.requested(label)
   -- This one succeeds, so it is never run again, and only a retry of the other can be later.
   local recorded = swarm.exec({ "date", "+%s%N" }, { label = "note the time" })
   return failed.stdout > recorded.stdout
+end
+
+-- Running the failed effect again would meet the same clash, or put the same thing to a person.
+local STUCK = { conflict = true, rejected = true }
+
+--- Calls `fn`. If it fails in a way that only a fresh attempt can cure, as after a check's no or a conflict, each
+--- `swarm resume --retry-failed` calls it once more. Any other failed effect is retried where it stands.
+---@generic T
+---@param label string What is given up.
+---@param fn fun(): T
+---@return T
+function retry.on_request(label, fn)
+  expect("retry.on_request", "label", label, "string")
+  expect("retry.on_request", "fn", fn, "function")
+  while true do
+    local ok, outcome = pcall(fn)
+    if ok then
+      return outcome
+    end
+    local needs_fresh_attempt = type(outcome) == "table" and (not outcome.effect or STUCK[outcome.kind])
+    if not (needs_fresh_attempt and retry.requested(label)) then
+      error(outcome, 0)
+    end
+  end
 end
 
 return retry

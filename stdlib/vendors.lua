@@ -21,6 +21,21 @@ function vendors.pools(role)
   return names
 end
 
+local ROUTING = { role = true, tier = true, effort = true, pool = true, model = true, tools = true, session = true }
+
+--- Work that moved between pools has more than one author.
+---@param results swarm.AgentResult[]
+---@return table<string, true>
+local function families_of(results)
+  local families = {}
+  for _, result in ipairs(results) do
+    for _, author in ipairs { result, table.unpack(result.coauthors or {}) } do
+      families[author.family or ""] = true
+    end
+  end
+  return families
+end
+
 --- Asks an agent that wrote none of `authors`. If only their pools can serve, one of them does, in a new conversation.
 ---@param authors swarm.AgentResult[]
 ---@param text string
@@ -30,15 +45,16 @@ end
 function vendors.second_opinion(authors, text, options)
   expect("vendors.second_opinion", "authors", authors, "list")
   expect("vendors.second_opinion", "options", options, "table?")
-  options = options or {}
-  local route = swarm.router.pick { role = options.role, tier = options.tier, independent = authors }
-  local wanted = { independent = (route.pool or route.waits) and authors or nil }
-  for name, value in pairs(options) do
-    wanted[name] = value
+  local wanted, route = {}, { independent = authors }
+  for name, value in pairs(options or {}) do
+    wanted[name], route[name] = value, ROUTING[name] and value or route[name]
   end
-  local result, independent = swarm.agent(text, wanted), true
-  for _, author in ipairs(authors) do
-    independent = independent and author.family ~= result.family
+  local pick = swarm.router.pick(route)
+  wanted.independent = wanted.independent or (pick.pool or pick.waits) and authors or nil
+  local result = swarm.agent(text, wanted)
+  local written_by, independent = families_of(authors), result.ok
+  for family in pairs(families_of { result }) do
+    independent = independent and not written_by[family]
   end
   return result, independent
 end

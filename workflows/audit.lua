@@ -55,7 +55,7 @@ local results = swarm.map(batches, function(unread)
     local verified, read, rest = findings.verify(finder.value.findings, finder, inputs.skeptics), {}, {}
     table.move(verified, 1, #verified, #found + 1, found)
     for _, file in ipairs(finder.value.read) do
-      read[file] = true
+      read[file:gsub("^%./", "")] = true
     end
     for _, file in ipairs(unread) do
       rest[#rest + 1] = not read[file] and file or nil

@@ -35,7 +35,7 @@ swarm.workflow {
 
 local PROMPT = "%s\n\nChange only files that match: %s\nThe command `%s` must pass afterwards."
 
-local pools, attempts = inputs.pools ~= "" and words(inputs.pools) or vendors.pools("implement"), {}
+local pools, attempts = inputs.pools:find("%S") and words(inputs.pools) or vendors.pools("implement"), {}
 for number = 1, inputs.attempts do
   -- With no pool ready, the router waits for one or says what is wrong.
   local pool = pools[(number - 1) % math.max(#pools, 1) + 1]

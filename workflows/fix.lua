@@ -5,8 +5,13 @@ local repair = require("std.repair")
 local words = require("std.options").words
 
 local inputs = swarm.inputs {
-  check = { type = "string", default = "cargo test", description = "The shell command that must pass" },
-  write = { type = "string", default = "src/**", description = "Globs that the agent may change, split at spaces" },
+  check = { type = "string", pattern = "\\S", default = "cargo test", description = "The shell command that must pass" },
+  write = {
+    type = "string",
+    pattern = "\\S",
+    default = "src/**",
+    description = "Globs that may change, split at spaces",
+  },
   rounds = { type = "integer", minimum = 1, default = 3, description = "The most agent calls" },
 }
 

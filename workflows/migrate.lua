@@ -24,7 +24,7 @@ swarm.workflow {
   description = "Change many files, a pilot first, landing each only if its check passes",
   allow = { write = words(inputs.files) },
   limits = { agents = 200 },
-  gates = inputs.verify ~= "" and { verify = { check = { "sh", "-c", inputs.verify } } } or {},
+  gates = inputs.verify:find("%S") and { verify = { check = { "sh", "-c", inputs.verify } } } or {},
 }
 
 local PROMPT = [[
@@ -37,16 +37,22 @@ Task:
 
 local ANSWER = schema.object { outcome = schema.enum { "migrated", "not_needed", "blocked" }, note = schema.string() }
 
+--- A glob that matches this path alone.
+local function only(file)
+  return (file:gsub("[][*?{}\\]", "\\%0"):gsub("^!", "\\!"))
+end
+
 local function migrate(file)
   local change = repair.attempt {
     name = "its check",
     rounds = inputs.rounds,
     edit_first = true,
-    check = repair.command(inputs.check, { FILE = file }),
+    -- A command would take a leading dash for an option.
+    check = repair.command(inputs.check, { FILE = (file:gsub("^%-", "./-")) }),
     edit = function(failure)
       local answer = swarm.agent(prompt.fill(PROMPT, { file = file, check = inputs.check, task = inputs.task }), {
         role = "implement",
-        write = { file },
+        write = only(file),
         may_skip = true,
         context = { ["output of the check, which fails on the file as it is now"] = failure },
         schema = ANSWER,
@@ -68,17 +74,9 @@ local function migrate(file)
 end
 
 local function migrate_or_give_up(file)
-  while true do
-    local ok, outcome = pcall(migrate, file)
-    if ok then
-      return outcome
-    end
-    ---@cast outcome +std.RepairFailure, -string
-    -- A failed agent is retried as it stands. After a no or a clash, only a fresh attempt can help.
-    if (outcome.effect and outcome.kind ~= "conflict") or not retry.requested("give up on " .. file) then
-      error(outcome, 0)
-    end
-  end
+  return retry.on_request("give up on " .. file, function()
+    return migrate(file)
+  end)
 end
 
 local files = {}

@@ -195,7 +195,8 @@ local Caller = {
       return
     end
     local file = rawget(raised, "file")
-    if type(file) == "string" and find(file, "^std/") or not file and rawget(raised, "kind") == "invalid" then
+    local unplaced = not file and rawget(raised, "kind") and not getmetatable(raised)
+    if unplaced or type(file) == "string" and find(file, "^std/") then
       raised.file, raised.line = caller.file, caller.line
     end
   end,

@@ -90,12 +90,12 @@ local function carry_out(aim, spec, slice)
           swarm.apply(so_far, { try = true })
         end
         task.material = { ["what the check printed"] = output or last and last.output }
-        return edit(aim, task, slice.files).value.summary
+        return edit(aim, task, slice.files).value
       end,
     }
   end
   local change = aim:persist(("Slice `%s`"):format(slice.id), attempt)
-  return { id = slice.id, changed = change.files, said = change.value }
+  return { id = slice.id, changed = change.files, said = change.value.summary, complete = change.value.complete }
 end
 
 --- Runs each slice once those that it needs have landed. One that is blocked holds up only those that need it.
@@ -199,7 +199,9 @@ function build.accept(aim, spec, gates)
         outdated = last ~= nil
         return edit(aim, task, files)
       end)
-      repairs[#repairs + 1] = { failed = names, slices = ids, changed = answer.changed, said = answer.value.summary }
+      local said, complete = answer.value.summary, answer.value.complete
+      repairs[#repairs + 1] =
+        { failed = names, slices = ids, changed = answer.changed, said = said, complete = complete }
       tries, outdated = tries + 1, outdated or #answer.changed > 0
     end
   end

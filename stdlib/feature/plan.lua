@@ -101,19 +101,23 @@ end
 ---@param spec std.feature.Spec
 ---@param refuse std.feature.Refuse
 local function check_owners(spec, refuse)
-  local owners = {}
+  local owners, claims = {}, {}
   for _, slice in ipairs(spec.slices) do
     for _, path in ipairs(slice.files) do
       local prefix = as_prefix(path)
-      if not prefix then
-        refuse("`%s` lists `%s`, which is not a plain path of a file or folder in the project", slice.id, path)
+      if prefix then
+        owners[prefix], claims[#claims + 1] =
+          owners[prefix] or slice.id, { by = slice.id, path = path, prefix = prefix }
       else
-        for other, owner in pairs(owners) do
-          if owner ~= slice.id and (prefix:sub(1, #other) == other or other:sub(1, #prefix) == prefix) then
-            refuse("`%s` and `%s` both own `%s`", owner, slice.id, path)
-          end
-        end
-        owners[prefix] = slice.id
+        refuse("`%s` lists `%s`, which is not a plain path of a file or folder in the project", slice.id, path)
+      end
+    end
+  end
+  for _, claim in ipairs(claims) do
+    for slash in claim.prefix:gmatch("()/") do
+      local owner = owners[claim.prefix:sub(1, slash)]
+      if owner and owner ~= claim.by then
+        refuse("`%s` and `%s` both own `%s`", owner, claim.by, claim.path)
       end
     end
   end

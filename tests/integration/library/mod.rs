@@ -39,9 +39,23 @@ fn say(answer: Value) -> String {
     format!("printf '%s\\n' '{}'", answer.to_string().replace('\'', r"'\''"))
 }
 
+#[track_caller]
+fn assert_passes(ran: Ran) {
+    assert_eq!(ran.code, Some(0), "{}\n{}", ran.stdout, ran.stderr);
+}
+
 #[test]
 fn the_workflows_pass_their_own_lua_tests() {
     let project = Project::new();
-    let ran = project.plain(&["-C", &project.shipped("workflows"), "test"]);
-    assert_eq!(ran.code, Some(0), "{}\n{}", ran.stdout, ran.stderr);
+    assert_passes(project.plain(&["-C", &project.shipped("workflows"), "test"]));
+}
+
+#[test]
+fn odd_input_gives_the_right_result_or_a_clear_error() {
+    assert_passes(Project::new().with("odd_input_test.lua", include_str!("odd_input.lua")).plain(&["test"]));
+}
+
+#[test]
+fn a_resume_finishes_the_work_and_pays_for_none_twice() {
+    assert_passes(Project::new().with("resuming_test.lua", include_str!("resuming.lua")).plain(&["test"]));
 }

@@ -127,7 +127,7 @@ fn the_whole_arc_from_incomplete_research_to_the_handoff() {
     assert_eq!(column(&handoff["slices"], "changed"), json!([["one.txt"], ["two.txt"]]));
     assert_eq!(
         handoff["repairs"],
-        json!([{ "failed": ["accept A2"], "slices": ["two"], "changed": ["two.txt"], "said": "did repair" }])
+        json!([{ "failed": ["accept A2"], "slices": ["two"], "changed": ["two.txt"], "said": "did repair", "complete": true }])
     );
     assert_eq!(
         json!([handoff["plan"], handoff["open_questions"]]),
