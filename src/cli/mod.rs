@@ -202,7 +202,7 @@ fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
     let mut host = Host::new(settings)?;
     host.observer = Arc::new(report::say_notes);
     let context = Context { common, host, caller };
-    match command {
+    let code = match command {
         Command::Script(command) => command.run(&context),
         Command::Resume(command) => command.run(&context),
         Command::Runs(command) => command.run(&context),
@@ -226,7 +226,9 @@ fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
         Command::Strategy(command) => command.run(&context),
         Command::Health(command) => command.run(&context),
         Command::Doctor(_) | Command::Setup(_) | Command::Manual(_) => unreachable!("they have returned"),
-    }
+    };
+    context.host.store.leave();
+    code
 }
 
 fn refuse(failure: Failure, json: bool) -> u8 {

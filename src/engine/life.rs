@@ -71,8 +71,7 @@ pub fn run(
         notifier = Notifier::start(host, &record);
         anyhow::Ok(drive_to_end(&run, &mut record, script, orders, completed).await)
     });
-    // Dropping the runtime waits for the views that are being removed, but would skip those still in its queue.
-    let _ = runtime.block_on(runtime.spawn_blocking(|| ()));
+    runtime.block_on(run.views.finish_removing());
     drop((local, runtime, checkout));
     if let (Some(notifier), Ok(report)) = (notifier, &report) {
         notifier.finish(report);

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
+use tokio::task::JoinSet;
 
 use super::{branch::Branch, run::Run};
 use crate::{
@@ -50,6 +51,7 @@ pub struct Views {
     confined: Cell<bool>,
     spares: RefCell<Vec<Spare>>,
     mirrors: RefCell<Vec<Mirror>>,
+    removals: RefCell<JoinSet<()>>,
 }
 
 impl Views {
@@ -61,11 +63,17 @@ impl Views {
             confined: true.into(),
             spares: RefCell::default(),
             mirrors: RefCell::default(),
+            removals: RefCell::default(),
         }
     }
 
     pub fn kind(&self) -> ViewKind {
         self.kind.get()
+    }
+
+    /// Waits until the folders of closed views are gone. A runtime that is dropped skips what is still in its queue.
+    pub async fn finish_removing(&self) {
+        self.removals.take().join_all().await;
     }
 
     pub fn is_under_landlock(&self) -> bool {
@@ -158,6 +166,8 @@ impl Run {
     fn close(&self, room: Room) {
         let (mirror, dir) = room.view.close();
         self.views.mirrors.borrow_mut().extend(mirror);
-        tokio::task::spawn_blocking(move || remove_tree(&dir));
+        let mut removals = self.views.removals.borrow_mut();
+        while removals.try_join_next().is_some() {}
+        removals.spawn_blocking(move || remove_tree(&dir));
     }
 }

@@ -6,7 +6,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
-    thread::{self, JoinHandle},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -62,7 +62,8 @@ fn weight(event: &Event) -> usize {
 
 pub struct Terminal {
     inbox: Arc<Inbox>,
-    thread: Mutex<Option<JoinHandle<Option<RunId>>>>,
+    /// None once it is closed.
+    screen: Arc<Mutex<Option<Screen>>>,
 }
 
 impl Terminal {
@@ -73,8 +74,16 @@ impl Terminal {
         board.prompts = options.answerer.is_some();
         let screen =
             Screen { options, live, board, drawn: false, held: String::new(), asking: None, answered: Vec::new() };
-        let theirs = inbox.clone();
-        Self { inbox, thread: Mutex::new(Some(thread::spawn(move || screen.show(&theirs)))) }
+        let terminal = Self { inbox: inbox.clone(), screen: Arc::new(Mutex::new(Some(screen))) };
+        let screen = terminal.screen.clone();
+        thread::spawn(move || {
+            loop {
+                thread::sleep(TICK);
+                let Some(screen) = &mut *locked(&screen) else { return };
+                screen.tick(&inbox, false);
+            }
+        });
+        terminal
     }
 
     pub fn observer(&self) -> Observer {
@@ -90,10 +99,11 @@ impl Terminal {
 
     /// Writes what is left, clears the live picture, and says which run it was.
     pub fn close(&self) -> Option<RunId> {
-        let thread = locked(&self.thread).take()?;
         self.inbox.closed.store(true, Relaxed);
-        thread.thread().unpark();
-        thread.join().ok()?
+        let mut open = locked(&self.screen);
+        let mut screen = open.take()?;
+        screen.tick(&self.inbox, true);
+        screen.board.run
     }
 }
 
@@ -110,25 +120,18 @@ struct Screen {
 }
 
 impl Screen {
-    fn show(mut self, inbox: &Inbox) -> Option<RunId> {
-        loop {
-            thread::park_timeout(TICK);
-            let closed = inbox.closed.load(Relaxed);
-            let events = std::mem::take(&mut *locked(&inbox.events));
-            let taken = events.iter().map(|(_, event)| weight(event)).sum();
-            if self.asking.is_none() {
-                self.erase();
-            }
-            self.take(events);
-            inbox.backlog.fetch_sub(taken, Relaxed);
-            self.listen(closed);
-            // While a person types, nothing may move.
-            if self.asking.is_none() {
-                self.draw(closed);
-            }
-            if closed {
-                return self.board.run;
-            }
+    fn tick(&mut self, inbox: &Inbox, closed: bool) {
+        let events = std::mem::take(&mut *locked(&inbox.events));
+        let taken = events.iter().map(|(_, event)| weight(event)).sum();
+        if self.asking.is_none() {
+            self.erase();
+        }
+        self.take(events);
+        inbox.backlog.fetch_sub(taken, Relaxed);
+        self.listen(closed);
+        // While a person types, nothing may move.
+        if self.asking.is_none() {
+            self.draw(closed);
         }
     }
 

@@ -85,6 +85,15 @@ impl Store {
         self.writer().sync_blocking()
     }
 
+    /// For a process that is about to exit. It commits what is queued, and leaves the closing to the kernel.
+    pub fn leave(self) {
+        if !self.0.has_long_log() {
+            self.0.writer.get().map(writer::Writer::flush);
+            drop(locked(&self.0.claim).take());
+            std::mem::forget(self);
+        }
+    }
+
     fn writer(&self) -> &writer::Writer {
         self.0.writer.get_or_init(|| writer::Writer::start(self.0.dir.join(schema::FILE)))
     }
@@ -109,12 +118,18 @@ impl Store {
     }
 }
 
+impl Inner {
+    /// Folding the log into the database costs syncs, and leaving it costs the next process a read.
+    fn has_long_log(&self) -> bool {
+        self.dir.join(format!("{}-wal", schema::FILE)).metadata().is_ok_and(|log| log.len() > 512 << 10)
+    }
+}
+
 impl Drop for Inner {
     fn drop(&mut self) {
         drop(self.writer.take());
-        // Folding the log into the database costs syncs, and leaving it costs the next process a read.
-        let long = self.dir.join(format!("{}-wal", schema::FILE)).metadata().is_ok_and(|log| log.len() > 512 << 10);
-        let _ = locked(&self.connection).set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !long);
+        let _ =
+            locked(&self.connection).set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !self.has_long_log());
     }
 }
 

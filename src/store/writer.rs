@@ -107,9 +107,13 @@ impl Writer {
             self.shared.wake.notify_one();
         }
         if full {
-            // A failure is reported by the next sync.
-            let _ = self.shared.commit(false);
+            self.flush();
         }
+    }
+
+    /// Commits without a sync. A failure is reported by the next one.
+    pub fn flush(&self) {
+        let _ = self.shared.commit(false);
     }
 
     /// From this write on, nothing commits unless the run has this generation, which the write gives it. The two go in
