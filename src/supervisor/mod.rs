@@ -16,8 +16,10 @@ mod namespaces;
 mod nursery;
 mod protocol;
 pub mod tool;
+mod writeback;
 
 pub use capture::{Capture, OUTPUT_LIMIT};
 pub use client::{Ending, Keeper, Stop, Watch, start_keeper_early};
 pub use nursery::serve_if_nursery;
 pub use protocol::{Confinement, Job, Overlay, Rule, Stream};
+pub use writeback::begin_writeback;

@@ -20,9 +20,12 @@ use super::{
 use crate::{
     model::{Change, Edit, Failure, Hash, Kind, RelPath},
     store::crash_point,
+    supervisor::begin_writeback,
 };
 
 const MOVED: &str = "changed outside this run while the change was landing";
+/// Files that are all written before any is synced share the file system's commits.
+const OPEN_DRAFTS: usize = 32;
 
 /// Where each edit of a change stands.
 #[derive(Default)]
@@ -98,20 +101,31 @@ impl Workspace {
         Ok(!drafts.is_empty())
     }
 
-    fn draft(&self, edit: &Edit, checkout: &Node) -> Result<Option<PathBuf>> {
-        let Some(entry) = edit.after else { return Ok(None) };
+    fn draft(&self, edit: &Edit, checkout: &Node) -> Result<(Option<PathBuf>, Option<fs_err::File>)> {
+        let Some(entry) = edit.after else { return Ok((None, None)) };
         let draft = self.draft_places(&edit.path, checkout).swap_remove(0);
         let file = materialise(entry, &draft, &self.store).with_context(|| format!("cannot write `{}`", edit.path))?;
         keep_owner(&draft, checkout.find(&edit.path))?;
-        file.map(|file| file.sync_all()).transpose()?;
+        file.iter().for_each(begin_writeback);
         crash_point("landing");
-        Ok(Some(draft))
+        Ok((Some(draft), file))
+    }
+
+    /// Where each edit's new content waits, synced.
+    fn draft_all(&self, edits: &[&Edit], checkout: &Node) -> Result<Vec<Option<PathBuf>>> {
+        let mut drafts = Vec::new();
+        for batch in edits.chunks(OPEN_DRAFTS) {
+            let written = batch.par_iter().with_min_len(8).map(|edit| self.draft(edit, checkout));
+            let (places, files): (Vec<_>, Vec<_>) = written.collect::<Result<_>>()?;
+            files.par_iter().with_min_len(8).flatten_iter().try_for_each(fs_err::File::sync_all)?;
+            drafts.extend(places);
+        }
+        Ok(drafts)
     }
 
     fn write(&self, change: &Change, stamps: &HashMap<RelPath, Option<Stamp>>) -> Result<()> {
         let (checkout, edits) = (self.checkout()?, change.edits().collect::<Vec<_>>());
-        let drafts =
-            edits.par_iter().with_min_len(8).map(|edit| self.draft(edit, &checkout)).collect::<Result<Vec<_>>>()?;
+        let drafts = self.draft_all(&edits, &checkout)?;
         let unmoved = |path: &RelPath| {
             let now = checkout.find(path).filter(|node| !node.is_dir()).as_ref().map(Node::stamp);
             ensure!(
