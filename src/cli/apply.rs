@@ -17,7 +17,7 @@ pub struct Apply {
 
 impl Apply {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let run = context.find_run(&self.run)?;
+        let run = context.find_work(&self.run)?;
         let (changed, verified) = engine::apply_staged(&context.host, &run)?;
         context.output(&json!({ "run": run.id, "changed": changed, "verified": verified }), || {
             let standing = match run.status {

@@ -33,7 +33,7 @@ use serde::Serialize;
 
 use crate::{
     config::Settings,
-    engine::Host,
+    engine::{Host, evidence::rechecked},
     model::{Failure, Kind, Report, Status},
     report,
     router::PoolStatus,
@@ -118,6 +118,13 @@ struct Context {
 impl Context {
     fn find_run(&self, name: &str) -> Result<RunRecord> {
         self.host.store.find_run(name, &Workspace::locate(&self.common.workspace)?)
+    }
+
+    /// A `swarm verify` stands for the run that it checked, so that `last` names the same work before and after one.
+    fn find_work(&self, name: &str) -> Result<RunRecord> {
+        let run = self.find_run(name)?;
+        let checked = rechecked(&run).and_then(|id| self.find_run(id).ok().filter(|found| found.id.0 == id));
+        Ok(checked.unwrap_or(run))
     }
 
     fn output(&self, document: &impl Serialize, text: impl FnOnce() -> String) {

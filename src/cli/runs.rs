@@ -79,7 +79,7 @@ impl Runs {
             Some(Command::Show(command)) => command.run(context),
             Some(Command::Logs(command)) => command.run(context),
             Some(Command::Events(command)) => command.run(context),
-            Some(Command::Diff { run, effect }) => diff(context, &context.find_run(&run)?, effect),
+            Some(Command::Diff { run, effect }) => diff(context, &context.find_work(&run)?, effect),
             Some(Command::Evidence(command)) => command.run(context),
             Some(Command::Delete(command)) => command.run(context),
         }

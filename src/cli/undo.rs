@@ -19,7 +19,7 @@ pub struct Undo {
 
 impl Undo {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let undone = engine::undo(&context.host, &context.find_run(&self.run)?, self.effect)?;
+        let undone = engine::undo(&context.host, &context.find_work(&self.run)?, self.effect)?;
         context.output(&undone, || {
             let closing = match (undone.restored.is_empty(), undone.refused.is_empty()) {
                 (_, false) => "refused files have changed since, and were left as they are\n",

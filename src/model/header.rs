@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Deadlines, Exec, Globs, Site, parse_duration, show_duration, suggest};
 
@@ -126,8 +127,16 @@ impl FromStr for Limit {
 }
 
 /// The limits that were stated.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Limits(pub BTreeMap<Limit, f64>);
+
+/// A count must not come out as `3.0`.
+impl Serialize for Limits {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let plain = |value: f64| if value as u64 as f64 == value { Value::from(value as u64) } else { value.into() };
+        serializer.collect_map(self.0.iter().map(|(limit, value)| (limit, plain(*value))))
+    }
+}
 
 impl Limits {
     pub fn get(&self, limit: Limit) -> Option<f64> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::{Context, dossier, subject};
+use super::{Context, dossier};
 use crate::{
     engine::evidence::export,
     model::count,
@@ -28,7 +28,7 @@ pub struct Export {
 
 impl Export {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let run = subject(context, &self.run)?;
+        let run = context.find_work(&self.run)?;
         let dossier = dossier(context, &run)?;
         let evidence = dossier.evidence()?;
         let documents = [

@@ -9,7 +9,7 @@ use clap::Subcommand;
 
 use super::Context;
 use crate::{
-    engine::evidence::{Dossier, rechecked},
+    engine::evidence::Dossier,
     script::{Setting, check::check, router},
     store::RunRecord,
 };
@@ -41,13 +41,6 @@ impl RunsCommand {
             Self::Export(command) => command.run(context),
         }
     }
-}
-
-/// A `swarm verify` stands for the run that it checked, so that `last` names the same work before and after one.
-fn subject(context: &Context, name: &str) -> Result<RunRecord> {
-    let run = context.find_run(name)?;
-    let checked = rechecked(&run).and_then(|id| context.find_run(id).ok().filter(|found| found.id.to_string() == id));
-    Ok(checked.unwrap_or(run))
 }
 
 /// The journal holds the script and its inputs, so the header is read from them again.

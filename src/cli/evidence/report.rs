@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::{Context, dossier, subject};
+use super::{Context, dossier};
 use crate::report::{
     evidence::{is_page, markdown, page},
     one_line,
@@ -30,7 +30,7 @@ fn holds_other_work(file: &Path) -> Result<bool> {
 
 impl Report {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let evidence = dossier(context, &subject(context, &self.run)?)?.evidence()?;
+        let evidence = dossier(context, &context.find_work(&self.run)?)?.evidence()?;
         match self.html {
             None => context.output(&evidence, || markdown(&evidence)),
             Some(file) => {

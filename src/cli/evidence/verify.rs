@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{Context, dossier, subject};
+use super::{Context, dossier};
 use crate::{
     cli::foreground::{Foreground, RunFlags},
     engine::evidence::{Recheck, recheck},
@@ -23,7 +23,7 @@ pub struct Verify {
 
 impl Verify {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (foreground, run) = (Foreground::take()?, subject(context, &self.run)?);
+        let (foreground, run) = (Foreground::take()?, context.find_work(&self.run)?);
         let Recheck { name, script, left_out } = recheck(&dossier(context, &run)?)?;
         if !left_out.is_empty() {
             context.host.note(format!("reviews and approvals are not asked for again: {}", list(&left_out)));

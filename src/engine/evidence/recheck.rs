@@ -23,7 +23,8 @@ pub fn script_name(run: &RunId) -> String {
 
 /// The id of the run that `run` checked again, if it is a `swarm verify`.
 pub fn rechecked(run: &RunRecord) -> Option<&str> {
-    run.program.script.name.strip_prefix("verify-")?.strip_suffix(".lua")
+    let script = &run.program.script;
+    script.name.strip_prefix("verify-")?.strip_suffix(".lua").filter(|_| script.path.is_none())
 }
 
 pub fn recheck(dossier: &Dossier) -> Result<Recheck> {

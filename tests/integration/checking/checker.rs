@@ -81,7 +81,7 @@ fn a_required_input_is_made_up_for_a_check_but_not_for_a_run() {
     let lua = "local inputs = swarm.inputs { n = { type = 'integer', minimum = 7 }, out = { type = 'string' } }
         swarm.workflow { limits = { agents = inputs.n }, allow = { write = inputs.out } } swarm.fs.write('a', 'x')";
     let checked = check(&project, lua);
-    assert_eq!((checked.code, checked.report["limits"]["agents"].as_f64()), (Some(0), Some(7.0)));
+    assert_eq!((checked.code, checked.report["limits"]["agents"].as_u64()), (Some(0), Some(7)));
     assert_eq!(project.swarm(&["check", &project.save(lua), "--input", "out=b", "--input", "n=8"]).code, Some(2));
     project.script(lua).expect("refused").error("invalid", "--input n=INTEGER");
 }

@@ -65,3 +65,12 @@ fn last_names_the_same_work_after_a_verify_so_a_second_one_can_revoke_its_pass()
     assert_eq!(json!([report["run"], report["holds"]]), json!([first["run"], false]));
     assert_eq!(project.swarm(&["runs", "export", "last", "../out"]).report["run"], first["run"]);
 }
+
+#[test]
+fn diff_and_undo_reach_the_work_that_a_verify_checked() {
+    let (project, _) = worked();
+    project.swarm(&["verify", "last"]).expect("verified");
+    assert!(project.plain(&["runs", "diff", "last"]).stdout.contains("+done"));
+    assert_eq!(project.swarm(&["undo", "last"]).report["restored"], json!(["a.txt"]));
+    assert_eq!(project.read("a.txt"), None);
+}
