@@ -19,7 +19,8 @@ use crate::store::Store;
 pub fn serve(store: Store, workspace: PathBuf) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
-        let server = tools::Server { store, workspace }.serve(rmcp::transport::stdio()).await;
+        let server =
+            tools::Server { store, workspace, reader: Default::default() }.serve(rmcp::transport::stdio()).await;
         server.context("the client did not begin an MCP session")?.waiting().await?;
         Ok(())
     });

@@ -32,13 +32,22 @@ pub async fn shorten(mut document: Value, store: &Store) -> Result<String> {
     Ok(document.to_string())
 }
 
-/// A piece never ends inside a character.
-pub fn piece(store: &Store, blob: Hash, offset: usize) -> Result<Value> {
-    let bytes = store.get(blob)?;
-    ensure!(offset <= bytes.len(), "the offset is past the end, at {} bytes", bytes.len());
-    let most = bytes.len().min(offset + PIECE);
-    let is_boundary = |at: &usize| bytes.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
-    let end = (offset + 1..=most).rev().take(4).find(is_boundary).unwrap_or(most);
-    let next = (end < bytes.len()).then_some(end);
-    Ok(json!({ "text": String::from_utf8_lossy(&bytes[offset..end]), "bytes": bytes.len(), "next": next }))
+/// Holds the blob that is part read, since to get one is to read and hash all of it.
+#[derive(Default)]
+pub struct Reader(Option<(Hash, Vec<u8>)>);
+
+impl Reader {
+    /// A piece never ends inside a character.
+    pub fn piece(&mut self, store: &Store, blob: Hash, offset: usize) -> Result<Value> {
+        let held = self.0.take().filter(|(held, _)| *held == blob);
+        let bytes = held.map_or_else(|| store.get(blob), |(_, bytes)| Ok(bytes))?;
+        ensure!(offset <= bytes.len(), "the offset is past the end, at {} bytes", bytes.len());
+        let most = bytes.len().min(offset + PIECE);
+        let is_boundary = |at: &usize| bytes.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
+        let end = (offset + 1..=most).rev().take(4).find(is_boundary).unwrap_or(most);
+        let next = (end < bytes.len()).then_some(end);
+        let piece = json!({ "text": String::from_utf8_lossy(&bytes[offset..end]), "bytes": bytes.len(), "next": next });
+        self.0 = next.map(|_| (blob, bytes));
+        Ok(piece)
+    }
 }

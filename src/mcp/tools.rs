@@ -1,6 +1,6 @@
 //! The tools, each as the command that it stands for.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Mutex};
 
 use anyhow::{Result, bail, ensure};
 use rmcp::{
@@ -14,9 +14,14 @@ use serde_json::{Value, json};
 use super::{
     arguments::{Call, Goal, Read, Run, Script, Status, Wait},
     command::{Line, Output},
-    reply::{piece, shorten},
+    reply::{Reader, shorten},
 };
-use crate::{model::plain_text, script::check::reference, store::Store, workspace::Workspace};
+use crate::{
+    model::plain_text,
+    script::check::reference,
+    store::{Store, locked},
+    workspace::Workspace,
+};
 
 const INSTRUCTIONS: &str = "swarm runs Lua workflows over commands and coding agents in this workspace. Read \
     `reference`, write a script, `check` it, `start_script`, then `wait`. Only the status `verified` means that the \
@@ -30,10 +35,10 @@ const MOST_EFFECTS: usize = 10;
 /// The error is a tool's result too, so that the model reads it.
 type Reply = Result<String, String>;
 
-#[derive(Clone)]
 pub struct Server {
     pub store: Store,
     pub workspace: PathBuf,
+    pub reader: Mutex<Reader>,
 }
 
 #[tool_handler]
@@ -109,7 +114,7 @@ impl Server {
     /// Read a piece of what a ref names.
     #[tool(annotations(read_only_hint = true))]
     async fn read(&self, Parameters(Read { blob, offset }): Parameters<Read>) -> Reply {
-        piece(&self.store, blob.parse()?, offset).map(|piece| piece.to_string()).map_err(explain)
+        locked(&self.reader).piece(&self.store, blob.parse()?, offset).map(|piece| piece.to_string()).map_err(explain)
     }
 
     /// Stop a run. What it has landed stays.

@@ -97,6 +97,18 @@ fn a_client_starts_a_script_and_reads_its_results() {
 }
 
 #[test]
+fn a_blob_is_loaded_once_for_all_its_pieces() {
+    let project = Project::new();
+    let refs = project.script("return { swarm.cas.put(('a'):rep(200000)), swarm.cas.put(('b'):rep(200000)) }").value();
+    let mut client = Client::new(&project);
+    client.call("read", json!({ "ref": refs[0] }));
+    assert_eq!(client.call("read", json!({ "ref": refs[1] }))["text"], "b".repeat(16_000));
+    std::fs::remove_dir_all(project.state.join("cas")).unwrap();
+    assert_eq!(client.call("read", json!({ "ref": refs[1], "offset": 199_999 }))["text"], "b");
+    client.refused("read", json!({ "ref": refs[1] }), "no blob");
+}
+
+#[test]
 fn a_run_outlives_the_server_and_another_can_cancel_it() {
     let project = Project::new();
     let run = Client::new(&project).call("start_script", json!({ "source": "swarm.exec { 'sleep', '1000' }" }));
