@@ -65,7 +65,8 @@ fn watch(context: &Context, run: &RunId, timeout: Duration) -> Result<Report> {
         if unasked.elapsed() >= SETTLE || began.elapsed() >= timeout {
             return Ok(store.report(run)?.unwrap_or(Report { status: Status::Running, waiting, ..blank }));
         }
-        std::thread::sleep(POLL);
+        // A short run is not kept waiting for long, and a long one is not asked after too often.
+        std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_millis(1), POLL));
     }
 }
 
