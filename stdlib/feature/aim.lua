@@ -65,7 +65,9 @@ end
 --- Not for use in an isolate, whose parent would not learn of a replacement.
 function Aim:listen()
   self.turn:run(function()
-    for _, message in ipairs(self.successor and {} or swarm.steering()) do
+    -- Another script that calls this one keeps the steering for itself.
+    local taken = self.successor and {} or swarm.steering({ try = true }) --[[@as swarm.Tried]]
+    for _, message in ipairs(taken.value or {}) do
       if message.replace then
         self.successor = new(message.text, self)
       else

@@ -181,7 +181,7 @@ pub fn built_in() -> Vec<Suite> {
             Row::workflow("`best-of`, attempts", "best-of", best_of, CALLS).expecting(|attempts| attempts + 1),
         ),
         suite(4, planner, goal()),
-        suite(5, builder, Row::new("`feature`, slices").script("feature", feature, "/changed")),
+        suite(5, builder, Row::workflow("`feature`, slices", "feature", feature, "/changed")),
         suite(
             20,
             |bed| job_spec(bed).and(bed.agent(PASS)),

@@ -141,3 +141,12 @@ fn the_whole_arc_from_incomplete_research_to_the_handoff() {
     assert_eq!(team.0.evidence_of("last")["holds"], true);
     team.0.swarm(&["verify", "last"]).expect("verified");
 }
+
+#[test]
+fn another_script_can_call_it() {
+    let team = Team::new(&spec(), "");
+    let caller = "swarm.workflow { allow = { write = '**' } }
+        swarm.call('feature', { inputs = { objective = 'two files', streams = 0 }, allow = { write = '**' } })";
+    assert_eq!(team.0.script(caller).code, Some(0));
+    assert_eq!(team.files(), "one.txt two.txt");
+}
