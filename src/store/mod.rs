@@ -143,7 +143,7 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn execute(connection: &Connection, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<usize> {
-    connection.prepare_cached(sql)?.execute(params)
+    connection.prepare_cached(sql)?.execute(params).map_err(schema::name_the_wait)
 }
 
 fn to_json(value: &impl Serialize) -> String {

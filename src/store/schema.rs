@@ -13,10 +13,23 @@ pub const FILE: &str = "journal.db";
 /// A step that has been released never changes: add another.
 const STEPS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
 
+const LOCK_WAIT: Duration = Duration::from_secs(60);
+
+/// SQLite says only that the database is locked.
+pub fn name_the_wait(error: rusqlite::Error) -> rusqlite::Error {
+    match error {
+        rusqlite::Error::SqliteFailure(cause, _) if cause.code == rusqlite::ErrorCode::DatabaseBusy => {
+            let message = format!("another process has kept the journal locked for {} seconds", LOCK_WAIT.as_secs());
+            rusqlite::Error::SqliteFailure(cause, Some(message))
+        }
+        other => other,
+    }
+}
+
 pub fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection =
         Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.busy_timeout(Duration::from_secs(60))?;
+    connection.busy_timeout(LOCK_WAIT)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)

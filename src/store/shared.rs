@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Store, execute, to_json};
+use super::{Store, execute, schema::name_the_wait, to_json};
 
 fn read<T: DeserializeOwned + Default>(connection: &Connection, key: &str) -> Result<(T, Option<String>)> {
     let mut query = connection.prepare_cached("SELECT document FROM shared WHERE key = ?")?;
@@ -29,7 +29,8 @@ impl Store {
         change: impl FnOnce(&mut T) -> R,
     ) -> Result<R> {
         let mut connection = self.connection();
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction =
+            connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(name_the_wait)?;
         let (mut document, before) = read(&transaction, key)?;
         let result = change(&mut document);
         if let Some(after) = Some(to_json(&document)).filter(|after| Some(after) != before.as_ref()) {

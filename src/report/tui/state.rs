@@ -170,9 +170,9 @@ impl State {
             (Pane::Diff, _) => self.diff(run)?,
             (Pane::Logs, Some(effect)) => {
                 let pieces = LogReader::new(&self.store, &run.id, effect.id).read(MOST_BYTES)?;
-                let cut = format!("[the last {} KiB of this stream; `swarm runs logs` has it all]\n", MOST_BYTES >> 10);
+                let cut = format!("[the last {} KiB; `swarm runs logs` has it all]\n", MOST_BYTES >> 10);
                 let shown = |piece: &Piece| {
-                    format!("{}{}\n", if piece.is_cut { &cut } else { "" }, piece.text.trim_end_matches('\n'))
+                    format!("{}\n{}", piece.text.trim_end_matches('\n'), if piece.is_cut { &cut } else { "" })
                 };
                 pieces.iter().map(shown).collect()
             }

@@ -1,5 +1,7 @@
 //! The checker and the dry run.
 
+use std::time::Instant;
+
 use super::*;
 
 /// | A file to check for types | 256 KiB, 500 levels |
@@ -22,22 +24,27 @@ fn rehearse(lua: &str) -> Ran {
     project.capped_plain(&["script", "--dry-run", &project.save(lua)])
 }
 
-/// Which of the two comes first depends on the machine.
-///
 /// | A dry run | 300 paths, 3 seconds |
 #[test]
 #[ignore = "takes seconds of processor time"]
 fn slow_limits_the_paths_of_a_dry_run() {
-    let ran = rehearse(&"swarm.fs.read('a')\n".repeat(300));
-    assert_has(&ran.stdout, "and stopped at its limit of 300 paths or 3 seconds");
-    let paths: u32 = ran.stdout.split("rehearsed ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
-    assert!(paths <= 300, "{ran:?}");
+    // One path with every first choice, and 43 * 7 with one other.
+    let questions = "swarm.ask('Which?', { choices = { '1', '2', '3', '4', '5', '6', '7', '8' } })\n".repeat(43);
+    for (work, most) in [("", 300), ("for _ = 1, 1e7 do end", 299)] {
+        let (began, shown) = (Instant::now(), rehearse(&format!("{questions}{work}")).stdout);
+        assert_has(&shown, "and stopped at its limit of 300 paths or 3 seconds");
+        let paths: u32 = shown.split("rehearsed ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+        // On a busy machine the time may run out first in both.
+        assert!(paths <= most && (paths == 300 || began.elapsed().as_secs() >= 3), "{shown}");
+    }
 }
 
 /// | Calls on one path of a dry run | 20,000 |
 #[test]
 fn the_calls_of_a_dry_run() {
-    assert_has(&rehearse("for _ = 1, 20001 do swarm.now() end").stdout, "stopped after 20000 calls");
+    let is_stopped =
+        |calls| rehearse(&sized("for _ = 1, $N do swarm.now() end", calls)).stdout.contains("after 20000 calls");
+    assert_eq!([20_000, 20_001].map(is_stopped), [false, true]);
 }
 
 /// | Values of an enum, or choices of a question, that a dry run tries | 8 |

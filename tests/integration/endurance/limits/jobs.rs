@@ -105,7 +105,7 @@ fn slow_limits_a_locked_journal() {
     let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
     journal.execute_batch("BEGIN IMMEDIATE").unwrap();
     let (began, lua) = (Instant::now(), "swarm.fs.write('a', '')");
-    assert_has(&run(&project, lua).stdout, "database is locked");
+    assert_has(&run(&project, lua).stdout, "kept the journal locked for 60 seconds");
     assert_eq!((began.elapsed().as_secs() / 60, project.read("a")), (1, None));
     drop(journal);
     run(&project, lua).expect("finished");
