@@ -3,9 +3,10 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use rusqlite::Connection;
+use serde_json::json;
 
 use super::bot::{WRITES, project};
-use crate::support::Project;
+use crate::support::{Project, write};
 
 fn journal(project: &Project) -> Connection {
     Connection::open(project.state.join("journal.db")).unwrap()
@@ -63,8 +64,17 @@ fn a_store_of_format_1_opens_whole() {
     stored.execute_batch(include_str!("../../fixtures/stores/1.sql")).unwrap();
     stored.execute("UPDATE runs SET workspace = ?", [project.workspace.as_os_str().as_encoded_bytes()]).unwrap();
     drop(stored);
+    let large = "x".repeat(200_000);
+    let large_ref = blake3::hash(large.as_bytes()).to_string();
+    write(&project.state.join("cas").join(&large_ref), &large);
 
     project.ok(&["doctor", "--store"]);
+    assert!(project.plain(&["cas", "get", &large_ref]).stdout == large);
+    let sent = json!([{ "text": "And now?", "run": "tevc26", "delivery": "sent" }]);
+    assert_eq!(project.ok(&["session", "list"])[0]["messages"], sent);
+    let timeline = project.plain(&["session", "show", "a28d"]).stdout;
+    assert!(timeline.contains("Where are dates parsed?") && timeline.contains("Still in dates.rs."), "{timeline}");
+    assert_eq!(project.ok(&["strategy", "show"])["subscriptions"]["bot"]["reserve"], 20.0);
     assert_eq!(project.effects().len(), 8);
     assert_eq!(project.plain(&["--json", "runs", "events", "last"]).stdout.lines().count(), 23);
     assert!(project.plain(&["runs", "diff", "last"]).stdout.contains("+isolate\n"));
