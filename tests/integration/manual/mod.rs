@@ -14,14 +14,27 @@ mod reader;
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use page::Page;
 use rayon::prelude::*;
 use reader::Reader;
 
 use crate::support::Project;
 
-/// Their blocks are the binary's own help and signatures, and other tests keep them equal to those.
-const GENERATED: [&str; 2] = ["cli.md", "reference.md"];
+const HELP: &str = "cli.md";
+
+/// Their blocks are synopses, but for the examples that end each command's help.
+const GENERATED: [&str; 2] = [HELP, "reference.md"];
+
+/// What the help's examples make up, and what `help.sh` has in its place.
+const MADE_UP: [(&str, &str); 6] = [
+    ("k7m2qx", "$run"),
+    ("k7m", "${run:0:5}"),
+    ("3fa9", "$session"),
+    ("COMMAND", "script"),
+    ("/tmp/", "~/"),
+    ("https://example.com/", "~/"),
+];
 
 /// The lines that build or test swarm itself.
 const EXEMPT: [Exempt; 1] = [Exempt { page: "README.md", line: "cargo test", run_by: ".ci/run" }];
@@ -38,6 +51,17 @@ fn every_example_runs() {
     manual.retain(|page| !GENERATED.contains(&&*page.name) && (page.blocks().count() > 0 || page.has_unfenced_code()));
     let faults: Vec<_> = manual.par_iter().flat_map(Reader::faults_in).collect();
     assert!(manual.len() > 10 && faults.is_empty(), "{}", faults.join("\n\n"));
+}
+
+#[test]
+fn every_example_in_the_help_runs() {
+    let help = Page::all().into_iter().find(|page| page.name == HELP).unwrap();
+    let starts_examples = |line: &str| ["Example:", "Examples:", "Start with:"].contains(&line);
+    let lines = help.blocks().flat_map(|block| block.code.lines().skip_while(|line| !starts_examples(line)).skip(1));
+    let lines = Vec::from_iter(lines.collect::<IndexSet<_>>());
+    let code = MADE_UP.iter().fold(lines.join("\n"), |code, (made_up, real)| code.replace(made_up, real));
+    let faults = Reader::faults_in(&Page::of(HELP, &format!("```sh\n{code}\n```")));
+    assert!(lines.len() > 100 && faults.is_empty(), "{}", faults.join("\n\n"));
 }
 
 #[test]
@@ -72,7 +96,7 @@ fn an_example_that_is_stale_or_never_runs_is_caught() {
         ("```toml\n# ~/.config/swarm/config.toml\n[pools.claude]\nreserv = 1\n```", "reserv"),
         ("```sh\nexit\n```", "the shell stopped at `exit`"),
     ];
-    let faults = Reader::faults_in(&Page::of(&cases.map(|(example, _)| example).join("\n")));
+    let faults = Reader::faults_in(&Page::of("stale.md", &cases.map(|(example, _)| example).join("\n")));
     let is_missed = |words: &&str| !faults.iter().any(|fault| fault.contains(words));
     let missed: Vec<_> = cases.iter().map(|case| case.1).filter(is_missed).collect();
     assert_eq!((missed, faults.len()), (vec![], cases.len()), "{faults:#?}");

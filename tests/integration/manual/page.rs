@@ -25,8 +25,8 @@ impl Page {
         files.map(|path| read(&path)).collect()
     }
 
-    pub fn of(text: &str) -> Self {
-        Self { name: "example.md".into(), text: text.into() }
+    pub fn of(name: &str, text: &str) -> Self {
+        Self { name: name.into(), text: text.into() }
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = Block<'_>> {

@@ -3,12 +3,12 @@
 use std::{fs, path::Path};
 
 use super::{
-    EXEMPT,
+    EXEMPT, HELP,
     page::{Block, Page},
 };
 use crate::support::{Project, Ran, write};
 
-const STAND_INS: [(&str, &str); 10] = [
+const STAND_INS: [(&str, &str); 11] = [
     ("my-agent", include_str!("agent.sh")),
     // `cargo run --release -- ARGUMENT...` is the binary under test.
     ("cargo", "case $1 in run) shift 3; exec swarm \"$@\" ;; test) grep -q fixed src/lib.rs ;; esac"),
@@ -17,6 +17,7 @@ const STAND_INS: [(&str, &str); 10] = [
     ("pytest", "true"),
     ("make", "true"),
     ("node", "true"),
+    ("nano", "true"),
     // `upkeep::notifying` runs the same recipes with the real jq and curl.
     ("jq", "cat"),
     ("curl", "cat"),
@@ -93,7 +94,10 @@ impl<'a> Reader<'a> {
             line.starts_with("swarm ") && (line.contains(name) || line.starts_with("swarm test"))
         };
         self.unused.retain(|file| !is_used(file));
-        self.add(line.into(), "");
+        self.add(
+            if self.page.name == HELP { format!("example {}", shell_words::quote(line)) } else { line.into() },
+            "",
+        );
     }
 
     fn try_config(&mut self, config: &str) {
@@ -107,7 +111,7 @@ impl<'a> Reader<'a> {
     fn run(mut self) -> Vec<String> {
         let project = STAND_INS.iter().fold(self.project, |project, (name, body)| project.with_program(name, body));
         std::os::unix::fs::symlink(Project::binary(), project.bin.join("swarm")).unwrap();
-        project.link_tool("timeout");
+        ["script", "timeout"].iter().for_each(|tool| drop(project.link_tool(tool)));
         let log = |index: usize| project.outside(&format!("{index}.log"));
         let mut script = format!("set -e\n{{\n{}}} >&2\nset +e -o pipefail\n", include_str!("setup.sh"));
         for (index, step) in self.steps.iter().enumerate() {

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash source=/dev/null
 # What the manual takes its reader to have. The shell that follows a page runs this first, in an empty folder.
 # $1 is the name of the page, and $2 the top of the repository.
 
@@ -12,6 +12,8 @@ pool() {
 }
 pool claude
 pool codex
+registers="register = function() return { file = '$HOME/settings.json', key = { 'swarm' }, value = { 1 } } end"
+remembers="state = { '~/.my-agent' }, controls = { 'session', 'model' }, history = function(id) return id .. '.jsonl' end"
 
 # A project whose tests fail until an agent has fixed src/lib.rs, a commit ahead of its origin.
 project() {
@@ -37,8 +39,9 @@ esac
 case $1 in
 README.md) mkdir workflows && cp "$2/workflows/tour.lua" workflows ;;
 agent-clis.md) pool opencode ;;
-agents.md) pool claude "register = function() return { file = '$HOME/settings.json', key = { 'swarm' }, value = { 1 } } end" ;;
+agents.md) pool claude "$registers" ;;
+cli.md) . "$2/tests/integration/manual/help.sh" ;;
 libraries.md) mkdir team-workflows && cd team-workflows && git init -q ;;
 reports.md) swarm script fix ;;
-sessions.md) pool mine "state = { '~/.my-agent' }, controls = { 'session' }, history = function(id) return id .. '.jsonl' end" ;;
+sessions.md) pool mine "$remembers" ;;
 esac
