@@ -52,7 +52,7 @@ enum Action {
     Set(StepFlags),
     /// Show the header, replace it, or let the draft write more
     #[command(
-        after_help = "Example:\n  swarm draft header tidy --lua 'swarm.workflow { gates = { tests = { check = { \"cargo\", \"test\" } } } }'"
+        after_help = "Example:\n  swarm draft header tidy --lua 'swarm.workflow { allow = { write = \"src/**\" }, limits = { agents = 5 } }'"
     )]
     Header {
         name: String,

@@ -22,7 +22,6 @@ case $prompt in
   ;;
 *'Task: slice'*) fix src/lib.rs && echo '{"summary":"Done.","complete":true,"findings":[],"blockers":[],"questions":[]}' ;;
 *'risky files'*) echo '{"files":["src/lib.rs"]}' ;;
-*'Say yes or no'*) printf yes ;;
 *'Fix greet.sh'*) sed -i s/Helo/Hello/ greet.sh && echo 'I fixed the typo.' ;;
 *'tests pass'* | *'fails in this project'* | *' the parser'*) fix src/lib.rs && echo 'I fixed the parser.' ;;
 *) echo 'All is well.' ;;

@@ -52,8 +52,6 @@ prepare() {
     run=$(swarm script - --detach <<<'for _ = 1, 11 do swarm.now() end swarm.exec({ "sleep", "300" }, { try = true })')
     grep -q 'sleep 300' < <(swarm runs events "$run" --follow)
     ;;
-  'swarm draft header'*) swarm draft remove tidy format && swarm draft remove tidy fix ;;
-  'swarm draft remove'*) swarm draft add tidy test -- cargo test ;;
   'swarm lib add'*--rev*) swarm lib remove team ;;
   'swarm session continue'*) session=$(swarm session list | head -n 1 | cut -d ' ' -f 1) ;;
   esac
