@@ -66,17 +66,15 @@ end
 ---@param call swarm.ConnectorCall
 ---@return swarm.Launch
 local function launch(call)
-  local args = {}
-  local function option(name, value)
-    args[#args + 1] = value and name .. "=" .. value or nil
-  end
-  -- With no model named, it pays for extra calls to choose one.
-  option("--model", call.model or "pro")
-  option("--approval-mode", call.writable and "auto_edit" or "default")
-  option("--policy", call.temp .. "/policy.toml")
-  option("--include-directories", call.cwd ~= call.workspace and call.workspace)
+  local args = {
+    -- With no model named, it pays for extra calls to choose one.
+    "--model=" .. (call.model or "pro"),
+    "--approval-mode=" .. (call.writable and "auto_edit" or "default"),
+    "--policy=" .. call.temp .. "/policy.toml",
+  }
+  args[#args + 1] = call.cwd ~= call.workspace and "--include-directories=" .. call.workspace or nil
   -- An import gets a new id, so it serves as a fork.
-  option("--session-file", call.session_file)
+  args[#args + 1] = call.session_file and "--session-file=" .. call.session_file
   return {
     args = args,
     stdin = inert_prompt(call),

@@ -42,7 +42,7 @@
 ---@field cost? number
 
 ---@class swarm.CommandOptions
----@field scratch? swarm.Globs Changes to these paths are dropped.
+---@field scratch? swarm.Globs Changes to these paths that `write` does not cover are dropped.
 ---@field cwd? string
 ---@field env? table<string, string|number>
 ---@field secrets? string[] Environment variables to pass on, redacted from output.
@@ -95,7 +95,7 @@
 
 ---@class swarm.AgentOptions: swarm.Options
 ---@field write? swarm.Globs The paths that this agent may change.
----@field scratch? swarm.Globs Changes to these paths are dropped.
+---@field scratch? swarm.Globs Changes to these paths that `write` does not cover are dropped.
 ---@field may_skip? boolean Lets a writing agent change nothing.
 ---@field cwd? string
 ---@field schema? swarm.Schema The answer must fit it, and arrives as `value`.

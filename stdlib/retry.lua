@@ -70,7 +70,7 @@ function retry.on_request(label, fn)
     if ok then
       return outcome
     end
-    local needs_fresh_attempt = type(outcome) == "table" and (not outcome.effect or STUCK[outcome.kind])
+    local needs_fresh_attempt = type(outcome) ~= "table" or not outcome.effect or STUCK[outcome.kind]
     if not (needs_fresh_attempt and retry.requested(label)) then
       error(outcome, 0)
     end

@@ -39,7 +39,7 @@ for first = 1, #files, inputs.batch do
   batches[#batches + 1] = { table.unpack(files, first, math.min(first + inputs.batch - 1, #files)) }
 end
 
-swarm.phase(("Audit %d files"):format(#files))
+swarm.phase(("Audit %d file%s"):format(#files, #files > 1 and "s" or ""))
 local results = swarm.map(batches, function(unread)
   local found = {}
   repeat
@@ -47,7 +47,7 @@ local results = swarm.map(batches, function(unread)
       role = "audit",
       schema = ANSWER,
       try = true,
-      label = ("find in %d files from %s"):format(#unread, unread[1]),
+      label = "find in " .. unread[1] .. (unread[2] and (" and %d more"):format(#unread - 1) or ""),
     })
     if not finder.ok then
       return { found = found, unread = unread, why = finder.error.message }

@@ -89,7 +89,7 @@ if #files == 0 then
   error { kind = "invalid", message = "no file matches `files` and `containing`, so there is nothing to migrate" }
 end
 
-swarm.phase(("Migrate %d files"):format(#files))
+swarm.phase(("Migrate %d file%s"):format(#files, #files > 1 and "s" or ""))
 local results, stopped =
   fanout.map(files, migrate_or_give_up, { pilot = inputs.pilot, max_failures = inputs.max_failures })
 

@@ -130,6 +130,6 @@ end
 
 local untracked = git.untracked()
 if #untracked > 0 then
-  swarm.log(("%d untracked files, such as %s, are not part of the diff"):format(#untracked, untracked[1]))
+  swarm.log(("untracked files, such as %s, are not part of the diff (%d in all)"):format(untracked[1], #untracked))
 end
 return findings.conclude(all, uncovered)

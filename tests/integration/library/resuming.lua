@@ -30,6 +30,18 @@ test.case("a job whose change clashed is made afresh on request", function()
   test.equal({ run.status, run.files.f, labels(run) }, { "finished", "b", "b b: review arbiter" })
 end)
 
+test.case("a script's own error is tried afresh on request, and a failed effect only where it stands", function()
+  local source = [[require("std.retry").on_request("give up", function()
+    local first = swarm.agent("First", { label = "first" })
+    assert(swarm.agent("After " .. first, { label = "second" }).text == "yes", "not yet")
+  end)]]
+  local run = test.script(source, { agent = { "one", { fail = "crash" } } })
+  run = test.resume(run, { retry_failed = true, agent = "no" })
+  test.equal({ run.error.message, labels(run) }, { "not yet", "second" })
+  run = test.resume(run, { retry_failed = true, agent = "yes" })
+  test.equal({ run.status, labels(run) }, { "finished", "first second" })
+end)
+
 test.case("a step that was passed over is not tried again, so those after it are paid for once", function()
   local source = WRITES
     .. [[local flow = require("std.phases").new()
