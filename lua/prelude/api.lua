@@ -189,15 +189,23 @@ rawset(_G, "print", function(...)
   host.print(concat(words(...), "\t") .. "\n")
 end)
 
+---@param file any
+---@return boolean
+local function is_standard(file)
+  return type(file) == "string" and find(file, "^std/") ~= nil
+end
+
 local Caller = {
   __close = function(caller, raised)
-    if type(raised) ~= "table" or not caller.file then
+    if raised == nil or not caller.file then
       return
     end
-    local file = rawget(raised, "file")
-    local unplaced = not file and rawget(raised, "kind") and not getmetatable(raised)
-    if unplaced or type(file) == "string" and find(file, "^std/") then
+    -- A failure has its place in it. That of anything else is noted by its task.
+    local task = tasks.current()
+    if type(raised) == "table" and is_standard(rawget(raised, "file")) then
       raised.file, raised.line = caller.file, caller.line
+    elseif is_standard(task.raised_in) then
+      task.raised_in, task.raised_at = caller.file, caller.line
     end
   end,
 }

@@ -54,6 +54,9 @@ test.case("a failure of the library is at the script's line, and one of the scri
     ["\nrequire('std.best').of { criteria = 'c', attempts = { a = function() end } }"] = 2,
     ["\nrequire('std.findings').conclude({}, { { what = 'a', why = 'b' } })"] = 2,
     ["\nrequire('std.prompt').fill('{{a}}')"] = 2,
+    ["\nrequire('std.retry').run(function() error('no', 0) end)"] = 2,
+    ["require('std.retry').run(function()\n\nerror('no') end)"] = 3,
+    ["require('std.repair').verdict(function()\n\nerror { kind = 'mine', message = 'no' } end)"] = 3,
     ["require('std.pipeline').run({ 1 }, { function()\n\nerror { kind = 'mine', message = 'no' } end })"] = 3,
   } do
     local failure = test.script(source).error or {}
