@@ -105,7 +105,6 @@ pub fn restore(
         branch: if record.stage { checkout.fork() } else { checkout },
         authors: RefCell::new(authors),
         may_retry_pools: resume.is_some().into(),
-        last_look: RefCell::default(),
         steering: Steering::default(),
         waits: Waits::new(asked),
         replay: RefCell::new(replay),

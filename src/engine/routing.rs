@@ -1,9 +1,6 @@
 //! Gets a call its pool, waiting if none can serve yet, and tells every other run how the pool fared.
 
-use std::{
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::SemaphorePermit;
@@ -12,7 +9,7 @@ use super::{effect::Effect, run::Run};
 use crate::{
     agent::{Meter, Session},
     model::{Hash, Kind, Limit, Pick, WaitKind, Wanted, now},
-    router::{Demand, Flight, Pool, PoolStatus, Standings, Strategy, select},
+    router::{Demand, Flight, Pool, Standings, Strategy, select},
     verify::Unserved,
 };
 
@@ -66,15 +63,6 @@ impl Run {
     pub async fn pick(&self, demand: &Demand) -> Result<Pick> {
         Ok(select(&self.router.statuses(false).await?, demand))
     }
-
-    /// Thousands of calls may wait for hours, so one look at the pools serves all that began to wait before it.
-    async fn statuses_since(&self, moment: Instant) -> Result<Rc<[PoolStatus]>> {
-        if let Some((_, statuses)) = self.last_look.borrow().as_ref().filter(|(taken, _)| *taken > moment) {
-            return Ok(statuses.clone());
-        }
-        let look = (Instant::now(), self.router.statuses(false).await?.into());
-        Ok(self.last_look.borrow_mut().insert(look).1.clone())
-    }
 }
 
 impl Effect {
@@ -116,9 +104,8 @@ impl Effect {
             } else if pick.until == Some(0) {
                 parked = None;
             }
-            let waited_from = Instant::now();
             self.unless_cancelled(tokio::time::sleep(POLL)).await?;
-            pick = select(&run.statuses_since(waited_from).await?, demand);
+            pick = run.pick(demand).await?;
         }
     }
 

@@ -27,7 +27,7 @@ use crate::{
     admission::Spent,
     config::{Grant, Grants, Settings},
     model::{Counts, EffectId, Event, Header, Limits, Observer, RunId, Secrets},
-    router::{PoolStatus, Router},
+    router::Router,
     store::Store,
     verify::GateResults,
     workspace::{Shelf, Workspace},
@@ -114,7 +114,6 @@ pub struct Run {
     pub authors: RefCell<Authors>,
     /// Set on a resume, until a pool has been tried.
     pub may_retry_pools: Cell<bool>,
-    pub last_look: RefCell<Option<(Instant, Rc<[PoolStatus]>)>>,
     pub steering: Steering,
     pub views: Views,
     pub waits: Waits,
