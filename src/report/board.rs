@@ -88,7 +88,9 @@ impl Board {
             }
             Event::Ended { effect, receipt } => return self.ended(effect, &receipt, at),
             Event::Waiting(wait) => {
-                let run = self.run.as_ref().filter(|_| !self.prompts && wait.kind.needs_answer());
+                // A wait for quota can last hours, and must not look like a hang.
+                let is_told = wait.kind == WaitKind::Quota || !self.prompts && wait.kind.needs_answer();
+                let run = self.run.as_ref().filter(|_| is_told);
                 let line = run.map(|run| waiting(run, &wait).trim_end().to_owned());
                 self.waits.insert(wait.id, wait);
                 return line;

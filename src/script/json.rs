@@ -130,21 +130,23 @@ impl Encoder {
 
 /// Lua cannot tell an empty list from an empty object, so the keywords that take a list say which it is.
 pub fn schema_from_lua(value: &LuaValue) -> Result<Value, String> {
-    fn mend(schema: &mut Value) {
-        let is_list = schema["type"] == "array";
-        for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
-            let wants_list = keyword == "required" || (keyword == "default" && is_list);
-            if wants_list && value.as_object().is_some_and(Map::is_empty) {
-                *value = Value::Array(Vec::new());
-            }
-            mend(value);
-        }
-        schema.as_array_mut().into_iter().flatten().for_each(mend);
-    }
     from_lua(value, Leniency::None).map(|mut schema| {
-        mend(&mut schema);
+        mend_schema(&mut schema);
         schema
     })
+}
+
+/// Makes a list of each empty table that stands for one.
+pub fn mend_schema(schema: &mut Value) {
+    let is_list = schema["type"] == "array";
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        let wants_list = keyword == "required" || (keyword == "default" && is_list);
+        if wants_list && value.as_object().is_some_and(Map::is_empty) {
+            *value = Value::Array(Vec::new());
+        }
+        mend_schema(value);
+    }
+    schema.as_array_mut().into_iter().flatten().for_each(mend_schema);
 }
 
 fn check_count(count: usize, most: usize, things: &str) -> Result<(), String> {

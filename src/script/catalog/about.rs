@@ -15,6 +15,7 @@ use crate::{
     model::Event,
     script::{
         ScriptSource,
+        json::mend_schema,
         machine::{Machine, Setting},
         sources::module_name,
     },
@@ -67,7 +68,8 @@ pub fn describe(host: &Host, workspace: &Path, source: &ScriptSource) -> Result<
         _ => {}
     });
     let ending = Machine::new(&setting, &program)?.advance(None).pop();
-    let about = locked(&told).take();
+    let mut about: Option<About> = locked(&told).take();
+    about.iter_mut().flat_map(|about| about.inputs.values_mut()).for_each(mend_schema);
     match (about, ending) {
         (None, Some(Order::End(Err(failure)))) => Err(failure.into()),
         (about, _) => Ok(about.unwrap_or_default()),

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::support::Project;
+use crate::support::{Project, wait_until};
 
 /// Serves `calls` calls, and then fails each with `error`.
 fn failing_after(name: &str, calls: u32, error: &str) -> String {
@@ -44,6 +44,15 @@ fn a_run_waits_for_a_stated_reset_and_the_pool_returns_by_itself() {
         (&run.report["value"], &run.report["usage"]["agents"], project.sent_to("rich").len()),
         (&json!("fine"), &json!(1), 2)
     );
+}
+
+#[test]
+fn a_run_that_waits_for_quota_says_so() {
+    let project = Project::new().with_agent("a", "echo 'usage limit reached' >&2; exit 1");
+    let run = project.start(&["script", &project.save("swarm.agent('x')")]);
+    wait_until("it tells", || {
+        run.stderr_so_far().contains("waiting  no pool can serve this call now. `a`: it is out of")
+    });
 }
 
 #[test]

@@ -44,6 +44,7 @@ fn help_shows_a_workflows_inputs_and_runs_nothing() {
          --input who=STRING  (required)\n      Whom to greet\n"
     );
     assert!(project.plain(&["script", "--help"]).stdout.contains("--dry-run"));
+    assert!(project.plain(&["script", "goal", "--help"]).stdout.contains("--input checks=ARRAY  (default: [])"));
     refused(&project, &["resume", "last"], "no run");
 }
 
