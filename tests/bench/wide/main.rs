@@ -28,7 +28,7 @@ struct Options {
     /// Run only the rows whose title or section holds one of these, in any case
     filters: Vec<String>,
     /// Use only these interfaces
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', default_value = "cli,lua,mcp,library")]
     through: Vec<Interface>,
     /// Multiply every size by this
     #[arg(long, default_value_t = 1.0)]
@@ -82,14 +82,15 @@ impl Options {
 
     fn selects(&self, section: &str, row: &Row) -> bool {
         let name = format!("{section}: {}", row.title).to_lowercase();
-        self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(&filter.to_lowercase()))
+        let named = self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(&filter.to_lowercase()));
+        named && self.through.iter().any(|interface| row.way(*interface).is_some())
     }
 
     /// For each row, what each interface costs. A failure has been reported.
     fn measure(&self, suite: &Suite, size: u64) -> Vec<[Option<Result<Cost, ()>>; 4]> {
         let mut bed = None;
         let mut cell = |row: &Row, interface: Interface| {
-            let way = row.way(interface).filter(|_| self.through.is_empty() || self.through.contains(&interface))?;
+            let way = row.way(interface).filter(|_| self.through.contains(&interface))?;
             let cost = self.sample(suite, size, &mut bed, row, way);
             Some(cost.map_err(|error| eprintln!("{}, {}, at {size}: {error:#}", row.title, interface.name())))
         };

@@ -75,7 +75,7 @@ fn outputs() -> Vec<Suite> {
         .mcp(|bed, session| Ok(session.read(&blob(bed).into())?.len() as u64))
         .library(|bed| count(&bed.library(&["cas", "get", &blob(bed)])?, ""));
     vec![
-        Suite::new(1, |bed| run(bed, "swarm.cas.put(('x'):rep(n * 1000000))"), vec![get]),
+        Suite::new(2, |bed| run(bed, "swarm.cas.put(('x'):rep(n * 1000000))"), vec![get]),
         Suite::new(
             100_000,
             |bed| run(bed, "swarm.exec { 'seq', '-f', 'line %.0f of the output', n }"),
