@@ -12,6 +12,7 @@ use crate::{
     model::EffectId,
     report,
     script::{self, Continuation, Version},
+    store::RunFilter,
 };
 
 /// Go on with a run, reusing every effect that has finished
@@ -49,7 +50,10 @@ pub struct Resume {
 
 impl Resume {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let run = context.find_run(&self.run)?.id;
+        let (named, work) = (context.find_run(&self.run)?, context.find_work(&self.run)?);
+        // A `swarm verify` that has ended does not take the place of the unfinished run that it checked.
+        let means_work = self.run == "last" && !work.status.is_success() && !RunFilter::ACTIVE.contains(&named.status);
+        let run = if means_work { work.id } else { named.id };
         let gone_work = self
             .reland
             .then_some(GoneWork::Reland)

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::Dossier;
 use crate::{
     model::{Deadlines, Exec, Gate, RunId},
-    store::RunRecord,
+    store::{Cause, Landing, RunRecord},
 };
 
 pub struct Recheck {
@@ -28,6 +28,13 @@ pub fn rechecked(run: &RunRecord) -> Option<&str> {
 }
 
 pub fn recheck(dossier: &Dossier) -> Result<Recheck> {
+    let (run, is_applied) = (dossier.run, |landing: &Landing| landing.cause == Cause::Applied);
+    let holds_back = run.stage && dossier.report.as_ref().is_none_or(|report| !report.changed.is_empty());
+    ensure!(
+        !holds_back || dossier.store.landings(&run.id)?.iter().any(is_applied),
+        "the change of run {0} is staged, so the checkout says nothing of it; `swarm apply {0}` lands it",
+        run.id
+    );
     let (mut gates, mut left_out, mut network, mut secrets) = (String::new(), Vec::new(), false, BTreeSet::new());
     for (name, gate) in &dossier.gates {
         let Gate::Check(exec, deadlines) = gate else {

@@ -74,3 +74,18 @@ fn diff_and_undo_reach_the_work_that_a_verify_checked() {
     assert_eq!(project.swarm(&["undo", "last"]).report["restored"], json!(["a.txt"]));
     assert_eq!(project.read("a.txt"), None);
 }
+
+#[test]
+fn a_verify_neither_hides_an_unfinished_run_from_resume_nor_passes_a_staged_one() {
+    let header =
+        "swarm.workflow { allow = { write = '**' }, gates = { g = { check = { 'test', '!', '-e', 'bad' } } } }";
+    let project = Project::new();
+    let paused = project.script(&format!("{header} swarm.ask('Go on?')")).expect("paused");
+    project.swarm(&["verify", "last"]).expect("verified");
+    assert_eq!(project.resume(&[]).expect("paused").report["run"], paused.report["run"]);
+
+    project.script_with(&format!("{header} swarm.fs.write('bad', '')"), &["--stage"]).expect("failed");
+    project.swarm(&["verify", "last"]).refused("is staged");
+    project.ok(&["apply", "last"]);
+    project.swarm(&["verify", "last"]).expect("failed");
+}
