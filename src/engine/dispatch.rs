@@ -14,6 +14,7 @@ use super::{
     CallId, Delivery, Order, Script,
     branch::Missing,
     effect::Effect,
+    reliance::Reliance,
     replay::Past,
     run::{Completion, Run},
     scope::Scope,
@@ -21,7 +22,7 @@ use super::{
     tasks::{Keyed, Tasks},
 };
 use crate::{
-    model::{Answer, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, Request, Wait},
+    model::{Answer, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, Request, Wait, is_isolated},
     store::Program,
 };
 
@@ -42,6 +43,7 @@ pub struct Asked {
 pub struct Dispatcher<'a> {
     run: &'a Rc<Run>,
     tasks: Tasks,
+    reliance: Reliance,
     /// The script's calls are replayed and counted; the host's own are neither.
     program: Option<&'a mut Program>,
     pub asked: BTreeMap<CallId, Asked>,
@@ -58,6 +60,7 @@ impl<'a> Dispatcher<'a> {
         Self {
             run,
             tasks: Tasks::new(task, run.branch.clone(), Scope::root(run.header.allow.clone(), &run.limits)),
+            reliance: Reliance::default(),
             program,
             asked,
             reused,
@@ -81,9 +84,12 @@ impl<'a> Dispatcher<'a> {
         }
         while !self.live.is_empty() {
             let Some((call, result)) = completed.recv().await else { break };
-            self.live.remove(&call);
-            result.ok().flatten().inspect(|late| self.count(&late.receipt, false));
+            if let (Some((keyed, _)), Ok(Some(late))) = (self.live.remove(&call), result) {
+                self.count(&late.receipt, false);
+                self.reliance.learn(keyed.task, late.effect, &late.receipt);
+            }
         }
+        self.reliance.built_on.iter().for_each(|failure| self.run.store().mark_built_on(&self.run.id, *failure));
         ended.unwrap_or_else(|error| Ended::Script(Err(Kind::HOST.because(format!("{error:#}")))))
     }
 
@@ -124,9 +130,17 @@ impl<'a> Dispatcher<'a> {
             let (keyed, _) = self.live.remove(&call).expect("only live calls complete");
             let Some(delivery) = result? else { return Ok(Ended::Interrupted) };
             self.count(&delivery.receipt, false);
-            self.tasks.learn(&keyed, &delivery.receipt);
+            self.learn(&keyed, &delivery);
+            if !is_isolated(&keyed.intent.task) {
+                self.run.gates.borrow_mut().note_change(&delivery.receipt.changed);
+            }
             orders = script.advance(Some(delivery));
         }
+    }
+
+    fn learn(&mut self, keyed: &Keyed, delivery: &Delivery) {
+        self.tasks.learn(keyed, &delivery.receipt);
+        self.reliance.learn(keyed.task, delivery.effect, &delivery.receipt);
     }
 
     /// A parked call that has been cancelled or answered is about to move, though it does not know that yet.
@@ -177,12 +191,17 @@ impl<'a> Dispatcher<'a> {
                 }
             }
             Order::Fork { task, parent, key, isolated } => {
+                self.reliance.fork(task, parent);
                 self.tasks.fork(task, parent, &key, isolated, &self.run.shelf)
             }
             Order::Lend { task, allow, limits } => self.tasks.lend(task, *allow, limits),
             Order::Deliver(delivery) => self.sealed.push_back(*delivery),
-            Order::Join { task, child } => self.tasks.join(task, child),
+            Order::Join { task, child } => {
+                self.reliance.join(task, child);
+                self.tasks.join(task, child)
+            }
             Order::Call { id, task, call, isolate } => {
+                isolate.inspect(|isolate| self.tasks.take_reads(task, *isolate));
                 let keyed = self.tasks.key(task, *call, isolate);
                 let past = if self.program.is_some() {
                     self.run.replay.borrow_mut().claim(keyed.intent.key)
@@ -192,6 +211,10 @@ impl<'a> Dispatcher<'a> {
                 self.ask(id, Asked { keyed, past, cancelled: false });
             }
             Order::Seal { id, isolate } => {
+                if let Some(task) = self.tasks.parent(isolate) {
+                    self.reliance.join(task, isolate);
+                    self.tasks.take_reads(task, isolate);
+                }
                 let change = self.tasks.branch(isolate).held_change();
                 let receipt =
                     Receipt { changed: change.paths(), ..Answer::Ref(self.run.store().put_change(&change)?).into() };
@@ -239,8 +262,9 @@ impl<'a> Dispatcher<'a> {
         self.run.absorb(&keyed, &receipt)?;
         self.count(&receipt, true);
         self.reused.extend(receipt.is_result().then_some(row.id));
-        self.tasks.learn(&keyed, &receipt);
-        Ok(Some(Delivery { call, effect: Some(row.id), receipt }))
+        let delivery = Delivery { call, effect: Some(row.id), receipt };
+        self.learn(&keyed, &delivery);
+        Ok(Some(delivery))
     }
 
     fn note_missing_layer(&self, keyed: &Keyed, effect: EffectId, receipt: &Receipt) {

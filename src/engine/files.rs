@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::effect::Effect;
+use super::{effect::Effect, tasks::Seen};
 use crate::{
     admission::admit_change,
     model::{Answer, Body, Change, Edit, Entry, Globs, Hash, Kind, Receipt, RelPath},
@@ -74,7 +74,7 @@ impl Effect {
         self.turn.replace(Some(self.keyed.branch.turn.clone().lock_owned().await));
         let (tree, kind, path) = (self.keyed.branch.tree.borrow().clone(), self.run.views.kind(), path.clone());
         let (store, content, expects) = (self.run.store().clone(), data.map(|data| data.hash), self.keyed.expects);
-        let hidden = self.run.views.fence.hidden_inside.clone();
+        let (hidden, is_checkout) = (self.run.views.fence.hidden_inside.clone(), self.keyed.branch.is_checkout());
         let edit = self.run.blocking(move |workspace| {
             let base = tree.base(workspace, kind)?;
             let real = match content {
@@ -100,9 +100,14 @@ impl Effect {
                     "`{path}` is an ignored file that a command made; remove it with a command"
                 ));
             }
+            let entry = |content: Option<Hash>| content.map(|content| Entry::File { content, mode });
+            // What the task's own effects did since its read is its to replace. What a person did is not.
+            let is_binding = |seen: &Seen| {
+                !seen.is_outdated || is_checkout && !workspace.has_led(&real, entry(seen.content), current)
+            };
             let read = expects
-                .filter(|_| !layered && !matches!(current, Some(Entry::Symlink { .. })))
-                .map(|seen| seen.map(|content| Entry::File { content, mode }));
+                .filter(|seen| !layered && !matches!(current, Some(Entry::Symlink { .. })) && is_binding(seen))
+                .map(|seen| entry(seen.content));
             Ok(Edit {
                 path: real,
                 before: read.unwrap_or(current),

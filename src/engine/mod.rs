@@ -20,6 +20,7 @@ mod landing;
 mod life;
 mod preview;
 mod progress;
+mod reliance;
 mod replay;
 mod restore;
 mod review;

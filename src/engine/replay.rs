@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     admission::Spent,
-    model::{Answer, Deadlines, EffectId, Failure, Hash, Kind, Outcome, RunId},
+    model::{Answer, Deadlines, EffectId, Failure, Hash, Kind, Outcome, Receipt, RunId},
     store::{Intent, Recorded},
 };
 
@@ -15,8 +15,6 @@ use crate::{
 pub struct Retry {
     pub all_failures: bool,
     pub trailing_failures: bool,
-    /// What the run failed with.
-    pub error: Option<Failure>,
     pub effects: Vec<EffectId>,
 }
 
@@ -75,8 +73,7 @@ pub struct Replay {
 impl Replay {
     /// Also returns the effects that `retry` supersedes.
     pub fn new(rows: Vec<Recorded>, retry: &Retry) -> (Self, Vec<EffectId>) {
-        let trailing =
-            if retry.trailing_failures { trailing_failures(&rows, retry.error.as_ref()) } else { HashSet::new() };
+        let trailing = if retry.trailing_failures { trailing_failures(&rows) } else { HashSet::new() };
         let mut superseded = Vec::new();
         let mut replay = Self { unclaimed: HashMap::with_capacity(rows.len()), outward: BTreeSet::new() };
         for mut row in rows {
@@ -128,31 +125,19 @@ fn has_failed(row: &Recorded) -> bool {
     row.receipt.as_ref().is_some_and(|receipt| receipt.failure().is_some())
 }
 
-fn tasks_above(task: &str) -> impl Iterator<Item = &str> {
-    task.match_indices('/').map(|(end, _)| &task[..end])
-}
-
-/// The failures after which neither their task, nor any task that it started, got anything done. One is left out if a
-/// task above it went on to pay for an agent or change a file, since another result would have that work done again;
-/// but not the one that ended the run, which may be of a spawned task that was awaited late.
-fn trailing_failures(rows: &[Recorded], error: Option<&Failure>) -> HashSet<EffectId> {
-    let (mut last_success, mut last_work) = (HashMap::new(), HashMap::new());
-    let mut fatal = None;
-    for (row, receipt) in rows.iter().filter(|row| !row.superseded).filter_map(|row| Some((row, row.receipt.as_ref()?)))
-    {
-        if receipt.is_ok() {
-            last_success.extend(tasks_above(&row.task).chain([row.task.as_str()]).map(|task| (task, row.id)));
-            if receipt.answer.agent().is_some() || !receipt.changed.is_empty() {
-                last_work.insert(row.task.as_str(), row.id);
-            }
-        } else if receipt.failure().zip(error).is_some_and(|(failure, error)| failure.message == error.message) {
-            fatal = Some(row.id);
-        }
+/// The failures after which neither their task, nor any task that it started, got anything done, and that no other
+/// task's work was built on.
+fn trailing_failures(rows: &[Recorded]) -> HashSet<EffectId> {
+    let got_somewhere = |receipt: &Receipt| {
+        receipt.is_ok() || !receipt.is_result() && receipt.answer.agent().is_some_and(|agent| agent.resumable)
+    };
+    let mut last_success: HashMap<&str, EffectId> = HashMap::new();
+    for row in rows.iter().filter(|row| !row.superseded && row.latest().is_some_and(got_somewhere)) {
+        let ancestors = row.task.match_indices('/').map(|(end, _)| &row.task[..end]);
+        last_success.extend(ancestors.chain([row.task.as_str()]).map(|task| (task, row.id)));
     }
     let trails = |row: &&Recorded| {
-        let since = |latest: &HashMap<&str, EffectId>, task: &str| latest.get(task).is_some_and(|last| *last > row.id);
-        let built_on = fatal != Some(row.id) && tasks_above(&row.task).any(|task| since(&last_work, task));
-        has_failed(row) && !since(&last_success, &row.task) && !built_on
+        has_failed(row) && !row.built_on && last_success.get(row.task.as_str()).is_none_or(|last| *last < row.id)
     };
     rows.iter().filter(trails).map(|row| row.id).collect()
 }
@@ -183,7 +168,7 @@ pub fn outdated_passes(rows: &[Recorded]) -> Vec<(EffectId, Hash)> {
 pub fn spent(rows: &[Recorded]) -> Spent {
     let (mut spent, mut unfinished) = (Spent::default(), HashSet::new());
     for row in rows {
-        let answer = row.receipt.as_ref().or(row.proposal.as_deref()).map(|receipt| &receipt.answer);
+        let answer = row.latest().map(|receipt| &receipt.answer);
         let agent = answer.and_then(Answer::agent);
         if let Some(agent) = agent {
             spent.usage.add(&agent.usage);

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     admission::Spent,
-    model::{Answer, EffectId, GateAnswer, Header, Limit, Millis, Status, millis, now},
+    model::{Answer, EffectId, GateAnswer, Header, Kind, Limit, Millis, Status, is_isolated, millis, now},
     router::Router,
     store::{Cause, Recorded, RunRecord},
     verify::GateResults,
@@ -63,10 +63,12 @@ pub fn restore(
     if let Some(resume) = resume {
         (rows, asked) = (store.recorded(&record.id)?, store.waits(&record.id, false)?);
         resume.redo.iter().try_for_each(|id| check_redo(&record.id, &rows, *id))?;
+        // A fault of the machine says nothing against the failures that the script was dealing with.
+        let is_hosts =
+            store.report(&record.id)?.and_then(|report| report.error).is_some_and(|it| it.kind == Kind::HOST);
         retry = Retry {
             all_failures: resume.retry_failed,
-            trailing_failures: record.status == Status::Failed,
-            error: store.report(&record.id)?.and_then(|report| report.error),
+            trailing_failures: record.status == Status::Failed && !is_hosts,
             effects: resume.redo.clone(),
         };
         let outdated = if retry.trailing_failures { outdated_passes(&rows) } else { Vec::new() };
@@ -88,9 +90,7 @@ pub fn restore(
         (rows.last().map_or(0, |row| row.id), rows.iter().map(|row| row.position).max().unwrap_or(0));
     let (used, gates) = (Spent { time: millis(record.elapsed), ..spent(&rows) }, gate_results(&rows, &retry.effects));
     let mut authors = Authors::default();
-    rows.iter()
-        .filter_map(|row| row.receipt.as_ref().or(row.proposal.as_deref()))
-        .for_each(|receipt| authors.record(receipt));
+    rows.iter().filter_map(Recorded::latest).for_each(|receipt| authors.record(receipt));
     let (replay, superseded) = Replay::new(rows, &retry);
     let limits = header.limits.overridden_by(&record.grants.limits);
     let (checkout, (sender, completed)) = (Rc::new(Branch::default()), mpsc::unbounded_channel());
@@ -129,16 +129,21 @@ fn last_sign_of_life(record: &RunRecord, rows: &[Recorded]) -> Millis {
     rows.iter().map(|row| row.ended.unwrap_or(row.started)).fold(record.started, Millis::max)
 }
 
-/// A pass that is to be redone counts as a no, which a resume asks for again.
+/// A check's pass that is to be redone counts as a no, which a resume asks for again. A reviewer's no would stand.
 fn gate_results(rows: &[Recorded], redo: &[EffectId]) -> GateResults {
-    let mut answers: Vec<_> =
-        rows.iter().filter(|row| row.kind == "gate").filter_map(|row| Some((row, row.receipt.as_ref()?))).collect();
-    answers.sort_by_key(|(row, _)| row.position);
+    let mut ended: Vec<_> = rows.iter().filter_map(|row| Some((row, row.latest()?))).collect();
+    ended.retain(|(row, receipt)| row.kind == "gate" || !receipt.changed.is_empty());
+    // A review that was paid for, and cut off before its receipt, has no position.
+    ended.sort_by_key(|(row, _)| (row.receipt.is_none(), row.position));
     let mut results = GateResults::default();
-    for (row, receipt) in answers {
-        if let Answer::Gate(answer) = &receipt.answer {
-            let ok = answer.ok && !row.superseded && !redo.contains(&row.id);
-            results.record(&GateAnswer { ok, ..answer.clone() }, false);
+    for (row, receipt) in ended {
+        let stands = !row.superseded && !redo.contains(&row.id);
+        match &receipt.answer {
+            Answer::Gate(answer) if stands || answer.review.is_none() => {
+                results.record(&GateAnswer { ok: answer.ok && stands, ..answer.clone() }, false)
+            }
+            _ if row.receipt.is_some() && !is_isolated(&row.task) => results.note_change(&receipt.changed),
+            _ => {}
         }
     }
     results

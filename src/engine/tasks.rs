@@ -33,12 +33,19 @@ impl Basis {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Seen {
+/// What a task last read at a path.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Seen {
     /// None if there was no file.
-    Content(Option<Hash>),
-    /// The task has changed the file by other means since.
-    Outdated,
+    pub content: Option<Hash>,
+    /// The task may have changed the file by other means since.
+    pub is_outdated: bool,
+}
+
+impl Seen {
+    fn outdated(self) -> Self {
+        Self { is_outdated: true, ..self }
+    }
 }
 
 struct Task {
@@ -73,7 +80,7 @@ pub struct Keyed {
     /// Set if a child script's limit does not allow the call.
     pub refusal: Option<Failure>,
     /// For a write, what the task last read there.
-    pub expects: Option<Option<Hash>>,
+    pub expects: Option<Seen>,
     /// For an `apply`, the isolate that made the change.
     pub origin: Option<Rc<Branch>>,
     /// For an outward action, whether the last equal one was stopped half way.
@@ -83,7 +90,7 @@ pub struct Keyed {
 pub struct Tasks {
     tasks: HashMap<TaskId, Task>,
     occurrences: HashMap<Hash, u64>,
-    /// The requests of outward actions that timed out or were cancelled.
+    /// The requests of outward actions that were stopped half way.
     unknown_outcomes: HashSet<String>,
 }
 
@@ -110,6 +117,20 @@ impl Tasks {
 
     pub fn branch(&self, task: TaskId) -> &Rc<Branch> {
         &self.tasks[&task].branch
+    }
+
+    pub fn parent(&self, task: TaskId) -> Option<TaskId> {
+        self.tasks[&task].parent
+    }
+
+    /// An isolate's value may hold what it read, so a write that follows must not overwrite a person's edit either.
+    pub fn take_reads(&mut self, id: TaskId, isolate: TaskId) {
+        let own = self.branch(isolate).held_change();
+        for (path, seen) in self.tasks[&isolate].seen.clone() {
+            if own.edit(&path).is_none() {
+                self.task(id).seen.entry(path).or_insert(seen.outdated());
+            }
+        }
     }
 
     pub fn fork(&mut self, id: TaskId, parent: TaskId, key: &str, isolated: bool, shelf: &Shelf) {
@@ -149,11 +170,8 @@ impl Tasks {
         task.build_on(own);
         for (path, theirs) in seen {
             // When two have seen a file differently, there is no telling which of them a write builds on.
-            let agreed = task
-                .seen
-                .get(&path)
-                .is_none_or(|ours| matches!((ours, theirs), (Seen::Content(a), Seen::Content(b)) if *a == b));
-            task.seen.insert(path, if agreed { theirs } else { Seen::Outdated });
+            let agreed = task.seen.get(&path).is_none_or(|ours| *ours == theirs);
+            task.seen.insert(path, if agreed { theirs } else { theirs.outdated() });
         }
     }
 
@@ -199,16 +217,15 @@ impl Tasks {
         }
     }
 
-    fn last_read(&self, task: TaskId, path: &RelPath) -> Option<Option<Hash>> {
+    fn last_read(&self, task: TaskId, path: &RelPath) -> Option<Seen> {
         let mut lineage = std::iter::successors(Some(&self.tasks[&task]), |task| Some(&self.tasks[&task.parent?]));
-        match lineage.find_map(|task| task.seen.get(path))? {
-            Seen::Content(content) => Some(*content),
-            Seen::Outdated => None,
-        }
+        lineage.find_map(|task| task.seen.get(path)).copied()
     }
 
     fn learn_action(&mut self, keyed: &Keyed, receipt: &Receipt) {
-        if receipt.expired.is_some() || !receipt.is_result() {
+        let was_stopped =
+            |failure: &Failure| [Kind::TIMEOUT, Kind::REJECTED, Kind::OUTPUT_LIMIT].contains(&failure.kind);
+        if receipt.failure().is_some_and(was_stopped) || !receipt.is_result() {
             self.unknown_outcomes.insert(keyed.intent.request.clone());
         } else {
             self.unknown_outcomes.remove(&keyed.intent.request);
@@ -224,29 +241,27 @@ impl Tasks {
             self.learn_action(keyed, receipt);
         }
         keyed.scope.learn(receipt);
+        for path in &receipt.changed {
+            let outdated = self.last_read(keyed.task, path).map(|seen| (path.clone(), seen.outdated()));
+            self.task(keyed.task).seen.extend(outdated);
+        }
         let task = self.task(keyed.task);
         if let Some(change) = receipt.change {
             task.build_on(Basis { changes: Hash::of_parts(&[&keyed.intent.key.0, &change.0]).0, ..Basis::default() });
         }
-        task.seen.extend(receipt.changed.iter().map(|path| (path.clone(), Seen::Outdated)));
-        match (&keyed.call.request, &receipt.answer) {
+        let follows_read = receipt.is_ok() && keyed.expects.is_some();
+        let (path, content) = match (&keyed.call.request, &receipt.answer) {
             (_, Answer::Guidance(guidance)) => {
                 task.objective =
                     guidance.iter().rfind(|message| message.replace).map_or(task.objective, |message| message.id);
+                return;
             }
-            (Request::Read(path), Answer::Blob(content)) => {
-                task.seen.insert(path.clone(), Seen::Content(Some(*content)));
-            }
-            (Request::Read(path), _) if receipt.failure().is_some_and(|failure| failure.kind == Kind::INVALID) => {
-                task.seen.insert(path.clone(), Seen::Content(None));
-            }
-            (Request::Remove(path), _) if receipt.is_ok() && keyed.expects.is_some() => {
-                task.seen.insert(path.clone(), Seen::Content(None));
-            }
-            (Request::Write { path, data }, _) if receipt.is_ok() && keyed.expects.is_some() => {
-                task.seen.insert(path.clone(), Seen::Content(Some(data.hash)));
-            }
-            _ => {}
-        }
+            (Request::Read(path), Answer::Blob(content)) => (path, Some(*content)),
+            (Request::Read(path), _) if receipt.failure().is_some_and(|it| it.kind == Kind::INVALID) => (path, None),
+            (Request::Remove(path), _) if follows_read => (path, None),
+            (Request::Write { path, data }, _) if follows_read => (path, Some(data.hash)),
+            _ => return,
+        };
+        task.seen.insert(path.clone(), Seen { content, is_outdated: false });
     }
 }

@@ -33,7 +33,9 @@ impl Verdict {
     fn next_round(&mut self) -> Result<Vec<Order>> {
         let run = self.run.clone();
         // Nothing else is running, so the walk can have this thread.
-        let revision = run.workspace.revision(&run.branch.tree.borrow().base(&run.workspace, run.views.kind())?)?.hash;
+        let root = run.branch.tree.borrow().base(&run.workspace, run.views.kind())?;
+        let revision = run.workspace.revision(&root)?.hash;
+        run.gates.borrow_mut().discount_outdated(revision, |path| run.workspace.ignores(&root, path))?;
         let known = |name: &String, gate| {
             if self.faults.contains_key(name) { Some(false) } else { run.gates.borrow().on(gate, revision) }
         };

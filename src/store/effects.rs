@@ -50,8 +50,16 @@ pub struct Recorded {
     pub ended: Option<Millis>,
     pub position: u32,
     pub superseded: bool,
+    pub built_on: bool,
     pub proposal: Option<Box<Receipt>>,
     pub receipt: Option<Receipt>,
+}
+
+impl Recorded {
+    /// Its receipt, or else that of finished work that had yet to land.
+    pub fn latest(&self) -> Option<&Receipt> {
+        self.receipt.as_ref().or(self.proposal.as_deref())
+    }
 }
 
 /// What a person wants to know of one.
@@ -106,11 +114,17 @@ impl Store {
         self.queue(|journal| execute(journal, "UPDATE effects SET superseded = 1 WHERE run = ? AND id = ?", values));
     }
 
+    /// For a failure that only a person's word should have tried again.
+    pub fn mark_built_on(&self, run: &RunId, id: EffectId) {
+        let values = (run.0.clone(), id);
+        self.queue(|journal| execute(journal, "UPDATE effects SET built_on = 1 WHERE run = ? AND id = ?", values));
+    }
+
     /// In order of id.
     pub fn recorded(&self, run: &RunId) -> Result<Vec<Recorded>> {
         let sql =
-            "SELECT id, key, task, basis, kind, started, ended, ifnull(position, 0), superseded, proposal, receipt
-                   FROM effects WHERE run = ? ORDER BY id";
+            "SELECT id, key, task, basis, kind, started, ended, ifnull(position, 0), superseded, proposal, receipt,
+                   built_on FROM effects WHERE run = ? ORDER BY id";
         self.query(sql, [&run.0], |row| {
             Ok(Recorded {
                 id: row.get(0)?,
@@ -124,6 +138,7 @@ impl Store {
                 superseded: row.get(8)?,
                 proposal: json_at(row, 9)?,
                 receipt: json_at(row, 10)?,
+                built_on: row.get(11)?,
             })
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Gate, GateAnswer, GateReport, Hash};
+use crate::model::{Gate, GateAnswer, GateReport, Hash, RelPath};
 
 pub fn definition_hash(gate: &Gate) -> Hash {
     Hash::of(&serde_json::to_vec(gate).expect("a gate has only string keys"))
@@ -14,12 +14,15 @@ struct Known {
     this_invocation: bool,
     refusals: u32,
     output: Option<Hash>,
+    /// How many changed paths came before it. None once it no longer counts.
+    changes: Option<usize>,
 }
 
 #[derive(Default)]
 pub struct GateResults {
     by_revision: HashMap<(Hash, Hash), Known>,
     latest: HashMap<Hash, GateReport>,
+    changed: Vec<RelPath>,
 }
 
 impl GateResults {
@@ -38,9 +41,32 @@ impl GateResults {
                     this_invocation: this_invocation || answer.review.is_some(),
                     refusals,
                     output: answer.output,
+                    changes: Some(self.changed.len()),
                 },
             );
         }
+    }
+
+    /// For what the run's own tree takes, in its place among the results.
+    pub fn note_change(&mut self, paths: &[RelPath]) {
+        self.changed.extend_from_slice(paths);
+    }
+
+    /// A change to an ignored path leaves the revision as it is, and may turn any gate that came before it.
+    pub fn discount_outdated<E>(
+        &mut self,
+        revision: Hash,
+        is_ignored: impl Fn(&RelPath) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        for (_, known) in self.by_revision.iter_mut().filter(|((_, seen), _)| *seen == revision) {
+            for path in known.changes.map_or(&[][..], |before| &self.changed[before..]) {
+                if is_ignored(path)? {
+                    known.changes = None;
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// None if the gate must be run. A resume asks again after a no, whose cause may lie outside the
@@ -48,7 +74,7 @@ impl GateResults {
     pub fn on(&self, gate: &Gate, revision: Hash) -> Option<bool> {
         self.by_revision
             .get(&(definition_hash(gate), revision))
-            .filter(|known| known.ok || known.this_invocation)
+            .filter(|known| known.changes.is_some() && (known.ok || known.this_invocation))
             .map(|known| known.ok)
     }
 

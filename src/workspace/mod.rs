@@ -33,7 +33,10 @@ pub use revision::Revision;
 pub use stack::{Node, remove_tree};
 pub use view::{Opened, View, ViewKind};
 
-use crate::store::Store;
+use crate::{
+    model::{Entry, RelPath},
+    store::Store,
+};
 
 pub struct Workspace {
     root: PathBuf,
@@ -77,6 +80,11 @@ impl Workspace {
     /// No change lands while the result lives.
     pub fn pause_landings(&self) -> impl Sized {
         self.history()
+    }
+
+    /// Whether nothing but this run's landings came between `old` and `current`.
+    pub fn has_led(&self, path: &RelPath, old: Option<Entry>, current: Option<Entry>) -> bool {
+        old == current || self.history().explains(path, old, current)
     }
 
     fn history(&self) -> RwLockReadGuard<'_, history::History> {

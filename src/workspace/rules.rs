@@ -165,3 +165,18 @@ impl<'w> Rules<'w> {
         self.repository.as_ref().map_or(Ok(false), |git| git.tracks(&path.under(self.workspace.root())))
     }
 }
+
+impl Workspace {
+    /// Whether the file `path` is ignored in the tree at `root`, or would be if it were there.
+    pub fn ignores(&self, root: &Node, path: &RelPath) -> Result<bool> {
+        let (mut rules, mut is_in_absent_folder) = (Rules::at_root(self, root), false);
+        for folder in path.ancestors().filter(|folder| !folder.is_root()).collect::<Vec<_>>().iter().rev() {
+            match root.find(folder).filter(Node::is_dir) {
+                Some(node) => rules = rules.enter(folder, &node),
+                None => is_in_absent_folder |= rules.matches(&folder.under(self.root()), true),
+            }
+        }
+        let matches = is_in_absent_folder || rules.inside.is_some() || rules.matches(&path.under(self.root()), false);
+        Ok(matches && !rules.tracks(path)?)
+    }
+}

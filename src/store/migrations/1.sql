@@ -40,6 +40,7 @@ CREATE TABLE effects (
   ended      INTEGER,
   position   INTEGER,          -- the order in which the script got its results
   superseded INTEGER NOT NULL DEFAULT 0, -- no longer replayed
+  built_on   INTEGER NOT NULL DEFAULT 0, -- a failure that later work rests on
   PRIMARY KEY (run, id)
 ) WITHOUT ROWID;
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 
 use super::bot::project;
+use crate::support::Project;
 
 fn gated(body: &str) -> String {
     format!(
@@ -19,6 +20,37 @@ fn a_claim_of_success_proves_nothing_and_the_value_is_kept() {
     let ran = project.script(&script).expect("failed").error("gate", "tests");
     assert_eq!(ran.report["value"], json!({ "status": "verified" }));
     assert_eq!(ran.report["gates"]["tests"]["ok"], false);
+}
+
+#[test]
+fn a_result_is_void_after_a_change_to_an_ignored_path() {
+    let header =
+        "swarm.workflow { allow = { write = 'dist/**' }, gates = { g = { check = { 'grep', 'good', 'dist/app' } } } }";
+    for (first, change, status) in [
+        ("good", "swarm.fs.write('dist/app', 'bad')", "failed"),
+        ("good", "swarm.exec({ 'rm', '-r', 'dist' }, { write = 'dist/**' })", "failed"),
+        ("bad", "swarm.fs.write('dist/app', 'good')", "verified"),
+    ] {
+        for pause in ["", "swarm.ask('Go on?')"] {
+            let project = project().with(".gitignore", "dist/\n").with("dist/app", first);
+            let mut ran = project.script(&format!("{header} swarm.gate('g') {change} {pause}"));
+            if !pause.is_empty() {
+                project.ok(&["answer", "last", "1", "yes"]);
+                ran = project.resume(&[]);
+            }
+            ran.expect(status);
+            assert_eq!(project.count_effects("gate"), 2, "{change} {pause}");
+        }
+    }
+}
+
+#[test]
+fn a_review_that_is_redone_is_asked_for_again() {
+    let project = Project::new().with_agent("a", r#"echo '{"ok":true,"summary":"fine","concerns":[]}'"#);
+    project.script("swarm.workflow { gates = { r = { review = 'It is fine.' } } }").expect("verified");
+    project.resume(&["--redo", "1"]).expect("verified");
+    project.resume(&[]).expect("verified");
+    assert_eq!(project.count_effects("gate"), 2);
 }
 
 #[test]

@@ -121,6 +121,17 @@ fn a_push_that_timed_out_is_not_repeated_by_a_resume_or_a_retry_loop() {
 }
 
 #[test]
+fn a_push_that_a_person_cancelled_is_not_repeated_by_a_retry_loop() {
+    let project = with_remote();
+    project.sh("touch ~/hang");
+    let run = project.begin(&format!("{HEADER}for _ = 1, 2 do pcall(git, 'push', 'origin', 'main') end"), &GRANT);
+    wait_until("it has pushed", || project.home.join("pushed").exists());
+    project.ok(&["cancel", "last", "--effect", "1"]);
+    run.wait().waits_for("unknown_outcome", "may or may not");
+    assert_eq!(project.count_effects("external"), 1);
+}
+
+#[test]
 fn an_edit_to_an_earlier_prompt_asks_about_each_action() {
     for (from, to, doubt) in
         [("work echo 1", "work echo 2", "led up to it"), ("title echo 1", "title echo 2", "is new")]

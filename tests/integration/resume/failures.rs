@@ -36,6 +36,38 @@ fn a_failure_that_a_parent_task_has_built_on_replays_unless_it_ended_the_run() {
 }
 
 #[test]
+fn a_failure_that_later_tasks_have_built_on_replays() {
+    let tests = "function() return swarm.exec({ 'sh', '-c', 'date +%N; exit 1' }, { try = true }).stdout end";
+    for handled in [format!("swarm.parallel({{ t = {tests} }}).t"), format!("swarm.isolate({tests}).value")] {
+        let project = project();
+        project.set("fail-last", "");
+        let script = format!(
+            "local output = {handled}
+            swarm.map({{ 'a', 'b' }}, function(n) swarm.agent(n .. ' : ' .. output) end) swarm.agent('last')"
+        );
+        project.script(&script).expect("failed");
+        assert_eq!(project.take_calls(), "a b last");
+        project.unset("fail-last");
+        project.resume(&[]).expect("finished");
+        assert_eq!(project.take_calls(), "last");
+    }
+}
+
+#[test]
+fn a_fault_of_the_machine_does_not_retry_the_failure_that_a_finished_agent_was_told_of() {
+    let project = project();
+    let body = "local output = swarm.exec({ 'sh', '-c', 'date +%N; exit 1' }, { try = true }).stdout
+        swarm.agent('w echo mended > file; : ' .. output, W)";
+    // Landing clears its drafts first, and cannot remove a folder.
+    let obstacle = format!(".swarm-{}.tmp", &blake3::hash(b"file").to_string()[..12]);
+    project.sh(&format!("mkdir {obstacle}"));
+    project.script(&format!("{WRITES}{body}")).expect("failed").error("host", &obstacle);
+    project.sh(&format!("rmdir {obstacle}"));
+    project.resume(&[]).expect("finished");
+    assert_eq!((project.take_calls(), project.read("file").unwrap()), ("w".into(), "mended\n".into()));
+}
+
+#[test]
 fn a_last_failure_that_was_handled_replays() {
     let project = project();
     project.set("fail-a", "");
