@@ -61,6 +61,9 @@ pub fn locate(typed: &Path, workspace: &Path) -> Result<Found> {
     let is_file = typed.exists() && !typed.is_dir();
     match typed.to_str().filter(|name| !is_file && name.splitn(2, '/').all(is_name)) {
         Some(name) => find_workflow(name, workspace),
+        None if !is_file && workspace.join(format!("workflows/{}.lua", typed.display())).is_file() => {
+            bail!("`{0}` cannot name a workflow, so give its file, `workflows/{0}.lua`; {NAME_RULE}", typed.display())
+        }
         None => Ok(ScriptSource::File { name: typed.display().to_string(), path: typed.into() }.into()),
     }
 }

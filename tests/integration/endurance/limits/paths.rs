@@ -85,7 +85,7 @@ fn names() {
             (&["draft", "add", "d", name, "--lua", "print(1)"], "up to 100"),
             (&["lib", "add", name, "../library"], "up to 100"),
             (&["import", "spec.yaml"], "up to 100"),
-            (&["script", &format!("w{}", &name[1..])], "wnnn"),
+            (&["script", &format!("w{}", &name[1..])], "up to 100"),
         ] {
             let ran = project.capped(command);
             match length {
