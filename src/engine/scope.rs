@@ -36,6 +36,8 @@ struct Loan {
     home: Rc<Branch>,
     layers: RefCell<Vec<EffectId>>,
     has_layers: Cell<bool>,
+    /// Those layers over one version of `home`. Stacking them again for each call would merge them again too.
+    stacked: RefCell<Option<(u64, Tree)>>,
 }
 
 impl Scope {
@@ -56,6 +58,7 @@ impl Scope {
             home: home.clone(),
             layers: RefCell::new(self.layers_over(home)),
             has_layers: self.has_layers().into(),
+            stacked: RefCell::default(),
         };
         Rc::new(Self { allow: allow.within(&self.allow), depth, loan: Some(loan) })
     }
@@ -138,27 +141,32 @@ impl Scope {
         self.loan.as_ref().is_some_and(|loan| loan.has_layers.get())
     }
 
+    fn loan_on(&self, branch: &Rc<Branch>) -> Option<&Loan> {
+        self.loan.as_ref().filter(|loan| Rc::ptr_eq(&loan.home, branch))
+    }
+
     /// The layers that this script alone sees on top of `branch`.
-    pub fn layers_over(&self, branch: &Rc<Branch>) -> Vec<EffectId> {
-        self.loan
-            .iter()
-            .filter(|loan| Rc::ptr_eq(&loan.home, branch))
-            .flat_map(|loan| loan.layers.borrow().clone())
-            .collect()
+    fn layers_over(&self, branch: &Rc<Branch>) -> Vec<EffectId> {
+        self.loan_on(branch).map(|loan| loan.layers.borrow().clone()).unwrap_or_default()
     }
 
     pub fn tree(&self, branch: &Rc<Branch>, shelf: &Shelf) -> Tree {
-        let mut tree = branch.tree.borrow().clone();
-        self.layers_over(branch).into_iter().for_each(|layer| tree.add_layer(layer, shelf));
-        tree
+        let Some(loan) = self.loan_on(branch) else { return branch.tree.borrow().clone() };
+        let mut stacked = loan.stacked.borrow_mut();
+        stacked.take_if(|(version, _)| *version != branch.version());
+        let stack = || {
+            let mut tree = branch.tree.borrow().clone();
+            loan.layers.borrow().iter().for_each(|layer| tree.add_layer(*layer, shelf));
+            (branch.version(), tree)
+        };
+        stacked.get_or_insert_with(stack).1.clone()
     }
 
     pub fn take_layer(&self, branch: &Rc<Branch>, layer: EffectId, shelf: &Shelf) {
         self.loan.iter().for_each(|loan| loan.has_layers.set(true));
-        match self.loan.as_ref().filter(|loan| Rc::ptr_eq(&loan.home, branch)) {
-            Some(loan) => loan.layers.borrow_mut().push(layer),
-            None => branch.take_layer(layer, shelf),
-        }
+        let Some(loan) = self.loan_on(branch) else { return branch.take_layer(layer, shelf) };
+        loan.layers.borrow_mut().push(layer);
+        loan.stacked.borrow_mut().iter_mut().for_each(|(_, tree)| tree.add_layer(layer, shelf));
     }
 }
 
