@@ -2,16 +2,17 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashSet,
+    collections::HashMap,
     rc::Rc,
     sync::Arc,
 };
 
+use anyhow::Result;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
-    model::{Change, Deadlines, EffectId, Exec, RelPath},
-    workspace::{Shelf, Tree},
+    model::{Change, Deadlines, Edit, EffectId, Exec, RelPath},
+    workspace::{Shelf, Tree, Workspace},
 };
 
 /// A layer whose folder is gone, and how to make it again.
@@ -40,7 +41,8 @@ pub struct Branch {
 #[derive(Default)]
 struct Held {
     change: Change,
-    touched: HashSet<RelPath>,
+    /// Unlike `change`, it keeps the files that were put back as they were.
+    touched: HashMap<RelPath, Edit>,
 }
 
 impl Branch {
@@ -73,9 +75,42 @@ impl Branch {
         self.changes.set(self.changes() + 1);
         if let Some(mut held) = self.held.as_ref().map(RefCell::borrow_mut) {
             held.change.append(&change);
-            held.touched.extend(change.paths());
+            for edit in change.edits() {
+                held.touched.entry(edit.path.clone()).or_insert_with(|| edit.clone()).after = edit.after;
+            }
             self.tree.borrow_mut().add_change(Arc::new(change), shelf);
         }
+    }
+
+    /// Notes in a change what it builds on here, since an edited script may replay it without that.
+    pub fn note_what_precedes(&self, change: &mut Change) {
+        if let Some(held) = self.held.as_ref().map(RefCell::borrow) {
+            let earlier = change.edits().filter_map(|edit| held.change.edit(&edit.path));
+            change.follows = earlier.map(|edit| (edit.path.clone(), edit.clone())).collect();
+        }
+    }
+
+    /// A recorded change as it follows what is held now. None if they clash.
+    /// It never looks at the checkout, so that an isolate gives the same change on every replay.
+    pub fn refit(&self, change: &Change, workspace: &Workspace) -> Result<Option<Change>> {
+        let held = self.held.as_ref().map(RefCell::borrow);
+        let refit = |edit: &Edit| match held.as_ref().and_then(|held| held.touched.get(&edit.path)) {
+            Some(earlier) => workspace.rebase(edit, earlier.after),
+            None => Ok(Some(Edit { before: change.follows.get(&edit.path).unwrap_or(edit).before, ..edit.clone() })),
+        };
+        let edits: Option<Vec<_>> = change.edits().map(refit).collect::<Result<_>>()?;
+        Ok(edits.map(|edits| change.with_edits(edits)))
+    }
+
+    /// What `swarm apply` must land. A file that was put back is part of that if an earlier `apply` changed it.
+    pub fn staged_change(&self, workspace: &Workspace) -> Result<Change> {
+        let mut staged = self.held_change();
+        if let Some(held) = self.held.as_ref().map(RefCell::borrow) {
+            for edit in held.touched.values().filter(|edit| edit.before == edit.after) {
+                staged.push(workspace.over_own_work(edit)?);
+            }
+        }
+        Ok(staged)
     }
 
     pub fn take_layer(&self, effect: EffectId, shelf: &Shelf) {

@@ -1,6 +1,6 @@
 //! A run's change as a whole: showing it, undoing it, landing a staged one, and noticing that it has gone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
@@ -16,16 +16,28 @@ use crate::{
     workspace::{Survival, Workspace},
 };
 
-/// Several landings as one change, and the paths that someone else changed between two of them.
-fn compose<'a>(store: &Store, landings: impl IntoIterator<Item = &'a Landing>) -> Result<(Change, BTreeSet<RelPath>)> {
+/// What the landings did to the files, as one change, and the paths that someone else changed between two of them.
+fn compose(store: &Store, landings: &[Landing]) -> Result<(Change, BTreeSet<RelPath>)> {
     let (mut whole, mut interleaved) = (Change::default(), BTreeSet::new());
+    let mut versions: HashMap<RelPath, Vec<_>> = HashMap::new();
     for landing in landings {
-        let change = store.get_change(landing.change)?;
-        // A file that was only put back, as by a stash, holds nothing of anyone else's.
-        let broken = |edit: &&Edit| {
-            whole.edit(&edit.path).is_some_and(|earlier| ![earlier.after, earlier.before].contains(&edit.before))
-        };
-        interleaved.extend(change.edits().filter(broken).map(|edit| edit.path.clone()));
+        let mut change = store.get_change(landing.change)?;
+        if landing.cause == Cause::Waived {
+            // If an undo took the work away, that has been counted.
+            let stands = |edit: &&Edit| whole.edit(&edit.path).is_some_and(|earlier| earlier.after == edit.before);
+            change = change.edits().filter(stands).cloned().collect();
+        }
+        for edit in change.edits() {
+            let known = versions.entry(edit.path.clone()).or_default();
+            if whole.edit(&edit.path).is_none() {
+                *known = vec![edit.before];
+            }
+            // A file that was only put back, as by a stash, holds nothing of anyone else's.
+            if !known.iter().rev().any(|version| *version == edit.before) {
+                interleaved.insert(edit.path.clone());
+            }
+            known.push(edit.after);
+        }
         whole.append(&change);
     }
     Ok((whole, interleaved))
@@ -33,8 +45,33 @@ fn compose<'a>(store: &Store, landings: impl IntoIterator<Item = &'a Landing>) -
 
 /// What the run believes that it has landed: an undo takes work away without telling it.
 pub fn landed_change(store: &Store, run: &RunId) -> Result<Change> {
-    let landings = store.landings(run)?;
-    Ok(compose(store, landings.iter().filter(|landing| matches!(landing.cause, Cause::Effect(_) | Cause::Waived)))?.0)
+    let mut whole = Change::default();
+    for landing in
+        store.landings(run)?.iter().filter(|landing| matches!(landing.cause, Cause::Effect(_) | Cause::Waived))
+    {
+        whole.append(&store.get_change(landing.change)?);
+    }
+    Ok(whole)
+}
+
+/// The edits that landed on each path, oldest first, less those that the person chose to go on without.
+pub type Trails = BTreeMap<RelPath, Vec<(Cause, Edit)>>;
+
+pub fn trails(store: &Store, run: &RunId) -> Result<Trails> {
+    let mut trails = Trails::new();
+    for landing in store.landings(run)?.iter().filter(|landing| !matches!(landing.cause, Cause::Undo | Cause::Restored))
+    {
+        for edit in store.get_change(landing.change)?.edits() {
+            let trail = trails.entry(edit.path.clone()).or_default();
+            match landing.cause {
+                Cause::Waived => {
+                    trail.truncate(trail.iter().rposition(|(_, step)| step.before == edit.after).unwrap_or(0))
+                }
+                cause => trail.push((cause, edit.clone())),
+            }
+        }
+    }
+    Ok(trails)
 }
 
 /// How a run that has no owner stopped. One that was killed left no report, and gets one from its landings.
@@ -105,14 +142,13 @@ pub fn undo(host: &Host, run: &RunRecord, effect: Option<EffectId>) -> Result<Un
 pub fn apply_staged(host: &Host, run: &RunRecord) -> Result<(Vec<RelPath>, bool)> {
     ensure!(run.stage, "run {} was not started with `--stage`, so its changes have landed already", run.id);
     let ((workspace, _locks), store) = (take_checkout(host, run)?, &host.store);
-    let (staged, applied) = (run_change(store, run, None)?, compose(store, &store.landings(&run.id)?)?.0);
-    // The run may have gone on since an earlier `apply`, whose files are then the ones to replace.
-    let mut edits = Vec::new();
-    for edit in applied.inverse().edits() {
-        edits.extend(workspace.holds(&edit.path, edit.before)?.then(|| edit.clone()));
+    let staged = run_change(store, run, None)?;
+    for landing in store.landings(&run.id)? {
+        workspace.remember(&store.get_change(landing.change)?);
     }
-    let mut rest = Change::from_iter(edits);
-    rest.append(&staged);
+    // The run may have gone on since an earlier `apply`. It saw that one's files, except where it has its own.
+    let edits: Vec<_> = staged.edits().map(|edit| workspace.over_own_work(edit)).collect::<Result<_>>()?;
+    let rest = staged.with_edits(edits);
     let landed = land_for(&run.id, Cause::Applied, &rest, store, &workspace)?;
     let passed = store.report(&run.id)?.filter(|report| report.status == Status::Verified);
     let revision = passed.and_then(|report| report.gates.into_values().next()?.revision);
@@ -129,20 +165,22 @@ pub fn check_checkout(
     choice: GoneWork,
 ) -> Result<()> {
     let (store, id) = (&host.store, &run.id);
-    let landed = landed_change(store, id)?;
     let mut changed: BTreeSet<_> = workspace.written_since(stopped)?.into_iter().collect();
     let (mut again, mut lost) = (Vec::new(), Vec::new());
-    for edit in landed.edits() {
-        match workspace.survival(edit)? {
+    // A staged run holds its own work, whatever became of what was applied.
+    for (path, trail) in if run.stage { Trails::new() } else { trails(store, id)? } {
+        let steps: Vec<_> = trail.into_iter().map(|(_, edit)| edit).collect();
+        match workspace.survival(&steps)? {
+            _ if steps.is_empty() => {}
             Survival::Intact => {
-                changed.remove(&edit.path);
+                changed.remove(&path);
             }
             Survival::Edited => {
-                changed.insert(edit.path.clone());
+                changed.insert(path);
             }
-            Survival::Gone(restoring) => {
-                again.push(restoring);
-                lost.push(edit.clone());
+            Survival::Gone { lost: edit, again: restoring } => {
+                again.push(*restoring);
+                lost.push(edit);
             }
         }
     }

@@ -243,7 +243,14 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn oldest_recorded(&mut self) -> Result<Option<Delivery>> {
-        let Some((_, call)) = self.replayable.pop_first() else { return Ok(None) };
+        let call = loop {
+            let Some((_, call)) = self.replayable.pop_first() else { return Ok(None) };
+            let Asked { keyed, past, .. } = &self.asked[&call];
+            // One that does not fit stays asked, and so runs again.
+            if self.run.fits(keyed, past.0.last().and_then(|row| row.receipt.as_ref()?.change))? {
+                break call;
+            }
+        };
         let Asked { keyed, mut past, .. } = self.asked.remove(&call).expect("a replayable call was asked");
         let row = past.0.pop().unwrap_or_default();
         let receipt = row.receipt.unwrap_or_default();

@@ -10,6 +10,7 @@ use super::{
     Order, Script,
     changes::{landed_change, last_report},
     dispatch::{Dispatcher, Ended},
+    replaced::retire_overwritten,
     run::{Completion, Run},
     verdict::{self, Verdict},
 };
@@ -26,7 +27,11 @@ pub async fn drive_to_end(
     mut completed: mpsc::UnboundedReceiver<Completion>,
 ) -> Report {
     let mut report = Report { run: Some(run.id.clone()), ..Report::default() };
+    let recorded = run.last_position.get();
     let mut ended = Dispatcher::new(run, "", Some(&mut record.program)).drive(script, orders, &mut completed).await;
+    if let Err(error) = retire_overwritten(run, recorded, matches!(ended, Ended::Script(Ok(_)))) {
+        ended = Ended::Script(Err(Failure::from_error(error, Kind::HOST)));
+    }
     let mut decided = None;
     if let Ended::Script(Ok(value)) = &mut ended {
         report.value = value.take();
@@ -79,7 +84,7 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
         }
         landed_change(store, &run.id)?
     } else {
-        let held = run.branch.held_change();
+        let held = run.branch.staged_change(&run.workspace)?;
         report.staged = Some(store.put_change(&held)?);
         held
     };

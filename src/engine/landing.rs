@@ -1,19 +1,20 @@
 //! The last steps of an effect: its change is fitted to the task's tree, journaled and taken, and it gets its receipt.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
     Host,
     effect::Effect,
     evidence::mask_replaced,
+    replaced::ReplacedApplies,
     run::{Run, next},
     steering::is_to_be_cancelled,
     tasks::Keyed,
 };
 use crate::{
-    model::{Answer, Change, Failure, Kind, Outcome, Receipt, RunId, count},
+    model::{Answer, Change, Failure, Hash, Kind, Outcome, Receipt, RunId, count},
     store::{Cause, Landing, Lock, Store},
     workspace::Workspace,
 };
@@ -62,6 +63,23 @@ impl Effect {
         Ok(receipt)
     }
 
+    async fn fit(&self, change: Change) -> Result<Result<Change, Failure>> {
+        let (change, kind) = (Arc::new(change), self.run.views.kind());
+        let reconcile = |replaced: ReplacedApplies| {
+            let (change, tree) = (change.clone(), self.keyed.branch.tree.borrow().clone());
+            self.run.blocking(move |workspace| {
+                workspace.reconcile_replacing(&change, &tree.base(workspace, kind)?, |edit| replaced.unseen_by(edit))
+            })
+        };
+        let fitted = reconcile(ReplacedApplies::default()).await?;
+        if fitted.is_err()
+            && let Some(replaced) = self.replaced_applies().await?
+        {
+            return reconcile(replaced).await;
+        }
+        Ok(fitted)
+    }
+
     /// Returns the final receipt, and the landing that it must end, if one was begun.
     async fn take_change(&self, mut receipt: Receipt, change: Change) -> Result<(Receipt, Option<Landing>)> {
         let (run, branch, id) = (&self.run, &self.keyed.branch, self.id()?);
@@ -69,13 +87,12 @@ impl Effect {
             receipt.layers.clear();
         }
         receipt.layers.extend(self.keyed.origin.iter().flat_map(|isolate| isolate.layers_for(branch)));
-        let (tree, kind) = (branch.tree.borrow().clone(), run.views.kind());
-        let fitted =
-            match run.blocking(move |workspace| workspace.reconcile(&change, &tree.base(workspace, kind)?)).await? {
-                Ok(fitted) if fitted.is_empty() => return Ok((Receipt { change: None, ..receipt }, None)),
-                Ok(fitted) => fitted,
-                Err(conflict) => return Ok((receipt.refused(conflict), None)),
-            };
+        let mut fitted = match self.fit(change).await? {
+            Ok(fitted) if fitted.is_empty() => return Ok((Receipt { change: None, ..receipt }, None)),
+            Ok(fitted) => fitted,
+            Err(conflict) => return Ok((receipt.refused(conflict), None)),
+        };
+        branch.note_what_precedes(&mut fitted);
         let landing =
             Landing { run: run.id.clone(), cause: Cause::Effect(id), change: run.store().put_change(&fitted)? };
         let masked = mask_replaced(&fitted, &run.host.secrets(), run.store())?;
@@ -94,11 +111,20 @@ impl Effect {
 }
 
 impl Run {
+    /// After an edit, a recorded change may clash with what its isolate or staged run now holds.
+    pub fn fits(&self, keyed: &Keyed, change: Option<Hash>) -> Result<bool> {
+        let Some(change) = change.filter(|_| !keyed.branch.is_checkout()) else { return Ok(true) };
+        Ok(keyed.branch.refit(&self.store().get_change(change)?, &self.workspace)?.is_some())
+    }
+
     /// Makes a receipt's change and layers part of its task's tree, the same way live and on replay.
     pub fn absorb(&self, keyed: &Keyed, receipt: &Receipt) -> Result<()> {
         let branch = &keyed.branch;
         match receipt.change {
-            Some(change) if !branch.is_checkout() => branch.take_change(self.store().get_change(change)?, &self.shelf),
+            Some(change) if !branch.is_checkout() => {
+                let fitted = branch.refit(&self.store().get_change(change)?, &self.workspace)?;
+                branch.take_change(fitted.context("a change does not fit those before it")?, &self.shelf)
+            }
             None if !keyed.call.request.is_external() => {}
             _ => branch.take_change(Change::default(), &self.shelf),
         }

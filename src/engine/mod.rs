@@ -21,6 +21,7 @@ mod life;
 mod preview;
 mod progress;
 mod reliance;
+mod replaced;
 mod replay;
 mod restore;
 mod review;

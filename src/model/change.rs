@@ -38,6 +38,12 @@ pub struct Edit {
     pub after: Option<Entry>,
 }
 
+impl Edit {
+    pub fn inverse(&self) -> Self {
+        Self { path: self.path.clone(), before: self.after, after: self.before }
+    }
+}
+
 /// Directories are made and removed along with files, but never conflict: one that is not empty stays.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,6 +54,10 @@ pub struct Change {
     pub made_dirs: BTreeSet<RelPath>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub removed_dirs: BTreeSet<RelPath>,
+    /// For a step of an isolate or a staged run, what its earlier steps had done to these paths.
+    /// No change that is derived from this one has them.
+    #[serde(default, skip_serializing_if = "is_default", with = "edit_list")]
+    pub follows: BTreeMap<RelPath, Edit>,
 }
 
 impl Change {
@@ -76,7 +86,7 @@ impl Change {
     }
 
     pub fn inverse(&self) -> Self {
-        let edits = self.edits().map(|edit| Edit { path: edit.path.clone(), before: edit.after, after: edit.before });
+        let edits = self.edits().map(Edit::inverse);
         Self { made_dirs: self.removed_dirs.clone(), removed_dirs: self.made_dirs.clone(), ..edits.collect() }
     }
 

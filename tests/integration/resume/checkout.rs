@@ -153,3 +153,47 @@ fn a_killed_run_is_never_said_to_have_changed_nothing() {
         }
     }
 }
+
+#[test]
+fn undo_gives_back_the_persons_file_after_the_run_went_on_without_undone_work() {
+    let project = committed().with("a", "mine\n");
+    project.script(&format!("{WRITES}swarm.agent('a echo bad > a', W)")).expect("finished");
+    project.ok(&["undo", "last"]);
+    project.save(&format!("{WRITES}swarm.agent('a echo second > a', W)"));
+    project.resume(&["--edited", "--without-landed"]).expect("finished");
+    assert_eq!(project.ok(&["undo", "last"]), json!({ "restored": ["a"], "refused": [] }));
+    assert_eq!(project.read("a").unwrap(), "mine\n");
+}
+
+#[test]
+fn a_resume_notices_that_only_the_later_work_on_a_file_has_gone() {
+    for (second, done) in [("echo 6 >> f", Some("1\n2\n3\n4\n5\n6\n")), ("rm f", None)] {
+        let project = committed();
+        let body = format!("swarm.agent('a seq 5 > f', W) swarm.agent('b {second}', W)");
+        project.script(&format!("{WRITES}{body}")).expect("finished");
+        project.ok(&["undo", "last", "--effect", "2"]);
+        project.resume(&[]).refused("no longer there");
+        project.resume(&["--reland"]).expect("finished");
+        assert_eq!(project.read("f").as_deref(), done);
+
+        project.sh("seq 5 > f");
+        project.resume(&[]).refused("no longer there");
+        assert_eq!(project.resume(&["--without-landed"]).expect("finished").report["changed"], json!(["f"]));
+        project.resume(&[]).expect("finished");
+        assert_eq!((project.sh("cat f"), project.take_calls()), (project.sh("seq 5"), "a b".into()));
+    }
+}
+
+#[test]
+fn later_work_is_landed_again_around_the_persons_edit() {
+    let project = committed();
+    project
+        .script(&format!("{WRITES}swarm.agent('a seq 5 > f', W) swarm.agent('b echo 6 >> f', W)"))
+        .expect("finished");
+    project.ok(&["undo", "last", "--effect", "2"]);
+    project.sh("sed -i s/1/mine/ f");
+    project.resume(&[]).refused("no longer there");
+    project.resume(&["--reland"]).expect("finished");
+    project.resume(&[]).expect("finished");
+    assert_eq!(project.read("f").unwrap(), "mine\n2\n3\n4\n5\n6\n");
+}

@@ -11,6 +11,7 @@ mod keys;
 mod later;
 mod limits;
 mod people;
+mod replaced;
 mod secrets;
 mod stopping;
 mod store;
