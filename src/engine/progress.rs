@@ -1,6 +1,9 @@
 //! Work that an agent had in hand when its pool ran dry or its host stopped, so that the next attempt can go on with it.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::PathBuf,
+};
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -9,7 +12,7 @@ use super::effect::Effect;
 use crate::{
     agent::{Landmarks, Session},
     model::{Agent, Author, Change, EffectId, Hash, Kind, Outcome, Receipt, RelPath, list},
-    store::Recorded,
+    store::{Cause, Recorded},
     workspace::{Clocks, Opened, Tree, boot, remove_tree},
 };
 
@@ -39,6 +42,10 @@ pub struct TurnNote {
     pub earlier: Option<Hash>,
     pub earlier_change: Change,
     pub handed: Landmarks,
+    /// The changes that lay over the checkout in the view. The task's tree may have others by the time of a resume.
+    pub unlanded: Vec<Change>,
+    /// Of the last receipt before the view opened.
+    pub position: u32,
     /// What the agent was not shown.
     pub hidden: Vec<RelPath>,
 }
@@ -113,10 +120,11 @@ impl Effect {
         };
         let views = std::fs::read_dir(self.run.shelf.unfinished_dir(effect));
         let notes = views.into_iter().flatten().flatten().filter_map(|view| read(view.path()));
-        let Some((note, view)) = notes.max_by_key(|(note, _)| note.opened) else { return Ok(None) };
+        let Some((mut note, view)) = notes.max_by_key(|(note, _)| note.opened) else { return Ok(None) };
         ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
         ensure!(view.join("upper").is_dir(), "its view is gone");
-        let (mut tree, policy) = (self.tree_with(base, &note.earlier_change), self.policy(&agent.access));
+        let mut tree = base.with_changes(std::mem::take(&mut note.unlanded), &self.run.shelf);
+        let policy = self.policy(&agent.access);
         tree.hide(note.hidden.clone(), &self.run.shelf);
         let opened = Opened {
             tree,
@@ -124,7 +132,13 @@ impl Effect {
             moment: self.run.workspace.then(note.opened),
             upper: view.join("upper"),
         };
-        let harvest = self.run.blocking(move |workspace| workspace.harvest(&opened, &policy)).await?;
+        let mut harvest = self.run.blocking(move |workspace| workspace.harvest(&opened, &policy)).await?;
+        // A file that the run has deleted since leaves no time to compare, and the agent's version of it looks new.
+        let landed = self.landed_since(note.position).await?;
+        let revived = harvest.change.edits().filter(|edit| edit.before.is_none() && landed.contains(&edit.path));
+        harvest.moved = revived.map(|edit| edit.path.clone()).chain(harvest.moved).collect();
+        harvest.moved.sort();
+        harvest.moved.dedup();
         let mut change = note.earlier_change.clone();
         change.append(&harvest.change);
         let (kept, has_edited) = (self.run.store().put_change(&change)?, harvest.change.changes_files());
@@ -143,6 +157,21 @@ impl Effect {
         // The next turn's note relies on these blobs, and only this mention in the journal keeps them from `swarm gc`.
         self.run.host.note(format!("effect {effect} was cut off, with conversation {session} and change {kept}"));
         Ok(Some(Progress { session: Some(session), change, authors }))
+    }
+
+    /// The paths that the run may have changed in the checkout after the receipt at `position`.
+    async fn landed_since(&self, position: u32) -> Result<HashSet<RelPath>> {
+        let (store, mut paths) = (self.run.store(), HashSet::new());
+        store.sync().await?;
+        let rows = store.recorded(&self.run.id)?.into_iter();
+        let earlier: HashSet<_> = rows.filter(|row| (1..=position).contains(&row.position)).map(|row| row.id).collect();
+        for landing in store.landings(&self.run.id)?.into_iter().rev() {
+            if matches!(landing.cause, Cause::Effect(id) if earlier.contains(&id)) {
+                break;
+            }
+            paths.extend(store.get_change(landing.change)?.paths());
+        }
+        Ok(paths)
     }
 
     /// With the turn that was cut off. None if that had got nowhere.

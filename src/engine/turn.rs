@@ -74,6 +74,7 @@ impl Effect {
         let cwd = self.working_dir_in(&opening.tree, &agent.access.cwd).await?;
         let mut tree = opening.tree;
         let (instructions, hidden) = self.look_around(&tree, &cwd, facts).await?;
+        let (unlanded, position) = (tree.changes(), run.last_position.get());
         tree.hide(hidden.clone(), &run.shelf);
         let mut lease = self.lease_on(tree, needs.clone()).await?;
         let job = self.job_in(&lease.room, &needs, &cwd, &agent.access);
@@ -113,24 +114,26 @@ impl Effect {
         let job = self.launch(job, pool, &brief)?;
         lease.room.view.allow_rescue()?;
         let opened = lease.room.view.opened.clone();
-        let began = |native: Option<&str>| {
-            let (prompt, earlier_change) = (opening.prompt.into(), opening.progress.change.clone());
-            TurnNote {
-                boot: boot(),
-                opened: opened.moment.time,
-                pool: pool.name.clone(),
-                authors: opening.progress.authors.clone(),
-                native: native.map(Into::into),
-                prompt,
-                earlier,
-                earlier_change,
-                handed: handover.handed.clone(),
-                hidden: hidden.clone(),
-            }
-            .leave(&opened);
+        let mut note = TurnNote {
+            boot: boot(),
+            opened: opened.moment.time,
+            pool: pool.name.clone(),
+            authors: opening.progress.authors.clone(),
+            native: None,
+            prompt: opening.prompt.into(),
+            earlier,
+            earlier_change: opening.progress.change.clone(),
+            handed: handover.handed.clone(),
+            unlanded,
+            position,
+            hidden,
         };
-        began(None);
-        let (output, mut transcript) = self.listen(&mut lease, job, pool, &tell, &|id| began(Some(id))).await?;
+        note.leave(&opened);
+        let mut began = |native: &str| {
+            note.native = Some(native.into());
+            note.leave(&opened);
+        };
+        let (output, mut transcript) = self.listen(&mut lease, job, pool, &tell, &mut began).await?;
         transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
 
         let (lease, harvest) = self.harvest(lease, self.policy(&agent.access)).await?;
@@ -180,7 +183,7 @@ impl Effect {
         job: Job,
         pool: &Pool,
         tell: &dyn Fn(&str),
-        began: &dyn Fn(&str),
+        began: &mut dyn FnMut(&str),
     ) -> Result<(Output, Transcript)> {
         let (mut transcript, mut lines, mut parser) =
             (Transcript::default(), Lines::default(), pool.connector.parser()?);

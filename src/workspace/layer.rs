@@ -153,6 +153,15 @@ impl Layer {
         Ok(())
     }
 
+    /// The layers that `layers` were merged from, bottom first.
+    fn unmerged(layers: &[Arc<Self>]) -> Vec<&Arc<Self>> {
+        let parts = layers.iter().flat_map(|layer| match &layer.content {
+            Content::Merged(parts) => Self::unmerged(parts),
+            _ => vec![layer],
+        });
+        parts.collect()
+    }
+
     fn effects(&self) -> Option<(EffectId, EffectId)> {
         match &self.content {
             Content::Ignored(effect) => Some((*effect, *effect)),
@@ -252,6 +261,28 @@ impl Tree {
         let layer = Layer::new(shelf.temporary_dir(), Content::Change(change), 0);
         push(&mut self.all, layer.clone(), shelf);
         push(&mut self.changes, layer, shelf);
+    }
+
+    /// Those that have not landed, oldest first.
+    pub fn changes(&self) -> Vec<Change> {
+        let changes = Layer::unmerged(&self.changes).into_iter().filter_map(|layer| match &layer.content {
+            Content::Change(change) => Some(Change::clone(change)),
+            _ => None,
+        });
+        changes.collect()
+    }
+
+    /// The same ignored files, with `changes` in place of its own.
+    pub fn with_changes(&self, changes: Vec<Change>, shelf: &Shelf) -> Self {
+        let mut tree = Self::default();
+        self.builders().into_iter().for_each(|effect| tree.add_layer(effect, shelf));
+        changes.into_iter().for_each(|change| tree.add_change(Arc::new(change), shelf));
+        tree
+    }
+
+    /// The effects that made its layers of ignored files, bottom first.
+    pub fn builders(&self) -> Vec<EffectId> {
+        Layer::unmerged(&self.all).into_iter().filter_map(|layer| Some(layer.effects()?.0)).collect()
     }
 
     /// Takes files or folders out of sight. To a job they were never there.

@@ -7,6 +7,7 @@ mod launching;
 mod reading;
 mod recovering;
 pub mod samples;
+mod siblings;
 
 use std::path::PathBuf;
 
