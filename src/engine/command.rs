@@ -13,7 +13,7 @@ use crate::{
     model::{Answer, Bytes, Deadlines, Exec, Failure, Kind, Limit, Receipt, Request},
     supervisor::Job,
     verify::{judge_change, judge_exit},
-    workspace::{Fence, Harvest, Needs},
+    workspace::{Adopt, Fence, Harvest, Needs},
 };
 
 pub fn needs_of(exec: &Exec) -> Needs {
@@ -41,11 +41,15 @@ impl Effect {
                 return Err(error);
             }
         };
-        let untouched = lease.room.view.is_untouched();
+        let adopts = output.exit.code == 0
+            && !exec.access.write.is_empty()
+            && !lease.room.view.opened.tree.layer_names().is_empty();
+        let untouched = !adopts && lease.room.view.is_untouched();
         let (lease, harvest) = if untouched {
             (lease, Harvest::default())
         } else {
-            self.harvest(lease, self.policy(&exec.access)).await?
+            self.harvest_with(lease, self.policy(&exec.access), if adopts { Adopt::All } else { Adopt::Nothing })
+                .await?
         };
         let name = format!("`{}`", exec.summary());
         let moved_refs = || {

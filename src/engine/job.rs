@@ -12,7 +12,7 @@ use crate::{
     store::BlobWriter,
     supervisor::{Capture, Ending, Job, Keeper, Stop, Stream, Watch},
     verify::Exit,
-    workspace::{Harvest, Needs, Policy, Tree},
+    workspace::{Adopt, Harvest, Needs, Policy, Tree},
 };
 
 /// A job's captured output.
@@ -247,11 +247,18 @@ impl Effect {
     }
 
     /// What the job changed. The view stays open, for its ignored files to be taken.
-    pub async fn harvest(&self, Lease { mut room, version }: Lease, policy: Policy) -> Result<(Lease, Harvest)> {
+    pub async fn harvest(&self, lease: Lease, policy: Policy) -> Result<(Lease, Harvest)> {
+        self.harvest_with(lease, policy, Adopt::Nothing).await
+    }
+
+    /// The same, with what it takes over from the layers.
+    pub async fn harvest_with(&self, lease: Lease, policy: Policy, adopt: Adopt) -> Result<(Lease, Harvest)> {
+        let (Lease { mut room, version }, shelf) = (lease, self.run.shelf.clone());
         let (view, harvest) = self
             .run
             .blocking(move |workspace| {
                 room.view.collect()?;
+                workspace.adopt(&room.view.opened, &policy, adopt, &shelf)?;
                 workspace.harvest(&room.view.opened, &policy).map(|harvest| (room.view, harvest))
             })
             .await?;
@@ -268,6 +275,7 @@ impl Effect {
             return Ok(Vec::new());
         }
         let (id, shelf, upper) = (self.id()?, self.run.shelf.clone(), lease.room.view.opened.upper.clone());
+        shelf.note_beginning(id, lease.room.view.opened.moment.time)?;
         self.run.blocking(move |_| shelf.keep_layer(id, &upper, &harvest)).await?;
         Ok(vec![id])
     }

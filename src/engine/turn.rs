@@ -21,7 +21,7 @@ use crate::{
     router::Pool,
     supervisor::Job,
     verify::{Judgement, judge_agent},
-    workspace::{Harvest, Needs, Tree, boot},
+    workspace::{Adopt, Harvest, Needs, Tree, boot},
 };
 
 /// How much of a conversation's file is searched for meters, and how much of an instruction file is passed on.
@@ -136,7 +136,8 @@ impl Effect {
         let (output, mut transcript) = self.listen(&mut lease, job, pool, &tell, &mut began).await?;
         transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
 
-        let (lease, harvest) = self.harvest(lease, self.policy(&agent.access)).await?;
+        // An agent that never went near a build's output must not land an old one, nor pass for having worked.
+        let (lease, harvest) = self.harvest_with(lease, self.policy(&agent.access), Adopt::Touched).await?;
         let worked = opening.progress.change.changes_files() || harvest.change.changes_files();
         let judgement = judge_agent(
             &format!("the agent on `{}`", pool.name),

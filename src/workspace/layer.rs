@@ -13,7 +13,7 @@ use anyhow::Result;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
 use super::{
-    Harvest, View, ViewKind, Workspace,
+    Clocks, Harvest, View, ViewKind, Workspace,
     reconcile::is_blocked,
     stack::{Node, entries, is_opaque, is_whiteout, materialise, names_in, remove_tree, whiteout},
 };
@@ -89,6 +89,21 @@ impl Shelf {
         fs_err::create_dir_all(self.dir.join("layers"))?;
         fs_err::write(self.trust_file(), boot())?;
         Ok(fs_err::rename(draft, self.layer_dir(effect))?)
+    }
+
+    /// Kept apart from the layer, so that one which is made again has the age of the first.
+    pub fn note_beginning(&self, effect: EffectId, time: Clocks) -> Result<()> {
+        fs_err::create_dir_all(self.dir.join("began"))?;
+        Ok(fs_err::write(self.beginning_file(effect), serde_json::to_vec(&time)?)?)
+    }
+
+    /// When the view opened in which the effect made its layer.
+    pub(super) fn began(&self, effect: EffectId) -> Option<Clocks> {
+        serde_json::from_slice(&std::fs::read(self.beginning_file(effect)).ok()?).ok()
+    }
+
+    fn beginning_file(&self, effect: EffectId) -> PathBuf {
+        self.dir.join("began").join(effect.to_string())
     }
 
     fn trust_file(&self) -> PathBuf {
@@ -309,6 +324,11 @@ impl Tree {
     /// Every layer's folder, topmost first.
     pub(super) fn layers(&self, workspace: &Workspace, kind: ViewKind) -> Result<Vec<PathBuf>> {
         folders(&self.all, workspace, kind)
+    }
+
+    /// Those of `layers` that hold ignored files.
+    pub(super) fn ignored_folders(&self) -> impl Iterator<Item = &Path> {
+        self.all.iter().filter(|layer| layer.effects().is_some()).map(|layer| layer.dir.as_path())
     }
 
     /// What a job sees.

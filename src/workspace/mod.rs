@@ -1,5 +1,6 @@
 //! The user's checkout and what tasks see of it: trees, revisions, views, changes and landing.
 
+mod adopt;
 mod fence;
 mod harvest;
 mod hashes;
@@ -22,6 +23,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
+pub use adopt::Adopt;
 pub use fence::{Fence, Needs, PoolPaths};
 pub use harvest::{Harvest, Policy};
 pub use history::{Clocks, Moment};

@@ -29,6 +29,52 @@ fn a_glob_that_names_an_ignored_path_lands_it_over_any_layer() {
     assert_eq!((project.read("dist/a").as_deref(), project.read("x.log")), (Some("new\n"), None));
 }
 
+/// Builds what is missing or out of date, and keeps its record of that outside `dist`.
+const BUILD: &str = "local build = 'cmp -s src built.log || { rm -rf dist; mkdir -p dist/lib; cp src dist/lib/app; ln -s lib dist/link; cp src built.log; }'
+    local dist = { write = { 'dist/**' } } ";
+
+#[test]
+fn a_build_that_a_layer_makes_look_up_to_date_lands_whole() {
+    let (direct, isolated) = ("sh(build, dist)", "swarm.apply(swarm.isolate(function() sh(build, dist) end))");
+    for (stale, land) in [(false, direct), (true, direct), (true, isolated)] {
+        let project = if stale { project().with("dist/lib/app", "old").with("dist/gone", "") } else { project() };
+        let body = format!("{BUILD} sh(build) for n = 1, 9 do sh('touch ' .. n .. '.log') end {land}");
+        run(&project, &body).expect("finished");
+        assert_eq!(project.sh("ls . dist; cat dist/link/app"), ".:\ndist\nsrc\n\ndist:\nlib\nlink\none", "{land}");
+    }
+}
+
+#[test]
+fn a_layers_files_land_only_if_a_command_that_succeeds_names_them() {
+    let project = project();
+    let body = "sh('mkdir dist; touch dist/a dist/b dist/c x.log')
+        return { sh('true', all).changed, kind('false', { write = 'dist/**' }), sh('rm dist/b', { write = { 'dist/**', '!dist/c' } }).changed }";
+    assert_eq!(value(&project, body), json!([[], "exit", ["dist/a"]]));
+    assert_eq!(project.sh("ls . dist"), ".:\ndist\nsrc\n\ndist:\na\n");
+}
+
+#[test]
+fn a_layers_files_land_after_a_resume_and_not_over_what_a_person_has_written_since() {
+    for damage in ["true", "find ../state -name layers -type d -prune | grep . | xargs rm -r"] {
+        let project = project().with("dist/a", "old\n").with("dist/b", "old\n");
+        let body =
+            "sh('rm -r dist; mkdir dist; echo built | tee dist/a dist/b') sh('test -e go', { write = 'dist/**' })";
+        run(&project, body).expect("failed");
+        project.sh(&format!("touch go; echo mine | tee dist/b dist/c; {damage}"));
+        project.resume(&[]).expect("finished");
+        assert_eq!(project.sh("cat dist/*"), "built\nmine\nmine\n", "{damage}");
+    }
+}
+
+#[test]
+fn an_agent_lands_a_layers_part_of_a_folder_only_if_it_writes_there() {
+    let project = project().with_agent("bot", "if grep -q build; then touch dist/b; fi; echo done");
+    let body = "sh('mkdir dist; touch dist/a')
+        local options = { write = 'dist/**', try = true }
+        return { swarm.agent('idle', options).error.kind, swarm.agent('build', options).changed }";
+    assert_eq!(value(&project, body), json!(["no_change", ["dist/a", "dist/b"]]));
+}
+
 #[test]
 fn a_file_read_from_a_layer_can_be_written_back() {
     let project = project();

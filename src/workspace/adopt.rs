@@ -1,0 +1,127 @@
+//! Makes a job answer for the ignored files that its `write` names and that layers gave it.
+//!
+//! A build that finds its output up to date in a layer writes nothing, and must still land that output.
+
+use std::{ffi::OsStr, io::ErrorKind, os::unix::fs::MetadataExt, path::PathBuf};
+
+use anyhow::Result;
+
+use super::{
+    Opened, Policy, Shelf, ViewKind, Workspace,
+    rules::Rules,
+    stack::{Node, Stamp, is_opaque, names_in, unlock, whiteout},
+};
+use crate::model::{EffectId, RelPath};
+
+/// Which of the ignored paths that its `write` names a job takes over from the layers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Adopt {
+    Nothing,
+    /// The folders that it wrote in.
+    Touched,
+    All,
+}
+
+/// A path as the job left it, and as it would be without the job and the layers.
+struct Place {
+    path: RelPath,
+    now: Option<Node>,
+    was: Option<Node>,
+    /// The layer that hides what a folder held, if one does, is no older than this one.
+    oldest: EffectId,
+}
+
+struct Adopter<'a> {
+    opened: &'a Opened,
+    policy: &'a Policy,
+    adopt: Adopt,
+    workspace: &'a Workspace,
+    shelf: &'a Shelf,
+    builders: Vec<EffectId>,
+}
+
+impl Workspace {
+    /// Puts those files, and the layers' deletions, in the view's `upper`, as if the job had made them.
+    pub fn adopt(&self, opened: &Opened, policy: &Policy, adopt: Adopt, shelf: &Shelf) -> Result<()> {
+        if adopt == Adopt::Nothing || policy.write.is_empty() {
+            return Ok(());
+        }
+        let builders = opened.tree.builders();
+        let Some(&oldest) = builders.first() else { return Ok(()) };
+        let upper = &opened.upper;
+        unlock(upper, &fs_err::metadata(upper)?);
+        let now = Node::root([upper.clone()].into_iter().chain(opened.tree.layers(self, opened.kind)?), self.root())?;
+        let (rules, was) = (Rules::at_root(self, &now), opened.tree.base(self, opened.kind)?);
+        let root = Place { path: RelPath::default(), now: Some(now), was: Some(was), oldest };
+        Adopter { opened, policy, adopt, workspace: self, shelf, builders }.folder(&root, &rules, false)
+    }
+}
+
+impl Adopter<'_> {
+    fn folder(&self, folder: &Place, rules: &Rules, is_ignored: bool) -> Result<()> {
+        let layered: Vec<_> = self.opened.tree.ignored_folders().map(|dir| folder.path.under(dir)).collect();
+        let mut names = names_in(layered.iter().map(PathBuf::as_path))?;
+        if let Some(was) = folder.was.as_ref().filter(|was| is_ignored && was.is_dir()) {
+            names.extend(was.children()?.into_iter().map(|(name, _)| name));
+        }
+        names.iter().try_for_each(|name| self.entry(folder, name, rules))
+    }
+
+    fn entry(&self, parent: &Place, name: &OsStr, rules: &Rules) -> Result<()> {
+        let (path, upper) = (parent.path.join(name), &self.opened.upper);
+        let [now, was] = [&parent.now, &parent.was].map(|folder| folder.as_ref().and_then(|folder| folder.child(name)));
+        let own = path.under(upper);
+        if let Ok(meta) = own.symlink_metadata() {
+            unlock(&own, &meta);
+            if !meta.is_dir() || is_opaque(&own) {
+                return Ok(());
+            }
+        }
+        let is_unlayered = |now: &Node| {
+            now.is_in_checkout() || was.as_ref().is_some_and(|was| !was.is_dir() && identity(was) == identity(now))
+        };
+        if now.as_ref().is_some_and(is_unlayered) {
+            return Ok(());
+        }
+        let Some(node) = now.clone().or(was.clone()) else { return Ok(()) };
+        let ignored = rules.ignored(&path, &node)?;
+        let is_wanted = ignored
+            .as_ref()
+            .map_or(node.is_dir(), |root| self.adopt == Adopt::All || Stamp::at(&root.under(upper)).is_some());
+        if !is_wanted
+            || !self.policy.write.takes(&path, node.is_dir(), ignored.as_ref())
+            || !self.policy.ceiling.takes(&path, node.is_dir(), None)
+        {
+            return Ok(());
+        }
+        let holds = |effect: &EffectId| Stamp::at(&path.under(&self.shelf.layer_dir(*effect))).is_some();
+        let holders = || self.builders.iter().copied().filter(|effect| ignored.is_some() && holds(effect));
+        if was.as_ref().is_some_and(|was| {
+            !(was.is_dir() && node.is_dir()) && self.is_later(was, holders().next_back().unwrap_or(parent.oldest))
+        }) {
+            return Ok(());
+        }
+        if node.is_dir() {
+            let (rules, oldest) = (rules.enter(&path, &node), holders().next().unwrap_or(parent.oldest));
+            return self.folder(&Place { path, now, was, oldest }, &rules, ignored.is_some());
+        }
+        fs_err::create_dir_all(parent.path.under(upper))?;
+        match now.map(|now| fs_err::hard_link(now.location(), &own)) {
+            // Another task has just landed this path, which takes it out of the layers.
+            Some(Err(error)) if error.kind() == ErrorKind::NotFound => Ok(()),
+            Some(linked) => Ok(linked?),
+            // Only the harvest reads it, so it need not be the kernel's kind.
+            None => whiteout(&own, ViewKind::Copy),
+        }
+    }
+
+    /// What was written in the checkout after a layer was begun is the later version, and stays.
+    fn is_later(&self, was: &Node, layer: EffectId) -> bool {
+        was.is_in_checkout()
+            && self.shelf.began(layer).is_none_or(|time| self.workspace.then(time).precedes(was.stamp()))
+    }
+}
+
+fn identity(node: &Node) -> (u64, u64) {
+    (node.meta.dev(), node.meta.ino())
+}
