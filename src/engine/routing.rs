@@ -1,6 +1,6 @@
 //! Gets a call its pool, waiting if none can serve yet, and tells every other run how the pool fared.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use anyhow::Result;
 use tokio::sync::SemaphorePermit;
@@ -23,6 +23,8 @@ pub struct Seat<'a> {
     pub pick: Pick,
     /// The pools as they were at the pick, in the CAS.
     pub inventory: Hash,
+    /// It charged the call to the `agents` limit, and no CLI has run yet. As in the journal, such a call does not count.
+    pub refundable: Cell<bool>,
     flight: Flight,
     _slot: Vec<SemaphorePermit<'a>>,
 }
@@ -52,6 +54,7 @@ impl Seat<'_> {
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
         self.run.spend(|spent| spent.agents_in_flight -= 1);
+        self.run.spend(|spent| spent.agents -= u64::from(self.refundable.get()));
         // If this fails, the flight is forgotten when the run ends.
         let _ =
             Standings::update(self.run.store(), |standings| standings.retain_flights(|flight| *flight != self.flight));
@@ -91,7 +94,8 @@ impl Effect {
                 if run.spent().has_room_for_agent(&run.limits)
                     && let Some(seat) = self.take_seat(demand, slot)?
                 {
-                    run.spend(|spent| spent.agents += u64::from(!std::mem::replace(counted, true)));
+                    seat.refundable.set(!std::mem::replace(counted, true));
+                    run.spend(|spent| spent.agents += u64::from(seat.refundable.get()));
                     return Ok(seat);
                 }
             } else if run.may_retry_pools.take() {
@@ -125,6 +129,6 @@ impl Effect {
         run.spend(|spent| spent.agents_in_flight += 1);
         // From here on, a bench is news.
         run.may_retry_pools.set(false);
-        Ok(Some(Seat { run, pool, pick, inventory, flight, _slot: slot }))
+        Ok(Some(Seat { run, pool, pick, inventory, refundable: Cell::default(), flight, _slot: slot }))
     }
 }

@@ -111,7 +111,15 @@ impl Effect {
             session_file: native.and_then(|native| Some(native.file.as_ref()?.display().to_string())),
             base_url: pool.config.base_url.clone(),
         };
-        let job = self.launch(job, pool, &brief)?;
+        let job = match self.launch(job, pool, &brief) {
+            Ok(job) => job,
+            Err(refusal) if opening.prompt == opening.task => {
+                self.give_back(lease, false);
+                return Self::invalid(format!("`{}` cannot take this call: {refusal:#}", pool.name));
+            }
+            // Failing the call would drop the turns that were paid for, whereas a resume goes on from them.
+            Err(refusal) => return Err(refusal),
+        };
         lease.room.view.allow_rescue()?;
         let opened = lease.room.view.opened.clone();
         let mut note = TurnNote {
@@ -134,6 +142,7 @@ impl Effect {
             note.leave(&opened);
         };
         let (output, mut transcript) = self.listen(&mut lease, job, pool, &tell, &mut began).await?;
+        seat.refundable.set(false);
         transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
 
         // An agent that never went near a build's output must not land an old one, nor pass for having worked.

@@ -53,3 +53,29 @@ fn a_runs_role_picks_the_pool_and_its_effort_reaches_the_cli() {
     let answers = [run(&["--role", "scout", "--effort", "high"]), run(&["--role", "architecture", "--effort", "low"])];
     assert_eq!(json!(answers), json!(["small high", "large low"]));
 }
+
+fn with_launch_that_refuses(word: &str, body: &str) -> Project {
+    let project = Project::new().with_historian("a", body);
+    let check = format!("assert(not call.prompt:find(\"{word}\"), \"not that\")");
+    project.sh(&format!("sed -i 's/launch = function(call)/& {check}/' \"$SWARM_HOME\"/connectors/a.lua"));
+    project
+}
+
+#[test]
+fn a_call_that_the_connector_refuses_fails_alone_and_is_not_counted() {
+    let script = "swarm.workflow { limits = { agents = 1 } }
+        local refused = swarm.agent('bad', { try = true }).error
+        return { refused.kind, refused.message:match('not that'), swarm.budget().agents, swarm.agent('good').text, swarm.budget().agents }";
+    let project = with_launch_that_refuses("bad", "say fine");
+    assert_eq!(project.script(script).value(), json!(["invalid", "not that", 1, "fine", 0]));
+}
+
+#[test]
+fn a_refused_repair_turn_costs_no_work() {
+    let body = "if mkdir ~/.a/once; then tool 'touch work' edited; say prose; else say 1; fi";
+    let project = with_launch_that_refuses("does not fit", body);
+    let script = "swarm.workflow { allow = { write = '**' } }
+        return swarm.agent('x', { write = '**', schema = { type = 'integer' } }).changed";
+    project.script(script).error("host", "not that");
+    assert_eq!(project.resume(&[]).value(), json!(["work"]));
+}

@@ -86,7 +86,7 @@ fn with_shipped(cli: &str, body: &str) -> Project {
 #[test]
 fn a_prompt_for_gemini_cli() {
     let ran = run(&with_shipped("gemini", ""), "swarm.agent(('x'):rep(1024):rep(8 << 10) .. 'x')");
-    assert_refused(ran, "host", "limit of 8 MiB");
+    assert_refused(ran, "invalid", "limit of 8 MiB");
 }
 
 /// | A schema for Claude Code's `--json-schema` | 100,000 bytes |
