@@ -163,7 +163,8 @@ fn land(store: &Store, workspace: &Workspace, landing: &Landing, change: &Change
 /// Lands a change that is no effect's, and returns it as it landed. The caller holds the checkout's lock.
 pub fn land_for(run: &RunId, cause: Cause, change: &Change, store: &Store, workspace: &Workspace) -> Result<Change> {
     let fitted = workspace.reconcile(change, &workspace.checkout()?)??;
-    if !fitted.is_empty() {
+    // A staged change counts as applied even if its files were there already.
+    if !fitted.is_empty() || cause == Cause::Applied {
         let landing = Landing { run: run.clone(), cause, change: store.put_change(&fitted)? };
         let outcome = begin_and_land(store, workspace, &landing, &fitted)?;
         store.end_landing(&landing, outcome.is_ok(), None);

@@ -130,6 +130,17 @@ fn a_staged_run_that_was_applied_half_way_applies_the_rest() {
 }
 
 #[test]
+fn a_staged_change_that_was_put_in_by_hand_can_be_applied_and_verified() {
+    let project = committed();
+    let header = "swarm.workflow { allow = { write = 'a' }, gates = { g = { check = { 'grep', 'new', 'a' } } } }";
+    project.script_with(&format!("{header} swarm.fs.write('a', 'new')"), &["--stage"]).expect("verified");
+    project.write("a", "new");
+    assert_eq!(project.ok(&["apply", "last"])["changed"], json!([]));
+    project.swarm(&["verify", "last"]).expect("verified");
+    assert_eq!(project.ok(&["undo", "last"]), json!({ "restored": [], "refused": [] }));
+}
+
+#[test]
 fn only_a_staged_run_can_be_applied() {
     after_two_writers().swarm(&["apply", "last"]).refused("`--stage`");
 }
