@@ -57,11 +57,9 @@ impl TurnNote {
 }
 
 impl Effect {
-    /// What an abandoned attempt has to pass on, if it got anywhere.
+    /// What an attempt that gave no result has to pass on, if it got anywhere.
     pub fn progress_of(&self, receipt: &Receipt) -> Result<Option<Progress>> {
-        let Some(agent) =
-            receipt.answer.agent().filter(|agent| agent.resumable && matches!(receipt.outcome, Outcome::Abandoned(_)))
-        else {
+        let Some(agent) = receipt.answer.agent().filter(|agent| agent.resumable && !receipt.is_result()) else {
             return Ok(None);
         };
         let change = receipt.kept.map(|kept| self.run.store().get_change(kept)).transpose()?.unwrap_or_default();
@@ -72,10 +70,10 @@ impl Effect {
     pub async fn recover(&self, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
         let unfinished = |row: &&Recorded| {
             row.receipt.as_ref().or(row.proposal.as_deref()).is_none_or(|receipt| match &receipt.outcome {
-                Outcome::Abandoned(_) => true,
+                Outcome::Abandoned(_) | Outcome::Cancelled => true,
                 // It reached no agent, as when no CLI is on `PATH`. But the edits may be what makes a call invalid.
                 Outcome::Failed(failure) => receipt.answer.agent().is_none() && failure.kind != Kind::INVALID,
-                _ => false,
+                Outcome::Ok => false,
             })
         };
         for row in self.past.0.iter().rev().take_while(unfinished) {

@@ -83,6 +83,24 @@ fn an_interrupted_agent_gets_its_conversation_and_its_edits_back() {
 }
 
 #[test]
+fn an_agent_that_was_at_work_when_the_script_failed_goes_on() {
+    let body = "if mkdir ~/.a/once; then tool 'echo half > work' edited; hang; fi; tool 'echo rest >> work' finished; say done";
+    let project = Project::new().with_historian("a", body);
+    let script = "swarm.workflow { allow = { write = '**' } }
+        local writer = swarm.spawn('writer', function() return swarm.agent('task', { write = '**' }).text end)
+        swarm.exec { 'sh', '-c', 'until test -e ~/go/now; do sleep 0.01; done; test -e ~/go/on' }
+        return writer:await()";
+    project.sh("mkdir ~/go");
+    let run = project.start(&["script", &project.save(script)]);
+    wait_until("the agent hangs", || run.stderr_so_far().contains("a: waiting"));
+    project.sh("touch ~/go/now");
+    run.wait().expect("failed");
+    project.sh("touch ~/go/on");
+    assert_eq!(project.resume(&["--retry-failed"]).value(), "done");
+    assert_eq!(project.read("work").unwrap(), "half\nrest\n");
+}
+
+#[test]
 fn a_killed_agent_goes_on_even_if_swarm_cannot_read_its_history() {
     let project = interrupted(Signal::KILL);
     project.sh("rm \"$SWARM_HOME\"/connectors/codecs/a.lua");
