@@ -13,8 +13,8 @@ use super::{
 use crate::{
     agent::with_context,
     model::{
-        Agent, AgentAnswer, Answer, Attempt, Body, Change, Failure, Hash, Kind, Outcome, Receipt, RelPath, excerpt,
-        list,
+        Agent, AgentAnswer, Answer, Attempt, Body, Change, Edit, Failure, Hash, Kind, Outcome, Receipt, RelPath,
+        excerpt, list,
     },
     verify::{Judgement, Schema, judge_change, structured},
     workspace::{Harvest, Tree, patch},
@@ -101,14 +101,13 @@ impl Effect {
     ) -> Result<Receipt> {
         let (run, base) = (&self.run, self.tree().await?);
         let schema = agent.schema.clone().map(Schema::new).transpose().map_err(|why| Kind::INVALID.because(why))?;
-        let (mut work, mut repairs) =
-            (Harvest { change: progress.change.clone(), ..Harvest::default() }, [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
+        let (mut work, mut repairs) = (work_in(&progress.change), [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
         let mut answer = AgentAnswer { route: seat.pick.clone(), inventory: seat.inventory, ..AgentAnswer::default() };
         (answer.pool, answer.family) = (seat.pool.name.clone(), seat.pick.family.clone().unwrap_or_default());
         answer.coauthors = progress.authors.iter().filter(|author| author.pool != answer.pool).cloned().collect();
         progress.authors = answer.authors();
         loop {
-            let tree = self.tree_with(&base, &work.change);
+            let tree = self.tree_with(&base, &with_stash(&work));
             let mut turn = self.turn(seat, agent, Opening { task, prompt: &prompt, progress: &progress, tree }).await?;
             // Edits are as much progress as a record of making them, which some CLIs do not keep.
             answer.resumable = turn.progressed || turn.harvest.change.changes_files() || !answer.attempts.is_empty();
@@ -132,12 +131,17 @@ impl Effect {
                     && repairs[usize::from(*kind == "schema")] > 0
             });
             // Until the call has its result, a crash leaves this turn as progress for the next attempt.
-            let interim = Receipt {
-                outcome: Outcome::Abandoned("the run stopped".into()),
-                kept: receipt.change.or(receipt.kept),
-                ..receipt.answer.clone().into()
-            };
-            let finished = finish(if repair.is_some() { interim } else { receipt })?;
+            if repair.is_some() {
+                receipt = Receipt {
+                    outcome: Outcome::Abandoned("the run stopped".into()),
+                    kept: receipt.change.or(receipt.kept),
+                    ..receipt.answer.into()
+                };
+            }
+            if matches!(receipt.outcome, Outcome::Abandoned(_)) && work.stash.changes_files() {
+                receipt.kept = Some(run.store().put_change(&with_stash(&work))?);
+            }
+            let finished = finish(receipt)?;
             self.secure(&finished).await?;
             self.give_back(turn.lease, false);
             let Some(request) = repair else {
@@ -148,7 +152,7 @@ impl Effect {
             };
             repairs[usize::from(request.0 == "schema")] -= 1;
             ((purpose, prompt), progress) =
-                (request, Progress { session: answer.session, change: work.change.clone(), ..progress });
+                (request, Progress { session: answer.session, change: with_stash(&work), ..progress });
         }
     }
 
@@ -163,6 +167,13 @@ impl Effect {
     /// Adds one turn's changes to the call's.
     fn add_work(&self, work: &mut Harvest, turn: Harvest, agent: &Agent) {
         work.change.append(&turn.change);
+        let is_outdated = |edit: &&Edit| edit.path.ancestors().any(|folder| turn.git_dirs.contains(&folder));
+        work.stash = work.stash.edits().filter(|edit| !is_outdated(edit)).chain(turn.stash.edits()).cloned().collect();
+        if !turn.stranded.is_empty() {
+            let files = list(turn.stranded.iter().map(|file| &file.from));
+            self.run.host.note(format!("the agent's move of {files} is undone, since the new place would not land"));
+        }
+        work.stranded = turn.stranded;
         work.moved.extend(turn.moved);
         work.holding_secrets.extend(turn.holding_secrets);
         let permitted = |path: &_| agent.access.write.matches(path) && self.allow().write.matches(path);
@@ -171,6 +182,38 @@ impl Effect {
         let (change, may_hold) = (work.change.clone(), |dir: &RelPath| permitted(dir) || permitted(&dir.join("*")));
         work.change.made_dirs.retain(|dir| change.touches_below(dir) || may_hold(dir));
         work.change.removed_dirs.retain(|dir| change.touches_below(dir) || may_hold(dir));
+    }
+
+    /// Asks for each thing that keeps `work` from landing to be put right.
+    fn scope_request(&self, agent: &Agent, work: &Harvest) -> Result<String> {
+        let mut request = String::new();
+        if work.stash.changes_files() {
+            request += "You left changes in `git stash`, which is not kept, and they may be the user's uncommitted work. \
+                Pop each entry that you made and resolve any conflicts. Drop one only if its changes are back in the files, \
+                or are all your own. Leave older entries alone. ";
+        }
+        if !work.stranded.is_empty() {
+            request += &format!(
+                "You moved {} to {}, but ignored and scratch paths are not kept, so that move was undone. \
+                Make your work fit the old place or one that is not ignored. Delete such a file only if it is not wanted. ",
+                list(work.stranded.iter().map(|file| &file.from)),
+                list(work.stranded.iter().map(|file| &file.to))
+            );
+        }
+        if work.out_of_scope.is_empty() {
+            return Ok(request + "Keep your other changes.");
+        }
+        request += &format!(
+            "You changed {}, but may change only {}. Put those files back exactly as they were, and delete any that you made. Keep your other changes.",
+            list(&work.out_of_scope),
+            agent.access.write
+        );
+        let stray: Change = work.out_of_scope.iter().filter_map(|path| work.change.edit(path).cloned()).collect();
+        let mut shown = self.patch_text(&stray)?;
+        if shown.len() > LONGEST_STRAY {
+            shown.splice(LONGEST_STRAY.., format!("\n[cut at {} KiB]", LONGEST_STRAY >> 10).into_bytes());
+        }
+        Ok(with_context(&request, [("what to take back", shown)]))
     }
 
     /// Why the call fails as it stands, and what to ask for to put that right.
@@ -202,21 +245,10 @@ impl Effect {
             ));
         }
         if let Some(refusal) = refusal {
-            let stray: Change = work.out_of_scope.iter().filter_map(|path| work.change.edit(path).cloned()).collect();
-            let request = format!(
-                "You changed {}, but may change only {}. Put those files back exactly as they were, and delete any that you made. Keep your other changes.",
-                list(&work.out_of_scope),
-                agent.access.write
-            );
-            let mut shown = self.patch_text(&stray)?;
-            if shown.len() > LONGEST_STRAY {
-                shown.splice(LONGEST_STRAY.., format!("\n[cut at {} KiB]", LONGEST_STRAY >> 10).into_bytes());
-            }
-            let can_repair = refusal.kind == Kind::SCOPE && !agent.access.write.is_empty();
-            return Ok((
-                Some(refusal),
-                can_repair.then(|| ("scope", with_context(&request, [("what to take back", shown)]))),
-            ));
+            let can_repair =
+                refusal.kind == Kind::SCOPE && !agent.access.write.is_empty() && work.change.changes_files();
+            let request = can_repair.then(|| self.scope_request(agent, work)).transpose()?;
+            return Ok((Some(refusal), request.map(|request| ("scope", request))));
         }
         if !agent.access.write.is_empty() && !agent.may_skip && !work.change.changes_files() {
             let said = excerpt(&text, 300);
@@ -239,6 +271,19 @@ impl Effect {
             |_| (None, None),
         ))
     }
+}
+
+/// What the next turn starts from. Edits made by stashing are safe only along with the stash.
+fn with_stash(work: &Harvest) -> Change {
+    let mut change = work.change.clone();
+    change.append(&work.stash);
+    change
+}
+
+/// Undoes `with_stash`.
+fn work_in(progress: &Change) -> Harvest {
+    let (stash, files): (Vec<_>, Vec<_>) = progress.edits().cloned().partition(|edit| edit.path.is_in_git_dir());
+    Harvest { change: progress.with_edits(files), stash: stash.into_iter().collect(), ..Harvest::default() }
 }
 
 /// A turn's purpose, and its prompt.

@@ -66,8 +66,21 @@ pub fn judge_change(name: &str, harvest: &Harvest, write: &Globs, ceiling: &Glob
             "{name} changed {paths}, but may write {scope}; widen `{field}`, or list by-products in `scratch`"
         )));
     }
-    (!harvest.moved.is_empty())
-        .then(|| conflict(&harvest.moved, &format!("changed outside this run while {name} worked")))
+    if !harvest.moved.is_empty() {
+        return Some(conflict(&harvest.moved, &format!("changed outside this run while {name} worked")));
+    }
+    if !harvest.stranded.is_empty() {
+        let (from, to) =
+            (list(harvest.stranded.iter().map(|file| &file.from)), list(harvest.stranded.iter().map(|file| &file.to)));
+        return Some(Kind::SCOPE.because(format!(
+            "{name} moved {from} to {to}, but ignored and scratch paths do not land; name the new place in `write`"
+        )));
+    }
+    (harvest.stash.changes_files() && harvest.change.changes_files()).then(|| {
+        Kind::SCOPE.because(format!(
+            "{name} left changes in `git stash`, and `.git` never lands, so uncommitted work could be lost"
+        ))
+    })
 }
 
 #[derive(Debug, PartialEq)]

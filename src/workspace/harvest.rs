@@ -1,14 +1,16 @@
 //! Turns what a job left in its view into a change, and sorts out what may not land.
 
-use std::{ffi::OsStr, path::Path};
+use std::{collections::BTreeSet, ffi::OsStr, path::Path};
 
 use anyhow::Result;
 
 use super::{
     Moment, Opened, Workspace,
+    git_dir::{refs_differ, stash_left},
     history::History,
     rules::Rules,
     stack::{Node, ORIGIN, Stamp, entries, is_opaque, names_in, unlock},
+    stranded::{Search, Stranded},
 };
 use crate::model::{Change, Edit, Entry, Globs, Kind, RelPath, Secrets};
 
@@ -33,17 +35,28 @@ impl Policy {
     fn permits_dir(&self, path: &RelPath) -> bool {
         self.permits(path) || self.permits(&path.join("*"))
     }
+
+    /// A secret may be in the name.
+    fn redacted(&self, path: &RelPath) -> RelPath {
+        RelPath::parse(&self.secrets.redact(path.as_bytes())).unwrap_or_default()
+    }
 }
 
 #[derive(Default)]
 pub struct Harvest {
-    /// In scope or not, less any file that holds a secret. Its blobs are in the CAS.
+    /// In scope or not, less any file that holds a secret or is stranded. Its blobs are in the CAS.
     pub change: Change,
     pub out_of_scope: Vec<RelPath>,
     /// A person changed these while the job ran.
     pub moved: Vec<RelPath>,
     pub holding_secrets: Vec<RelPath>,
+    /// Moved to where they would not land.
+    pub stranded: Vec<Stranded>,
     pub moved_refs: bool,
+    /// The `.git` folders that the job wrote to.
+    pub git_dirs: Vec<RelPath>,
+    /// The edits in those where it left a stash entry.
+    pub stash: Change,
     /// What would go into a layer.
     pub ignored: Vec<RelPath>,
     /// The job built on edits that were dropped, so its ignored files are not to be trusted.
@@ -73,6 +86,8 @@ struct Harvester<'a> {
     policy: &'a Policy,
     harvest: Harvest,
     copied_up: Vec<RelPath>,
+    /// What the job wrote that is ignored or scratch.
+    left_behind: Vec<(RelPath, Node)>,
 }
 
 impl Workspace {
@@ -92,21 +107,41 @@ impl Workspace {
             policy,
             harvest: Harvest::default(),
             copied_up: Vec::new(),
+            left_behind: Vec::new(),
         };
         harvester.folder(&Folder {
             path: RelPath::default(),
-            now: Some(now),
-            was: Some(was),
+            now: Some(now.clone()),
+            was: Some(was.clone()),
             new_rules,
             old_rules,
             replaced: false,
         })?;
-        let Harvester { mut harvest, copied_up, .. } = harvester;
+        harvester.stashes(&now)?;
+        let Harvester { mut harvest, copied_up, left_behind, .. } = harvester;
+        drop(history);
         // Renaming a file copies it up too, and shows as a deletion.
         if harvest.change.edits().all(|edit| edit.after.is_some()) {
             harvest.moved.extend(copied_up);
         }
+        if !left_behind.is_empty()
+            && let Some(mut search) = Search::new(&harvest.change, &was, upper, &policy.scratch)
+        {
+            left_behind.iter().try_for_each(|(path, node)| search.look_in(path, node, false))?;
+            harvest.hold_back(search.lost(self, &harvest.change, &was)?, policy);
+        }
         Ok(harvest)
+    }
+}
+
+impl Harvest {
+    /// Takes their deletions out of the change, so that they are safe whoever goes on from it or applies it.
+    fn hold_back(&mut self, mut stranded: Vec<Stranded>, policy: &Policy) {
+        stranded.retain(|file| policy.permits(&file.from));
+        stranded.iter_mut().for_each(|file| file.to = policy.redacted(&file.to));
+        let held: BTreeSet<_> = stranded.iter().map(|file| &file.from).collect();
+        self.change = self.change.with_edits(self.change.edits().filter(|edit| !held.contains(&edit.path)).cloned());
+        self.stranded = stranded;
     }
 }
 
@@ -131,6 +166,7 @@ impl Harvester<'_> {
         now.iter().filter(|now| self.is_in_upper(now)).for_each(|now| unlock(now.location(), &now.meta));
         if name.eq_ignore_ascii_case(".git") {
             self.harvest.moved_refs |= was.is_some_and(|was| refs_differ(now.as_ref(), &was));
+            self.harvest.git_dirs.push(path);
             return Ok(());
         }
         let was_ignored = was.as_ref().map(|was| parent.old_rules.ignored(&path, was)).transpose()?;
@@ -146,6 +182,7 @@ impl Harvester<'_> {
         };
         let is_dir = [&now, &was].iter().any(|node| node.as_ref().is_some_and(Node::is_dir));
         if ignored.is_some() && !self.policy.write.takes(&path, is_dir, ignored.as_ref()) {
+            self.left_behind.extend(now.clone().map(|now| (path.clone(), now)));
             return self.ignored(parent, path, now.as_ref());
         }
         let [now_dir, was_dir] = [&now, &was].map(|node| node.clone().filter(Node::is_dir));
@@ -199,11 +236,32 @@ impl Harvester<'_> {
         Ok(())
     }
 
-    /// The secret may be in the name.
+    fn stashes(&mut self, now: &Node) -> Result<()> {
+        let (checkout, store) = (self.workspace.checkout()?, &self.workspace.store);
+        let stored = |node: Option<Node>| node.filter(|node| !node.is_dir()).map(|node| node.store(store)).transpose();
+        for git_dir in self.harvest.git_dirs.clone() {
+            for (path, node) in stash_left(&git_dir, now, &checkout)? {
+                if !self.withholds_secret(&path, node.as_ref())? {
+                    self.harvest.stash.push(Edit { before: stored(checkout.find(&path))?, after: stored(node)?, path });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the file must be kept out of the store, which is then noted.
+    fn withholds_secret(&mut self, path: &RelPath, now: Option<&Node>) -> Result<bool> {
+        let secrets = &self.policy.secrets;
+        let Some(now) = now.filter(|_| !secrets.is_empty()) else { return Ok(false) };
+        let found = secrets.appear_in(now.open()?)? || secrets.appear_in(path.as_bytes())?;
+        if found {
+            self.note_secret(path);
+        }
+        Ok(found)
+    }
+
     fn note_secret(&mut self, path: &RelPath) {
-        self.harvest
-            .holding_secrets
-            .push(RelPath::parse(&self.policy.secrets.redact(path.as_bytes())).unwrap_or_default());
+        self.harvest.holding_secrets.push(self.policy.redacted(path));
     }
 
     fn search(&mut self, path: &RelPath) -> Result<()> {
@@ -226,6 +284,7 @@ impl Harvester<'_> {
         let permitted = self.policy.permits(path);
         if !permitted && self.policy.scratch.matches(path) {
             self.harvest.dropped_edits |= was.is_some();
+            self.left_behind.extend(now.map(|now| (path.clone(), now.clone())));
             return Ok(());
         }
         if self.policy.drop_new && was.is_none() {
@@ -238,10 +297,7 @@ impl Harvester<'_> {
                 now.zip(was).is_some_and(|(now, was)| now.meta.modified().ok() != was.meta.modified().ok());
             return Ok(());
         }
-        if let Some(now) = now.filter(|_| !self.policy.secrets.is_empty())
-            && (self.policy.secrets.appear_in(now.open()?)? || self.policy.secrets.appear_in(path.as_bytes())?)
-        {
-            self.note_secret(path);
+        if self.withholds_secret(path, now)? {
             return Ok(());
         }
         if !permitted {
@@ -289,34 +345,14 @@ impl Harvester<'_> {
             (None, Some(was)) => {
                 let entry = was.hash()?;
                 // Looked at after the reading, so that an edit during it shows too.
-                let moved =
-                    was.is_in_checkout() && Stamp::at(was.location()).is_none_or(|stamp| self.moment.precedes(stamp));
+                let moved = was.is_in_checkout()
+                    && (Stamp::at(was.location()).is_none_or(|stamp| self.moment.precedes(stamp))
+                        || path
+                            .ancestors()
+                            .any(|folder| self.moment.precedes_move(&folder.under(self.workspace.root()))));
                 (!moved).then_some(Some(entry))
             }
             (None, None) => Some(None),
         })
     }
-}
-
-/// Whether a job changed what a `.git` folder's branches, tags or `HEAD` point to.
-fn refs_differ(now: Option<&Node>, was: &Node) -> bool {
-    fn differ(now: Option<Node>, was: Option<Node>) -> bool {
-        if now.as_ref().map(Node::location) == was.as_ref().map(Node::location) {
-            return false;
-        }
-        let folders: Vec<&Node> = now.iter().chain(&was).filter(|node| node.is_dir()).collect();
-        if folders.is_empty() {
-            return now.and_then(|node| node.hash().ok()) != was.and_then(|node| node.hash().ok());
-        }
-        let mut names = folders.iter().flat_map(|folder| folder.children().unwrap_or_default()).map(|(name, _)| name);
-        names.any(|name| {
-            differ(now.as_ref().and_then(|now| now.child(&name)), was.as_ref().and_then(|was| was.child(&name)))
-        })
-    }
-    let child = |name: &str| (now.and_then(|now| now.child(name)), was.child(name));
-    let submodules = was.child("modules").and_then(|modules| modules.children().ok()).unwrap_or_default();
-    ["HEAD", "refs", "packed-refs", "reftable"].map(child).into_iter().any(|(now, was)| differ(now, was))
-        || submodules
-            .iter()
-            .any(|(name, was)| refs_differ(child("modules").0.and_then(|now| now.child(name)).as_ref(), was))
 }

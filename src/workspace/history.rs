@@ -1,6 +1,6 @@
 //! What this run has landed on each path, which tells its own changes from a person's.
 
-use std::{collections::HashMap, sync::PoisonError};
+use std::{collections::HashMap, path::Path, sync::PoisonError, time::UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
@@ -39,12 +39,29 @@ impl Moment {
     }
 
     pub(super) fn precedes(&self, stamp: Stamp) -> bool {
+        self.precedes_time(stamp.changed)
+    }
+
+    /// Whether `folder` was moved to its place after this moment, which leaves the times of its files as they were.
+    /// A move changes the folder above, and this one's ctime alone. A change of its entries sets its mtime too.
+    pub(super) fn precedes_move(&self, folder: &Path) -> bool {
+        let Ok(meta) = folder.symlink_metadata() else { return false };
+        // In a container, the first write below a folder makes the folder anew, with its old mtime.
+        let born = meta.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let stamp = Stamp::of(&meta);
+        self.precedes(stamp)
+            && stamp.changed != stamp.modified
+            && !born.is_some_and(|born| self.precedes_time(born.as_nanos() as i64))
+            && folder.parent().and_then(Stamp::at).is_some_and(|above| self.precedes(above))
+    }
+
+    fn precedes_time(&self, time: i64) -> bool {
         // Some file systems keep only whole seconds.
-        let slack = if stamp.changed % 1_000_000_000 == 0 { 1_000_000_000 } else { 0 };
+        let slack = if time % 1_000_000_000 == 0 { 1_000_000_000 } else { 0 };
         // If the wall clock has been set back, this moment now has an earlier time too. The clocks are read in
         // such an order that a delay between the readings is never taken for that.
         let (elapsed, now) = (read(ClockId::Boottime) - self.time.since_boot, clock());
-        stamp.changed + slack > self.time.wall || (stamp.changed + slack > now - elapsed && stamp.changed <= now)
+        time + slack > self.time.wall || (time + slack > now - elapsed && time <= now)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod fence;
+mod git_dir;
 mod harvest;
 mod hashes;
 mod history;
@@ -13,6 +14,7 @@ mod reconcile;
 mod revision;
 mod rules;
 mod stack;
+mod stranded;
 mod view;
 
 use std::{

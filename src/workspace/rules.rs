@@ -25,6 +25,15 @@ const BY_PRODUCTS: [&str; 7] =
 /// Tools such as cargo put this file in folders that hold only what can be made again.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
+/// Whether it is a well-known by-product or a cache, whatever git's rules say.
+pub fn holds_by_products(path: &RelPath, node: &Node) -> bool {
+    is_by_product(path.as_path()) || node.child(CACHE_TAG).is_some()
+}
+
+fn is_by_product(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| BY_PRODUCTS.iter().any(|known| name == *known))
+}
+
 /// The folder that some rules apply to, and their text.
 type RuleFile = (PathBuf, Vec<u8>);
 
@@ -145,8 +154,7 @@ impl<'w> Rules<'w> {
     fn matches(&self, place: &Path, is_dir: bool) -> bool {
         let verdict =
             self.files.iter().rev().map(|file| file.matched(place, is_dir)).find(|verdict| !verdict.is_none());
-        let is_by_product = || place.file_name().is_some_and(|name| BY_PRODUCTS.iter().any(|known| name == *known));
-        verdict.map_or_else(is_by_product, |verdict| verdict.is_ignore())
+        verdict.map_or_else(|| is_by_product(place), |verdict| verdict.is_ignore())
     }
 
     fn matching_root(&self, path: &RelPath, node: &Node) -> Option<RelPath> {

@@ -34,7 +34,7 @@ const MOST_LINKS: u32 = 40;
 pub struct Stamp {
     inode: u64,
     size: u64,
-    modified: i64,
+    pub modified: i64,
     /// The ctime, in nanoseconds.
     pub changed: i64,
 }
@@ -154,6 +154,11 @@ impl Node {
         }
         let names = names_in(self.sources.iter().map(PathBuf::as_path))?;
         Ok(names.into_iter().filter_map(|name| self.child(&name).map(|node| (name, node))).collect())
+    }
+
+    /// The names in a folder that do not come from the checkout, deletions included.
+    pub fn layered_names(&self) -> Result<BTreeSet<OsString>> {
+        names_in(self.sources[..self.sources.len() - usize::from(self.reaches_checkout)].iter().map(PathBuf::as_path))
     }
 
     /// The path that `path` leads to, through any links that stay in the workspace.

@@ -53,6 +53,32 @@ fn what_a_person_does_meanwhile_is_never_overwritten() {
 }
 
 #[test]
+fn a_folder_that_a_person_swaps_meanwhile_is_not_overwritten() {
+    for job in ["echo job >> src/deep/a", "sed -i s/old/job/ src/deep/a", "rm src/deep/a"] {
+        for person in ["mv src old; mv new src", "mv src old; mkdir src; mv new/deep src"] {
+            let project = holdable(Project::new().with("src/deep/a", "old").with("new/deep/a", "mine"));
+            let ran = meanwhile(&project, &format!("sh('{job}; hold', all)"), person);
+            ran.error("conflict", "src/deep/a");
+            assert_eq!(project.read("src/deep/a").unwrap(), "mine", "{job} against {person}");
+        }
+    }
+}
+
+#[test]
+fn a_folder_that_only_gains_files_or_a_mode_is_not_taken_for_swapped() {
+    let project = holdable(Project::new().with("src/deep/a", "old"));
+    let body = "local slow = swarm.spawn('slow', function() sh('echo job > src/deep/a; hold', all) end)
+        sh('touch top src/sibling src/deep/sibling', all)
+        slow:await()";
+    let (started, hold) = (start(&project, body), held(&project));
+    wait_until("the sibling has landed", || project.read("top").is_some());
+    drop(hold);
+    started.wait().value();
+    meanwhile(&project, "sh('echo again >> src/deep/a; hold', all)", "chmod 700 src/deep").value();
+    assert_eq!(project.read("src/deep/a").unwrap(), "job\nagain\n");
+}
+
+#[test]
 fn a_person_may_work_on_other_files() {
     let project = holdable(Project::new().with("dir/a", "a").with("b", "b").committed());
     let person = "echo mine > b; echo mine > dir/mine; git commit -qam mine";

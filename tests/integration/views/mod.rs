@@ -6,6 +6,7 @@ mod conflicts;
 mod isolates;
 mod layers;
 mod overlay_only;
+mod put_away;
 mod reads;
 mod real_tools;
 mod recovery;
