@@ -139,6 +139,7 @@ impl Effect {
         harvest.moved.dedup();
         let mut change = note.earlier_change.clone();
         change.append(&harvest.change);
+        change.append(&harvest.stash);
         let (kept, has_edited) = (self.run.store().put_change(&change)?, harvest.change.changes_files());
         let authors = note.authors.clone();
         let conversation = async {

@@ -117,3 +117,22 @@ fn an_agent_may_stash_and_pop_while_a_person_uses_the_stash() {
         assert_eq!(project.sh("cat mine code"), "mine\nfix\n", "{person}");
     }
 }
+
+#[test]
+fn a_stash_outlasts_a_killed_host() {
+    let first = "touch ~/.bot/one.log; git stash; echo fix > code; hold";
+    let project = with_turns(holdable(with_uncommitted_work()), first, "You were interrupted", "git stash pop");
+    let connector = "return { command = { 'sh', '-c', 'echo began; exec bot' }, family = 'bot', tier = 3,
+        state = { '~/.bot' }, history = function(id) return id .. '.log' end,
+        parse = function(line)
+          if line == 'began' then return { { type = 'session', id = 'one' }, { type = 'activity', text = 'began' } } end
+          return { { type = 'answer', text = line }, { type = 'done' } }
+        end }";
+    crate::support::write(&project.state.join("connectors/bot.lua"), connector);
+    let (started, _hold) = (start(&project, ASK), held(&project));
+    wait_until("the host knows the session", || started.stderr_so_far().contains("bot: began"));
+    drop(started);
+    wait_until("its processes have gone", || project.processes().is_empty());
+    assert_eq!(project.resume(&[]).value(), json!(["code"]));
+    assert_eq!(project.sh("cat mine other"), "mine\nold\n");
+}
