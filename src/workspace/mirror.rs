@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     ffi::OsString,
+    os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
 };
 
@@ -17,6 +18,7 @@ use super::{
 
 pub struct Mirror {
     pub dir: PathBuf,
+    workspace: PathBuf,
     known: Folder,
 }
 
@@ -33,33 +35,68 @@ enum Copied {
 impl Mirror {
     /// The copy has the workspace's name, from which tools take a project's.
     pub fn new(parent: &Path, workspace: &Path) -> Self {
-        Self { dir: parent.join(workspace.file_name().unwrap_or_default()), known: Folder::default() }
+        let dir = parent.join(workspace.file_name().unwrap_or_default());
+        Self { dir, workspace: workspace.into(), known: Folder::default() }
     }
 
     /// `hidden` are paths in the tree that are not to be copied.
     pub fn update(&mut self, tree: &Node, hidden: &[PathBuf]) -> Result<()> {
         let hidden: Vec<_> = hidden.iter().map(|path| self.dir.join(path)).collect();
         fs_err::create_dir_all(&self.dir)?;
-        self.known = update(tree, &self.dir, std::mem::take(&mut self.known), &hidden)?;
+        let plan = Plan { hidden, workspace: &self.workspace, copy: &self.dir };
+        self.known = update(tree, &self.dir, std::mem::take(&mut self.known), &plan)?;
         Ok(())
     }
 
     pub fn save(&self, file: &Path) -> Result<()> {
-        Ok(fs_err::write(file, postcard::to_stdvec(&(self.dir.as_os_str(), &self.known))?)?)
+        Ok(fs_err::write(file, postcard::to_stdvec(&(self.dir.as_os_str(), self.workspace.as_os_str(), &self.known))?)?)
     }
 
     pub fn load(file: &Path) -> Result<Self> {
-        let (dir, known): (OsString, _) = postcard::from_bytes(&fs_err::read(file)?)?;
-        Ok(Self { dir: dir.into(), known })
+        let (dir, workspace, known): (OsString, OsString, _) = postcard::from_bytes(&fs_err::read(file)?)?;
+        Ok(Self { dir: dir.into(), workspace: workspace.into(), known })
     }
 
     /// Moves what a job changed into `upper`, as an overlay would have left it. If it is cut off, it can be repeated.
     pub fn extract(&self, upper: &Path) -> Result<()> {
-        extract(&self.dir, &self.known, upper)
+        extract(&self.dir, &self.known, upper)?;
+        self.redirect_links(upper, &upper.with_file_name("link"))
+    }
+
+    /// Makes the links in `folder` that lead into the copy lead into the workspace. Each is made at `draft` first.
+    fn redirect_links(&self, folder: &Path, draft: &Path) -> Result<()> {
+        for entry in entries(folder).unwrap_or_default() {
+            let kind = entry.file_type()?;
+            if kind.is_dir() {
+                self.redirect_links(&entry.path(), draft)?;
+            } else if kind.is_symlink()
+                && let Ok(target) = entry.path().read_link()
+                && let Some(target) = rerooted(&target, &self.dir, &self.workspace)
+            {
+                remove_tree(draft);
+                fs_err::os::unix::fs::symlink(target, draft)?;
+                unlock(folder, &fs_err::symlink_metadata(folder)?);
+                fs_err::rename(draft, entry.path())?;
+            }
+        }
+        Ok(())
     }
 }
 
-fn update(source: &Node, copy: &Path, mut known: Folder, hidden: &[PathBuf]) -> Result<Folder> {
+struct Plan<'a> {
+    /// Places in the copy.
+    hidden: Vec<PathBuf>,
+    workspace: &'a Path,
+    copy: &'a Path,
+}
+
+/// None if `target` is not in `from`. The rest of its text is kept as it is.
+fn rerooted(target: &Path, from: &Path, to: &Path) -> Option<OsString> {
+    let rest = target.as_os_str().as_bytes().strip_prefix(from.as_os_str().as_bytes())?;
+    target.starts_with(from).then(|| OsString::from_vec([to.as_os_str().as_bytes(), rest].concat()))
+}
+
+fn update(source: &Node, copy: &Path, mut known: Folder, plan: &Plan) -> Result<Folder> {
     unlock(copy, &fs_err::symlink_metadata(copy)?);
     let mut present: HashMap<_, _> =
         entries(copy)?.iter().filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect();
@@ -71,7 +108,7 @@ fn update(source: &Node, copy: &Path, mut known: Folder, hidden: &[PathBuf]) -> 
         let place = copy.join(&name);
         let copied = match (known, present) {
             (Some(Copied::Folder(known)), Some(present)) if node.is_dir() && present.is_dir() => {
-                Copied::Folder(update(&node, &place, known, hidden)?)
+                Copied::Folder(update(&node, &place, known, plan)?)
             }
             (Some(known @ Copied::File { source, copy }), Some(present))
                 if source == Some(node.stamp()) && copy == Some(Stamp::of(&present)) =>
@@ -80,7 +117,7 @@ fn update(source: &Node, copy: &Path, mut known: Folder, hidden: &[PathBuf]) -> 
             }
             _ => {
                 remove_tree(&place);
-                duplicate(&node, &place, hidden)?
+                duplicate(&node, &place, plan)?
             }
         };
         Ok((name, copied))
@@ -88,20 +125,22 @@ fn update(source: &Node, copy: &Path, mut known: Folder, hidden: &[PathBuf]) -> 
     copied.collect::<Result<_>>().map(Folder)
 }
 
-fn duplicate(node: &Node, place: &Path, hidden: &[PathBuf]) -> Result<Copied> {
-    if hidden.iter().any(|path| path == place) {
+fn duplicate(node: &Node, place: &Path, plan: &Plan) -> Result<Copied> {
+    if plan.hidden.iter().any(|path| path == place) {
         // Nothing can be read or made there, whereas a job could write a missing file afresh, over the real one.
         fs_err::os::unix::fs::symlink("/proc/hidden", place)?;
         return Ok(Copied::File { source: None, copy: Stamp::at(place) });
     }
     if node.is_dir() {
         fs_err::create_dir(place)?;
-        return update(node, place, Folder::default(), hidden).map(Copied::Folder);
+        return update(node, place, Folder::default(), plan).map(Copied::Folder);
     }
     let source = Some(node.stamp()).filter(Stamp::is_settled);
     let copy = || {
         if node.meta.is_symlink() {
-            return fs_err::os::unix::fs::symlink(fs_err::read_link(node.location())?, place);
+            let target = fs_err::read_link(node.location())?;
+            let inside = rerooted(&target, plan.workspace, plan.copy);
+            return fs_err::os::unix::fs::symlink(inside.unwrap_or(target.into()), place);
         }
         let (mut from, mut to) = (std::fs::File::open(node.location())?, std::fs::File::create_new(place)?);
         std::io::copy(&mut from, &mut to)?;

@@ -54,6 +54,16 @@ fn links_deletions_and_swaps() {
 }
 
 #[test]
+fn an_absolute_link_into_the_workspace_holds_in_the_checkout_and_in_later_views() {
+    let project = Project::new().with("a", "a").with(".gitignore", "cache\n");
+    let body = r#"sh('mkdir dir cache; for link in top dir/link cache/link; do ln -s "$PWD/a" $link; done', all)
+        sh('mv top renamed', all)
+        return out('cat renamed dir/link cache/link')"#;
+    assert_eq!(value(&project, body), "aaa");
+    assert_eq!(project.sh("readlink renamed dir/link | uniq"), format!("{}/a\n", project.workspace.display()));
+}
+
+#[test]
 fn odd_names() {
     check_each(&[r#"for name in 'caf\351' 'new\nline' 'a b' 'tab\t' '"q"' 'back\\slash' '\055n' '\303\251'; do
         echo x > "./$(printf "$name")"; done"#]);
