@@ -277,6 +277,7 @@ function swarm.race(branches)
   end
   for _, child in ipairs(children) do
     wait_for(child, true)
+    host.join(parent.id, child.id)
   end
   if not winner then
     error(children[1].failure)

@@ -86,7 +86,7 @@ impl<'a> Dispatcher<'a> {
             let Some((call, result)) = completed.recv().await else { break };
             if let (Some((keyed, _)), Ok(Some(late))) = (self.live.remove(&call), result) {
                 self.count(&late.receipt, false);
-                self.reliance.learn(keyed.task, late.effect, &late.receipt);
+                self.reliance.learn(&keyed, late.effect, &late.receipt);
             }
         }
         self.reliance.built_on.iter().for_each(|failure| self.run.store().mark_built_on(&self.run.id, *failure));
@@ -140,7 +140,7 @@ impl<'a> Dispatcher<'a> {
 
     fn learn(&mut self, keyed: &Keyed, delivery: &Delivery) {
         self.tasks.learn(keyed, &delivery.receipt);
-        self.reliance.learn(keyed.task, delivery.effect, &delivery.receipt);
+        self.reliance.learn(keyed, delivery.effect, &delivery.receipt);
     }
 
     /// A parked call that has been cancelled or answered is about to move, though it does not know that yet.
@@ -191,17 +191,16 @@ impl<'a> Dispatcher<'a> {
                 }
             }
             Order::Fork { task, parent, key, isolated } => {
-                self.reliance.fork(task, parent);
+                self.reliance.tell(task, parent);
                 self.tasks.fork(task, parent, &key, isolated, &self.run.shelf)
             }
             Order::Lend { task, allow, limits } => self.tasks.lend(task, *allow, limits),
             Order::Deliver(delivery) => self.sealed.push_back(*delivery),
             Order::Join { task, child } => {
-                self.reliance.join(task, child);
+                self.reliance.tell(task, child);
                 self.tasks.join(task, child)
             }
             Order::Call { id, task, call, isolate } => {
-                isolate.inspect(|isolate| self.tasks.take_reads(task, *isolate));
                 let keyed = self.tasks.key(task, *call, isolate);
                 let past = if self.program.is_some() {
                     self.run.replay.borrow_mut().claim(keyed.intent.key)
@@ -212,7 +211,7 @@ impl<'a> Dispatcher<'a> {
             }
             Order::Seal { id, isolate } => {
                 if let Some(task) = self.tasks.parent(isolate) {
-                    self.reliance.join(task, isolate);
+                    self.reliance.tell(task, isolate);
                     self.tasks.take_reads(task, isolate);
                 }
                 let change = self.tasks.branch(isolate).held_change();

@@ -101,9 +101,12 @@ impl Effect {
                 ));
             }
             let entry = |content: Option<Hash>| content.map(|content| Entry::File { content, mode });
-            // What the task's own effects did since its read is its to replace. What a person did is not.
+            // What the task's own effects did since its read is its to replace, and what a person did is not. An
+            // ignored file may have been read from a layer that is gone.
+            let may_be_persons =
+                expects.is_some_and(|seen| seen.is_outdated) && is_checkout && !workspace.ignores(&base, &real)?;
             let is_binding = |seen: &Seen| {
-                !seen.is_outdated || is_checkout && !workspace.has_led(&real, entry(seen.content), current)
+                !seen.is_outdated || may_be_persons && !workspace.has_led(&real, entry(seen.content), current)
             };
             let read = expects
                 .filter(|seen| !layered && !matches!(current, Some(Entry::Symlink { .. })) && is_binding(seen))

@@ -1,5 +1,7 @@
 //! Gates: a check or an approval, bound to the revision that it saw.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
 use super::{changes::landed_change, command::needs_of, effect::Effect, job::Listen, run::Run};
@@ -18,12 +20,30 @@ impl Run {
 
 impl Effect {
     pub async fn gate(&self, name: &str, gate: &Gate) -> Result<Receipt> {
-        let answer = GateAnswer { definition: definition_hash(gate), ..GateAnswer::default() };
+        let tainted = self.differs_unseen(gate).await?;
+        let answer = GateAnswer { definition: definition_hash(gate), tainted, ..GateAnswer::default() };
         match gate {
             Gate::Check(exec, deadlines) => self.check(name, exec, *deadlines, answer).await,
             Gate::Review(criteria, _) => self.review_gate(criteria, answer).await,
             Gate::Approval(question) => self.approval(question, answer).await,
         }
+    }
+
+    /// Whether this is an isolate that the revision does not tell from the run's own tree, though the gate could.
+    async fn differs_unseen(&self, gate: &Gate) -> Result<bool> {
+        let branch = &self.keyed.branch;
+        if Rc::ptr_eq(branch, &self.run.branch) || matches!(gate, Gate::Approval(_)) {
+            return Ok(false);
+        } else if !branch.held_change().changes_files() && branch.version() > branch.changes() {
+            return Ok(matches!(gate, Gate::Check(..)));
+        }
+        let (paths, tree, kind) = (branch.unlanded().paths(), branch.tree.borrow().clone(), self.run.views.kind());
+        self.run
+            .blocking(move |workspace| {
+                let root = tree.base(workspace, kind)?;
+                paths.iter().try_fold(false, |found, path| Ok(found || workspace.ignores(&root, path)?))
+            })
+            .await
     }
 
     async fn check(&self, name: &str, exec: &Exec, deadlines: Deadlines, mut answer: GateAnswer) -> Result<Receipt> {
@@ -47,7 +67,7 @@ impl Effect {
         answer.ok =
             output.exit.code == 0 && output.exit.stopped.is_none() && !output.exit.overflowed && altered.is_empty();
         answer.revision = (steady && !output.was_cancelled()).then_some(before.hash);
-        answer.tainted = self.keyed.scope.has_layers();
+        answer.tainted |= self.keyed.scope.has_layers();
         answer.saw_layers = tree.layer_names();
         answer.output = output.stdout;
         if !altered.is_empty() {

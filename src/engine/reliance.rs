@@ -1,17 +1,21 @@
-//! Finds the failures that paid or landed work was built on. With another result, that work would be done again.
+//! Finds the failures that work was built on. With another result, that work would be done again.
 
 use std::collections::HashMap;
 
-use super::TaskId;
-use crate::model::{EffectId, Receipt};
+use super::{TaskId, tasks::Keyed};
+use crate::model::{EffectId, Receipt, Request};
+
+#[derive(Clone, Copy)]
+enum Known {
+    Failure(EffectId),
+    /// The first so many things that another task knows.
+    Through(TaskId, usize),
+}
 
 #[derive(Default)]
 struct Knowledge {
-    /// Its parent, and how many failures that knew of at the fork.
-    inherited: Option<(TaskId, usize)>,
-    /// Its own, and those of the tasks that it has waited for.
-    failures: Vec<EffectId>,
-    /// This many of them have been built on.
+    known: Vec<Known>,
+    /// This many of them have been built on, so each is visited once.
     settled: usize,
 }
 
@@ -22,27 +26,36 @@ pub struct Reliance {
 }
 
 impl Reliance {
-    pub fn fork(&mut self, task: TaskId, parent: TaskId) {
-        let known = self.tasks.entry(parent).or_default().failures.len();
-        self.tasks.entry(task).or_default().inherited = Some((parent, known));
+    /// From now on `task` knows what `other` does now: it has been started by it, or has waited for it.
+    pub fn tell(&mut self, task: TaskId, other: TaskId) {
+        if let Some(theirs) = self.tasks.get(&other).filter(|theirs| theirs.settled < theirs.known.len()) {
+            let through = Known::Through(other, theirs.known.len());
+            self.tasks.entry(task).or_default().known.push(through);
+        }
     }
 
-    pub fn join(&mut self, task: TaskId, child: TaskId) {
-        let child = self.tasks.entry(child).or_default();
-        let open = child.failures[child.settled..].to_vec();
-        self.tasks.entry(task).or_default().failures.extend(open);
-    }
-
-    pub fn learn(&mut self, task: TaskId, effect: Option<EffectId>, receipt: &Receipt) {
+    pub fn learn(&mut self, keyed: &Keyed, effect: Option<EffectId>, receipt: &Receipt) {
+        // Writing a file again costs nothing, and does not add to the first time.
+        let request = &keyed.call.request;
+        let has_acted =
+            request.is_external() || !receipt.changed.is_empty() && !matches!(request, Request::Write { .. });
         if receipt.failure().is_some() {
-            self.tasks.entry(task).or_default().failures.extend(effect);
-        } else if receipt.is_ok() && (receipt.answer.agent().is_some() || !receipt.changed.is_empty()) {
-            let mut next = Some((task, usize::MAX));
-            while let Some((task, known)) = next {
-                let task = self.tasks.entry(task).or_default();
-                let known = known.clamp(task.settled, task.failures.len());
-                self.built_on.extend(&task.failures[task.settled..known]);
-                (task.settled, next) = (known, task.inherited);
+            self.tasks.entry(keyed.task).or_default().known.extend(effect.map(Known::Failure));
+        } else if receipt.is_ok() && (has_acted || receipt.answer.agent().is_some()) {
+            self.settle(keyed.task);
+        }
+    }
+
+    fn settle(&mut self, task: TaskId) {
+        let mut open = vec![Known::Through(task, usize::MAX)];
+        while let Some(known) = open.pop() {
+            match known {
+                Known::Failure(effect) => self.built_on.push(effect),
+                Known::Through(task, count) => {
+                    let Some(task) = self.tasks.get_mut(&task) else { continue };
+                    let count = count.clamp(task.settled, task.known.len());
+                    open.extend(&task.known[std::mem::replace(&mut task.settled, count)..count]);
+                }
             }
         }
     }

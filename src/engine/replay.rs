@@ -125,17 +125,13 @@ fn has_failed(row: &Recorded) -> bool {
     row.receipt.as_ref().is_some_and(|receipt| receipt.failure().is_some())
 }
 
-/// The failures after which neither their task, nor any task that it started, got anything done, and that no other
-/// task's work was built on.
+/// The failures after which their task got nothing done, and that no other task's work was built on.
 fn trailing_failures(rows: &[Recorded]) -> HashSet<EffectId> {
     let got_somewhere = |receipt: &Receipt| {
         receipt.is_ok() || !receipt.is_result() && receipt.answer.agent().is_some_and(|agent| agent.resumable)
     };
-    let mut last_success: HashMap<&str, EffectId> = HashMap::new();
-    for row in rows.iter().filter(|row| !row.superseded && row.latest().is_some_and(got_somewhere)) {
-        let ancestors = row.task.match_indices('/').map(|(end, _)| &row.task[..end]);
-        last_success.extend(ancestors.chain([row.task.as_str()]).map(|task| (task, row.id)));
-    }
+    let successes = rows.iter().filter(|row| !row.superseded && row.latest().is_some_and(got_somewhere));
+    let last_success: HashMap<&str, EffectId> = successes.map(|row| (row.task.as_str(), row.id)).collect();
     let trails = |row: &&Recorded| {
         has_failed(row) && !row.built_on && last_success.get(row.task.as_str()).is_none_or(|last| *last < row.id)
     };

@@ -127,8 +127,8 @@ impl Tasks {
     pub fn take_reads(&mut self, id: TaskId, isolate: TaskId) {
         let own = self.branch(isolate).held_change();
         for (path, seen) in self.tasks[&isolate].seen.clone() {
-            if own.edit(&path).is_none() {
-                self.task(id).seen.entry(path).or_insert(seen.outdated());
+            if own.edit(&path).is_none() && self.last_read(id, &path) != Some(seen) {
+                self.task(id).seen.insert(path, seen.outdated());
             }
         }
     }

@@ -190,7 +190,7 @@ pub struct GateAnswer {
     pub revision: Option<Hash>,
     pub definition: Hash,
     pub saw_layers: Vec<String>,
-    /// It saw a child script's layers, so it does not count towards the verdict.
+    /// It saw a child script's layers, or an isolate's ignored files, so it does not count towards the verdict.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tainted: bool,
     #[serde(default, skip_serializing_if = "is_default")]

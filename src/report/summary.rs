@@ -66,6 +66,12 @@ pub fn summary(report: &Report) -> String {
     text + &format!("{} run {run}: {}\n", status_word(report.status).for_stderr().bold(), facts.join(", "))
 }
 
+/// Then another plain resume would end the same way.
+fn only_replayed_failures(Report { effects, error, .. }: &Report) -> bool {
+    let is_scripts = error.as_ref().is_some_and(|error| ![Kind::GATE, Kind::HOST].contains(&error.kind));
+    is_scripts && effects.ran == 0 && effects.failed > 0
+}
+
 fn next_command(run: &RunId, report: &Report) -> String {
     match report.status {
         Status::Verified | Status::Finished if report.changed.is_empty() => format!("swarm runs show {run}"),
@@ -73,6 +79,11 @@ fn next_command(run: &RunId, report: &Report) -> String {
             format!("swarm runs diff {run}   then   swarm apply {run}")
         }
         Status::Verified | Status::Finished => format!("swarm runs diff {run}"),
+        Status::Failed if only_replayed_failures(report) => {
+            format!(
+                "swarm runs show {run}   or, to redo what failed and all that was built on it,   swarm resume {run} --retry-failed"
+            )
+        }
         Status::Failed => format!("swarm runs show {run}   or, once the cause is fixed,   swarm resume {run}"),
         _ => report
             .waiting

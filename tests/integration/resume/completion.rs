@@ -45,6 +45,19 @@ fn a_result_is_void_after_a_change_to_an_ignored_path() {
 }
 
 #[test]
+fn what_an_isolate_did_to_ignored_files_decides_nothing() {
+    let header =
+        "swarm.workflow { allow = { write = 'dist/**' }, gates = { g = { check = { 'grep', 'good', 'dist/app' } } } }";
+    for (real, other, status) in [("bad", "good", "failed"), ("good", "bad", "verified")] {
+        for change in ["swarm.fs.write('dist/app', 'OTHER')", "swarm.exec { 'sh', '-c', 'echo OTHER > dist/app' }"] {
+            let project = project().with(".gitignore", "dist/\n").with("dist/app", real);
+            let change = change.replace("OTHER", other);
+            project.script(&format!("{header} swarm.isolate(function() {change} swarm.gate('g') end)")).expect(status);
+        }
+    }
+}
+
+#[test]
 fn a_review_that_is_redone_is_asked_for_again() {
     let project = Project::new().with_agent("a", r#"echo '{"ok":true,"summary":"fine","concerns":[]}'"#);
     project.script("swarm.workflow { gates = { r = { review = 'It is fine.' } } }").expect("verified");

@@ -38,7 +38,8 @@ fn a_failure_that_a_parent_task_has_built_on_replays_unless_it_ended_the_run() {
 #[test]
 fn a_failure_that_later_tasks_have_built_on_replays() {
     let tests = "function() return swarm.exec({ 'sh', '-c', 'date +%N; exit 1' }, { try = true }).stdout end";
-    for handled in [format!("swarm.parallel({{ t = {tests} }}).t"), format!("swarm.isolate({tests}).value")] {
+    for way in ["swarm.parallel({ t = TESTS }).t", "swarm.isolate(TESTS).value", "swarm.race { t = TESTS }"] {
+        let handled = way.replace("TESTS", tests);
         let project = project();
         project.set("fail-last", "");
         let script = format!(
@@ -50,6 +51,36 @@ fn a_failure_that_later_tasks_have_built_on_replays() {
         project.unset("fail-last");
         project.resume(&[]).expect("finished");
         assert_eq!(project.take_calls(), "last");
+    }
+}
+
+#[test]
+fn a_failure_is_followed_once_through_a_graph_with_countless_paths() {
+    let project = project();
+    project.set("fail-last", "");
+    let script = "local t = { [0] = swarm.spawn(0, function() end) }
+        t[1] = swarm.spawn(1, function() return swarm.exec({ 'sh', '-c', 'date +%N; exit 1' }, { try = true }).stdout end)
+        for i = 2, 100 do t[i] = swarm.spawn(i, function() t[i - 2]:await() return t[i - 1]:await() end) end
+        swarm.spawn('told', function() swarm.agent('a : ' .. t[100]:await()) end):await() swarm.agent('last')";
+    project.capped(&["script", &project.save(script)]).expect("failed");
+    project.unset("fail-last");
+    project.resume(&[]).expect("finished");
+    assert_eq!(project.take_calls(), "a last last");
+}
+
+#[test]
+fn a_report_of_a_failure_does_not_keep_it_but_an_agents_does_and_the_way_on_is_given() {
+    for (report, status) in [("swarm.fs.write('report', 'bad')", "finished"), ("swarm.agent('sum')", "failed")] {
+        let project = project();
+        project.set("fail-x", "");
+        let body = format!(
+            "local x = swarm.map({{ 'x' }}, function(n) swarm.agent(n) end, {{ try = true }})[1]
+            if not x.ok then {report} error(x.error) end"
+        );
+        project.script(&format!("{WRITES}{body}")).expect("failed");
+        project.unset("fail-x");
+        project.resume(&[]).expect(status);
+        assert_eq!(project.plain(&["resume", "last"]).stderr.contains("--retry-failed"), status == "failed");
     }
 }
 

@@ -27,3 +27,34 @@ fn a_persons_edit_stays_wherever_the_read_was_and_whatever_followed_it() {
         }
     }
 }
+
+#[test]
+fn a_read_of_an_ignored_file_that_a_command_made_binds_no_later_write() {
+    let build = "swarm.exec { 'sh', '-c', 'mkdir -p dist; echo built > dist/out' }";
+    for read in [
+        format!("local text = swarm.isolate(function() {build} return swarm.fs.read('dist/out') end).value"),
+        format!(
+            "{build} local text = swarm.fs.read('dist/out')
+            swarm.exec({{ 'sh', '-c', 'echo other > dist/out' }}, {{ write = 'dist/**' }})"
+        ),
+    ] {
+        let project = Project::new().with(".gitignore", "dist/\n");
+        let script =
+            format!("swarm.workflow {{ allow = {{ write = 'dist/**' }} }} {read} swarm.fs.write('dist/out', text)");
+        project.script(&script).expect("finished");
+        assert_eq!(project.read("dist/out").unwrap(), "built\n");
+    }
+}
+
+#[test]
+fn a_write_builds_on_the_latest_read() {
+    let project = Project::new().with("a", "old\n");
+    let script = "swarm.workflow { allow = { write = 'a' } }
+        local function read() return swarm.isolate(function() return swarm.fs.read('a') end).value end
+        read() swarm.ask('Go on?') swarm.fs.write('a', read() .. 'new\\n')";
+    project.script(script).expect("paused");
+    project.ok(&["answer", "last", "1", "yes"]);
+    project.write("a", "mine\n");
+    project.resume(&[]).expect("finished");
+    assert_eq!(project.read("a").unwrap(), "mine\nnew\n");
+}
