@@ -97,8 +97,7 @@ impl Effect {
     async fn work(&self) -> Result<Receipt> {
         let (run, request, clock) = (&self.run, &self.keyed.call.request, &self.run.host.clock);
         if let Some(row) = self.past.cut_off().filter(|row| row.basis == self.keyed.intent.basis)
-            && let Some(finished) =
-                row.proposal.as_ref().filter(|proposal| !matches!(proposal.outcome, Outcome::Abandoned(_)))
+            && let Some(finished) = row.proposal.as_ref().filter(|proposal| proposal.is_result())
         {
             self.id.set(Some(row.id));
             // Its layer was built for a tree that may have moved since.

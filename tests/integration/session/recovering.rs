@@ -96,7 +96,7 @@ fn an_agent_that_was_at_work_when_the_script_failed_goes_on() {
     project.sh("touch ~/go/now");
     run.wait().expect("failed");
     project.sh("touch ~/go/on");
-    assert_eq!(project.resume(&["--retry-failed"]).value(), "done");
+    assert_eq!(project.resume(&[]).value(), "done");
     assert_eq!(project.read("work").unwrap(), "half\nrest\n");
 }
 
