@@ -51,7 +51,7 @@ impl Wait {
 
 fn watch(context: &Context, run: &RunId, timeout: Duration) -> Result<Report> {
     let (store, began) = (&context.host.store, Instant::now());
-    let (mut unasked, blank) = (began, Report { run: Some(run.clone()), ..Report::default() });
+    let mut unasked = began;
     loop {
         // In this order, an owner that ends meanwhile is not taken for one that died.
         let (owned, status) = (store.is_live(run), context.find_run(&run.0)?.status);
@@ -63,7 +63,8 @@ fn watch(context: &Context, run: &RunId, timeout: Duration) -> Result<Report> {
             unasked = Instant::now();
         }
         if unasked.elapsed() >= SETTLE || began.elapsed() >= timeout {
-            return Ok(store.report(run)?.unwrap_or(Report { status: Status::Running, waiting, ..blank }));
+            // Never the stored report: a resume that has yet to get the checkout leaves the old one there.
+            return Ok(Report { run: Some(run.clone()), status: Status::Running, waiting, ..Report::default() });
         }
         // A short run is not kept waiting for long, and a long one is not asked after too often.
         std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_millis(1), POLL));

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::json;
 
-use crate::support::{Project, Ran, wait_until};
+use crate::support::{Project, Ran, wait_until, write};
 
 const ENDLESS: &str = "swarm.exec { 'sleep', '1000' }";
 
@@ -114,4 +114,22 @@ fn a_run_whose_caller_is_killed_in_the_queue_never_begins() {
     project.swarm(&["cancel", &first]);
     nothing_is_left(&project);
     assert_eq!(project.swarm(&["runs", "--all"]).report.as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_timeout_does_not_give_the_old_verdict_of_a_run_whose_resume_is_queued() {
+    let project = Project::new();
+    let writer = |body: &str| format!("swarm.workflow {{ allow = {{ write = {{ '**' }} }} }} {body}");
+    let ended = project.script(&writer("swarm.add_gate('g', { check = { 'true' } })")).expect("verified").report;
+    let run = ended["run"].as_str().unwrap();
+    let other = project.outside("other.lua");
+    write(&other, writer(ENDLESS));
+    let holder = began(project.swarm(&["script", other.to_str().unwrap(), "--detach"]));
+    project.save(&writer("swarm.add_gate('g', { check = { 'false' } })"));
+    let resume = project.start(&["resume", run, "--edited"]);
+    wait_until("it queues", || resume.stderr_so_far().contains(&format!("waiting for run {holder}")));
+    let waited = project.swarm(&["wait", run, "--timeout", "0.05"]);
+    project.swarm(&["cancel", &holder]);
+    assert_eq!((waited.code, &waited.report["status"]), (Some(3), &json!("running")), "{waited:?}");
+    resume.wait().expect("failed");
 }
