@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
 
@@ -35,7 +35,8 @@ impl Setup {
         let (file, store, connectors) =
             (settings.dirs.config_file(), Store::open(&settings.dirs.state)?, load_connectors(&settings.dirs)?);
         let old = if file.exists() { fs_err::read(&file)? } else { Vec::new() };
-        let (mended, repairs) = config::repair(&String::from_utf8_lossy(&old), |name| connectors.contains_key(name));
+        let (mended, repairs) = config::repair(&String::from_utf8_lossy(&old), |name| connectors.contains_key(name))
+            .with_context(|| format!("cannot repair `{}`", file.display()))?;
         let configured: Config = toml::from_str(&mended)?;
 
         let found = Router::new(&connectors, &settings, &store)?.statuses_blocking(true)?;

@@ -1,44 +1,63 @@
 //! Rewrites the config's text without losing any of it.
 
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+
 use super::Config;
 
 const HEADER: &str = "# swarm's settings. Only the pools listed here get work.\n";
 
 /// Turns each line that keeps the config from loading into a comment, and says why for each.
-pub fn repair(text: &str, connector_exists: impl Fn(&str) -> bool) -> (String, Vec<String>) {
+/// It fails if a pool could then spend what its owner did not mean it to.
+pub fn repair(text: &str, connector_exists: impl Fn(&str) -> bool) -> Result<(String, Vec<String>)> {
     let mut lines: Vec<String> = text.trim_start_matches('\u{feff}').lines().map(Into::into).collect();
     let mut faults = Vec::new();
     loop {
         let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
-        let Some((offset, why)) = first_fault(&text, &connector_exists) else { return (text, faults) };
-        let is_live = |line: &String| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+        let Some((offset, why)) = first_fault(&text, &connector_exists) else { return Ok((text, faults)) };
         let at = text.as_bytes()[..offset.min(text.len())]
             .iter()
             .filter(|byte| **byte == b'\n')
             .count()
             .min(lines.len() - 1);
-        let bad = lines[..=at].iter().rposition(is_live).unwrap_or(at);
-        let is_heading = |line: &String| line.trim_start().starts_with('[');
-        // Without such a line, a pool would send its work to another server or account, so all of it goes.
-        let key = lines[bad].split('=').next().unwrap_or_default().trim().to_lowercase();
-        let heading = lines[..=bad].iter().rposition(is_heading).filter(|at| lines[*at].contains("pools."));
-        let first = heading.filter(|_| key.contains("url") || key.starts_with("env")).unwrap_or(bad);
+        let is_control = |c: char| c.is_control() && c != '\t';
+        let bad = lines[..=at].iter().rposition(|line| is_live(line));
+        let bad = bad.filter(|_| !lines[at].contains(is_control)).unwrap_or(at);
         // The keys under a bad heading would otherwise join the table above it.
-        let length = if is_heading(&lines[first]) {
-            1 + lines[first + 1..].iter().take_while(|line| !is_heading(line)).count()
-        } else {
-            1
-        };
-        let bad_comment = !is_live(&lines[first]) || lines[at].contains(|c: char| c.is_control() && c != '\t');
-        for line in lines[if bad_comment { at..at + 1 } else { first..first + length }]
-            .iter_mut()
-            .filter(|line| !line.is_empty())
-        {
-            *line = format!("# {}", line.replace(|c: char| c.is_control() && c != '\t', ""));
+        let below = lines[bad + 1..].iter().take_while(|line| is_heading(&lines[bad]) && !is_heading(line));
+        let lost = bad..bad + 1 + below.count();
+        ensure!(
+            !is_live(&lines[bad]) || !may_choose_account(&lines, &lost),
+            "line {}: {why}; it may set a pool's account, server or reserve, so correct it by hand",
+            bad + 1
+        );
+        for line in lines[lost].iter_mut().filter(|line| !line.is_empty()) {
+            *line = format!("# {}", line.replace(is_control, ""));
         }
-        let extent = if first == bad || bad_comment { "" } else { " (and the rest of its pool)" };
-        faults.push(format!("line {}{extent}: {why}", bad + 1));
+        faults.push(format!("line {}: {why}", bad + 1));
     }
+}
+
+fn is_live(line: &str) -> bool {
+    !line.trim().is_empty() && !line.trim_start().starts_with('#')
+}
+
+/// One that has lost its bracket counts too.
+fn is_heading(line: &str) -> bool {
+    line.trim_start().starts_with('[') || line.trim_start().starts_with("pools.") && !line.contains('=')
+}
+
+/// Judges the `lost` lines together with their table's heading and the start of their statement.
+fn may_choose_account(lines: &[String], lost: &Range<usize>) -> bool {
+    // A table, a path or an address gives away a key that is misspelt.
+    const SIGNS: [&str; 8] = ["connector", "env", "args", "url", "reserve", "{", "/", "~"];
+    let parses = |end: &usize| (lines[..*end].join("\n") + "\n").parse::<toml::Table>().is_ok();
+    let start = (0..=lost.start).rfind(parses).unwrap_or(0);
+    let heading = lines[..=start].iter().rfind(|line| is_heading(line));
+    let live = heading.into_iter().chain(&lines[start..lost.end]).filter(|line| is_live(line));
+    let text: String = live.map(|line| line.to_lowercase()).collect();
+    text.contains("pool") && SIGNS.iter().any(|sign| text.contains(sign))
 }
 
 /// Its offset in the text, and what is wrong.
@@ -75,7 +94,7 @@ mod tests {
     #[test]
     fn what_is_sound_stays_in_force_and_the_rest_stays_as_comments() {
         let text = "allow = [\"network\"]\nmax_agent = 3\n[pools.a]\ntier = 9\ncost = 2\n[pools.b\ncost = 5\n[pools.gone]\ntier = 1\n";
-        let (mended, faults) = repair(text, |name| name != "gone");
+        let (mended, faults) = repair(text, |name| name != "gone").unwrap();
         let config: Config = toml::from_str(&mended).unwrap();
         assert_eq!(
             (config.allow.len(), config.pools.len(), config.pools["a"].cost, faults.len()),
@@ -86,22 +105,47 @@ mod tests {
     }
 
     #[test]
-    fn a_pool_is_not_left_without_its_server_or_account() {
-        for line in ["base_url = http://localhost:1", "baseURL = 'http://localhost:1'", "env = { HOME = ~/two }"] {
-            let text = format!("[pools.local]\nconnector = 'a'\n{line}\ntier = 2\n[pools.b]\n");
-            let config: Config = toml::from_str(&repair(&text, |_| true).0).unwrap();
-            assert_eq!(Vec::from_iter(config.pools.keys()), ["b"], "{line}");
+    fn a_pool_is_not_left_without_its_server_account_or_reserve() {
+        let lines = [
+            "base_url = http://localhost:1",
+            "baseURL = 'localhost'",
+            "env = { HOME = ~/two }",
+            "evn = { KEY = 'two' }",
+            "connector = a",
+            "connector = 'gone'",
+            "reserve = 50%",
+            "args = [\n  '--profile',\n  two,\n]",
+            "[pools.a.env]\nPROFILE = two",
+            "[pools.b\nenv.PROFILE = 'two'",
+            "pools.b]\nenv.PROFILE = 'two'",
+            "[pool.b]\nreserve = 50",
+        ];
+        for line in lines {
+            let refusal = repair(&format!("[pools.a]\n{line}\n[pools.c]\n"), |name| name != "gone").unwrap_err();
+            assert!(refusal.to_string().ends_with("by hand"), "{line}");
         }
     }
 
     #[test]
-    fn any_text_can_be_repaired() {
+    fn another_fault_in_such_a_pool_is_repaired() {
+        let pool = "[pools.a]\nenv = { HOME = '~/two' }\nreserve = 50\n";
+        for line in ["tier = high", "stray words", "# \u{1} see ~/notes"] {
+            let (mended, _) = repair(&format!("{pool}{line}\n"), |_| true).unwrap();
+            assert_eq!(mended, format!("{pool}# {}\n", line.replace('\u{1}', "")));
+        }
+    }
+
+    #[test]
+    fn any_text_is_repaired_unless_it_may_choose_an_account() {
         let pieces =
             ["[", "]", "pools", ".a", "\n", "\r", " = ", "\"", "\"\"\"", "#", "\u{1}", "tier", "1", "{", "allow"];
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..2000 {
             let text: String = (0..random.usize(1..14)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            assert!(toml::from_str::<Config>(&repair(&text, |_| false).0).is_ok(), "{text:?}");
+            match repair(&text, |_| false) {
+                Ok((mended, _)) => assert!(toml::from_str::<Config>(&mended).is_ok(), "{text:?}"),
+                Err(_) => assert!(text.contains("pools") && text.contains('{'), "{text:?}"),
+            }
         }
     }
 }

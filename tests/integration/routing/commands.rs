@@ -52,6 +52,15 @@ fn setup_is_repeatable_and_repairs_a_broken_config_that_doctor_reports() {
 }
 
 #[test]
+fn setup_never_moves_a_pool_to_the_default_account() {
+    for broken in ["[pools.a]\nenv = { A_HOME = ~/work }\nreserve = 50\n", "[pools.a.env]\nA_HOME = ~/work\n"] {
+        let project = Project::new().with_echoes(&["a", "b"]).with_config(broken);
+        project.swarm(&["setup", "--yes"]).expect("refused").error("invalid", "line 2");
+        assert_eq!(std::fs::read_to_string(project.state.join("config.toml")).unwrap(), broken);
+    }
+}
+
+#[test]
 fn doctor_gives_the_fix_for_a_pool() {
     let project = Project::new().with_rich_agent("rich", r#"{"version":"1","signed_in":false}"#, "");
     let doctor = project.plain(&["doctor"]);

@@ -43,13 +43,17 @@ fn a_walk_reaches_every_path_that_globs_match() {
 #[test]
 fn a_damaged_config_is_repaired_once_and_keeps_its_lines() {
     let config = "allow = [\n  \"network\",\n]\nmax_agents = 600\n\n[views]\nhide = [\"~/a\"]\n\n[pools.a]\ntier = 2 # why\nenv = { A = \"b\" }\n[pools.b]\nconnector = \"a\"\n";
+    let mut repaired = 0;
     for mut random in cases(300) {
         let text = mutate_text(&mut random, config);
-        let (mended, _) = repair(&text, |name| name == "a");
+        // It refuses where a pool's account is at stake.
+        let Ok((mended, faults)) = repair(&text, |name| name == "a") else { continue };
+        repaired += usize::from(!faults.is_empty());
         assert!(toml::from_str::<Config>(&mended).is_ok(), "{text:?}");
         assert_eq!(mended.lines().count(), text.lines().count(), "{text:?}");
-        assert_eq!(repair(&mended, |name| name == "a").1, [""; 0], "{text:?}");
+        assert_eq!(repair(&mended, |name| name == "a").unwrap().1, [""; 0], "{text:?}");
     }
+    assert!(repaired > 30, "{repaired}");
 }
 
 #[test]
