@@ -41,9 +41,23 @@ fn a_replacement_retires_added_gates_once_and_late_work_cannot_land() {
 #[test]
 fn a_script_that_never_takes_a_replacement_does_not_succeed() {
     let project = Project::new();
-    project.script_with("swarm.sleep(0.2)", &["--no-wait"]).expect("paused");
+    project.script("swarm.steering() swarm.ask('?')").expect("paused");
     project.swarm(&["steer", "last", "--replace", "another aim"]);
+    project.swarm(&["answer", "last", "1", "yes"]);
     project.resume(&[]).expect("failed").error("rejected", "objective was replaced");
+}
+
+#[test]
+fn a_script_that_cannot_take_steering_is_sent_none_and_goes_on() {
+    let child = "swarm.steering { try = true } return swarm.ask('?')";
+    for script in ["return swarm.ask('which steering wheel?')", "return swarm.call('child')"] {
+        let project = Project::new().with("workflows/child.lua", child);
+        let wait = project.script(script).expect("paused").report["waiting"][0]["id"].to_string();
+        project.swarm(&["steer", "last", "a hint"]).expect("refused").error("invalid", "swarm.steering");
+        project.swarm(&["steer", "last", "--replace", "another aim"]).expect("refused");
+        project.swarm(&["answer", "last", &wait, "yes"]);
+        assert_eq!(project.resume(&[]).value(), "yes");
+    }
 }
 
 #[test]
