@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Author, Deadlines, EffectId, Failure, Hash, Pick, RelPath, Usage, is_default};
+use super::{Author, Deadlines, EffectId, Failure, Hash, Kind, Pick, RelPath, Usage, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -211,6 +211,13 @@ impl Receipt {
 
     pub fn is_result(&self) -> bool {
         matches!(self.outcome, Outcome::Ok | Outcome::Failed(_))
+    }
+
+    /// Its command began and was stopped before its end, so what it was to do may or may not have happened.
+    pub fn was_cut_short(&self) -> bool {
+        let was_stopped =
+            |failure: &Failure| [Kind::TIMEOUT, Kind::REJECTED, Kind::OUTPUT_LIMIT].contains(&failure.kind);
+        matches!(self.answer, Answer::Command { .. }) && (!self.is_result() || self.failure().is_some_and(was_stopped))
     }
 
     /// The same work, with its change kept instead of taken.

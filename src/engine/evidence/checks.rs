@@ -22,7 +22,7 @@ pub struct Check {
     /// None if it never gave a result.
     pub ok: Option<bool>,
     pub revision: Option<Hash>,
-    /// The result is for the files that the checkout holds today.
+    /// The result is for the checkout's revision today, which leaves out ignored files.
     pub fresh: bool,
     pub effect: Option<EffectId>,
     /// The `swarm verify` that gave the result, if the run itself did not.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Check, Dossier, Observed, effects::outcome};
-use crate::model::{Hash, Status, Wait, WaitKind};
+use crate::model::{Hash, Receipt, Status, Wait, WaitKind};
 
 #[derive(Debug, Serialize)]
 pub struct Unproven {
@@ -46,8 +46,8 @@ impl Dossier<'_> {
             open.push((Some(review.entry.label.clone()), "the reviewer was of an author's model family"));
         }
         for action in self.effects.iter().filter(|effect| effect.kind == "external") {
-            let timed_out = action.receipt.as_ref().is_some_and(|receipt| receipt.expired.is_some());
-            if timed_out || matches!(outcome(action), "unended" | "stopped") {
+            let was_cut_short = action.receipt.as_ref().is_some_and(Receipt::was_cut_short);
+            if was_cut_short || matches!(outcome(action), "unended" | "stopped") {
                 open.push((Some(self.mask(&action.label)), "this outward action may or may not have happened"));
             }
         }

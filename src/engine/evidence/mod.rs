@@ -42,7 +42,7 @@ pub struct Evidence {
     pub run: RunId,
     pub name: String,
     pub status: Status,
-    /// The run is verified, and every gate's latest result on today's checkout is a pass.
+    /// The run is verified, and every gate's latest result on today's revision is a pass.
     pub holds: bool,
     pub workspace: String,
     /// Of the checkout today. None if that cannot be read.

@@ -40,7 +40,9 @@ pub fn time(span: Millis) -> String {
 pub fn verdict(evidence: &Evidence) -> &'static str {
     let fails_today = evidence.observed.checks.iter().any(|check| check.fresh && !check.holds());
     match evidence.status {
-        Status::Verified if evidence.holds => "Every gate has passed on the files that the checkout holds today.",
+        Status::Verified if evidence.holds => {
+            "Every gate has passed on today's revision. Ignored files are not compared."
+        }
         Status::Verified if fails_today => "Every gate passed when the run ended, but one fails on today's checkout.",
         Status::Verified => "Every gate passed when the run ended, but on other files than the checkout holds today.",
         Status::Finished => "The script ended. It has no gate, so nothing is proven.",
@@ -81,7 +83,7 @@ fn of_check(check: &Check) -> Item {
     let by = check.rechecked_by.as_ref().map(|run| format!(", by run {run}")).unwrap_or_default();
     let (badge, note) = match (check.ok, check.fresh) {
         (None, _) => ("not run", String::new()),
-        (Some(ok), true) => (if ok { "passed" } else { "failed" }, format!("on today's checkout{by}")),
+        (Some(ok), true) => (if ok { "passed" } else { "failed" }, format!("on today's revision{by}")),
         (Some(true), false) => ("stale", format!("passed on {place}{by}, which is not today's checkout")),
         (Some(false), false) => ("failed", format!("on {place}{by}, which is not today's checkout")),
     };

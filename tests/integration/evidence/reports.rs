@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::worked;
-use crate::support::Project;
+use crate::support::{Project, wait_until};
 
 #[test]
 fn claims_are_kept_apart_from_what_was_observed() {
@@ -92,4 +92,30 @@ fn the_critical_path_takes_every_step_of_a_chain_of_landings() {
     project.script("swarm.workflow { allow = { write = '**' } } for n = 1, 30 do swarm.fs.write('a', n) end").value();
     let bars = project.evidence_of("last")["timeline"]["lanes"][0]["bars"].take();
     assert_eq!(bars.as_array().unwrap().iter().filter(|bar| bar["critical"] == true).count(), 30, "{bars}");
+}
+
+#[test]
+fn an_outward_action_that_was_stopped_may_have_happened() {
+    let project = Project::new();
+    let script = "swarm.workflow { allow = { external = 'sh' } }
+        swarm.exec({ 'sh', '-c', 'touch sent; sleep 600' }, { external = true, try = true, label = 'cancelled' })
+        swarm.exec({ 'sh', '-c', 'sleep 601' }, { external = true, try = true, label = 'late', timeout = 0.2 })
+        swarm.exec({ 'sh', '-c', 'exit 1' }, { external = true, try = true, label = 'failed' })";
+    let run = project.start(&["script", &project.save(script), "--allow", "external:sh"]);
+    wait_until("it has acted", || project.read("sent").is_some());
+    project.swarm(&["cancel", "last", "--effect", "1"]);
+    run.wait().expect("finished");
+    let report = project.evidence_of("last");
+    let open = report["unproven"].as_array().unwrap().iter();
+    let unknown = open.filter(|point| point["reason"].as_str().unwrap().contains("may or may not"));
+    assert_eq!(unknown.map(|point| &point["subject"]).collect::<Vec<_>>(), ["cancelled", "late"]);
+}
+
+#[test]
+fn a_pass_is_not_claimed_for_ignored_files() {
+    let project = Project::new().with(".gitignore", "dist\n").with("dist/ok", "");
+    project.script("swarm.add_gate('built', { check = { 'test', '-f', 'dist/ok' } })").expect("verified");
+    project.sh("rm dist/ok");
+    let text = project.plain(&["runs", "report", "last"]).stdout;
+    assert!(text.contains("Ignored files are not compared") && !text.contains("today's checkout"), "{text}");
 }
