@@ -18,6 +18,12 @@ fn registering(file: &str) -> Project {
     project
 }
 
+/// From now on the server's entry is another, as when swarm has moved.
+fn upgrade(project: &Project) {
+    let file = project.state.join("connectors/bot.lua");
+    write(&file, fs::read_to_string(&file).unwrap().replace("server.args", "{ 'new' }"));
+}
+
 #[track_caller]
 fn states(project: &Project, arguments: &[&str]) -> String {
     let ran = project.swarm(&[&["integrate"], arguments].concat());
@@ -68,8 +74,8 @@ fn what_was_added_since_survives_an_update_and_removal() {
     states(&project, &["install", "--yes"]);
     let skill = "bot/skills/swarm/SKILL.md";
     let edit = |file, from, to| project.write(file, project.read(file).unwrap().replace(from, to));
-    edit("s.toml", "# swarm:end", "[trusted]\nyes = true\n# swarm:end");
-    edit("s.toml", "\"mcp\"", "\"old\"");
+    edit("s.toml", "# swarm:end", "# why\n[trusted]\nyes = true\n# swarm:end");
+    upgrade(&project);
     edit(skill, "begin v1", "begin v0");
     edit(skill, "swarm:end -->\n", "swarm:end -->\nMy note.\n");
     assert_eq!(states(&project, &["status"]), "outdated outdated");
@@ -77,7 +83,7 @@ fn what_was_added_since_survives_an_update_and_removal() {
     // Even once the CLI has gone.
     fs::remove_file(project.bin.join("bot")).unwrap();
     states(&project, &["remove", "--yes"]);
-    assert_eq!(project.read("s.toml").unwrap().trim(), "[trusted]\nyes = true");
+    assert_eq!(project.read("s.toml").unwrap().trim(), "# why\n[trusted]\nyes = true");
     assert!(project.read(skill).unwrap().ends_with("---\nMy note.\n"));
 }
 
@@ -109,5 +115,39 @@ fn a_file_that_cannot_be_changed_safely_stops_everything() {
         project.swarm(&["integrate", "install", "--yes"]).expect("refused").error("invalid", words);
         assert!(states(&project, &["status"]).contains("blocked"));
         assert_eq!(project.snapshot(), before);
+    }
+}
+
+#[test]
+fn an_update_keeps_the_keys_that_were_added_to_the_entry() {
+    let cases =
+        [("s.toml", "args", "# slow\ntimeout = 300\nargs"), ("s.json", "\"args\"", "\"timeout\": 300, \"args\"")];
+    for (file, from, to) in cases {
+        let project = registering(file);
+        states(&project, &["install", "--yes"]);
+        project.write(file, project.read(file).unwrap().replace(from, to));
+        let expected = project.read(file).unwrap().replace("\"mcp\"", "\"new\"");
+        assert_eq!(states(&project, &["install"]), "unchanged unchanged");
+        upgrade(&project);
+        assert_eq!(states(&project, &["install", "--yes"]), "installed unchanged");
+        assert_eq!(project.read(file).unwrap(), expected);
+        states(&project, &["remove", "--yes"]);
+        assert!(!project.read(file).unwrap_or_default().contains("swarm"));
+    }
+}
+
+#[test]
+fn an_entry_that_was_replaced_is_not_lost() {
+    for (file, reinstall) in [("s.json", None), ("s.json", Some(0)), ("s.toml", None), ("s.toml", Some(2))] {
+        let project = registering(file);
+        states(&project, &["install", "--yes"]);
+        project.write(file, project.read(file).unwrap().replace("\"mcp\"", "\"mine\""));
+        if reinstall.is_some() {
+            assert_eq!(project.swarm(&["integrate", "install", "--yes"]).code, reinstall);
+        }
+        for _ in 0..2 {
+            states(&project, &["remove", "--yes"]);
+            assert!(project.read(file).unwrap().contains("\"mine\""), "{file} {reinstall:?}");
+        }
     }
 }

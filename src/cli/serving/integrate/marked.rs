@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use toml_edit::DocumentMut;
+
+use super::holds;
 
 /// Raise it when the form of what is between the markers changes.
 const VERSION: u32 = 1;
@@ -54,28 +57,50 @@ pub fn without_skill(text: &str) -> Result<Option<String>> {
     Ok(Some(rest).filter(|rest| rest != FRONT_MATTER))
 }
 
+/// What others have added to swarm's table stays.
 pub fn with_table(text: &str, key: &[String], value: &Value) -> Result<String> {
-    let wanted = toml::Value::try_from(value)?;
-    if split(text, key)?.0.as_ref() == Some(&wanted) {
+    let present = table(text, key)?;
+    if present.as_ref().is_some_and(|present| holds(present, value)) {
         return Ok(text.into());
     }
-    let block = TOML.around(&format!("[{}]\n{}", dotted(key), toml::to_string(&wanted)?));
-    let text = format!("{}\n{block}", without_table(text, key)?);
-    split(&text, key)
-        .with_context(|| format!("`{}` is set outside swarm's markers; take it out first", dotted(key)))?;
+    let wanted = toml::to_string(&toml::Value::try_from(value)?)?;
+    let taken = || format!("`{}` is set outside swarm's markers, or has been replaced; take it out first", dotted(key));
+    let text = match TOML.find(text)?.filter(|_| present.is_some()) {
+        Some(block) => {
+            let mut inside: DocumentMut = inner_lines(&text[block.clone()]).concat().parse()?;
+            let ours = key.iter().try_fold(inside.as_table_mut(), |table, name| table.get_mut(name)?.as_table_mut());
+            let ours = ours.with_context(taken)?;
+            for (name, item) in wanted.parse::<DocumentMut>()?.iter() {
+                ours[name] = item.clone();
+            }
+            [&text[..block.start], &TOML.around(&inside.to_string()), &text[block.end..]].concat()
+        }
+        None => format!("{}\n{}", without_table(text, key)?, TOML.around(&format!("[{}]\n{wanted}", dotted(key)))),
+    };
+    split(&text, key).with_context(taken)?;
     Ok(text)
+}
+
+/// Gives up what is between the markers.
+pub fn without_markers(text: &str) -> Result<String> {
+    let Some(block) = TOML.find(text)? else { return Ok(text.into()) };
+    Ok([&text[..block.start], &inner_lines(&text[block.clone()]).concat(), &text[block.end..]].concat())
+}
+
+pub fn table(text: &str, key: &[String]) -> Result<Option<Value>> {
+    Ok(split(text, key)?.0.map(serde_json::to_value).transpose()?)
 }
 
 pub fn without_table(text: &str, key: &[String]) -> Result<String> {
     let Some(block) = TOML.find(text)? else { return Ok(text.into()) };
     // A program that adds a table to the file puts it before the closing comment, so inside the markers.
     let (mut ours, mut rest) = (true, String::new());
-    let lines: Vec<_> = text[block.clone()].split_inclusive('\n').collect();
-    for line in &lines[1..lines.len() - 1] {
+    for line in inner_lines(&text[block.clone()]) {
         if let Some(header) = line.strip_prefix('[') {
             ours = header.strip_prefix(&dotted(key)).is_some_and(|after| after.starts_with([']', '.']));
         }
-        rest += if ours { "" } else { line };
+        // swarm writes no comment between its markers.
+        rest += if ours && !line.trim_start().starts_with('#') { "" } else { line };
     }
     rest += &text[block.end..];
     let before = &text[..block.start];
@@ -87,6 +112,11 @@ pub fn without_table(text: &str, key: &[String]) -> Result<String> {
         dotted(key)
     );
     Ok(left)
+}
+
+fn inner_lines(block: &str) -> Vec<&str> {
+    let lines: Vec<_> = block.split_inclusive('\n').collect();
+    lines[1..lines.len() - 1].to_vec()
 }
 
 fn dotted(key: &[String]) -> String {

@@ -124,6 +124,11 @@ fn targets(context: &Context) -> Result<Vec<Target>> {
     Ok(targets)
 }
 
+/// Whether a server's entry has all that `ours` has, whatever has been added to it.
+fn holds(entry: &Value, ours: &Value) -> bool {
+    ours.as_object().map_or(entry == ours, |ours| ours.iter().all(|(name, value)| entry.get(name) == Some(value)))
+}
+
 /// With no lines of context, since settings hold credentials.
 fn diff(target: &Target, install: bool) -> Result<String> {
     let (old, new) = target.edit(install)?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{json::Json, marked};
+use super::{holds, json::Json, marked};
 use crate::{
     config::{Saving, save},
     store::Store,
@@ -40,6 +40,8 @@ pub struct Before {
     /// In JSON, how many names of the key were there, and the value if all were.
     depth: usize,
     value: Option<String>,
+    /// Each entry that swarm has set since. One that holds none of them is someone else's.
+    ours: Vec<Value>,
 }
 
 impl Target {
@@ -73,12 +75,19 @@ impl Target {
             return Ok(());
         }
         let missing = self.file.ancestors().take_while(|path| path.symlink_metadata().is_err()).count();
-        let mut before = Before { missing, depth: 0, value: None };
+        let fresh = Before { missing, depth: 0, value: None, ours: Vec::new() };
+        let known = self.before.clone().filter(|_| missing == 0);
+        let (is_first, mut before) = (known.is_none(), known.unwrap_or(fresh));
         if let (Some(key), Some(text)) = (self.json_key(), &old) {
             let json = Json::new(or_empty(Some(text)))?;
-            (before.depth, before.value) = (json.depth(key)?, json.get(key)?.map(|(written, _)| written.into()));
+            let theirs = json.get(key)?.filter(|(_, entry)| !self.has_set(entry));
+            if is_first || theirs.is_some() {
+                (before.depth, before.value) = (json.depth(key)?, theirs.map(|(written, _)| written.into()));
+            }
         }
-        let before = self.before.clone().filter(|_| missing == 0).unwrap_or(before);
+        if let Part::Server { value, .. } = &self.part {
+            before.ours.push(value.clone());
+        }
         self.record(store, Some(before))?;
         save_settings(&self.file, &new.unwrap_or_default())
     }
@@ -102,14 +111,31 @@ impl Target {
         self.file.extension().is_none_or(|extension| extension != "toml").then_some(key)
     }
 
+    fn has_set(&self, entry: &Value) -> bool {
+        self.before.iter().flat_map(|before| &before.ours).any(|ours| holds(entry, ours))
+    }
+
+    /// A TOML file's text, less the markers if someone has put their own entry between them.
+    fn less_stale_markers(&self, text: &str, key: &[String]) -> Result<String> {
+        match marked::table(text, key)? {
+            Some(entry) if self.before.is_some() && !self.has_set(&entry) => marked::without_markers(text),
+            _ => Ok(text.into()),
+        }
+    }
+
     fn installed(&self, text: Option<&str>) -> Result<String> {
         let Part::Server { key, value } = &self.part else { return marked::with_skill(text) };
         if self.json_key().is_none() {
-            return marked::with_table(text.unwrap_or_default(), key, value);
+            return marked::with_table(&self.less_stale_markers(text.unwrap_or_default(), key)?, key, value);
         }
         let json = Json::new(or_empty(text))?;
-        match json.get(key)? {
-            Some((_, present)) if present == *value => Ok(or_empty(text).into()),
+        match (json.get(key)?, value) {
+            (Some((_, entry)), _) if holds(&entry, value) => Ok(or_empty(text).into()),
+            (Some((_, entry)), Value::Object(members)) if self.has_set(&entry) => {
+                members.iter().try_fold(or_empty(text).to_owned(), |text, (name, member)| {
+                    Json::new(&text)?.set(&[key, std::slice::from_ref(name)].concat(), member)
+                })
+            }
             _ => json.set(key, value),
         }
     }
@@ -118,7 +144,7 @@ impl Target {
         let Part::Server { key, value } = &self.part else { return marked::without_skill(text) };
         let rest = match self.json_key() {
             Some(_) => self.without_key(text, key, value)?,
-            None => marked::without_table(text, key)?,
+            None => marked::without_table(&self.less_stale_markers(text, key)?, key)?,
         };
         let made = self.before.as_ref().is_some_and(|before| before.missing > 0);
         Ok(Some(rest).filter(|rest| !made || !["", EMPTY_JSON].contains(&rest.as_str())))
@@ -127,6 +153,7 @@ impl Target {
     fn without_key(&self, text: &str, key: &[String], ours: &Value) -> Result<String> {
         let json = Json::new(or_empty(Some(text)))?;
         let kept = match (json.get(key)?, &self.before) {
+            (Some((_, entry)), Some(_)) if !self.has_set(&entry) => return Ok(text.into()),
             (Some(_), Some(Before { value: Some(written), .. })) => return json.replace(key, written),
             (Some(_), Some(before)) => before.depth,
             (Some((_, present)), None) if present == *ours => key.len(),
