@@ -176,6 +176,9 @@ pub struct Signatures {
     pub rate: Vec<String>,
     /// How its own error messages begin.
     pub error: Vec<String>,
+    /// Its connector has no `parse`, so its errors and its answer are one text.
+    #[serde(skip)]
+    pub without_events: bool,
 }
 
 impl Signatures {

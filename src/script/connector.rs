@@ -149,7 +149,8 @@ impl LuaConnector {
         let (finish, inspect, history, meters) =
             (function("finish")?, function("inspect")?, function("history")?, function("meters")?);
         let register = function("register")?;
-        let facts: Facts = convert(&Value::Table(table.clone()))?;
+        let mut facts: Facts = convert(&Value::Table(table.clone()))?;
+        facts.signatures.without_events = parse.is_none();
         ensure!(!facts.command.is_empty(), "`command` must list a program and its arguments");
         ensure!(facts.tier.is_none_or(|tier| (1..=3).contains(&tier)), "`tier` must be 1, 2 or 3");
         ensure!(facts.probes.is_empty() == inspect.is_none(), "`probes` and `inspect` go together");

@@ -108,3 +108,11 @@ fn health_flags_a_good_answer_that_was_refused() {
         (Some(1), &json!(true), &json!("The answer is 4."))
     );
 }
+
+#[test]
+fn a_writer_that_reports_on_an_error_message_has_answered() {
+    let body = "echo new > f; say 'Not logged in: the page now redirects to /login.'";
+    let project = Project::new().with_rich_agent("rich", MODELS, body);
+    project.swarm(&["run", "x", "--write", "f"]).expect("finished");
+    assert_eq!(project.read("f").unwrap(), "new\n");
+}

@@ -95,3 +95,11 @@ fn no_review_is_paid_for_after_a_failed_check_or_bought_again_by_resuming() {
         .script("swarm.workflow { limits = { agents = 0 }, gates = { review = { review = 'good' } } }")
         .expect("paused");
 }
+
+#[test]
+fn a_yes_that_the_reviewer_only_quotes_is_asked_about_again() {
+    let quotes = format!("echo 'The stub returns'; echo '```json'; {YES}; echo '```'; echo 'so it is faked.'");
+    let project = Project::new().with_agent("a", &format!("if grep -q 'Answer again'; then {NO}; else {quotes}; fi"));
+    let script = "local review = swarm.review('good', { subject = 'x' }) return { review.ok, review.concerns }";
+    assert_eq!(project.script(script).value(), json!([false, ["too long"]]));
+}

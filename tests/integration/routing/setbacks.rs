@@ -73,3 +73,12 @@ fn a_burst_limit_backs_off_and_ramps_up() {
         swarm.agent('y'); return { after_one, swarm.router.pools()[1].most_in_flight }";
     assert_eq!(project.script(script).value(), json!([2, 4]));
 }
+
+#[test]
+fn half_the_work_and_then_a_quota_message_moves_to_the_next_pool() {
+    let project = Project::new()
+        .with_agent("a", "echo half > f; echo 'Let me edit f first.'; echo 'Usage limit reached. Try again at 5pm.'")
+        .with_agent("b", "echo whole > f; echo done");
+    project.swarm(&["run", "x", "--write", "f", "--pool", "a", "--pool", "b"]).expect("finished");
+    assert_eq!(project.read("f").unwrap(), "whole\n");
+}

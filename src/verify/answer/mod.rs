@@ -1,12 +1,11 @@
 //! Whether an agent's text is an answer at all. Passing says nothing about whether it is right.
 
+mod json;
+
+pub use json::structured;
 use serde_json::Value;
 
-use super::Schema;
-use crate::{
-    agent::{Setback, Signatures},
-    model::json_fault,
-};
+use crate::agent::{Setback, Signatures};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NonAnswer {
@@ -86,46 +85,83 @@ pub fn non_answer(text: &str, worked: bool, signatures: &Signatures) -> Option<N
     if text.chars().all(|c| c.is_whitespace() || c.is_control() || c == '\u{200b}' || c == '\u{feff}') {
         return Some(NonAnswer::Empty);
     }
-    let (short, text) = (text.len() <= SHORT, text.to_lowercase().replace('’', "'"));
-    if PLACEHOLDERS.contains(&text.as_str()) {
+    let (short, text) = (text.len() <= SHORT, text.replace('’', "'"));
+    let lower = text.to_lowercase();
+    if PLACEHOLDERS.contains(&lower.as_str()) {
         return Some(NonAnswer::Empty);
     }
-    if (short || text.trim_end_matches(']').ends_with('}')) && is_provider_error(&text, signatures) {
-        return Some(NonAnswer::ProviderError(signatures.find(&text)));
+    // A CLI with events reports most errors through them, so the doubt goes to a writer that it says has finished.
+    let trusted = worked && !signatures.without_events;
+    let may_be_one_error = short || text.trim_end_matches(']').ends_with('}');
+    let whole = Some(text.as_str()).filter(|text| may_be_one_error && is_provider_error(text, signatures, trusted));
+    let last_line = || {
+        let line = text.lines().next_back().filter(|line| signatures.without_events && line.len() <= SHORT);
+        line.filter(|line| is_message(line, &[], signatures, trusted))
+    };
+    if let Some(error) = whole.or_else(last_line) {
+        return Some(NonAnswer::ProviderError(signatures.find(error)));
     }
-    (short && !worked && only_announces(&text)).then_some(NonAnswer::Announcement)
+    (short && !worked && only_announces(&lower)).then_some(NonAnswer::Announcement)
 }
 
-fn is_provider_error(text: &str, signatures: &Signatures) -> bool {
-    if let Ok(body) = serde_json::from_str::<Value>(text) {
+fn is_provider_error(text: &str, signatures: &Signatures, trusted: bool) -> bool {
+    if let Ok(body) = serde_json::from_str::<Value>(&text.to_lowercase()) {
         // Fields beside the error make it an answer that has an `error` field.
         let envelope = ["error", "type", "request_id"];
         return body.as_object().is_some_and(|body| body.keys().all(|key| envelope.contains(&key.as_str())))
             && body["error"]["message"].is_string()
             && ["type", "code", "status"].iter().any(|field| !body["error"][field].is_null());
     }
-    // A second paragraph is the agent's comment on the error.
-    if text.contains("\n\n") {
-        return false;
-    }
-    let text = text.trim_start_matches(['[', '⚠', '✕', '✗', ' ']);
-    let labelled = text.strip_prefix("error:").map(str::trim_start);
-    let status = labelled.and_then(|rest| {
-        rest.get(..4).filter(|start| start.ends_with([' ', ':'])).or(Some(rest))?.get(..3)?.parse::<u16>().ok()
-    });
-    let own: Vec<String> = signatures.all().map(|phrase| phrase.to_lowercase()).collect();
-    // A message goes on with punctuation or a status code; a sentence about one goes on with a word.
-    let begins = |phrase: &str| {
-        let rest = labelled.unwrap_or(text).strip_prefix(phrase);
-        rest.is_some_and(|rest| {
-            labelled.is_some()
-                || !rest.trim_start().starts_with(char::is_alphabetic) && !rest.starts_with(char::is_alphanumeric)
-        })
+    let status_after = |label| {
+        let rest = after(without_marks(text), label)?.trim_start_matches([' ', ':']);
+        rest.split([' ', ':']).next()?.parse::<u16>().ok()
     };
-    status.is_some_and(|status| matches!(status, 401 | 403 | 429 | 500 | 502..=504 | 529))
-        || ERRORS.iter().copied().chain(own.iter().map(String::as_str)).any(begins)
+    // A second paragraph is the agent's comment on the error.
+    !text.contains("\n\n")
+        && (matches!(status_after("error:"), Some(401 | 403 | 429 | 500 | 502..=504 | 529))
+            || is_message(text, ERRORS, signatures, trusted))
+}
+
+/// Whether it is an error message that begins with one of the `common` phrases, or one of the connector's.
+fn is_message(text: &str, common: &[&str], signatures: &Signatures, trusted: bool) -> bool {
+    let bare = without_marks(text);
+    let labelled = after(bare, "error:").map(str::trim_start);
+    let begins = |phrase: &str| {
+        after(labelled.unwrap_or(bare), phrase)
+            .is_some_and(|rest| labelled.is_some() || goes_on_as_message(rest, trusted, phrase == "error code"))
+    };
+    let begins_own = |start: &String| {
+        let rest = after(text, start).or_else(|| after(bare, start));
+        rest.is_some_and(|rest| !trusted || start.ends_with(':') || !rest.starts_with(char::is_lowercase))
+    };
+    common.iter().copied().chain(signatures.all().map(String::as_str)).any(begins)
         || (labelled.is_some() && signatures.find(text).is_some())
-        || signatures.error.iter().any(|start| text.starts_with(&start.to_lowercase()))
+        || signatures.error.iter().any(begins_own)
+}
+
+/// After its phrase, a message goes on with punctuation or a status code; a sentence about one goes on with a word.
+fn goes_on_as_message(rest: &str, trusted: bool, needs_status: bool) -> bool {
+    let number = rest.trim_start_matches([' ', ':', '(']);
+    let after_number = number.trim_start_matches(|c: char| c.is_ascii_digit());
+    let has_status = matches!(number[..number.len() - after_number.len()].parse(), Ok(400..=599u16));
+    let has_colon = rest.starts_with(':');
+    let is_sentence = rest.starts_with(char::is_alphanumeric)
+        || rest.strip_prefix('-').unwrap_or(rest.trim_start()).starts_with(char::is_alphabetic)
+        || (number != after_number
+            && !has_colon
+            && after_number.trim_start_matches([')', ' ']).starts_with(char::is_lowercase));
+    let stands_alone = rest.trim_start().chars().next().is_none_or(|next| ".!·]{".contains(next));
+    !is_sentence && (has_status || (!needs_status && (stands_alone || !trusted)))
+}
+
+fn without_marks(text: &str) -> &str {
+    text.trim_start_matches(['[', '⚠', '✕', '✗', ' '])
+}
+
+/// What follows `start`, which may be in any case.
+fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
+    let end = text.char_indices().nth(start.chars().count()).map_or(text.len(), |(at, _)| at);
+    (text[..end].to_lowercase() == start.to_lowercase()).then(|| &text[end..])
 }
 
 fn only_announces(text: &str) -> bool {
@@ -157,28 +193,8 @@ fn without_filler(mut sentence: &str) -> &str {
     }
 }
 
-/// The JSON in an answer: all of it, its one fenced block, or what lies between its outermost brackets.
-pub fn structured(text: &str, schema: &Schema) -> Result<Value, String> {
-    let fenced = match text.split("```").collect::<Vec<_>>()[..] {
-        [_, block, _] => Some(block.trim_start_matches("json")),
-        _ => None,
-    };
-    let between = |open, close| text.get(text.find(open)?..=text.rfind(close)?);
-    let mut readings = [Some(text), fenced, between('{', '}'), between('[', ']')].into_iter().flatten();
-    let value = readings.find_map(|reading| serde_json::from_str::<Value>(reading).ok());
-    let value = value.ok_or_else(|| {
-        format!(
-            "it is not one JSON value: {}",
-            serde_json::from_str::<Value>(text).map_or_else(|error| json_fault(&error), |_| String::new())
-        )
-    })?;
-    schema.check(&value).map(|()| value)
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn judge(text: &str) -> Option<NonAnswer> {
@@ -271,15 +287,63 @@ mod tests {
         assert_eq!(judge("Plan exhausted."), Some(NonAnswer::ProviderError(Some(Setback::Quota))));
     }
 
+    fn signatures(without_events: bool) -> Signatures {
+        let (auth, quota) = (vec!["not logged in".into()], vec!["usage limit reached".into()]);
+        let error = vec!["API Error:".into(), "[API Error:".into(), "unexpected status ".into()];
+        Signatures { auth, quota, error, without_events, ..Signatures::default() }
+    }
+
     #[test]
-    fn json_is_found_only_where_there_is_one_value() {
-        let schema = Schema::new(json!({"type": "object", "required": ["ok"]})).unwrap();
-        for text in ["{\"ok\":false}", "Here:\n```json\n{\"ok\":false}\n```\nDone {}.", "My verdict is {\"ok\":false}."]
-        {
-            assert_eq!(structured(text, &schema), Ok(json!({"ok": false})), "{text}");
+    fn a_writer_may_report_on_errors() {
+        for text in [
+            "Error code 42 is now returned for an empty file, as you asked.",
+            "Error code 42: returned for an empty file.",
+            "Error code 429 is now retried.",
+            "Rate limit exceeded (429) responses are now retried with backoff.",
+            "API error-handling is in one place now.",
+        ] {
+            for (worked, without_events) in [(true, true), (true, false), (false, true), (false, false)] {
+                assert_eq!(non_answer(text, worked, &signatures(without_events)), None, "{text}");
+            }
         }
-        for text in ["fine", "{}", "It asked for {\"ok\":true}, but I say {\"ok\":false}", "{\"ok\":true"] {
-            assert!(structured(text, &schema).is_err(), "{text}");
+        for text in [
+            "Not logged in: the page now redirects to /login.",
+            "Request failed, timed out and cancelled are now three states.",
+            "Unexpected status codes are now retried.",
+        ] {
+            assert_eq!(non_answer(text, true, &signatures(false)), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_error_after_some_work_is_still_an_error() {
+        for (text, setback) in [
+            ("Not logged in · Please run /login", Some(Setback::Auth)),
+            ("Usage limit reached. Try again at 5pm.", Some(Setback::Quota)),
+            ("API Error: Request rejected (429)", None),
+            ("[API Error: got status: UNAVAILABLE]", None),
+            ("unexpected status 502 Bad Gateway: upstream", None),
+            ("Error code: 400 - bad request", None),
+            ("Error code 503 Service Unavailable", None),
+            ("Rate limit exceeded (429)", None),
+        ] {
+            for without_events in [true, false] {
+                let found = non_answer(text, true, &signatures(without_events));
+                assert_eq!(found, Some(NonAnswer::ProviderError(setback)), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn without_events_the_last_line_may_be_the_error() {
+        let after_work = |line: &str| format!("{}{line}\n", "Users who are not logged in come first.\n\n".repeat(30));
+        let spent = after_work("Usage limit reached: try again at 5pm.");
+        assert_eq!(non_answer(&spent, true, &signatures(true)), Some(NonAnswer::ProviderError(Some(Setback::Quota))));
+        assert_eq!(non_answer(&spent, true, &signatures(false)), None);
+        let broken = after_work("API Error: 500");
+        assert_eq!(non_answer(&broken, false, &signatures(true)), Some(NonAnswer::ProviderError(None)));
+        for line in ["Usage limit reached is now shown in red.", "Request timed out."] {
+            assert_eq!(non_answer(&after_work(line), true, &signatures(true)), None, "{line}");
         }
     }
 }
