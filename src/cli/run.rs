@@ -54,13 +54,33 @@ pub type Words = Vec<String>;
 
 pub fn command(line: &str) -> Result<Words, String> {
     let words = shell_words::split(line).map_err(|error| error.to_string())?;
-    match words.iter().find(|word| ["&&", "||", "|", ";", ">", "<"].contains(&word.as_str())) {
+    match unquoted_operator(line.trim()) {
+        Some("\n") => Err("no shell runs it, so its lines would be one command; repeat the flag".into()),
         Some(operator) => {
             Err(format!("no shell runs it, so `{operator}` would be an argument; repeat the flag, or write sh -c '…'"))
         }
         None if words.is_empty() => Err("it is empty".into()),
         None => Ok(words),
     }
+}
+
+/// The first thing at which a shell would end the command or redirect it.
+fn unquoted_operator(line: &str) -> Option<&str> {
+    const OPERATORS: [char; 5] = [';', '|', '&', '<', '>'];
+    let (mut quote, mut characters, mut starts_word) = (None, line.char_indices(), true);
+    while let Some((at, character)) = characters.next() {
+        match (quote, character) {
+            (None | Some('"'), '\\') => _ = characters.next(),
+            (None, '"' | '\'') => quote = Some(character),
+            (Some(open), _) if open == character => quote = None,
+            (None, '#') if starts_word => return line[at..].contains('\n').then_some("\n"),
+            (None, '\n') => return Some("\n"),
+            (None, _) if OPERATORS.contains(&character) => return line[at..].split(|c| !OPERATORS.contains(&c)).next(),
+            _ => {}
+        }
+        starts_word = character.is_whitespace();
+    }
+    None
 }
 
 pub fn read_text(file: &std::path::Path) -> Result<String> {

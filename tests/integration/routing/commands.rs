@@ -20,7 +20,22 @@ fn run_makes_one_call_and_gives_one_verdict() {
         .error("gate", "check2");
     project.swarm(&["run", "no writes"]).expect("failed").error("scope", "said.txt");
     project.swarm(&["run", "x", "--pool", "b"]).error("no_route", "no pool `b`");
-    project.swarm(&["run", "x", "--check", "a && b"]).expect("refused").error("invalid", "`&&`");
+}
+
+#[test]
+fn a_check_is_one_command() {
+    let project = Project::new().with_echoes(&["a"]);
+    for (check, words) in [
+        ("true && false", "`&&`"),
+        ("true -q; false", "`;`"),
+        ("true 'a'|false", "`|`"),
+        ("true 2>&1", "`>&`"),
+        ("true\nfalse", "its lines"),
+        ("true # it's first\nfalse", "its lines"),
+    ] {
+        project.swarm(&["run", "x", "--check", check]).expect("refused").error("invalid", words);
+    }
+    project.swarm(&["run", "x", "--check", "true ';' \\; \"a\\\"|\nb\" \\\n c # d; e\n"]).expect("verified");
 }
 
 #[test]
