@@ -63,7 +63,7 @@ local function decoded(text)
   return ok and value or nil
 end
 
---- An agent may wrap its list in words or in a code block.
+--- An agent may put words around its list. Brackets inside a sentence, or one list of several, are not the answer.
 ---@param value any
 ---@return any[]?
 local function as_list(value)
@@ -71,7 +71,20 @@ local function as_list(value)
     return (value[1] ~= nil or next(value) == nil) and value or nil
   end
   local text = tostring(value)
-  return decoded(text:match("```%a*%s*(%[.-%])%s*```") or "") or decoded(text:match("%[.*%]") or "")
+  local whole = text:find("^%s*%[") and decoded(text)
+  if whole then
+    return whole
+  end
+  local first, last, list = text:find("```%a*%s*(%[.-%])%s*```")
+  if not first then
+    first, last, list = text:find("^(%[.*%])", (text:find("[", 1, true)))
+  end
+  if not first or not last then
+    return nil
+  end
+  local before, after = "\n" .. text:sub(1, first - 1), text:sub(last + 1) .. "\n"
+  local stands_apart = before:find("[\n:][ \t*`]*$") and after:find("^[%p \t\r]*\n")
+  return stands_apart and not (before .. after):find('%[%s*["{]') and decoded(list) or nil
 end
 
 ---@param options? std.FlowOptions
@@ -249,7 +262,7 @@ function Flow:fanout(step)
     local source = step.items
     ---@type any
     local items = as_list(type(source) == "string" and self:look_up(source) or source)
-      or refuse("`%s` holds no JSON array", source)
+      or refuse("`%s` holds no JSON array, or none that stands apart as its one list", source)
     local results = swarm.map(items, function(item)
       local label = step.id .. ": " .. prompt.clip(self:fill("{{item}}", item) or "", 60)
       return self:ask(step, step.each, label, item).text

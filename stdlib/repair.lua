@@ -20,6 +20,14 @@ local repair = {}
 ---@field output string The check's last.
 ---@field repeated boolean Two edits led to the same output.
 
+--- The words that run a shell line as a check. It fails at its first failing command, unless it reads `$?` itself.
+---@param line string
+---@return string[]
+function repair.shell(line)
+  expect("repair.shell", "line", line, "string")
+  return { "sh", line:find("$?", 1, true) and "-c" or "-ec", line }
+end
+
 --- A check that runs a shell line, whose changes are dropped. As with a gate, its no is not a failed effect, so
 --- `--retry-failed` does not disturb a repair that went on to succeed.
 ---@param line string
@@ -32,7 +40,7 @@ function repair.command(line, env)
     error { kind = "invalid", message = "`repair.command` was given a blank line, which would always pass" }
   end
   return function()
-    local argv = { "sh", "-c", 'sh -c "$1" 2>&1; printf %s $? >&2', "sh", line }
+    local argv = { "sh", "-c", '"$@" 2>&1; printf %s $? >&2', "sh", table.unpack(repair.shell(line)) }
     local ran = swarm.exec(argv, { env = env, scratch = "**", label = line })
     return { ok = ran.stderr == "0", output = ran.stdout }
   end

@@ -2,6 +2,7 @@
 --   swarm script best-of --input task='Make the parser faster' --input check='cargo test'
 
 local best = require("std.best")
+local repair = require("std.repair")
 local vendors = require("std.vendors")
 local words = require("std.options").words
 
@@ -30,7 +31,7 @@ swarm.workflow {
   allow = { write = write },
   -- The rest is room for `--retry-failed`.
   limits = { agents = math.max(25, inputs.attempts + 1) },
-  gates = { check = { check = { "sh", "-c", inputs.check } } },
+  gates = { check = { check = repair.shell(inputs.check) } },
 }
 
 local PROMPT = "%s\n\nChange only files that match: %s\nThe command `%s` must pass afterwards."

@@ -3,6 +3,7 @@
 
 local Aim = require("std.feature.aim")
 local build = require("std.feature.build")
+local repair = require("std.repair")
 local research = require("std.feature.research")
 local specification = require("std.feature.specification")
 local words = require("std.options").words
@@ -24,7 +25,7 @@ swarm.workflow {
   description = "Deliver a feature, from research to acceptance",
   allow = { write = write },
   limits = { agents = inputs.agents },
-  gates = { check = inputs.check:find("%S") and { check = { "sh", "-c", inputs.check } } or nil },
+  gates = { check = inputs.check:find("%S") and { check = repair.shell(inputs.check) } or nil },
 }
 
 ---@param aim std.feature.Aim

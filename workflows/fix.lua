@@ -29,7 +29,7 @@ swarm.workflow {
   description = "Make a check pass without touching the tests",
   allow = { write = write },
   limits = { agents = inputs.rounds },
-  gates = { check = { check = { "sh", "-c", inputs.check } } },
+  gates = { check = { check = repair.shell(inputs.check) } },
 }
 
 local PROMPT = [[

@@ -24,7 +24,7 @@ swarm.workflow {
   description = "Change many files, a pilot first, landing each only if its check passes",
   allow = { write = words(inputs.files) },
   limits = { agents = 200 },
-  gates = inputs.verify:find("%S") and { verify = { check = { "sh", "-c", inputs.verify } } } or {},
+  gates = inputs.verify:find("%S") and { verify = { check = repair.shell(inputs.verify) } } or {},
 }
 
 local PROMPT = [[

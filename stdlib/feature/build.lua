@@ -39,7 +39,7 @@ function build.add_gates(aim, spec, check)
   local gates, requirements = { check:find("%S") and { name = "check", what = check } or nil }, {}
   for _, acceptance in ipairs(spec.acceptance) do
     local name = "accept " .. acceptance.id
-    swarm.add_gate(name, { check = { "sh", "-c", acceptance.check } })
+    swarm.add_gate(name, { check = repair.shell(acceptance.check) })
     gates[#gates + 1] = { name = name, what = acceptance.check, requirements = acceptance.requirements }
   end
   for index, requirement in ipairs(spec.requirements) do

@@ -10,7 +10,7 @@ local DRAFT = [[
 Write the specification of the objective, in under %d bytes, and change no file. If there is an earlier draft, meet
 each open obligation. All ids differ.
 - Requirements cover all of the objective and nothing else.
-- Each requirement has an acceptance check, which fails until the requirement is met. Checks run with `sh -c` at the
+- Each requirement has an acceptance check, which fails until the requirement is met. Checks run with `sh -ec` at the
   top of the project, with no network, and may not change its files. They cannot be changed later.
 - Slices are as few as is sensible. Each lists all that it must change, tests, docs and lock files included, and no
   two share a file. Only these paths may change: %s]]

@@ -8,21 +8,35 @@ const SHELL_MARKS: [char; 13] = ['|', '&', ';', '<', '>', '$', '`', '*', '?', '(
 /// is only read could pass unrun.
 pub fn as_command(check: &str) -> Option<Vec<String>> {
     let words = shell_words::split(check).ok().filter(|words| !words.is_empty())?;
-    let bare = || check.split_whitespace();
-    let unquoted: String = check.split(['"', '\'']).step_by(2).collect();
-    let reads_as_prose = unquoted.split_whitespace().any(|word| {
-        let word = word.trim_end_matches(['.', ',']).to_lowercase();
-        PROSE_WORDS.split(' ').any(|known| known == word)
-    });
-    let has_syntax = bare().any(|word| word.starts_with(['-', '|', '&', '$'])) || words[0].starts_with("./");
-    let names_file = bare().any(|word| word.trim_end_matches('.').contains(['/', '.']));
+    let lines = check.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let lines: Vec<&str> = lines.map(|line| line.split_once(" # ").map_or(line, |(code, _)| code)).collect();
+    let bare = || lines.iter().flat_map(|line| line.split_whitespace());
     let sets_variable = words[0].contains('=');
     let capital = words[0].starts_with(|c: char| c.is_alphabetic() && !c.is_ascii_lowercase()) && !sets_variable;
-    if (reads_as_prose && (capital || !has_syntax)) || (capital && !has_syntax && !names_file) {
+    // A script shows itself in its first line, and may well print sentences later.
+    let telling = if capital { lines.join(" ") } else { lines.first()?.to_string() };
+    let unquoted: String = telling.split(['"', '\'']).step_by(2).collect();
+    let reads_as_prose = unquoted.split_whitespace().any(is_prose_word);
+    let opens_sentence = is_prose_word(&words[0]) || ["all", "only"].contains(&&*words[0]);
+    let runs_file = !capital && !opens_sentence && bare().nth(1).is_some_and(is_file);
+    let has_syntax =
+        runs_file || bare().any(|word| word.starts_with(['-', '|', '&', '$'])) || words[0].starts_with("./");
+    if (reads_as_prose && (capital || !has_syntax)) || (capital && !has_syntax && !bare().any(is_file)) {
         return None;
     }
     let needs_shell = check.trim().contains(SHELL_MARKS) || sets_variable || ["!", "[", "cd"].contains(&&*words[0]);
-    Some(if needs_shell { vec!["sh".into(), "-c".into(), check.into()] } else { words })
+    // Without `-e` only the last command would count. A check that reads `$?` expects a failure, and judges it itself.
+    let flags = if check.contains("$?") { "-c" } else { "-ec" };
+    Some(if needs_shell { vec!["sh".into(), flags.into(), check.into()] } else { words })
+}
+
+fn is_prose_word(word: &str) -> bool {
+    let word = word.trim_end_matches(['.', ',']).to_lowercase();
+    PROSE_WORDS.split(' ').any(|known| known == word)
+}
+
+fn is_file(word: &str) -> bool {
+    matches!(word, "." | "..") || word.trim_end_matches('.').contains(['/', '.'])
 }
 
 #[cfg(test)]
@@ -40,12 +54,25 @@ mod tests {
             "grep -q 'is not' a",
             "Rscript ci.R",
             "true",
+            "R CMD check .",
+            "sh test.sh no-cache not slow",
         ] {
             assert_eq!(as_command(command), shell_words::split(command).ok(), "{command}");
         }
-        for line in ["make && make check", "CI=1 npm test", "! grep -r TODO src", "ls *.md", "echo 'it is' | wc -l"] {
-            assert_eq!(as_command(line), Some(vec!["sh".into(), "-c".into(), line.into()]), "{line}");
+        for line in [
+            "make && make check",
+            "CI=1 npm test",
+            "! grep -r TODO src",
+            "ls *.md",
+            "echo 'it is' | wc -l",
+            "sh test.sh\nsh build.sh\n",
+            "# Don't skip the tests\nmake test",
+            "make test # all must pass",
+            "make test\necho the tests pass",
+        ] {
+            assert_eq!(as_command(line), Some(vec!["sh".into(), "-ec".into(), line.into()]), "{line}");
         }
+        assert_eq!(as_command("grep -q TODO a; test $? = 1").unwrap()[1], "-c");
         for prose in [
             "No public API changes.",
             "make sure the docs match",
@@ -53,6 +80,9 @@ mod tests {
             "all tests pass",
             "it doesn't panic",
             "Cites sources",
+            "the README.md is updated",
+            "only src/a.rs is changed",
+            "Docs for a.rs\nare updated",
             "文档已更新",
         ] {
             assert_eq!(as_command(prose), None, "{prose}");

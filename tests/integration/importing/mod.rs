@@ -139,3 +139,13 @@ fn a_resume_asks_about_an_edit_that_broke_the_spec() {
     project.resume(&[]).expect("refused").error("invalid", "--edited");
     project.resume(&["--edited"]).expect("refused").error("invalid", "misspelt");
 }
+
+#[test]
+fn every_command_of_a_check_must_pass() {
+    let spec = "version: 1\njobs:\n  - { id: fix, runtime: internal, task: implement, effect: scoped-write, cwd: ., timeout: 10m,
+      prompt: x, expected_output: y, checks: [\"# run the tests\\nsh test.sh\\ntrue\"] }\n";
+    let project =
+        Project::new().with_agent("a", "echo y > f; echo done").with("j.yaml", spec).with("test.sh", "exit 1");
+    project.swarm(&["script", "j.yaml"]).expect("failed").error("gate", "sh test.sh");
+    assert_eq!(project.read("f"), None);
+}

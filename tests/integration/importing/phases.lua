@@ -119,3 +119,26 @@ test.case("a planner's answer never passes for a later step's", function()
   test.equal(run.value.outputs, { plan = "So I judge." })
   test.contains(run.value.failed.sum, "crash")
 end)
+
+test.case("a fan-out takes only a list that is the answer", function()
+  local function fan_out(answer)
+    return test.run("retries.json", {
+      files = { ["task.md"] = "List the folders.", ["a/x"] = "" },
+      agent = function(call)
+        return call.label == "list" and answer or "It is in order."
+      end,
+    })
+  end
+  for _, answer in ipairs {
+    "These take a string[] and need work: a, b",
+    "- [ ] a",
+    "It returns ```json [] ``` for a and b.",
+    'It was:\n```json\n[]\n```\nNow it is [{"dir": "a"}]',
+  } do
+    test.contains(fan_out(answer).error.message, "holds no JSON array")
+  end
+  for _, answer in ipairs { '[{"dir": "a", "why": "```[]```"}]', 'Here: [{"dir": "a"}].', '[{"dir": "a"}]\nThat is all.' } do
+    local run = fan_out(answer)
+    test.equal({ run.status, run.calls[2].cwd }, { "finished", "a" })
+  end
+end)

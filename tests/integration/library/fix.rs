@@ -24,3 +24,12 @@ fn it_stops_paying_when_the_failure_repeats_and_refuses_an_edited_test() {
     assert_eq!((project.read("src/other"), project.take_notes("a").len()), (None, 2));
     counting("touch src/n_test.go").run_shipped("fix", &[CHECK], &[]).expect("failed").error("scope", "n_test.go");
 }
+
+#[test]
+fn every_command_of_the_check_counts_unless_it_reads_the_status_itself() {
+    let project = counting("echo 3 > src/n");
+    project.run_shipped("fix", &["check=grep 3 src/n; test $? = 1"], &[]).expect("verified");
+    assert_eq!(project.take_notes("a").len(), 0);
+    project.run_shipped("fix", &["check=grep 3 src/n; true"], &[]).expect("verified");
+    assert_eq!(project.read("src/n"), Some("3\n".into()));
+}
