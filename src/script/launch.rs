@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::{
     ScriptSource,
     check::before_run,
+    drafts::host_to_resume,
     family::Family,
     libraries::{Authority, scope_of},
     machine::Setting,
@@ -110,6 +111,7 @@ pub(super) fn new_run(host: &Host, workspace: PathBuf, program: Program) -> Resu
 pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
     let host = &host.for_one_run();
     let (record, _owner) = take_over(host, run, how)?;
+    let host = &host_to_resume(host, &record);
     let (mut machine, router) = load(Setting::new(host, &record.workspace), &record.program)?;
     engine::run(host, router, record, Some(how.resume.clone()), &mut machine)
 }

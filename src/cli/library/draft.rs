@@ -84,6 +84,9 @@ enum Action {
         /// Reuse nothing
         #[arg(long)]
         fresh: bool,
+        /// Keep the last run's results even if the workspace has changed
+        #[arg(long, conflicts_with = "fresh")]
+        reuse: bool,
         #[command(flatten)]
         flags: RunFlags,
     },
@@ -223,9 +226,14 @@ impl Draft {
             Action::List => list(context, &drafts),
             Action::Edit { name } => saved(drafts.edit(host, &name)?),
             Action::Check { name } => return check(context, &drafts, &name),
-            Action::Run { name, fresh, flags } => {
-                return Foreground::take()?
-                    .run(context, &flags, |host, grants| drafts.run(host, &name, flags.inputs(), grants, fresh));
+            Action::Run { name, fresh, reuse, flags } => {
+                return Foreground::take()?.run(context, &flags, |host, grants| {
+                    if reuse {
+                        drafts.go_on(host, &name, flags.inputs(), grants)
+                    } else {
+                        drafts.run(host, &name, flags.inputs(), grants, fresh)
+                    }
+                });
             }
             Action::Export { name, file, force } => {
                 drafts.export(host, &name, &file, force)?;

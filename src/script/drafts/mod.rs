@@ -1,5 +1,6 @@
 //! Drafts: workflows that are built a step at a time, and run like a notebook.
 
+mod baseline;
 mod header;
 mod lexer;
 mod notebook;
@@ -14,6 +15,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 
+use baseline::Bookmark;
+use notebook::Reuse;
 pub use text::{Action, Step, Text};
 
 use super::{
@@ -28,6 +31,7 @@ use crate::{
     config::{Saving, save},
     engine::Host,
     model::{Bytes, Hash, Report, suggest},
+    store::RunRecord,
     supervisor::tool,
 };
 
@@ -173,12 +177,13 @@ impl Drafts {
 
     pub fn delete(&self, host: &Host, name: &str) -> Result<()> {
         let (path, _lock) = (self.existing(name)?, lock_folder(&self.folder())?);
-        notebook::remember(host, &self.key(name), None)?;
+        self.bookmark(name).write(host, None)?;
         Ok(fs_err::remove_file(path)?)
     }
 
-    fn key(&self, name: &str) -> String {
-        format!("draft:{}", Hash::of_parts(&[self.workspace.as_os_str().as_bytes(), name.as_bytes()]))
+    fn bookmark(&self, name: &str) -> Bookmark {
+        let key = format!("draft:{}", Hash::of_parts(&[self.workspace.as_os_str().as_bytes(), name.as_bytes()]));
+        Bookmark { key, workspace: self.workspace.clone() }
     }
 
     /// Reuses what it can of the last run, unless `fresh`. An error is a refusal: nothing ran.
@@ -190,9 +195,26 @@ impl Drafts {
         grants: Grants,
         fresh: bool,
     ) -> Result<Report> {
+        let reuse = if fresh { Reuse::Never } else { Reuse::IfUnchanged };
+        notebook::run(host, self.bookmark(name), &self.start(name, inputs, grants)?, reuse)
+    }
+
+    /// As `run`, but keeps the last run's results even if the workspace has changed.
+    pub fn go_on(&self, host: &Host, name: &str, inputs: BTreeMap<String, String>, grants: Grants) -> Result<Report> {
+        notebook::run(host, self.bookmark(name), &self.start(name, inputs, grants)?, Reuse::Always)
+    }
+
+    fn start(&self, name: &str, inputs: BTreeMap<String, String>, grants: Grants) -> Result<Start> {
         let (source, workspace) = (self.finished(name)?, self.workspace.clone());
         self.prepare_folder()?;
-        let start = Start { source, workspace, inputs, grants, stage: false, ceiling: None };
-        notebook::run(host, &self.key(name), &start, fresh)
+        Ok(Start { source, workspace, inputs, grants, stage: false, ceiling: None })
+    }
+}
+
+/// The host with which to resume a run, so that a draft whose run it is can go on from there.
+pub(super) fn host_to_resume(host: &Host, record: &RunRecord) -> Host {
+    match Path::new(&record.program.script.name).file_stem().filter(|_| record.program.draft) {
+        Some(name) => Drafts::of(&record.workspace).bookmark(&name.to_string_lossy()).keeping(host, false),
+        None => host.clone(),
     }
 }

@@ -5,49 +5,25 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::baseline::Bookmark;
 use crate::{
-    engine::{Host, Resume, run_change},
-    model::{EffectId, Event, Hash, Report, RunId},
+    engine::{GoneWork, Host, Resume},
+    model::{Answer, EffectId, Report, RunId},
     script::{
         Continuation, Start, Version,
         launch::{preview, rerun, start_program},
     },
-    store::{Program, Recorded, RunRecord},
-    workspace::{Shelf, Tree, ViewKind, Workspace},
+    store::{Program, Recorded},
 };
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct LastRun {
-    run: RunId,
-    /// The revision that it began on.
-    began_on: Hash,
-    /// Its generation, and the revision, when a `draft run` last saw it stop.
-    stopped_on: Option<(u32, Hash)>,
-}
-
-pub fn remember(host: &Host, key: &str, last: Option<LastRun>) -> Result<()> {
-    host.store.update_shared(key, |stored| *stored = last)
-}
-
-fn revision(workspace: &Workspace) -> Result<Hash> {
-    Ok(workspace.revision(&workspace.checkout()?)?.hash)
-}
-
-/// Whether the checkout is what the run began on plus what it landed, which also holds after a kill or a `swarm resume`.
-fn only_run_has_written(host: &Host, workspace: &Workspace, record: &RunRecord, began_on: Hash) -> Result<bool> {
-    let landed = run_change(&host.store, record, None)?;
-    for edit in landed.edits() {
-        if !workspace.holds(&edit.path, edit.after)? {
-            return Ok(false);
-        }
-    }
-    let scratch = tempfile::tempdir_in(host.store.dir())?;
-    let (mut before, shelf) = (Tree::default(), Shelf::open(scratch.path().into()));
-    before.add_change(Arc::new(landed.inverse()), &shelf);
-    Ok(workspace.revision(&before.base(workspace, ViewKind::Copy)?)?.hash == began_on)
+/// When the results of the draft's last run are used.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reuse {
+    Never,
+    IfUnchanged,
+    Always,
 }
 
 /// Results of earlier versions of the draft that its last version has written over. Without this, changing a step
@@ -70,58 +46,48 @@ fn outdated(host: &Host, run: &RunId) -> Result<Vec<EffectId>> {
     Ok(latest.into_values().filter(is_outdated).map(|row| row.id).collect())
 }
 
-/// `key` is where the draft's last run is noted.
-pub fn run(host: &Host, key: &str, start: &Start, fresh: bool) -> Result<Report> {
-    let workspace = Workspace::open(&start.workspace, &host.store)?;
-    let program = Program { draft: true, ..start.source.store(start.inputs.clone(), &host.store)? };
-    let (now, mut reusable) = (revision(&workspace)?, None);
-    if let Some(last) = host.store.shared::<Option<LastRun>>(key)?.filter(|_| !fresh) {
-        let run = &last.run;
-        anyhow::ensure!(!host.store.is_live(run), "the draft is still running, as run {run}");
-        match host.store.find_run(&run.0, workspace.root()) {
-            Ok(record)
-                if last.stopped_on == Some((record.generation, now))
-                    || only_run_has_written(host, &workspace, &record, last.began_on)? =>
-            {
-                reusable = Some(last)
-            }
-            Ok(_) => host.note(format!("the workspace has changed since run {run}, so the draft starts afresh")),
-            Err(error) => host.note(format!("the draft starts afresh: {error:#}")),
-        }
-    }
-    let began_on = reusable.as_ref().map_or(now, |last| last.began_on);
-    let report = match reusable {
-        Some(LastRun { run, .. }) => {
-            let resume = Resume { redo: outdated(host, &run)?, ..Resume::default() };
-            rerun(host, &run, program, start.grants.clone(), resume)?
-        }
-        None => start_program(&noting_the_run(host, key, began_on), start, program)?,
+/// What a new run must not repeat unasked: an outward action that may have happened, or else a call that was paid for.
+fn costly(host: &Host, run: &RunId) -> Result<Option<String>> {
+    let rows = host.store.recorded(run)?;
+    let acted = |row: &&Recorded| row.kind == "external" && row.latest().is_none_or(|it| it.answer != Answer::None);
+    let paid = |row: &&Recorded| {
+        row.latest().map_or(["agent", "review"].contains(&&*row.kind), |receipt| receipt.answer.agent().is_some())
     };
-    if let Some(run) = &report.run {
-        let note_stop = || {
-            let stopped_on = Some((host.store.find_run(&run.0, workspace.root())?.generation, revision(&workspace)?));
-            remember(host, key, Some(LastRun { run: run.clone(), began_on, stopped_on }))
-        };
-        warn(host, note_stop());
-    }
-    Ok(report)
+    Ok(match rows.iter().find(acted) {
+        Some(row) => Some(format!("the outward action `{}`", host.store.effect(run, row.id)?.label)),
+        None => rows.iter().find(paid).map(|_| "the agent calls that it paid for".into()),
+    })
 }
 
-/// Notes the run as soon as it begins, so that a kill loses none of it.
-fn noting_the_run(host: &Host, key: &str, began_on: Hash) -> Host {
-    let (mut noting, host, key) = (host.clone(), host.clone(), key.to_owned());
-    noting.observer = Arc::new(move |event| {
-        if let Event::Began { run, .. } = &event {
-            warn(&host, remember(&host, &key, Some(LastRun { run: run.clone(), began_on, stopped_on: None })));
-        }
-        (host.observer)(event)
-    });
-    noting
+/// The run to go on with, if any.
+fn reusable(host: &Host, bookmark: &Bookmark, reuse: Reuse) -> Result<Option<RunId>> {
+    let last = if reuse == Reuse::Never { None } else { bookmark.read(host)? };
+    let Some(last) = last else { return Ok(None) };
+    let run = &last.run;
+    ensure!(!host.store.is_live(run), "the draft is still running, as run {run}");
+    host.store.find_run(&run.0, &bookmark.workspace).with_context(|| {
+        format!("cannot tell what the draft's last run, {run}, has done; add `--fresh` to run every step again")
+    })?;
+    if reuse == Reuse::Always || bookmark.only_run_has_written(host, &last)? {
+        return Ok(Some(last.run));
+    }
+    if let Some(costly) = costly(host, run)? {
+        bail!(
+            "the workspace has changed since run {run}, and starting afresh could repeat {costly}; \
+             add `--reuse` to keep that run's results, or `--fresh` to run every step again"
+        );
+    }
+    host.note(format!("the workspace has changed since run {run}, so the draft starts afresh"));
+    Ok(None)
 }
 
-/// The run's own result matters more.
-fn warn(host: &Host, noted: Result<()>) {
-    if let Err(error) = noted {
-        host.note(format!("the draft's next run may start afresh: {error:#}"));
-    }
+pub fn run(host: &Host, bookmark: Bookmark, start: &Start, reuse: Reuse) -> Result<Report> {
+    let program = Program { draft: true, ..start.source.store(start.inputs.clone(), &host.store)? };
+    let Some(run) = reusable(host, &bookmark, reuse)? else {
+        return start_program(&bookmark.keeping(host, true), start, program);
+    };
+    // In an unchanged workspace, work has gone only if the draft's own `external` took it away.
+    let gone_work = if reuse == Reuse::Always { GoneWork::Reland } else { GoneWork::Mention };
+    let resume = Resume { redo: outdated(host, &run)?, gone_work, ..Resume::default() };
+    rerun(&bookmark.keeping(host, reuse == Reuse::Always), &run, program, start.grants.clone(), resume)
 }
