@@ -82,6 +82,7 @@ local test = {}
 function test.case(name, body) end
 
 --- Runs a workflow in a new workspace. A run that fails is returned, not raised.
+--- One that is refused fails the test, unless the test reads its `status` or `error`.
 ---@param workflow string A file, relative to the test's, or a name as for `swarm script`.
 ---@param options? swarm.test.Options
 ---@return swarm.test.Run

@@ -1,6 +1,10 @@
 //! `swarm test`
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use clap::Args;
@@ -43,10 +47,16 @@ impl Test {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let (mut host, json) = (context.host.clone(), context.common.json);
         host.settings.config.allow.extend(self.allow);
+        // However this ends, an earlier run's results must not pass for its own.
+        write_junit(self.junit.as_deref(), "")?;
+        let junit = self.junit.clone();
         host.observer = Arc::new(move |event| {
             if let Event::Stuck(failure) = event {
                 let file = failure.site.file.clone().unwrap_or_default();
                 let stuck = [Tested { file, name: "(the script)".into(), error: Some(failure), ..Tested::default() }];
+                if let Err(error) = write_junit(junit.as_deref(), &tests::junit(&stuck)) {
+                    tracing::error!("{error:#}");
+                }
                 std::process::exit(conclude(&stuck, json).into());
             }
         });
@@ -63,12 +73,15 @@ impl Test {
                 run_tests(&host, &Selection { workspace, paths: self.paths, filter, timeout: self.timeout }, show)?
             }
         };
-        if let Some(file) = self.junit {
-            file.parent().map(fs_err::create_dir_all).transpose()?;
-            fs_err::write(file, tests::junit(&results))?;
-        }
+        write_junit(self.junit.as_deref(), &tests::junit(&results))?;
         Ok(conclude(&results, json))
     }
+}
+
+fn write_junit(file: Option<&Path>, xml: &str) -> Result<()> {
+    let Some(file) = file else { return Ok(()) };
+    file.parent().map(fs_err::create_dir_all).transpose()?;
+    Ok(fs_err::write(file, xml)?)
 }
 
 fn conclude(results: &[Tested], json: bool) -> u8 {

@@ -2,6 +2,7 @@
 
 mod cast;
 mod files;
+mod refusal;
 mod replay;
 mod sandbox;
 mod stub;

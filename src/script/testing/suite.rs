@@ -12,6 +12,7 @@ use mlua::{FromLuaMulti, Function, HookTriggers, IntoLuaMulti, Lua, LuaString, T
 
 use super::{
     Selection, Tested,
+    refusal::Refusal,
     sandbox::{OPTIONS, Sandbox, Workflow},
     shown, vm,
 };
@@ -40,16 +41,28 @@ struct Suite {
     cases: RefCell<Vec<(String, Function, Site)>>,
     /// The current case's runs, each with the sandbox that a resume needs.
     runs: RefCell<Vec<(Table, Rc<Sandbox>)>>,
+    refusals: RefCell<Vec<Refusal>>,
     printed: RefCell<String>,
     last_run: RefCell<String>,
 }
 
 pub fn run_file(host: &Host, selection: &Selection, path: &Path, each: &mut dyn FnMut(Tested)) -> Result<()> {
-    let (began, cases, runs, printed, last_run) = Default::default();
+    let (began, cases, runs, refusals, printed, last_run) = Default::default();
     let (host, workspace, timeout) = (host.clone(), selection.workspace.clone(), selection.timeout);
     let (file, deadline) = (shown(path, &workspace), Cell::new(Instant::now() + timeout));
-    let suite =
-        Rc::new(Suite { host, workspace, path: path.into(), timeout, began, deadline, cases, runs, printed, last_run });
+    let suite = Rc::new(Suite {
+        host,
+        workspace,
+        path: path.into(),
+        timeout,
+        began,
+        deadline,
+        cases,
+        runs,
+        refusals,
+        printed,
+        last_run,
+    });
     let lua = vm::new().map_err(lua_error)?;
     suite.install(&lua).map_err(lua_error)?;
     if let Err(error) = suite.load(&lua, &file) {
@@ -65,7 +78,7 @@ pub fn run_file(host: &Host, selection: &Selection, path: &Path, each: &mut dyn 
         suite.began.set(Some(began));
         suite.deadline.set(began + timeout);
         let located = |failure: Failure| if failure.site.file.is_some() { failure } else { failure.at(site) };
-        let error = vm::call(&lua, &body, ()).err().map(located);
+        let error = vm::call(&lua, &body, ()).err().or_else(|| suite.unnoticed_refusal()).map(located);
         each(Tested {
             file: file.clone(),
             name,
@@ -80,15 +93,21 @@ pub fn run_file(host: &Host, selection: &Selection, path: &Path, each: &mut dyn 
 impl Suite {
     fn load(&self, lua: &Lua, file: &str) -> Result<()> {
         vm::call(lua, &compile(lua, file, &read(&self.path)?, None)?, ())?;
+        self.unnoticed_refusal().map_or(Ok(()), Err)?;
         if self.cases.borrow().is_empty() {
             bail!("it declares no test; call `require(\"swarm.test\").case(name, function)`");
         }
         Ok(())
     }
 
+    fn unnoticed_refusal(&self) -> Option<Failure> {
+        self.refusals.borrow().iter().find_map(Refusal::unnoticed)
+    }
+
     /// Removes the case's workspaces, and gives its output.
     fn finish(&self) -> String {
         self.runs.take();
+        self.refusals.take();
         self.printed.take() + &self.last_run.take()
     }
 
@@ -195,6 +214,7 @@ impl Suite {
         self.check_time()?;
         let (run, account) = played?;
         self.last_run.replace(account);
+        self.refusals.borrow_mut().extend(Refusal::watch(lua, &run).map_err(lua_error)?);
         self.runs.borrow_mut().push((run.clone(), sandbox));
         Ok(run)
     }

@@ -85,3 +85,34 @@ fn text_stays_text_in_junit_and_on_the_terminal() {
     assert!(xml.contains(r#"name="&#60;a &#34;b&#34;&#62;&#38;""#), "{xml}");
     assert!(xml.contains(r#"message="]]&#62;\u{0}&#10;&#60;/failure&#62;""#), "{xml}");
 }
+
+#[test]
+fn a_refused_run_or_an_undefined_name_does_not_pass_unnoticed() {
+    let project = with_tests(
+        r#"test.case("unread", function()
+          test.equal(test.script("syntax error here").changed, {}) end)
+        test.case("misspelt", function() test.equal(nosuch, nil) end)
+        test.case("status", function() test.equal(test.script("syntax error here").status, "refused") end)
+        test.case("error", function() test.equal(test.script("syntax error here").error.line, 1) end)
+        test.case("assigned", function() unset = nil test.equal(unset, nil) end)"#,
+    );
+    let ran = project.swarm(&["test"]);
+    assert_eq!((ran.code, &ran.report["passed"]), (Some(1), &json!(3)), "{ran:?}");
+    let expected = [(3, "the workflow was refused"), (4, "`nosuch` is not defined")];
+    for (test, (line, words)) in ran.report["tests"].as_array().unwrap().iter().zip(expected) {
+        assert_eq!(test["error"]["line"], line, "{test}");
+        assert!(test["error"]["message"].as_str().unwrap().starts_with(words), "{test}");
+    }
+}
+
+#[test]
+fn an_earlier_junit_file_outlives_neither_a_refusal_nor_a_stuck_script() {
+    let stuck =
+        r#"test.case("stuck", function() test.script("swarm.now() return ('a'):rep(1e5):find('.-.-.-.-b')") end)"#;
+    let project = with_tests(stuck).with("results.xml", "passed");
+    assert_eq!(project.plain(&["test", "nowhere", "--junit", "results.xml"]).code, Some(2));
+    assert_eq!(project.read("results.xml").unwrap(), "");
+    assert_eq!(project.plain(&["test", "--junit", "results.xml"]).code, Some(1));
+    let xml = project.read("results.xml").unwrap();
+    assert!(xml.contains(r#"<testsuites tests="1" failures="1""#) && xml.contains("(the script)"), "{xml}");
+}
