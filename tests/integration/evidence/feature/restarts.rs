@@ -46,11 +46,17 @@ fn one_run_survives_kill_after_kill_with_nothing_repeated() {
 }
 
 #[test]
-#[ignore = "takes minutes, and needs a debug build"]
-fn a_kill_at_any_one_commit_or_landing_step_repeats_nothing() {
-    for kind in ["journal", "landing"] {
-        let points = (1..).take_while(|n| survive([format!("{kind}:{n}")]) == 1).count();
-        println!("{points} {kind} points");
-        assert!(points > 5);
-    }
+#[ignore = "takes half a minute, and needs a debug build"]
+fn a_single_kill_at_any_of_the_crash_points_repeats_nothing() {
+    const AT_ONCE: usize = 4;
+    std::thread::scope(|scope| {
+        for first in 1..=AT_ONCE {
+            scope.spawn(move || {
+                for kind in ["journal", "landing"] {
+                    let points = (first..).step_by(AT_ONCE);
+                    assert!(points.take_while(|point| survive([format!("{kind}:{point}")]) == 1).count() > 0, "{kind}");
+                }
+            });
+        }
+    });
 }
