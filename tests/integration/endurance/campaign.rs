@@ -1,4 +1,5 @@
-//! Kills the host at seeded random moments of a workflow that uses every kind of effect, and counts what goes wrong.
+//! Kills the host at seeded random moments of a workflow that uses every kind of effect, and of the `apply` and `undo`
+//! that follow it, and counts what goes wrong.
 //!
 //! `SWARM_TEST_KILLS=1000 cargo test --test integration campaign -- --nocapture` is the full campaign.
 
@@ -8,18 +9,18 @@ use std::{
 };
 
 use rustix::process::Signal;
-use serde_json::Value;
 
 use crate::support::{Project, Ran};
 
 const SCRIPT: &str = r#"
-local inputs = swarm.inputs { spoil = { type = "boolean" } }
+local inputs = swarm.inputs { spoil = { type = "boolean" }, staged = { type = "boolean" } }
 swarm.workflow {
   allow = { write = { "out/**" }, external = { "sh" }, network = true },
   limits = { agents = 100 },
   gates = {
     whole = { check = { "sh", "-c", "test $(cat out/*-a out/*-b | wc -l) = 14 && test -e out/last" } },
     review = { review = "It is fine." },
+    signed = { approval = "Ship it?" },
   },
 }
 local W = { write = "out/**" }
@@ -45,7 +46,7 @@ swarm.parallel {
   named = function() swarm.check(swarm.call("named")) swarm.router.pick {} swarm.router.pools() end,
   online = function() swarm.exec({ "true" }, { network = true }) end,
 }
-swarm.exec({ "sh", "-c", "echo x >> ~/outward" }, { external = true })
+if not inputs.staged then swarm.exec({ "sh", "-c", "echo x >> ~/outward" }, { external = true }) end
 swarm.add_gate("added", { check = { "test", "-e", "out/last" } })
 swarm.ask("Go on?", { default = "yes", timeout = 0.01 })
 swarm.fs.write("out/gone", #swarm.fs.list("out/*") .. swarm.fs.read("out/race-a") .. #swarm.steering() .. swarm.budget().depth)
@@ -110,84 +111,161 @@ fn halves(project: &Project) -> usize {
     files.keys().filter_map(|path| path.to_str()).filter(is_half).count()
 }
 
-/// Answers as a careful person would: by looking at whether the action happened.
-fn settle_doubt(project: &Project, paused: &Ran) {
-    let wait: &Value = &paused.report["waiting"][0];
-    assert_eq!(wait["kind"], "unknown_outcome", "{}", paused.stdout);
-    let answer = if project.home.join("outward").exists() { "skip" } else { "repeat" };
-    project.swarm(&["answer", paused.report["run"].as_str().unwrap(), &wait["id"].to_string(), answer]);
+/// How many files a whole run lands.
+const WHOLE: usize = 15;
+
+fn landed(project: &Project) -> usize {
+    std::fs::read_dir(project.workspace.join("out")).map_or(0, Iterator::count)
 }
 
-/// Runs the workflow to its end, and returns the number of kills and the time that its last invocation took.
-fn one_run(random: &mut fastrand::Rng, span: Option<Duration>, faults: &mut Faults) -> (u32, Duration) {
-    let project =
-        Project::new().with(".gitignore", "cache\n").with("workflows/named.lua", "return 'return ' .. swarm.now()");
-    let project = project.with_agent("a", AGENT).with_config("allow = ['external:sh', 'network']");
-    // Some runs undo what a gate has passed, and must then fail.
-    let (spoil, mut paid) = (random.u8(..4) == 0, BTreeMap::new());
-    let input = format!("--input=spoil={spoil}");
-    let (script, mut kills, mut finished) = (project.save(SCRIPT), 0, BTreeMap::new());
+/// Any run completes a pending landing before it looks at the checkout.
+fn complete_landings(project: &Project) {
     let reader = project.outside("reader.lua").display().to_string();
     std::fs::write(&reader, "return 1").unwrap();
-    let mut id = None::<String>;
-    loop {
-        let began = Instant::now();
-        let run = project.start(&id.as_ref().map_or(vec!["script", &script, &input], |id| vec!["resume", id]));
-        if let Some(span) = span.filter(|_| kills < 6) {
+    project.swarm(&["script", &reader]).expect("finished");
+}
+
+/// Approves, or answers as a careful person would: by looking at whether the action happened. True for an approval.
+fn attend(project: &Project, paused: &Ran) -> bool {
+    let (run, wait) = (paused.report["run"].as_str().unwrap(), &paused.report["waiting"][0]);
+    let id = wait["id"].to_string();
+    let reply = match wait["kind"].as_str() {
+        Some("approval") => vec!["approve", run, &id],
+        Some("unknown_outcome") if project.home.join("outward").exists() => vec!["answer", run, &id, "skip"],
+        Some("unknown_outcome") => vec!["answer", run, &id, "repeat"],
+        _ => panic!("{paused:?}"),
+    };
+    assert_eq!(project.swarm(&reply).code, Some(0));
+    reply[0] == "approve"
+}
+
+struct Campaign {
+    random: fastrand::Rng,
+    faults: Faults,
+    /// For the workflow, `apply` and `undo`: how long it took the first time that it was left alone.
+    spans: BTreeMap<&'static str, Duration>,
+    kills: BTreeMap<&'static str, u32>,
+}
+
+impl Campaign {
+    fn invoke(&mut self, project: &Project, part: &'static str, arguments: &[&str], may_kill: bool) -> Ran {
+        let (began, run) = (Instant::now(), project.start(arguments));
+        if let Some(span) = self.spans.get(part).filter(|_| may_kill) {
             // The moment of the kill is the subject here, so this is a sleep and not a wait for an event.
-            std::thread::sleep(span.mul_f64(random.f64()));
+            std::thread::sleep(span.mul_f64(0.7 * self.random.f64()));
             run.signal(Signal::KILL);
         }
         let ran = run.wait();
-        let (took, deadline) = (began.elapsed(), Instant::now() + Duration::from_secs(10));
-        kills += u32::from(ran.code.is_none());
+        if ran.code.is_some() {
+            self.spans.entry(part).or_insert(began.elapsed());
+        }
+        *self.kills.entry(part).or_default() += u32::from(ran.code.is_none());
+        let deadline = Instant::now() + Duration::from_secs(10);
         let survivors = || project.processes().len() + project.keepers();
         while survivors() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
         }
-        faults.surviving_processes += survivors();
-        let listed = project.swarm(&["runs", "--all"]).report;
-        id = id.or_else(|| listed[0]["run"].as_str().map(Into::into));
-        let Ok((rows, done)) = journal(&project).map_err(|_| faults.unreadable_stores += 1) else {
-            return (kills, took);
-        };
-        faults.finished_effects_repeated += finished.iter().filter(|(key, then)| rows.get(*key) != Some(*then)).count();
-        finished = done.into_iter().map(|key| (key.clone(), rows[&key])).collect();
-        let paid_before = std::mem::replace(&mut paid, paid_calls(&project));
-        faults.finished_effects_repeated +=
-            paid_before.iter().filter(|(name, then)| paid.get(*name) != Some(*then)).count();
-        if ran.code == Some(3) {
-            settle_doubt(&project, &ran);
-        } else if ran.code.is_some() {
-            match ran.code == Some(0) {
-                true => {
-                    faults.false_verified +=
-                        usize::from(spoil || project.snapshot().len() != 19 || halves(&project) > 0)
+        self.faults.surviving_processes += survivors();
+        ran
+    }
+
+    /// Runs the workflow to its end. Returns its id if it was verified.
+    fn work(&mut self, project: &Project, spoil: bool, staged: bool) -> Option<String> {
+        let (script, inputs) =
+            (project.save(SCRIPT), [format!("--input=spoil={spoil}"), format!("--input=staged={staged}")]);
+        let start: Vec<_> =
+            ["script", &script, &inputs[0], &inputs[1]].into_iter().chain(staged.then_some("--stage")).collect();
+        let (mut id, mut kills, mut approvals) = (None::<String>, 0, 0);
+        let (mut finished, mut paid) = (BTreeMap::new(), BTreeMap::new());
+        loop {
+            let arguments = id.as_ref().map_or(start.clone(), |id| vec!["resume", id]);
+            let ran = self.invoke(project, "workflow", &arguments, kills < 6);
+            let faults = &mut self.faults;
+            id = id.or_else(|| project.swarm(&["runs", "--all"]).report[0]["run"].as_str().map(Into::into));
+            let (rows, done) = journal(project).map_err(|_| faults.unreadable_stores += 1).ok()?;
+            faults.finished_effects_repeated +=
+                finished.iter().filter(|(key, then)| rows.get(*key) != Some(*then)).count();
+            finished = done.into_iter().map(|key| (key.clone(), rows[&key])).collect();
+            let paid_before = std::mem::replace(&mut paid, paid_calls(project));
+            faults.finished_effects_repeated +=
+                paid_before.iter().filter(|(name, then)| paid.get(*name) != Some(*then)).count();
+            faults.half_landed_changes += usize::from(staged && landed(project) > 0);
+            match ran.code {
+                None => {
+                    kills += 1;
+                    if id.is_some() && self.random.bool() {
+                        complete_landings(project);
+                        faults.half_landed_changes += halves(project);
+                    }
                 }
-                false => assert!(spoil && ran.report["error"]["kind"] == "gate", "{ran:?}"),
+                Some(3) => {
+                    approvals += usize::from(attend(project, &ran));
+                    assert!(approvals < 10, "an approval does not hold: {ran:?}");
+                }
+                Some(code) => {
+                    assert!(code == 0 || spoil && ran.report["error"]["kind"] == "gate", "{ran:?}");
+                    let is_whole = staged || project.snapshot().len() == WHOLE + 4 && halves(project) == 0;
+                    faults.false_verified += usize::from(code == 0 && (spoil || approvals == 0 || !is_whole));
+                    faults.finished_effects_repeated += approvals.saturating_sub(1);
+                    if !staged {
+                        assert!(paid.len() == 3 && paid.values().all(|calls| *calls > 0), "{paid:?}");
+                        faults.half_landed_changes += halves(project);
+                        faults.outward_actions_repeated +=
+                            std::fs::read_to_string(project.home.join("outward")).unwrap().lines().count() - 1;
+                    }
+                    return id.filter(|_| code == 0);
+                }
             }
-            assert!(paid.len() == 3 && paid.values().all(|calls| *calls > 0), "{paid:?}");
-            faults.half_landed_changes += halves(&project);
-            faults.outward_actions_repeated +=
-                std::fs::read_to_string(project.home.join("outward")).unwrap().lines().count() - 1;
-            return (kills, took);
-        } else if id.is_some() && random.bool() {
-            // Any run completes a pending landing before it looks at the checkout.
-            project.swarm(&["script", &reader]).expect("finished");
-            faults.half_landed_changes += halves(&project);
         }
+    }
+
+    /// Repeats `apply` or `undo` until it ends by itself, and leaves `files` of the run's in the checkout.
+    fn move_whole(&mut self, project: &mut Project, verb: &'static str, id: &str, files: usize) {
+        for kills in 0.. {
+            // The files move in so short a time that a kill by the clock seldom falls among them.
+            if kills == 0 {
+                project.env.insert("SWARM_CRASH_AT".into(), format!("landing:{}", self.random.usize(1..=2 * WHOLE)));
+            }
+            let ran = self.invoke(project, verb, &[verb, id], (1..3).contains(&kills));
+            project.env.remove("SWARM_CRASH_AT");
+            if ran.code.is_some() {
+                assert_eq!((ran.code, landed(project), halves(project)), (Some(0), files, 0), "{ran:?}");
+                break;
+            }
+            self.faults.unreadable_stores += usize::from(journal(project).is_err());
+            if self.random.bool() {
+                complete_landings(project);
+                self.faults.half_landed_changes +=
+                    halves(project) + usize::from(![0, WHOLE].contains(&landed(project)));
+            }
+        }
+    }
+
+    fn one_run(&mut self, spoil: bool, staged: bool) {
+        let project =
+            Project::new().with(".gitignore", "cache\n").with("workflows/named.lua", "return 'return ' .. swarm.now()");
+        let mut project = project.with_agent("a", AGENT).with_config("allow = ['external:sh', 'network']");
+        let before = project.snapshot();
+        let Some(id) = self.work(&project, spoil, staged) else { return };
+        if staged {
+            self.move_whole(&mut project, "apply", &id, WHOLE);
+        }
+        self.move_whole(&mut project, "undo", &id, 0);
+        assert_eq!(project.snapshot(), before);
     }
 }
 
 #[test]
 fn kills_at_random_moments_lose_nothing_and_repeat_nothing() {
     let wanted: u32 = std::env::var("SWARM_TEST_KILLS").map_or(20, |kills| kills.parse().unwrap());
-    let (mut random, mut faults, mut kills, mut runs) = (fastrand::Rng::with_seed(1), Faults::default(), 0, 0);
-    let (_, span) = one_run(&mut random, None, &mut faults);
-    while kills < wanted {
-        kills += one_run(&mut random, Some(span.mul_f64(0.7)), &mut faults).0;
+    let (random, faults) = (fastrand::Rng::with_seed(1), Faults::default());
+    let mut campaign = Campaign { random, faults, spans: BTreeMap::new(), kills: BTreeMap::new() };
+    let mut runs = 0;
+    while runs == 0 || campaign.kills["workflow"] < wanted {
+        // Some runs undo what a gate has passed, and must then fail.
+        campaign.one_run(runs % 4 == 2, runs % 3 == 0);
         runs += 1;
     }
-    println!("{kills} kills over {runs} runs: {faults:?}");
-    assert_eq!(faults, Faults::default());
+    println!("kills in {runs} runs: {:?}; {:?}", campaign.kills, campaign.faults);
+    assert_eq!(campaign.faults, Faults::default());
 }
