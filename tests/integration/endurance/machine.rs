@@ -1,15 +1,20 @@
 //! A machine that misbehaves gives a clear error or a correct result, and nothing is lost.
 
-use std::{collections::BTreeMap, os::unix::process::CommandExt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    os::unix::process::CommandExt,
+};
 
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 use serde_json::json;
 
-use crate::support::{Project, Ran};
+use crate::support::{Project, Ran, wait_until};
 
 const PAID: &str = "swarm.workflow { allow = { write = '**' } } return swarm.agent('x', { write = '**' }).text";
+
+const YEAR: i64 = 365 * 24 * 3600;
 
 fn paid_project() -> Project {
     Project::new().with_agent("a", "echo >> ~/.a/calls; seq 30000 > made; echo done")
@@ -62,7 +67,8 @@ fn reports(ran: &Ran) -> Vec<serde_json::Value> {
 }
 
 #[test]
-fn a_full_checkout_keeps_paid_work_for_the_resume() {
+#[ignore = "needs user namespaces"]
+fn real_tools_a_full_checkout_keeps_paid_work_for_the_resume() {
     let project = paid_project().with(".gitignore", "filler\n");
     let script = format!("fill 8192; swarm script {}; ls; free; swarm resume last; wc -l < made", project.save(PAID));
     let ran = on_small_disk(&project, &project.workspace, &script);
@@ -80,30 +86,42 @@ fn a_full_checkout_keeps_paid_work_for_the_resume() {
 }
 
 #[test]
-fn a_full_state_folder_is_a_clear_error_wherever_it_strikes() {
-    for room in [0, 20_000, 60_000, 150_000, 260_000, 400_000] {
+#[ignore = "needs user namespaces"]
+fn real_tools_a_full_state_folder_is_a_clear_error_wherever_it_strikes() {
+    // For each failure, whether the agent had been called by then.
+    let mut struck = BTreeSet::new();
+    for room in [0, 20_000, 60_000, 150_000, 260_000, 400_000, 1_000_000] {
         let project = paid_project();
         let file = project.save(PAID);
         let script = format!(
-            "swarm runs > /dev/null; fill {room}; swarm script {file}; free; swarm resume last > /dev/null || swarm script {file} > /dev/null; swarm runs show last"
+            "calls() {{ cat ~/.a/calls 2> /dev/null | wc -l; }}
+            swarm runs > /dev/null; fill {room}; swarm script {file}; free; calls
+            if [ \"$(swarm runs --all)\" = '[]' ]; then swarm script {file}; else swarm resume last; fi; calls; swarm runs show last"
         );
         let ran = on_small_disk(&project, &project.state, &script);
-        let seen = reports(&ran);
-        let message = seen[0]["error"]["message"].as_str().unwrap_or("No space left");
-        assert!(
-            ["No space left", "disk is full", "disk I/O"].iter().any(|cause| message.contains(cause)),
-            "{room}: {ran:?}"
-        );
+        let [first, calls_before, second, calls, shown] = &reports(&ran)[..] else { panic!("{room}: {ran:?}") };
+        if first["status"] != "finished" {
+            let (message, causes) =
+                (first["error"]["message"].to_string(), ["No space left", "disk is full", "disk I/O"]);
+            assert!(causes.iter().any(|cause| message.contains(cause)), "{room}: {ran:?}");
+            struck.insert(calls_before != 0);
+        }
+        // Only a call whose result found no room in the journal is made again.
+        let is_repeated = calls_before == 1 && shown["effects"][0]["receipt"].is_null();
+        assert_eq!(calls, 1 + u8::from(is_repeated), "{room}: {ran:?}");
+        assert!(calls_before == 0 || first["run"] == second["run"], "{room}: {ran:?}");
         assert_eq!(
-            (&seen[1]["status"], project.read("made").map(|made| made.lines().count())),
+            (&second["status"], project.read("made").map(|made| made.lines().count())),
             (&json!("finished"), Some(30000)),
             "{room}: {ran:?}"
         );
     }
+    assert_eq!(struck, [false, true].into());
 }
 
 #[test]
-fn a_read_only_state_folder_is_refused_by_name() {
+#[ignore = "needs user namespaces"]
+fn real_tools_a_read_only_state_folder_is_refused_by_name() {
     let project = Project::new();
     let script = format!(
         "swarm script {0} > /dev/null; mount -o remount,ro,bind \"$disk\"; swarm script {0}",
@@ -168,16 +186,56 @@ fn twenty_processes_share_one_store_and_one_checkout() {
 
 #[test]
 fn a_clock_that_has_jumped_neither_lengthens_a_sleep_nor_spends_the_time_limit() {
-    for jump in ["+ 31536000000", "- 31536000000"] {
-        let project = Project::new();
-        project
-            .script_with(
-                "swarm.workflow { limits = { time = '1h' } } swarm.sleep(0.3) swarm.exec { 'true' }",
-                &["--no-wait"],
-            )
-            .expect("paused");
+    let project = Project::new();
+    let script = "swarm.workflow { limits = { time = '1h' } } swarm.sleep('30m') swarm.exec { 'true' }";
+    let left = |paused: Ran| paused.expect("paused").report["waiting"][0]["message"].take();
+    let whole = left(project.script_with(script, &["--no-wait"]));
+    let resume_after = |seconds: i64| {
         let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
-        journal.execute_batch(&format!("UPDATE effects SET started = started {jump}; UPDATE runs SET started = started {jump}, stopped = stopped {jump}")).unwrap();
-        project.resume(&[]).expect("finished");
+        let shift = format!("- ({seconds} * 1000)");
+        journal.execute_batch(&format!("UPDATE effects SET started = started {shift}; UPDATE runs SET started = started {shift}, stopped = stopped {shift}")).unwrap();
+        project.resume(&["--no-wait"])
+    };
+    assert_ne!(left(resume_after(600)), whole);
+    assert_eq!(left(resume_after(-YEAR)), whole);
+    resume_after(2 * YEAR).expect("finished");
+}
+
+/// Preloaded, it moves the wall clock by `JUMP` seconds once the file `FLAG` exists.
+const JUMPING_CLOCK: &str = "#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec *time) {
+  int moved = clock == CLOCK_REALTIME && access(FLAG, F_OK) == 0, status = syscall(SYS_clock_gettime, clock, time);
+  if (moved && status == 0) time->tv_sec += JUMP;
+  return status;
+}";
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn real_tools_a_clock_that_jumps_during_a_run_ends_no_job_and_spends_no_time_limit() {
+    for jump in [YEAR, -YEAR] {
+        let project = Project::new();
+        let [source, library, flag] = ["clock.c", "clock.so", "jumped"].map(|name| project.outside(name));
+        std::fs::write(&source, format!("#define JUMP {jump}\n#define FLAG {flag:?}\n{JUMPING_CLOCK}")).unwrap();
+        let built =
+            std::process::Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status();
+        assert!(built.unwrap().success());
+        let project = project
+            .with_program("hold", &format!("until test -e {flag:?}; do sleep 0.01; done"))
+            .with_env("LD_PRELOAD", library.to_str().unwrap());
+        let script = "swarm.workflow { allow = { write = '**' }, limits = { time = '1h' } }
+            local before = swarm.now()
+            swarm.exec({ 'sh', '-c', 'hold; echo x >> made' }, { write = 'made', timeout = '10m' })
+            swarm.sleep(0.01)
+            return { moved = swarm.now() - before, left = swarm.budget().time }";
+        let run = project.start(&["script", &project.save(script)]);
+        wait_until("the job runs", || project.processes().iter().any(|line| line.contains("bin/hold")));
+        std::fs::write(&flag, "").unwrap();
+        let value = run.wait().value();
+        let [moved, left] = ["moved", "left"].map(|name| value[name].as_f64().unwrap());
+        assert!((moved - jump as f64).abs() < 600.0 && (3000.0..=3600.0).contains(&left), "{value}");
+        assert_eq!(project.resume(&[]).value(), value);
+        assert_eq!(project.read("made").unwrap(), "x\n");
     }
 }
