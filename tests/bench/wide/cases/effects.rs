@@ -44,6 +44,21 @@ pub fn effects() -> Vec<Suite> {
             return sum(items)",
         ),
         script(
+            "Tasks that await the two before, after a handled failure",
+            1000,
+            "local tasks = {}
+            for i = 1, n do
+              tasks[i] = swarm.spawn(i, function()
+                if i == 1 then assert(not swarm.exec({ 'false' }, { try = true }).ok) return 1 end
+                if i > 2 then tasks[i - 2]:await() end
+                local before = tasks[i - 1]:await()
+                swarm.now()
+                return before + 1
+              end)
+            end
+            return tasks[n]:await()",
+        ),
+        script(
             "Branches of a race",
             100,
             "local begun, branches = 0, {}
