@@ -152,14 +152,14 @@ fn a_child_that_is_refused_as_it_ends_gives_no_value() {
 #[test]
 fn a_pause_during_a_childs_sleep_is_not_its_time() {
     let project = Project::new();
-    let script = "return swarm.expand([[swarm.sleep(0.1) swarm.ask('?') return swarm.budget().time]], { limits = { time = 100 } })";
+    let script = "return swarm.expand([[swarm.sleep(600) swarm.ask('?') return swarm.budget().time]], { limits = { time = 1800 } })";
     project.script_with(script, &["--no-wait"]).expect("paused");
     // As if the run had lain paused for an hour.
     let store = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
     assert_eq!(store.execute("UPDATE effects SET started = started - 3600000 WHERE kind = 'sleep'", []), Ok(1));
     let asked = project.resume(&[]).expect("paused");
     project.swarm(&["answer", "last", &asked.report["waiting"][0]["id"].to_string(), "!"]);
-    assert!(project.resume(&[]).value().as_f64() > Some(50.0));
+    assert!(project.resume(&[]).value().as_f64() > Some(600.0));
 }
 
 #[test]

@@ -31,10 +31,13 @@ fn only_the_exit_code_decides() {
 #[test]
 fn a_timeout_sends_sigterm_and_lands_nothing() {
     let project = Project::new();
-    let body = r#"local late = sh("trap 'echo goodbye; exit 0' TERM; touch a; sleep 600 & wait",
-          { timeout = 1, write = { "a" }, try = true })
-        return { late.error.kind, late.stdout }"#;
-    assert_eq!(value(&project, body), json!(["timeout", "goodbye\n"]));
+    // On a busy machine, a short timeout can pass before the trap is set.
+    let body = r#"for _, timeout in ipairs { 1, 10, 60 } do
+          local late = sh("trap 'echo goodbye; exit 0' TERM; touch a; sleep 600 & echo set; wait",
+            { timeout = timeout, write = { "a" }, try = true })
+          if late.stdout:find("set") then return { late.error.kind, late.stdout } end
+        end"#;
+    assert_eq!(value(&project, body), json!(["timeout", "set\ngoodbye\n"]));
     assert!(files(&project).is_empty());
 }
 

@@ -46,8 +46,11 @@ fn last_words() {
 /// | From SIGTERM to SIGKILL | 5 seconds |
 #[test]
 fn a_job_that_ignores_sigterm_is_killed() {
-    let lua = r#"local late = swarm.exec({ "sh", "-c", "trap '' TERM; sleep 600" }, { timeout = 1, try = true })
-        return { late.error.kind, late.code }"#;
+    // On a busy machine, a short timeout can pass before the trap is set.
+    let lua = r#"for _, timeout in ipairs { 1, 10, 60 } do
+          local late = swarm.exec({ "sh", "-c", "trap '' TERM; echo set; sleep 600" }, { timeout = timeout, try = true })
+          if late.stdout ~= "" then return { late.error.kind, late.code } end
+        end"#;
     let began = Instant::now();
     assert_eq!(run(&Project::new(), lua).value(), json!(["timeout", 137]));
     assert!(began.elapsed() >= Duration::from_secs(1 + 5));

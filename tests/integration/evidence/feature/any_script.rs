@@ -5,19 +5,23 @@ use crate::support::Project;
 
 #[test]
 fn an_author_does_not_review_and_a_change_or_a_timeout_voids_a_review() {
-    let header = "swarm.workflow { allow = { write = '**' }, gates = { review = { review = 'good', timeout = 3 } } }";
+    let header = |timeout: u32| {
+        format!(
+            "swarm.workflow {{ allow = {{ write = '**' }}, gates = {{ review = {{ review = 'good', timeout = {timeout} }} }} }}"
+        )
+    };
     let team = Team::new(
         &spec(),
         "final) if has stall; then verdict true; sleep 600; elif has later; then verdict false; else verdict true; fi;;",
     );
     let write = "swarm.agent('Task: slice one', { write = '**', pool = 'a' }) assert(swarm.gate('review').ok)";
     team.0
-        .script(&format!("{header} {write} swarm.fs.write('one.txt', 'later')"))
+        .script(&format!("{} {write} swarm.fs.write('one.txt', 'later')", header(600)))
         .expect("failed")
         .error("gate", "said no");
     assert_eq!(team.0.sh("cat ~/.a/calls; head -n 1 ~/.b/calls"), "slice one\nfinal\n");
     team.0
-        .script(&format!("{header} swarm.fs.write('one.txt', 'stall')"))
+        .script(&format!("{} swarm.fs.write('one.txt', 'stall')", header(2)))
         .expect("failed")
         .error("gate", "could not pass");
 }

@@ -85,8 +85,14 @@ fn each_version_is_reviewed_by_another_family_than_wrote_it() {
 
 #[test]
 fn a_review_that_times_out_does_not_pass() {
-    let team = Team::new(&spec(), "review*) verdict true; sleep 600;;");
-    blocked(team.run(&["timeout=3s"]), "The review of the specification is blocked");
+    // The timeout is every call's, so on a busy machine a short one can stop the run before the review.
+    let reviewed = ["timeout=2s", "timeout=15s", "timeout=60s"].into_iter().find_map(|timeout| {
+        let team = Team::new(&spec(), "review*) verdict true; sleep 600;;");
+        let run = team.run(&[timeout]);
+        (team.count("review") > 0).then_some((team, run))
+    });
+    let (team, run) = reviewed.expect("the review starts");
+    blocked(run, "The review of the specification is blocked");
     assert_eq!(team.count("slice"), 0);
 }
 
