@@ -223,9 +223,7 @@ impl Tasks {
     }
 
     fn learn_action(&mut self, keyed: &Keyed, receipt: &Receipt) {
-        let was_stopped =
-            |failure: &Failure| [Kind::TIMEOUT, Kind::REJECTED, Kind::OUTPUT_LIMIT].contains(&failure.kind);
-        if receipt.failure().is_some_and(was_stopped) || !receipt.is_result() {
+        if receipt.was_cut_short() {
             self.unknown_outcomes.insert(keyed.intent.request.clone());
         } else {
             self.unknown_outcomes.remove(&keyed.intent.request);
