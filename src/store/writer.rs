@@ -20,8 +20,9 @@ use crate::model::RunId;
 
 /// A write that nobody waits for stays queued up to this long, to share a commit with the next intent.
 const LINGER: Duration = Duration::from_millis(1);
-/// Past this many queued writes, or bytes of blobs, the caller waits for the writer.
-const MOST_WRITES: usize = 2048;
+/// Past this many queued writes, or bytes of blobs, the caller waits for the writer. Hashes scatter over their index,
+/// so a large store keeps up only if batches can grow until several of them share a page.
+const MOST_WRITES: usize = 16 << 10;
 const MOST_BYTES: usize = 16 << 20;
 
 type Write = Box<dyn FnOnce(&Connection) -> rusqlite::Result<usize> + Send>;
@@ -210,6 +211,8 @@ impl Journal {
         connection.pragma_update(None, "synchronous", "NORMAL")?;
         // A log that is written over syncs faster than one that grows, so it is kept to a quarter of the usual length.
         connection.pragma_update(None, "wal_autocheckpoint", 256)?;
+        // In KiB. A batch that outgrows the cache writes its pages more than once.
+        connection.pragma_update(None, "cache_size", -(16 << 10))?;
         Ok(Self { connection, log: file.with_extension("db-wal"), open_log: None, owner: None, unsynced: false })
     }
 
