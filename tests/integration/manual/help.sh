@@ -48,6 +48,7 @@ prepare() {
   'swarm approve last' | 'swarm reject last') start "$approval swarm.exec(push, { external = true })" ;;
   'swarm approve'* | 'swarm reject'*) start "$approval swarm.map({ 1, 2 }, function() swarm.exec(push, { external = true }) end)" ;;
   'swarm answer'*) start 'swarm.map({ 1, 2, 3 }, function() swarm.ask("Which?", { choices = { "staging", "skip" } }) end)' ;;
+  'swarm steer'*) start 'swarm.ask("Go on?") return swarm.steering()' ;;
   'swarm cancel'*--effect*)
     run=$(swarm script - --detach <<<'for _ = 1, 11 do swarm.now() end swarm.exec({ "sleep", "300" }, { try = true })')
     grep -q 'sleep 300' < <(swarm runs events "$run" --follow)
