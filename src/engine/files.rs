@@ -103,8 +103,9 @@ impl Effect {
             let entry = |content: Option<Hash>| content.map(|content| Entry::File { content, mode });
             // What the task's own effects did since its read is its to replace, and what a person did is not. An
             // ignored file may have been read from a layer that is gone.
-            let may_be_persons =
-                expects.is_some_and(|seen| seen.is_outdated) && is_checkout && !workspace.ignores(&base, &real)?;
+            let may_be_persons = expects.is_some_and(|seen| seen.is_outdated)
+                && is_checkout
+                && !workspace.ignores_any(&base, std::slice::from_ref(&real))?;
             let is_binding = |seen: &Seen| {
                 !seen.is_outdated || may_be_persons && !workspace.has_led(&real, entry(seen.content), current)
             };

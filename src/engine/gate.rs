@@ -38,12 +38,7 @@ impl Effect {
             return Ok(matches!(gate, Gate::Check(..)));
         }
         let (paths, tree, kind) = (branch.unlanded().paths(), branch.tree.borrow().clone(), self.run.views.kind());
-        self.run
-            .blocking(move |workspace| {
-                let root = tree.base(workspace, kind)?;
-                paths.iter().try_fold(false, |found, path| Ok(found || workspace.ignores(&root, path)?))
-            })
-            .await
+        self.run.blocking(move |workspace| workspace.ignores_any(&tree.base(workspace, kind)?, &paths)).await
     }
 
     async fn check(&self, name: &str, exec: &Exec, deadlines: Deadlines, mut answer: GateAnswer) -> Result<Receipt> {

@@ -44,6 +44,7 @@ pub use ending::record_stuck;
 pub use health::{Health, health};
 pub use life::{Ungranted, preview, run};
 pub use preview::{Preview, Upcoming};
+pub use replay::may_have_acted;
 pub use restore::{GoneWork, Resume};
 pub use run::Host;
 pub use script::{CallId, Delivery, Order, Script, TaskId};

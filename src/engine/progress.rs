@@ -69,7 +69,7 @@ impl Effect {
     /// The latest progress that an earlier owner of the run made with this call.
     pub async fn recover(&self, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
         let unfinished = |row: &&Recorded| {
-            row.receipt.as_ref().or(row.proposal.as_deref()).is_none_or(|receipt| match &receipt.outcome {
+            row.latest().is_none_or(|receipt| match &receipt.outcome {
                 Outcome::Abandoned(_) | Outcome::Cancelled => true,
                 // It reached no agent, as when no CLI is on `PATH`. But the edits may be what makes a call invalid.
                 Outcome::Failed(failure) => receipt.answer.agent().is_none() && failure.kind != Kind::INVALID,

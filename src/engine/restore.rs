@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     admission::Spent,
-    model::{Answer, EffectId, GateAnswer, Header, Kind, Limit, Millis, Status, is_isolated, millis, now},
+    model::{Answer, EffectId, GateAnswer, Header, Kind, Limit, Millis, Report, Status, is_isolated, millis, now},
     router::Router,
     store::{Cause, Recorded, RunRecord},
     verify::GateResults,
@@ -64,11 +64,10 @@ pub fn restore(
         (rows, asked) = (store.recorded(&record.id)?, store.waits(&record.id, false)?);
         resume.redo.iter().try_for_each(|id| check_redo(&record.id, &rows, *id))?;
         // A fault of the machine says nothing against the failures that the script was dealing with.
-        let is_hosts =
-            store.report(&record.id)?.and_then(|report| report.error).is_some_and(|it| it.kind == Kind::HOST);
+        let is_hosts = |report: Report| report.error.is_some_and(|error| error.kind == Kind::HOST);
         retry = Retry {
             all_failures: resume.retry_failed,
-            trailing_failures: record.status == Status::Failed && !is_hosts,
+            trailing_failures: record.status == Status::Failed && !store.report(&record.id)?.is_some_and(is_hosts),
             effects: resume.redo.clone(),
         };
         let outdated = if retry.trailing_failures { outdated_passes(&rows) } else { Vec::new() };

@@ -35,7 +35,7 @@ impl Verdict {
         // Nothing else is running, so the walk can have this thread.
         let root = run.branch.tree.borrow().base(&run.workspace, run.views.kind())?;
         let revision = run.workspace.revision(&root)?.hash;
-        run.gates.borrow_mut().discount_outdated(revision, |path| run.workspace.ignores(&root, path))?;
+        run.gates.borrow_mut().discount_outdated(revision, |paths| run.workspace.ignores_any(&root, paths))?;
         let known = |name: &String, gate| {
             if self.faults.contains_key(name) { Some(false) } else { run.gates.borrow().on(gate, revision) }
         };

@@ -56,14 +56,11 @@ impl GateResults {
     pub fn discount_outdated<E>(
         &mut self,
         revision: Hash,
-        is_ignored: impl Fn(&RelPath) -> Result<bool, E>,
+        any_ignored: impl Fn(&[RelPath]) -> Result<bool, E>,
     ) -> Result<(), E> {
         for (_, known) in self.by_revision.iter_mut().filter(|((_, seen), _)| *seen == revision) {
-            for path in known.changes.map_or(&[][..], |before| &self.changed[before..]) {
-                if is_ignored(path)? {
-                    known.changes = None;
-                    break;
-                }
+            if known.changes.map_or(Ok(false), |before| any_ignored(&self.changed[before..]))? {
+                known.changes = None;
             }
         }
         Ok(())

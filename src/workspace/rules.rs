@@ -1,6 +1,7 @@
 //! Which paths are ignored: git's rules, under which a tracked file never is, plus well-known by-products.
 
 use std::{
+    cell::LazyCell,
     collections::HashMap,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -169,22 +170,28 @@ impl<'w> Rules<'w> {
         Ok((!self.tracks(path)?).then_some(root))
     }
 
+    /// For the rules at `root`.
+    fn ignore_below(&self, root: &Node, path: &RelPath) -> Result<bool> {
+        let (mut rules, mut is_in_absent_folder, top) = (self.clone(), false, self.workspace.root());
+        for folder in path.ancestors().filter(|folder| !folder.is_root()).collect::<Vec<_>>().iter().rev() {
+            match root.find(folder).filter(Node::is_dir) {
+                Some(node) => rules = rules.enter(folder, &node),
+                None => is_in_absent_folder |= rules.matches(&folder.under(top), true),
+            }
+        }
+        let matches = is_in_absent_folder || rules.inside.is_some() || rules.matches(&path.under(top), false);
+        Ok(matches && !rules.tracks(path)?)
+    }
+
     pub fn tracks(&self, path: &RelPath) -> Result<bool> {
         self.repository.as_ref().map_or(Ok(false), |git| git.tracks(&path.under(self.workspace.root())))
     }
 }
 
 impl Workspace {
-    /// Whether the file `path` is ignored in the tree at `root`, or would be if it were there.
-    pub fn ignores(&self, root: &Node, path: &RelPath) -> Result<bool> {
-        let (mut rules, mut is_in_absent_folder) = (Rules::at_root(self, root), false);
-        for folder in path.ancestors().filter(|folder| !folder.is_root()).collect::<Vec<_>>().iter().rev() {
-            match root.find(folder).filter(Node::is_dir) {
-                Some(node) => rules = rules.enter(folder, &node),
-                None => is_in_absent_folder |= rules.matches(&folder.under(self.root()), true),
-            }
-        }
-        let matches = is_in_absent_folder || rules.inside.is_some() || rules.matches(&path.under(self.root()), false);
-        Ok(matches && !rules.tracks(path)?)
+    /// Whether any of these files is ignored in the tree at `root`, or would be if it were there.
+    pub fn ignores_any(&self, root: &Node, paths: &[RelPath]) -> Result<bool> {
+        let at_root = LazyCell::new(|| Rules::at_root(self, root));
+        paths.iter().try_fold(false, |found, path| Ok(found || at_root.ignore_below(root, path)?))
     }
 }

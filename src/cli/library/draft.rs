@@ -18,7 +18,7 @@ use crate::{
     },
     model::{Bytes, count},
     report::{self, one_line},
-    script::drafts::{self, Drafts, Step},
+    script::drafts::{self, Drafts, Reuse, Step},
 };
 
 /// Build a workflow step by step, and run it like a notebook
@@ -227,13 +227,13 @@ impl Draft {
             Action::Edit { name } => saved(drafts.edit(host, &name)?),
             Action::Check { name } => return check(context, &drafts, &name),
             Action::Run { name, fresh, reuse, flags } => {
-                return Foreground::take()?.run(context, &flags, |host, grants| {
-                    if reuse {
-                        drafts.go_on(host, &name, flags.inputs(), grants)
-                    } else {
-                        drafts.run(host, &name, flags.inputs(), grants, fresh)
-                    }
-                });
+                let reuse = match (fresh, reuse) {
+                    (true, _) => Reuse::Never,
+                    (_, true) => Reuse::Always,
+                    _ => Reuse::IfUnchanged,
+                };
+                return Foreground::take()?
+                    .run(context, &flags, |host, grants| drafts.run(host, &name, flags.inputs(), grants, reuse));
             }
             Action::Export { name, file, force } => {
                 drafts.export(host, &name, &file, force)?;

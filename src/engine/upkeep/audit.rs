@@ -76,7 +76,7 @@ fn needed_blobs(store: &Store, run: &RunRecord) -> Result<HashSet<Hash>> {
     let mut changes: HashSet<Hash> = store.landings(&run.id)?.iter().map(|landing| landing.change).collect();
     changes.extend(store.report(&run.id)?.and_then(|report| report.staged));
     for row in store.recorded(&run.id)?.iter().filter(|row| !row.superseded) {
-        if let Some(receipt) = row.receipt.as_ref().or(row.proposal.as_deref()) {
+        if let Some(receipt) = row.latest() {
             changes.extend(receipt.change.into_iter().chain(receipt.kept));
             needed.extend(outputs(receipt).into_iter().flatten());
         }

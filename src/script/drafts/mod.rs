@@ -16,7 +16,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 
 use baseline::Bookmark;
-use notebook::Reuse;
+pub use notebook::Reuse;
 pub use text::{Action, Step, Text};
 
 use super::{
@@ -27,8 +27,7 @@ use super::{
     sources::store_text,
 };
 use crate::{
-    config::Grants,
-    config::{Saving, save},
+    config::{Grants, Saving, save},
     engine::Host,
     model::{Bytes, Hash, Report, suggest},
     store::RunRecord,
@@ -186,28 +185,19 @@ impl Drafts {
         Bookmark { key, workspace: self.workspace.clone() }
     }
 
-    /// Reuses what it can of the last run, unless `fresh`. An error is a refusal: nothing ran.
+    /// An error is a refusal: nothing ran.
     pub fn run(
         &self,
         host: &Host,
         name: &str,
         inputs: BTreeMap<String, String>,
         grants: Grants,
-        fresh: bool,
+        reuse: Reuse,
     ) -> Result<Report> {
-        let reuse = if fresh { Reuse::Never } else { Reuse::IfUnchanged };
-        notebook::run(host, self.bookmark(name), &self.start(name, inputs, grants)?, reuse)
-    }
-
-    /// As `run`, but keeps the last run's results even if the workspace has changed.
-    pub fn go_on(&self, host: &Host, name: &str, inputs: BTreeMap<String, String>, grants: Grants) -> Result<Report> {
-        notebook::run(host, self.bookmark(name), &self.start(name, inputs, grants)?, Reuse::Always)
-    }
-
-    fn start(&self, name: &str, inputs: BTreeMap<String, String>, grants: Grants) -> Result<Start> {
         let (source, workspace) = (self.finished(name)?, self.workspace.clone());
         self.prepare_folder()?;
-        Ok(Start { source, workspace, inputs, grants, stage: false, ceiling: None })
+        let start = Start { source, workspace, inputs, grants, stage: false, ceiling: None };
+        notebook::run(host, self.bookmark(name), &start, reuse)
     }
 }
 

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::baseline::Bookmark;
 use crate::{
-    engine::{GoneWork, Host, Resume},
-    model::{Answer, EffectId, Report, RunId},
+    engine::{GoneWork, Host, Resume, may_have_acted},
+    model::{EffectId, Report, RunId},
     script::{
         Continuation, Start, Version,
         launch::{preview, rerun, start_program},
@@ -49,7 +49,7 @@ fn outdated(host: &Host, run: &RunId) -> Result<Vec<EffectId>> {
 /// What a new run must not repeat unasked: an outward action that may have happened, or else a call that was paid for.
 fn costly(host: &Host, run: &RunId) -> Result<Option<String>> {
     let rows = host.store.recorded(run)?;
-    let acted = |row: &&Recorded| row.kind == "external" && row.latest().is_none_or(|it| it.answer != Answer::None);
+    let acted = |row: &&Recorded| row.kind == "external" && may_have_acted(row);
     let paid = |row: &&Recorded| {
         row.latest().map_or(["agent", "review"].contains(&&*row.kind), |receipt| receipt.answer.agent().is_some())
     };

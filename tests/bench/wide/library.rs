@@ -18,7 +18,7 @@ use swarm::{
     script::{
         self, Continuation, Found, ScriptSource, Setting, Start,
         check::{check, reference},
-        drafts::{Action, Drafts, Step},
+        drafts::{Action, Drafts, Reuse, Step},
         libraries, rehearsal, testing,
     },
     store::{Journaled, Page, RunFilter, RunRecord},
@@ -71,7 +71,7 @@ impl Program<'_> {
                 json!({ "libraries": libraries::list(here)? })
             }
             ["draft", "run", name] => {
-                succeeded(Drafts::of(here).run(host, name, BTreeMap::new(), Default::default(), false)?)?
+                succeeded(Drafts::of(here).run(host, name, BTreeMap::new(), Default::default(), Reuse::IfUnchanged)?)?
             }
             ["draft", "add", name, step, "--lua", lua] => {
                 let step = Step { name: step.into(), action: Action::Lua(lua.into()), write: Vec::new(), phase: None };
