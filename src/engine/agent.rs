@@ -138,7 +138,7 @@ impl Effect {
                     ..receipt.answer.into()
                 };
             }
-            if matches!(receipt.outcome, Outcome::Abandoned(_)) && work.stash.changes_files() {
+            if !receipt.is_result() && work.stash.changes_files() {
                 receipt.kept = Some(run.store().put_change(&with_stash(&work))?);
             }
             let finished = finish(receipt)?;

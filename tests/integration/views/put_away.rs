@@ -136,3 +136,19 @@ fn a_stash_outlasts_a_killed_host() {
     assert_eq!(project.resume(&[]).value(), json!(["code"]));
     assert_eq!(project.sh("cat mine other"), "mine\nold\n");
 }
+
+#[test]
+fn a_stash_outlasts_a_script_that_fails_meanwhile() {
+    let first = "git stash; echo fix > code; hold";
+    let project = with_turns(holdable(with_uncommitted_work()), first, "You were interrupted", "git stash pop");
+    let body = "local agent = swarm.spawn('agent', function() return swarm.agent('go', all).changed end)
+        sh('until test -e ~/go/now; do sleep 0.01; done; test -e ~/go/on')
+        return agent:await()";
+    project.sh("mkdir ~/go");
+    let (started, _hold) = (start(&project, body), held(&project));
+    project.sh("touch ~/go/now");
+    started.wait().expect("failed");
+    project.sh("touch ~/go/on");
+    assert_eq!(project.resume(&[]).value(), json!(["code"]));
+    assert_eq!(project.sh("cat mine code"), "mine\nfix\n");
+}
