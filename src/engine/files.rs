@@ -107,7 +107,8 @@ impl Effect {
                 && is_checkout
                 && !workspace.ignores_any(&base, std::slice::from_ref(&real))?;
             let is_binding = |seen: &Seen| {
-                !seen.is_outdated || may_be_persons && !workspace.has_led(&real, entry(seen.content), current)
+                let has_led = |old| workspace.has_led(&real, entry(old), current);
+                !seen.is_outdated || may_be_persons && !has_led(seen.content) && !has_led(seen.read)
             };
             let read = expects
                 .filter(|seen| !layered && !matches!(current, Some(Entry::Symlink { .. })) && is_binding(seen))

@@ -33,11 +33,13 @@ impl Basis {
     }
 }
 
-/// What a task last read at a path.
+/// What a task last read or wrote at a path.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Seen {
     /// None if there was no file.
     pub content: Option<Hash>,
+    /// What it last read. What it wrote since may have been merged, and so never have been in the file.
+    pub read: Option<Hash>,
     /// The task may have changed the file by other means since.
     pub is_outdated: bool,
 }
@@ -260,6 +262,7 @@ impl Tasks {
             (Request::Write { path, data }, _) if follows_read => (path, Some(data.hash)),
             _ => return,
         };
-        task.seen.insert(path.clone(), Seen { content, is_outdated: false });
+        let read = keyed.expects.map_or(content, |earlier| earlier.read);
+        task.seen.insert(path.clone(), Seen { content, read, is_outdated: false });
     }
 }

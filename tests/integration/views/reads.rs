@@ -58,3 +58,20 @@ fn a_write_builds_on_the_latest_read() {
     project.resume(&[]).expect("finished");
     assert_eq!(project.read("a").unwrap(), "mine\nnew\n");
 }
+
+#[test]
+fn a_write_may_follow_writes_that_were_merged() {
+    let project = Project::new().with("f", "1\n2\n3\n4\n5\n6\n7\n8\n9\n");
+    let script = "swarm.workflow { allow = { write = 'f' } }
+        local read = 0
+        swarm.map({ '1', '9' }, function(line)
+          local text = swarm.fs.read('f')
+          read = read + 1
+          while read < 2 or line == '9' and read < 3 do swarm.sleep(0.01) end
+          swarm.fs.write('f', (text:gsub(line, 'x')))
+          read = 3
+        end)
+        swarm.fs.write('f', 'final')";
+    project.script(script).expect("finished");
+    assert_eq!(project.read("f").unwrap(), "final");
+}
