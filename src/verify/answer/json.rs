@@ -23,9 +23,13 @@ fn closing_value(text: &str) -> Option<Value> {
         let fenced = rest.strip_prefix("```").map(|block| after(block, "json").unwrap_or(block));
         let reading = fenced.or(rest.starts_with(['{', '[']).then_some(rest));
         if let Some(value) = reading.and_then(|reading| serde_json::from_str(reading).ok()) {
-            let opens_json = |inside: &str| inside.trim_start().starts_with(['"', '\'']);
             let before = &text[..start];
-            let is_second = before.split(['{', '[']).skip(1).any(opens_json)
+            let opens_json = |(at, bracket): (usize, &str)| {
+                let is_index =
+                    bracket == "[" && before[..at].ends_with(|c: char| c.is_alphanumeric() || "_)]".contains(c));
+                !is_index && before[at + 1..].trim_start().starts_with(['"', '\''])
+            };
+            let is_second = before.match_indices(['{', '[']).any(opens_json)
                 || before.lines().any(|line| line.trim() == "[" || line.trim_start().starts_with("[["));
             return (!is_second).then_some(value);
         }
@@ -49,6 +53,7 @@ mod tests {
             ("See [1], and `fn f() {}`:\r\n```JSON\r\n{\r\n\"ok\":false}\r\n```\r\n", json!({"ok": false})),
             ("[info] reading\n```sh\nls\n```\n[\n  {\"fix\": \"```a```\"}\n]", json!([{"fix": "```a```"}])),
             ("```\n42\n```", json!(42)),
+            ("Both cfg[\"a\"]['b'] and f()[\"c\"] are safe.\n{\"ok\":true}", json!({"ok": true})),
         ] {
             assert_eq!(structured(text, &any), Ok(value), "{text}");
         }
