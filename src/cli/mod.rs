@@ -120,9 +120,13 @@ impl Context {
         self.host.store.find_run(name, &Workspace::locate(&self.common.workspace)?)
     }
 
-    /// A `swarm verify` stands for the run that it checked, so that `last` names the same work before and after one.
+    /// `last` names the same work before and after a `swarm verify`, whose own id stands for the run that it checked.
     fn find_work(&self, name: &str) -> Result<RunRecord> {
         let run = self.find_run(name)?;
+        if name == "last" && rechecked(&run).is_some() {
+            let runs = self.host.store.runs(Some(&run.workspace), u32::MAX)?;
+            return Ok(runs.into_iter().find(|earlier| rechecked(earlier).is_none()).unwrap_or(run));
+        }
         let checked = rechecked(&run).and_then(|id| self.find_run(id).ok().filter(|found| found.id.0 == id));
         Ok(checked.unwrap_or(run))
     }

@@ -51,7 +51,7 @@ pub struct Resume {
 impl Resume {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let (named, work) = (context.find_run(&self.run)?, context.find_work(&self.run)?);
-        // A `swarm verify` that has ended does not take the place of the unfinished run that it checked.
+        // A `swarm verify` that has ended does not take the place of the unfinished run before it.
         let means_work = self.run == "last" && !work.status.is_success() && !RunFilter::ACTIVE.contains(&named.status);
         let run = if means_work { work.id } else { named.id };
         let gone_work = self

@@ -89,3 +89,15 @@ fn a_verify_neither_hides_an_unfinished_run_from_resume_nor_passes_a_staged_one(
     project.ok(&["apply", "last"]);
     project.swarm(&["verify", "last"]).expect("failed");
 }
+
+#[test]
+fn last_stays_the_newest_work_after_a_verify_of_an_older_run() {
+    let header = "swarm.workflow { allow = { write = '**' }, gates = { g = { check = { 'true' } } } }";
+    let project = Project::new();
+    let [old, new] = ["old", "new"].map(|file| {
+        project.script(&format!("{header} swarm.fs.write('{file}', '') swarm.ask('Go on?')")).report["run"].clone()
+    });
+    project.swarm(&["verify", old.as_str().unwrap()]).expect("verified");
+    assert_eq!(project.resume(&[]).expect("paused").report["run"], new);
+    assert_eq!(project.ok(&["undo", "last"])["restored"], json!(["new"]));
+}
