@@ -20,12 +20,12 @@ local repair = {}
 ---@field output string The check's last.
 ---@field repeated boolean Two edits led to the same output.
 
---- The words that run a shell line as a check. It fails at its first failing command, unless it reads `$?` itself.
+--- The words that run a shell line as a check. Without `-e`, only its last command would count.
 ---@param line string
 ---@return string[]
 function repair.shell(line)
   expect("repair.shell", "line", line, "string")
-  return { "sh", line:find("$?", 1, true) and "-c" or "-ec", line }
+  return { "sh", "-ec", line }
 end
 
 --- A check that runs a shell line, whose changes are dropped. As with a gate, its no is not a failed effect, so

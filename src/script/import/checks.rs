@@ -7,9 +7,14 @@ const SHELL_MARKS: [char; 13] = ['|', '&', ';', '<', '>', '$', '`', '*', '?', '(
 /// The words to run, if it is a command. In doubt it is one: prose that is run fails loudly, whereas a command that
 /// is only read could pass unrun.
 pub fn as_command(check: &str) -> Option<Vec<String>> {
-    let words = shell_words::split(check).ok().filter(|words| !words.is_empty())?;
+    // Without `-e` only the last command would count.
+    let in_shell = || vec!["sh".into(), "-ec".into(), check.into()];
     let lines = check.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let lines: Vec<&str> = lines.map(|line| line.split_once(" # ").map_or(line, |(code, _)| code)).collect();
+    if is_script(&lines) {
+        return Some(in_shell());
+    }
+    let words = shell_words::split(check).ok().filter(|words| !words.is_empty())?;
     let bare = || lines.iter().flat_map(|line| line.split_whitespace());
     let sets_variable = words[0].contains('=');
     let capital = words[0].starts_with(|c: char| c.is_alphabetic() && !c.is_ascii_lowercase()) && !sets_variable;
@@ -25,9 +30,18 @@ pub fn as_command(check: &str) -> Option<Vec<String>> {
         return None;
     }
     let needs_shell = check.trim().contains(SHELL_MARKS) || sets_variable || ["!", "[", "cd"].contains(&&*words[0]);
-    // Without `-e` only the last command would count. A check that reads `$?` expects a failure, and judges it itself.
-    let flags = if check.contains("$?") { "-c" } else { "-ec" };
-    Some(if needs_shell { vec!["sh".into(), flags.into(), check.into()] } else { words })
+    Some(if needs_shell { in_shell() } else { words })
+}
+
+/// Several commands, of which one is of a kind that may hold sentences.
+fn is_script(lines: &[&str]) -> bool {
+    let commands: Vec<&str> = lines.iter().flat_map(|line| line.split(';')).map(str::trim).collect();
+    let tells = |command: &&str| {
+        ["echo ", "printf "].iter().any(|name| command.starts_with(name))
+            || ["done", "fi", "esac"].contains(command)
+            || command.contains("<<")
+    };
+    commands.len() > 1 && commands.iter().any(tells)
 }
 
 fn is_prose_word(word: &str) -> bool {
@@ -69,10 +83,14 @@ mod tests {
             "# Don't skip the tests\nmake test",
             "make test # all must pass",
             "make test\necho the tests pass",
+            "echo Running the tests\nsh test.sh",
+            "make test; echo all is well",
+            "for each in a b; do sh test.sh; done",
+            "cat > note <<END\nit's here\nEND\nsh test.sh",
+            "sh test.sh; echo \"exit $?\"",
         ] {
             assert_eq!(as_command(line), Some(vec!["sh".into(), "-ec".into(), line.into()]), "{line}");
         }
-        assert_eq!(as_command("grep -q TODO a; test $? = 1").unwrap()[1], "-c");
         for prose in [
             "No public API changes.",
             "make sure the docs match",
@@ -80,6 +98,8 @@ mod tests {
             "all tests pass",
             "it doesn't panic",
             "Cites sources",
+            "echo is off at the password prompt",
+            "all tests pass; the docs are done",
             "the README.md is updated",
             "only src/a.rs is changed",
             "Docs for a.rs\nare updated",

@@ -26,10 +26,10 @@ fn it_stops_paying_when_the_failure_repeats_and_refuses_an_edited_test() {
 }
 
 #[test]
-fn every_command_of_the_check_counts_unless_it_reads_the_status_itself() {
+fn every_command_of_the_check_counts_unless_it_says_otherwise() {
     let project = counting("echo 3 > src/n");
-    project.run_shipped("fix", &["check=grep 3 src/n; test $? = 1"], &[]).expect("verified");
+    project.run_shipped("fix", &["check=set +e; grep 3 src/n; test $? = 1"], &[]).expect("verified");
     assert_eq!(project.take_notes("a").len(), 0);
-    project.run_shipped("fix", &["check=grep 3 src/n; true"], &[]).expect("verified");
+    project.run_shipped("fix", &["check=grep 3 src/n; echo exit $?"], &[]).expect("verified");
     assert_eq!(project.read("src/n"), Some("3\n".into()));
 }
