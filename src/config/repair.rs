@@ -9,7 +9,7 @@ use super::Config;
 const HEADER: &str = "# swarm's settings. Only the pools listed here get work.\n";
 
 /// Turns each line that keeps the config from loading into a comment, and says why for each.
-/// It fails if a pool could then spend what its owner did not mean it to.
+/// It fails if swarm could then spend or show what the owner did not mean it to.
 pub fn repair(text: &str, connector_exists: impl Fn(&str) -> bool) -> Result<(String, Vec<String>)> {
     let mut lines: Vec<String> = text.trim_start_matches('\u{feff}').lines().map(Into::into).collect();
     let mut faults = Vec::new();
@@ -28,8 +28,8 @@ pub fn repair(text: &str, connector_exists: impl Fn(&str) -> bool) -> Result<(St
         let below = lines[bad + 1..].iter().take_while(|line| is_heading(&lines[bad]) && !is_heading(line));
         let lost = bad..bad + 1 + below.count();
         ensure!(
-            !is_live(&lines[bad]) || !may_choose_account(&lines, &lost),
-            "line {}: {why}; it may set a pool's account, server or reserve, so correct it by hand",
+            !is_live(&lines[bad]) || !may_protect(&lines, &lost),
+            "line {}: {why}; it may set a limit, a hidden path, or a pool's account, model or reserve, so correct it by hand",
             bad + 1
         );
         for line in lines[lost].iter_mut().filter(|line| !line.is_empty()) {
@@ -49,15 +49,22 @@ fn is_heading(line: &str) -> bool {
 }
 
 /// Judges the `lost` lines together with their table's heading and the start of their statement.
-fn may_choose_account(lines: &[String], lost: &Range<usize>) -> bool {
-    // A table, a path or an address gives away a key that is misspelt.
+fn may_protect(lines: &[String], lost: &Range<usize>) -> bool {
+    // A table, a path or an address gives away a statement that has lost its `=`.
     const SIGNS: [&str; 8] = ["connector", "env", "args", "url", "reserve", "{", "/", "~"];
     let parses = |end: &usize| (lines[..*end].join("\n") + "\n").parse::<toml::Table>().is_ok();
     let start = (0..=lost.start).rfind(parses).unwrap_or(0);
     let heading = lines[..=start].iter().rfind(|line| is_heading(line));
     let live = heading.into_iter().chain(&lines[start..lost.end]).filter(|line| is_live(line));
-    let text: String = live.map(|line| line.to_lowercase()).collect();
-    text.contains("pool") && SIGNS.iter().any(|sign| text.contains(sign))
+    let live: Vec<String> = live.map(|line| line.to_lowercase()).collect();
+    let holds = |word: &&str| live.iter().any(|line| line.contains(word));
+    // A key that is not known to be harmless may be any other, misspelt.
+    let sets_more_than = |harmless: [&str; 2]| {
+        live.iter().filter_map(|line| line.split_once('=')).any(|(key, _)| !harmless.contains(&key.trim()))
+    };
+    ["hide", "max"].iter().any(holds)
+        || holds(&"view") && sets_more_than(["env", "caches"])
+        || holds(&"pool") && (SIGNS.iter().any(holds) || sets_more_than(["tier", "cost"]))
 }
 
 /// Its offset in the text, and what is wrong.
@@ -93,7 +100,7 @@ mod tests {
 
     #[test]
     fn what_is_sound_stays_in_force_and_the_rest_stays_as_comments() {
-        let text = "allow = [\"network\"]\nmax_agent = 3\n[pools.a]\ntier = 9\ncost = 2\n[pools.b\ncost = 5\n[pools.gone]\ntier = 1\n";
+        let text = "allow = [\"network\"]\ncolour = 3\n[pools.a]\ntier = 9\ncost = 2\n[pools.b\ncost = 5\n[pools.gone]\ntier = 1\n";
         let (mended, faults) = repair(text, |name| name != "gone").unwrap();
         let config: Config = toml::from_str(&mended).unwrap();
         assert_eq!(
@@ -119,11 +126,28 @@ mod tests {
             "[pools.b\nenv.PROFILE = 'two'",
             "pools.b]\nenv.PROFILE = 'two'",
             "[pool.b]\nreserve = 50",
+            "resrve = 20",
+            "evn.PROFILE = 'work'",
+            "model = small",
         ];
         for line in lines {
             let refusal = repair(&format!("[pools.a]\n{line}\n[pools.c]\n"), |name| name != "gone").unwrap_err();
             assert!(refusal.to_string().ends_with("by hand"), "{line}");
         }
+    }
+
+    #[test]
+    fn a_hidden_path_or_a_limit_is_not_given_up() {
+        for text in [
+            "[views]\nhide = ['.env', ~/private]",
+            "[views]\nhide = [\n'.env',\nprivate,\n]",
+            "[views]\nhidden = ['.env']",
+            "[veiws]\nhide = ['.env']",
+            "max_agent = 3",
+        ] {
+            assert!(repair(text, |_| true).unwrap_err().to_string().ends_with("by hand"), "{text}");
+        }
+        assert_eq!(repair("[views]\ncaches = ~/x", |_| true).unwrap().0, "[views]\n# caches = ~/x\n");
     }
 
     #[test]
@@ -144,7 +168,7 @@ mod tests {
             let text: String = (0..random.usize(1..14)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             match repair(&text, |_| false) {
                 Ok((mended, _)) => assert!(toml::from_str::<Config>(&mended).is_ok(), "{text:?}"),
-                Err(_) => assert!(text.contains("pools") && text.contains('{'), "{text:?}"),
+                Err(_) => assert!(text.contains("pools") && text.contains(['{', '=']), "{text:?}"),
             }
         }
     }
