@@ -132,6 +132,10 @@ test.case("a fan-out takes only a list that is the answer", function()
   for _, answer in ipairs {
     "These take a string[] and need work: a, b",
     "- [ ] a",
+    "Closed:\n```json\n[1, 2]\n```\nOpen:\n```json\n[3, 4]\n```",
+    "```json\n[]\n```\n```json\n[3, 4]\n```",
+    '{"error": "cannot list them", "files": ["a"]}',
+    "To do:\n- a\n- b\nSkipped: []",
     "It returns ```json [] ``` for a and b.",
     'It was:\n```json\n[]\n```\nNow it is [{"dir": "a"}]',
   } do
