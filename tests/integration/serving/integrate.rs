@@ -145,8 +145,9 @@ fn an_entry_that_was_replaced_is_not_lost() {
         if reinstall.is_some() {
             assert_eq!(project.swarm(&["integrate", "install", "--yes"]).code, reinstall);
         }
-        for _ in 0..2 {
-            states(&project, &["remove", "--yes"]);
+        for round in 0..2 {
+            let said = states(&project, &["remove", "--yes"]);
+            assert!(round > 0 || reinstall == Some(0) || said == "kept removed", "{said}");
             assert!(project.read(file).unwrap().contains("\"mine\""), "{file} {reinstall:?}");
         }
     }

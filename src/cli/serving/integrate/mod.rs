@@ -77,18 +77,22 @@ impl Choice {
             ensure!(std::io::stdin().is_terminal(), "nothing was written; add `--yes` to make these changes");
             ensure!(agrees("Make these changes?")?, "nothing was written");
         }
-        let store = &context.host.store;
+        let outcome = |(target, diff): (&Target, &String)| {
+            let state = match (install, diff.is_empty()) {
+                (false, _) if target.is_taken_over()? => "kept",
+                (_, true) => "unchanged",
+                (true, _) => "installed",
+                (false, _) => "removed",
+            };
+            Ok(row(target, state))
+        };
+        let (store, rows) = (&context.host.store, targets.iter().zip(&diffs).map(outcome).collect::<Result<_>>()?);
         match install {
             true => targets.iter().try_for_each(|target| target.install(store))?,
             // A folder that an earlier file needed may hold a later one.
             false => targets.iter().rev().try_for_each(|target| target.remove(store))?,
         }
-        let done = if install { "installed" } else { "removed" };
-        let rows = targets.iter().zip(&diffs);
-        show(
-            context,
-            &rows.map(|(target, diff)| row(target, if diff.is_empty() { "unchanged" } else { done })).collect(),
-        );
+        show(context, &rows);
         Ok(())
     }
 }

@@ -106,6 +106,18 @@ impl Target {
         self.record(store, None)
     }
 
+    /// Whether a person has changed the entry that swarm set, so that `remove` leaves it.
+    pub fn is_taken_over(&self) -> Result<bool> {
+        let (Part::Server { key, .. }, Some(_), Some(text)) = (&self.part, &self.before, read(&self.file)?) else {
+            return Ok(false);
+        };
+        let entry = match self.json_key() {
+            Some(_) => Json::new(or_empty(Some(&text)))?.get(key)?.map(|(_, entry)| entry),
+            None => marked::table(&text, key)?,
+        };
+        Ok(entry.is_some_and(|entry| !self.has_set(&entry)))
+    }
+
     fn json_key(&self) -> Option<&[String]> {
         let Part::Server { key, .. } = &self.part else { return None };
         self.file.extension().is_none_or(|extension| extension != "toml").then_some(key)
