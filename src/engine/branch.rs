@@ -11,7 +11,7 @@ use anyhow::Result;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
-    model::{Change, Deadlines, Edit, EffectId, Exec, RelPath},
+    model::{Change, Deadlines, Edit, EffectId, Exec, Millis, RelPath},
     workspace::{Shelf, Tree, Workspace},
 };
 
@@ -20,6 +20,7 @@ pub struct Missing {
     pub effect: EffectId,
     pub command: Box<Exec>,
     pub deadlines: Deadlines,
+    pub started: Millis,
     pub below: Tree,
     pub rebuilt: OnceCell<()>,
 }

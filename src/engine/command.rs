@@ -13,7 +13,7 @@ use crate::{
     model::{Answer, Bytes, Deadlines, Exec, Failure, Kind, Limit, Receipt, Request},
     supervisor::Job,
     verify::{judge_change, judge_exit},
-    workspace::{Adopt, Fence, Harvest, Needs},
+    workspace::{Adopt, Clocks, Fence, Harvest, Needs},
 };
 
 pub fn needs_of(exec: &Exec) -> Needs {
@@ -74,7 +74,8 @@ impl Effect {
         if sound {
             receipt.layers = self.keep_layer(&lease, harvest).await?;
         }
-        self.give_back(lease, untouched && output.pristine);
+        // A writer's view may lack layers that the next command must see.
+        self.give_back(lease, untouched && output.pristine && exec.access.write.is_empty());
         Ok(receipt)
     }
 
@@ -120,7 +121,8 @@ impl Effect {
         let (run, exec) = (&self.run, &missing.command);
         run.host.note(format!("running `{}` again, since the ignored files that it made are gone", exec.summary()));
         admit(&Request::Exec(exec.clone()), &run.header.allow, false).map_err(|denied| anyhow::anyhow!("{denied}"))?;
-        let mut room = run.open_room(missing.below.clone(), needs_of(exec), run.shelf.temporary_dir()).await?;
+        let below = self.tree_for(&exec.access, missing.below.clone()).await?;
+        let mut room = run.open_room(below, needs_of(exec), run.shelf.temporary_dir()).await?;
         let output =
             self.run_in(&mut room, exec, missing.deadlines, Listen::Apart).await.map_err(|error| {
                 match error.downcast::<Failure>() {
@@ -133,6 +135,9 @@ impl Effect {
             anyhow::bail!("{failure}");
         }
         let (effect, shelf, policy) = (missing.effect, run.shelf.clone(), self.policy(&exec.access));
+        if shelf.began(effect).is_none() {
+            shelf.note_beginning(effect, Clocks::at(missing.started))?;
+        }
         let view = room.view;
         room.view = run
             .blocking(move |workspace| {

@@ -264,7 +264,7 @@ impl<'a> Dispatcher<'a> {
                 if let Request::Sleep(length) = request { row.started + length.as_millis() as Millis } else { ended };
             keyed.scope.relive(row.started, ended.min(due));
         }
-        self.note_missing_layer(&keyed, row.id, &receipt);
+        self.note_missing_layer(&keyed, row.id, row.started, &receipt);
         self.run.absorb(&keyed, &receipt)?;
         self.count(&receipt, true);
         self.reused.extend(receipt.is_result().then_some(row.id));
@@ -273,13 +273,14 @@ impl<'a> Dispatcher<'a> {
         Ok(Some(delivery))
     }
 
-    fn note_missing_layer(&self, keyed: &Keyed, effect: EffectId, receipt: &Receipt) {
+    fn note_missing_layer(&self, keyed: &Keyed, effect: EffectId, started: Millis, receipt: &Receipt) {
         if let Request::Exec(command) | Request::Gate { definition: Gate::Check(command, _), .. } = &keyed.call.request
             && receipt.layers.contains(&effect)
             && !self.run.shelf.layer_dir(effect).exists()
         {
             let (command, below) = (command.clone(), keyed.scope.tree(&keyed.branch, &self.run.shelf));
-            let missing = Missing { effect, command, deadlines: keyed.call.deadlines, below, rebuilt: OnceCell::new() };
+            let deadlines = keyed.call.deadlines;
+            let missing = Missing { effect, command, deadlines, started, below, rebuilt: OnceCell::new() };
             self.run.missing.borrow_mut().insert(effect, Rc::new(missing));
         }
     }

@@ -41,6 +41,8 @@ pub struct Effect {
     pub cancel: CancellationToken,
     /// When its view opened, and its branch's count of changes then.
     pub built_on: Cell<Option<(Moment, u64)>>,
+    /// For a gate, how many paths the run had changed when it began.
+    pub changes_before_gate: Cell<Option<usize>>,
     /// The branch's turn, if the work had to take it early.
     pub turn: Cell<Option<OwnedMutexGuard<()>>>,
     /// The journal's row for the current attempt, once it has one.
@@ -65,6 +67,7 @@ impl Effect {
             past,
             cancel,
             built_on: Cell::default(),
+            changes_before_gate: Cell::default(),
             turn: Cell::default(),
             id: Cell::default(),
             announced: Cell::default(),

@@ -1,6 +1,6 @@
 //! Gates: a check or an approval, bound to the revision that it saw.
 
-use std::rc::Rc;
+use std::{collections::HashSet, rc::Rc};
 
 use anyhow::Result;
 
@@ -34,16 +34,38 @@ impl Effect {
         let branch = &self.keyed.branch;
         if Rc::ptr_eq(branch, &self.run.branch) || matches!(gate, Gate::Approval(_)) {
             return Ok(false);
-        } else if !branch.held_change().changes_files() && branch.version() > branch.changes() {
-            return Ok(matches!(gate, Gate::Check(..)));
         }
         let (paths, tree, kind) = (branch.unlanded().paths(), branch.tree.borrow().clone(), self.run.views.kind());
         self.run.blocking(move |workspace| workspace.ignores_any(&tree.base(workspace, kind)?, &paths)).await
     }
 
+    /// An isolate's layers may never reach the run's own tree.
+    fn has_private_layers(&self, tree: &Tree) -> bool {
+        let shared: HashSet<_> = self.run.branch.tree.borrow().builders().into_iter().collect();
+        tree.builders().iter().any(|layer| !shared.contains(layer))
+    }
+
+    /// A change to an ignored path leaves the revision as it is, but the gate that it overtook proves nothing either.
+    pub fn void_if_overtaken(&self, answer: &mut GateAnswer) -> Result<()> {
+        let (run, gates) = (&self.run, self.run.gates.borrow());
+        let changed = self.changes_before_gate.get().map_or(&[][..], |before| &gates.changed()[before..]);
+        if !changed.is_empty() {
+            let root = run.branch.tree.borrow().base(&run.workspace, run.views.kind())?;
+            if run.workspace.ignores_any(&root, changed)? {
+                answer.revision = None;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_gates_beginning(&self) {
+        self.changes_before_gate.set(Some(self.run.gates.borrow().changed().len()));
+    }
+
     async fn check(&self, name: &str, exec: &Exec, deadlines: Deadlines, mut answer: GateAnswer) -> Result<Receipt> {
         let (run, _slot) = (&self.run, self.slot(&[Limit::Time]).await?);
         self.announce()?;
+        self.note_gates_beginning();
         let before = run.revision(self.tree().await?).await?;
         let mut lease = self.lease(needs_of(exec), true).await?;
         let tree = lease.room.view.opened.tree.clone();
@@ -62,7 +84,7 @@ impl Effect {
         answer.ok =
             output.exit.code == 0 && output.exit.stopped.is_none() && !output.exit.overflowed && altered.is_empty();
         answer.revision = (steady && !output.was_cancelled()).then_some(before.hash);
-        answer.tainted |= self.keyed.scope.has_layers();
+        answer.tainted |= self.keyed.scope.has_layers() || self.has_private_layers(&tree);
         answer.saw_layers = tree.layer_names();
         answer.output = output.stdout;
         if !altered.is_empty() {
@@ -85,6 +107,7 @@ impl Effect {
         // With no change being taken, the revision and the patch are of the same moment.
         let turn = branch.turn.lock().await;
         store.sync().await?;
+        self.note_gates_beginning();
         let (mut whole, tree) = (landed_change(store, &run.id)?, branch.tree.borrow().clone());
         whole.append(&branch.unlanded());
         let revision = run.revision(tree).await?.hash;
@@ -102,8 +125,10 @@ impl Effect {
                 }
                 let (ok, output, revision) =
                     (review.ok, Some(store.put(text.as_bytes())?), receipt.is_ok().then_some(revision));
-                receipt.answer =
-                    Answer::Gate(GateAnswer { ok, output, revision, review: Some(review), ..answer.clone() });
+                let mut answer = GateAnswer { ok, output, revision, review: Some(review), ..answer.clone() };
+                // After a crash, a resume takes the answer as it is here.
+                self.void_if_overtaken(&mut answer)?;
+                receipt.answer = Answer::Gate(answer);
             }
             Ok(receipt)
         };

@@ -49,6 +49,9 @@ impl Effect {
         if receipt.outcome == Outcome::Cancelled && run.steering.was_revoked(id) {
             receipt = receipt.refused(Kind::REJECTED.because("it was cancelled with `swarm cancel`"));
         }
+        if let Answer::Gate(answer) = &mut receipt.answer {
+            self.void_if_overtaken(answer)?;
+        }
         let position = next(&run.last_position);
         match landed {
             Some(landing) => run.store().end_landing(&landing, receipt.is_ok(), Some((&receipt, position))),
@@ -129,6 +132,9 @@ impl Run {
             _ => branch.take_change(Change::default(), &self.shelf),
         }
         self.steering.absorb(keyed, receipt);
+        if !receipt.is_ok() || matches!(receipt.answer, Answer::Gate(_)) {
+            self.shelf.mark_by_products(&receipt.layers);
+        }
         for layer in &receipt.layers {
             keyed.scope.take_layer(branch, *layer, &self.shelf);
             branch.missing.borrow_mut().extend(self.missing.borrow().get(layer).cloned());

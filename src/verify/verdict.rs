@@ -52,6 +52,10 @@ impl GateResults {
         self.changed.extend_from_slice(paths);
     }
 
+    pub fn changed(&self) -> &[RelPath] {
+        &self.changed
+    }
+
     /// A change to an ignored path leaves the revision as it is, and may turn any gate that came before it.
     pub fn discount_outdated<E>(
         &mut self,

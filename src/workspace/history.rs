@@ -1,12 +1,15 @@
 //! What this run has landed on each path, which tells its own changes from a person's.
 
-use std::{collections::HashMap, path::Path, sync::PoisonError, time::UNIX_EPOCH};
+use std::{collections::HashMap, fs::Metadata, path::Path, sync::PoisonError, time::UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::{Workspace, stack::Stamp};
-use crate::model::{Change, Entry, RelPath};
+use super::{
+    Workspace,
+    stack::{Stamp, entries},
+};
+use crate::model::{Change, Entry, Millis, RelPath};
 
 /// Nanoseconds since 1970, as in a ctime.
 pub fn clock() -> i64 {
@@ -23,6 +26,14 @@ fn read(clock: ClockId) -> i64 {
 pub struct Clocks {
     since_boot: i64,
     wall: i64,
+}
+
+impl Clocks {
+    /// For a time of the journal's, as if the wall clock had not been set since.
+    pub fn at(time: Millis) -> Self {
+        let wall = time * 1_000_000;
+        Self { since_boot: read(ClockId::Boottime) - (clock() - wall), wall }
+    }
 }
 
 /// When a view opened.
@@ -46,13 +57,17 @@ impl Moment {
     /// A move changes the folder above, and this one's ctime alone. A change of its entries sets its mtime too.
     pub(super) fn precedes_move(&self, folder: &Path) -> bool {
         let Ok(meta) = folder.symlink_metadata() else { return false };
-        // In a container, the first write below a folder makes the folder anew, with its old mtime.
-        let born = meta.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        // In a container, the first write to a path makes it and its folders anew, and keeps the folders' old mtimes.
+        let is_new = |meta: &Metadata| {
+            let born = meta.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+            born.is_some_and(|born| self.precedes_time(born.as_nanos() as i64))
+        };
         let stamp = Stamp::of(&meta);
         self.precedes(stamp)
             && stamp.changed != stamp.modified
-            && !born.is_some_and(|born| self.precedes_time(born.as_nanos() as i64))
+            && !is_new(&meta)
             && folder.parent().and_then(Stamp::at).is_some_and(|above| self.precedes(above))
+            && !entries(folder).unwrap_or_default().iter().any(|entry| entry.metadata().is_ok_and(|meta| is_new(&meta)))
     }
 
     fn precedes_time(&self, time: i64) -> bool {

@@ -1,7 +1,7 @@
 //! Trees: the checkout, seen through layers of ignored files and of changes that have not landed.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
@@ -29,12 +29,14 @@ const FAN: usize = 8;
 pub struct Shelf {
     dir: PathBuf,
     made: AtomicU64,
+    /// The layers of gates and failed commands.
+    by_products: Mutex<HashSet<EffectId>>,
 }
 
 impl Shelf {
     /// Clears what an earlier owner left, but for layers that can be trusted and agents' unfinished work.
     pub fn open(dir: PathBuf) -> Self {
-        let shelf = Self { dir, made: AtomicU64::new(0) };
+        let shelf = Self { dir, made: AtomicU64::new(0), by_products: Mutex::default() };
         Self::rescue(&shelf.dir);
         remove_tree(&shelf.dir.join("tmp"));
         let trust = std::fs::read_to_string(shelf.trust_file()).unwrap_or_default();
@@ -91,6 +93,14 @@ impl Shelf {
         Ok(fs_err::rename(draft, self.layer_dir(effect))?)
     }
 
+    pub fn mark_by_products(&self, layers: &[EffectId]) {
+        locked(&self.by_products).extend(layers);
+    }
+
+    pub(super) fn is_by_product(&self, layer: EffectId) -> bool {
+        locked(&self.by_products).contains(&layer)
+    }
+
     /// Kept apart from the layer, so that one which is made again has the age of the first.
     pub fn note_beginning(&self, effect: EffectId, time: Clocks) -> Result<()> {
         fs_err::create_dir_all(self.dir.join("began"))?;
@@ -98,7 +108,7 @@ impl Shelf {
     }
 
     /// When the view opened in which the effect made its layer.
-    pub(super) fn began(&self, effect: EffectId) -> Option<Clocks> {
+    pub fn began(&self, effect: EffectId) -> Option<Clocks> {
         serde_json::from_slice(&std::fs::read(self.beginning_file(effect)).ok()?).ok()
     }
 
@@ -293,6 +303,17 @@ impl Tree {
         self.builders().into_iter().for_each(|effect| tree.add_layer(effect, shelf));
         changes.into_iter().for_each(|change| tree.add_change(Arc::new(change), shelf));
         tree
+    }
+
+    /// Less the layers of ignored files that these effects made.
+    pub(super) fn without(self, effects: &HashSet<EffectId>, shelf: &Shelf) -> Self {
+        if effects.is_empty() {
+            return self;
+        }
+        let is_kept = |layer: &&Arc<Layer>| layer.effects().is_none_or(|(effect, _)| !effects.contains(&effect));
+        let mut all = Vec::new();
+        Layer::unmerged(&self.all).into_iter().filter(is_kept).for_each(|layer| push(&mut all, layer.clone(), shelf));
+        Self { all, ..self }
     }
 
     /// The effects that made its layers of ignored files, bottom first.

@@ -68,6 +68,28 @@ fn reports(ran: &Ran) -> Vec<serde_json::Value> {
 
 #[test]
 #[ignore = "needs user namespaces"]
+fn real_tools_first_writes_in_a_container_image_are_not_taken_for_a_swapped_folder() {
+    let project = Project::new().with("src/a", "old").with("src/x/b", "old").with("src/y/c", "old").with("top", "old");
+    ["unshare", "mount"].iter().for_each(|tool| drop(project.link_tool(tool)));
+    let script = project.save(
+        "swarm.workflow { allow = { write = '**' } }
+        swarm.fs.write('src/y/c', 'new')
+        swarm.exec({ 'sh', '-c', 'echo began; until test -e ~/go/on; do sleep 0.01; done; echo new > src/a' }, { write = '**' })",
+    );
+    let lines = format!(
+        "mkdir ~/go ../upper ../work ../merged
+        mount -t overlay -o \"lowerdir=$PWD,upperdir=$PWD/../upper,workdir=$PWD/../work,userxattr\" none ../merged || exit
+        cd ../merged; swarm script {script} &
+        for _ in $(seq 3000); do grep -qs began ../state/runs/*/logs/* && break; sleep 0.01; done
+        echo mine | tee src/x/b > top; touch ~/go/on; wait; cat src/a; chmod 700 ../work/work"
+    );
+    let ran = shell(&project, &["unshare", "-Urm", "sh"], &lines);
+    let seen = reports(&ran);
+    assert_eq!((&seen[0]["status"], &seen[1]), (&json!("finished"), &json!("new")), "{ran:?}");
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
 fn real_tools_a_full_checkout_keeps_paid_work_for_the_resume() {
     let project = paid_project().with(".gitignore", "filler\n");
     let script = format!("fill 8192; swarm script {}; ls; free; swarm resume last; wc -l < made", project.save(PAID));

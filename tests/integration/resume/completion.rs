@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 
 use super::bot::project;
-use crate::support::Project;
+use crate::support::{Project, wait_until};
 
 fn gated(body: &str) -> String {
     format!(
@@ -54,6 +54,49 @@ fn what_an_isolate_did_to_ignored_files_decides_nothing() {
             let change = change.replace("OTHER", other);
             project.script(&format!("{header} swarm.isolate(function() {change} swarm.gate('g') end)")).expect(status);
         }
+    }
+}
+
+#[test]
+fn a_pass_that_rests_on_an_isolates_layer_decides_nothing() {
+    let header = "swarm.workflow { allow = { write = '**' }, gates = { g = { check = { 'test', '-e', 'dist/ok' } } } }
+        local function build() swarm.exec { 'sh', '-c', 'mkdir dist; touch dist/ok' } end
+        local function pass() assert(swarm.gate('g').ok) end
+        local write = swarm.fs.write";
+    for body in [
+        "swarm.isolate(function() build() swarm.isolate(pass) end)",
+        "swarm.isolate(function() build() write('code', 'new') pass() end) write('code', 'new')",
+        "swarm.apply(swarm.isolate(function() write('t', '') build() swarm.fs.remove('t') write('code', 'new') pass() end))",
+    ] {
+        let project = project().with(".gitignore", "dist/\n");
+        project.script(&format!("{header} {body}")).expect("failed").error("gate", "final revision");
+    }
+}
+
+#[test]
+fn a_gate_that_a_change_to_an_ignored_path_overtook_is_asked_again() {
+    let judge = "grep -q good dist/app; bad=$?; echo began >&2; until test -e ~/go/on; do sleep 0.01; done";
+    let check = format!("check = {{ 'sh', '-c', '{judge}; exit $bad' }}");
+    let reviewer = format!(
+        r#"{judge}; test $bad = 0 && ok=true || ok=false; echo '{{"ok":'$ok',"summary":"seen","concerns":[]}}'"#
+    );
+    for (gate, flags) in [(&*check, &["--stage"][..]), ("review = 'It is good.'", &[])] {
+        let project = Project::new().with_agent("a", &reviewer).with(".gitignore", "dist/\n").with("dist/app", "good");
+        let script = project.save(&format!(
+            "swarm.workflow {{ allow = {{ write = '**' }}, gates = {{ g = {{ {gate} }} }} }}
+            swarm.fs.write('code', 'new')
+            local gate = swarm.spawn('gate', function() assert(swarm.gate('g').ok) end)
+            swarm.exec {{ 'sh', '-c', 'until test -e ~/go/now; do sleep 0.01; done' }}
+            swarm.fs.write('dist/app', 'bad') swarm.log('written') gate:await()"
+        ));
+        project.sh("mkdir ~/go");
+        let run = project.start(&[&["script", &script], flags].concat());
+        wait_until("the gate has looked", || project.sh("cat ../state/runs/*/logs/* || true").contains("began"));
+        project.sh("touch ~/go/now");
+        wait_until("the change is made", || run.stderr_so_far().contains("written"));
+        project.sh("touch ~/go/on");
+        run.wait().expect("failed").error("gate", "`g`");
+        assert_eq!(project.count_effects("gate"), 2, "{gate}");
     }
 }
 

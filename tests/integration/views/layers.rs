@@ -66,6 +66,49 @@ fn a_layers_files_land_after_a_resume_and_not_over_what_a_person_has_written_sin
     }
 }
 
+/// The two kinds of job whose layers nobody asked for.
+fn after_a_gate_and_after_a_failure(script: &str, body: &str) -> [String; 2] {
+    let gate = format!("{WRITE_ALL}, gates = {{ g = {{ check = {{ 'sh', '-c', '{script}' }} }} }}");
+    [lua(&gate, &format!("swarm.gate('g') {body}")), lua(WRITE_ALL, &format!("kind('{script}; false') {body}"))]
+}
+
+#[test]
+fn what_a_gate_or_a_failed_command_did_to_a_persons_ignored_files_never_lands() {
+    for harm in ["rm -r dist/*; echo junk > dist/db", "rm -r dist; mkdir dist", "echo junk >> dist/deep/notes"] {
+        for writer in ["sh('echo new > dist/new', { write = 'dist/**' })", "swarm.agent('go', { write = 'dist/**' })"] {
+            for script in after_a_gate_and_after_a_failure(harm, writer) {
+                let project = project().with("dist/db", "db\n").with("dist/deep/notes", "notes\n");
+                let project = project.with_agent("bot", "echo new > dist/new; echo done");
+                project.script(&script);
+                assert_eq!(project.sh("cat dist/db dist/deep/notes dist/new"), "db\nnotes\nnew\n", "{script}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_build_that_a_gate_has_made_still_replaces_an_older_one() {
+    let build = "cmp -s src built.log || { cp src dist/app; cp src built.log; }";
+    let body =
+        format!("sh('true', {{ write = 'dist/**' }}) sh('test -e built.log') sh('{build}', {{ write = 'dist/**' }})");
+    for script in after_a_gate_and_after_a_failure(build, &body) {
+        let project = project().with("dist/app", "old");
+        project.script(&script);
+        assert_eq!(project.read("dist/app").unwrap(), "one", "{script}");
+    }
+}
+
+#[test]
+fn a_layer_that_is_made_again_after_a_success_has_the_age_of_the_first() {
+    let project = project().with("dist/a", "old\n").with("dist/b", "old\n");
+    let build = "sh('echo built | tee dist/a dist/b')";
+    run(&project, build).expect("finished");
+    project.write("dist/b", "mine\n");
+    project.save(&lua(WRITE_ALL, &format!("{build} sh('true', {{ write = 'dist/**' }})")));
+    project.resume(&["--edited"]).expect("finished");
+    assert_eq!(project.sh("cat dist/*"), "built\nmine\n");
+}
+
 #[test]
 fn an_agent_lands_a_layers_part_of_a_folder_only_if_it_writes_there() {
     let project = project().with_agent("bot", "if grep -q build; then touch dist/b; fi; echo done");
