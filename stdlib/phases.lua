@@ -63,8 +63,8 @@ local function decoded(text)
   return ok and value or nil
 end
 
---- How other JSON begins. A `[1]` in a sentence is a citation.
-local RIVALS = { '%[%s*["{%[]', "%[%]", "%[%s*%d+%s*,", "```%a*%s*%[", '{%s*"' }
+--- How other JSON begins. A `[1]` in a sentence is a citation, and `name[]` is a type.
+local RIVALS = { '%[%s*["{%[]', "[^%w%]]%[%]", "%[%s*%d+%s*,", "```%a*%s*%[", '{%s*"' }
 
 --- An agent may put words around its list. Brackets inside a sentence, or one list of several, are not the answer.
 ---@param value any
@@ -87,11 +87,12 @@ local function as_list(value)
   end
   local before, after = "\n" .. text:sub(1, first - 1), text:sub(last + 1) .. "\n"
   local stands_apart = before:find("[\n:][ \t*`]*$") and after:find("^[%p \t\r]*\n")
+  local prose = (before .. after):gsub("`[^`\n]+`", "")
   for _, rival in ipairs(RIVALS) do
-    stands_apart = stands_apart and not (before .. after):find(rival) or nil
+    stands_apart = stands_apart and not prose:find(rival) or nil
   end
-  -- A bare `[]` may only be a remark beside a list in prose.
-  local is_remark = list:find("^%[%s*%]$") and text:sub(first, first) == "["
+  -- After several lines, a bare `[]` may only be a remark on a list in prose.
+  local is_remark = list:find("^%[%s*%]$") and text:sub(first, first) == "[" and before:find("%S[ \t\r]*\n%s*%S")
   return stands_apart and not is_remark and decoded(list) or nil
 end
 

@@ -8,7 +8,7 @@ use tokio::sync::SemaphorePermit;
 use super::{effect::Effect, run::Run, upkeep::LiveLog, views::Room};
 use crate::{
     config::Environment,
-    model::{Access, Bytes, Deadlines, Event, Hash, Limit, RelPath, Request, tail},
+    model::{Access, Bytes, Deadlines, Event, Hash, Limit, RelPath, tail},
     store::BlobWriter,
     supervisor::{Capture, Ending, Job, Keeper, Stop, Stream, Watch},
     verify::Exit,
@@ -102,29 +102,15 @@ impl Effect {
         loop {
             let next =
                 self.keyed.branch.missing.borrow().iter().find(|missing| !missing.rebuilt.initialized()).cloned();
-            let Some(missing) = next else { break };
+            let Some(missing) = next else { return Ok(self.keyed.scope.tree(&self.keyed.branch, &self.run.shelf)) };
             missing.rebuilt.get_or_try_init(|| Box::pin(self.rebuild(&missing))).await?;
         }
-        let tree = self.keyed.scope.tree(&self.keyed.branch, &self.run.shelf);
-        match &self.keyed.call.request {
-            Request::Exec(exec) => self.tree_for(&exec.access, tree).await,
-            Request::Agent(agent) => self.tree_for(&agent.access, tree).await,
-            _ => Ok(tree),
-        }
-    }
-
-    pub async fn tree_for(&self, access: &Access, tree: Tree) -> Result<Tree> {
-        if access.write.is_empty() || tree.layer_names().is_empty() {
-            return Ok(tree);
-        }
-        let (write, shelf, kind) = (access.write.clone(), self.run.shelf.clone(), self.run.views.kind());
-        self.run.blocking(move |workspace| workspace.tree_for_writer(tree, &write, &shelf, kind)).await
     }
 
     /// `fresh` is for a job that must see the tree as it is now.
     pub async fn lease(&self, needs: Needs, fresh: bool) -> Result<Lease> {
-        let (run, branch) = (&self.run, &self.keyed.branch);
-        let (version, changes, tree) = (branch.version(), branch.changes(), self.tree().await?);
+        let (run, branch, tree) = (&self.run, &self.keyed.branch, self.tree().await?);
+        let (version, changes) = (branch.version(), branch.changes());
         let room = match (!fresh && !self.keyed.scope.has_layers()).then(|| run.spare_room(branch, &needs)).flatten() {
             Some(room) => room,
             None => run.open_room(tree, needs, run.shelf.temporary_dir()).await?,

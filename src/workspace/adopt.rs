@@ -2,16 +2,16 @@
 //!
 //! A build that finds its output up to date in a layer writes nothing, and must still land that output.
 
-use std::{collections::HashSet, ffi::OsStr, io::ErrorKind, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{ffi::OsStr, io::ErrorKind, os::unix::fs::MetadataExt, path::PathBuf};
 
 use anyhow::Result;
 
 use super::{
-    Opened, Policy, Shelf, Tree, ViewKind, Workspace,
+    Opened, Policy, Shelf, ViewKind, Workspace,
     rules::Rules,
     stack::{Node, Stamp, is_opaque, names_in, unlock, whiteout},
 };
-use crate::model::{EffectId, Globs, RelPath};
+use crate::model::{EffectId, RelPath};
 
 /// Which of the ignored paths that its `write` names a job takes over from the layers.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,42 +55,6 @@ impl Workspace {
         let root = Place { path: RelPath::default(), now: Some(now), was: Some(was), oldest };
         Adopter { opened, policy, adopt, workspace: self, shelf, builders }.folder(&root, &rules, false)
     }
-
-    /// The tree for a job that may `write`. It lacks each layer of a gate or a failed command that replaces or deletes
-    /// such a path of the checkout, since the job would land that. The whole layer goes, as a tool may keep its record
-    /// of the build in another folder.
-    pub fn tree_for_writer(&self, tree: Tree, write: &Globs, shelf: &Shelf, kind: ViewKind) -> Result<Tree> {
-        let checkout = self.checkout()?;
-        let rules = Rules::at_root(self, &tree.base(self, kind)?);
-        let is_covered_by = |now: Node| covers(&RelPath::default(), &now, &checkout, &rules, write);
-        if !is_covered_by(tree.visible(self, kind)?)? {
-            return Ok(tree);
-        }
-        let mut unwanted = HashSet::new();
-        for layer in tree.builders().into_iter().filter(|layer| shelf.is_by_product(*layer)) {
-            if is_covered_by(Node::root([shelf.layer_dir(layer)], self.root())?)? {
-                unwanted.insert(layer);
-            }
-        }
-        Ok(tree.without(&unwanted, shelf))
-    }
-}
-
-/// Whether the folder `now` replaces or deletes an ignored path of `was` that `write` names.
-fn covers(folder: &RelPath, now: &Node, was: &Node, rules: &Rules, write: &Globs) -> Result<bool> {
-    for name in now.layered_names()? {
-        let (path, Some(was)) = (folder.join(&name), was.child(&name)) else { continue };
-        let ignored = rules.ignored(&path, &was)?;
-        let is_covered = write.takes(&path, was.is_dir(), ignored.as_ref())
-            && match now.child(&name).filter(|now| was.is_dir() && now.merges(was.location())) {
-                Some(now) => covers(&path, &now, &was, &rules.enter(&path, &was), write)?,
-                None => ignored.is_some(),
-            };
-        if is_covered {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 impl Adopter<'_> {

@@ -141,7 +141,13 @@ test.case("a fan-out takes only a list that is the answer", function()
   } do
     test.contains(fan_out(answer).error.message, "holds no JSON array")
   end
-  for _, answer in ipairs { '[{"dir": "a", "why": "```[]```"}]', 'Here: [{"dir": "a"}].', '[{"dir": "a"}]\nThat is all.' } do
+  test.equal(fan_out("No folder needs work:\n[]").status, "finished")
+  for _, answer in ipairs {
+    '[{"dir": "a", "why": "```[]```"}]',
+    'Here: [{"dir": "a"}].',
+    '[{"dir": "a"}]\nThat is all.',
+    'These give any[] to `init({"strict": false})`:\n```json\n[{"dir": "a"}]\n```',
+  } do
     local run = fan_out(answer)
     test.equal({ run.status, run.calls[2].cwd }, { "finished", "a" })
   end
