@@ -108,7 +108,8 @@ impl Effect {
                 && !workspace.ignores_any(&base, std::slice::from_ref(&real))?;
             let is_binding = |seen: &Seen| {
                 let has_led = |old| workspace.has_led(&real, entry(old), current);
-                !seen.is_outdated || may_be_persons && !has_led(seen.content) && !has_led(seen.read)
+                let is_own = || entry(seen.content) == current || has_led(seen.content) || has_led(seen.read);
+                !seen.is_outdated || may_be_persons && !is_own()
             };
             let read = expects
                 .filter(|seen| !layered && !matches!(current, Some(Entry::Symlink { .. })) && is_binding(seen))

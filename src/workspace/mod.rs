@@ -86,9 +86,9 @@ impl Workspace {
         self.history()
     }
 
-    /// Whether nothing but this run's landings came between `old` and `current`.
+    /// Whether this run's landings, and nothing else, led from `old` to `current`.
     pub fn has_led(&self, path: &RelPath, old: Option<Entry>, current: Option<Entry>) -> bool {
-        old == current || self.history().explains(path, old, current)
+        self.history().explains(path, old, current)
     }
 
     fn history(&self) -> RwLockReadGuard<'_, history::History> {

@@ -75,3 +75,17 @@ fn a_write_may_follow_writes_that_were_merged() {
     project.script(script).expect("finished");
     assert_eq!(project.read("f").unwrap(), "final");
 }
+
+#[test]
+fn a_person_may_put_a_file_back_as_it_was_read() {
+    let project = Project::new().with("f", "old\n");
+    let script = "swarm.workflow { allow = { write = 'f' } }
+        local text = swarm.fs.read('f') .. 'more\\n'
+        swarm.fs.write('f', text) swarm.exec({ 'sh', '-c', 'echo job >> f' }, { write = 'f' })
+        swarm.ask('Go on?') swarm.fs.write('f', text .. 'last\\n')";
+    project.script(script).expect("paused");
+    project.ok(&["answer", "last", "1", "yes"]);
+    project.write("f", "old\n");
+    project.resume(&["--without-landed"]).expect("failed").error("conflict", "`f`");
+    assert_eq!(project.read("f").unwrap(), "old\n");
+}
