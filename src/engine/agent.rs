@@ -175,6 +175,8 @@ impl Effect {
         }
         work.stranded = turn.stranded;
         work.moved.extend(turn.moved);
+        work.withheld.extend(turn.withheld);
+        work.withheld.retain(|path| work.change.edit(path).is_none());
         work.holding_secrets.extend(turn.holding_secrets);
         let permitted = |path: &_| agent.access.write.matches(path) && self.allow().write.matches(path);
         work.out_of_scope = work.change.paths().into_iter().filter(|path| !permitted(path)).collect();

@@ -74,8 +74,7 @@ impl Effect {
         if sound {
             receipt.layers = self.keep_layer(&lease, harvest).await?;
         }
-        // A writer's view may lack layers that the next command must see.
-        self.give_back(lease, untouched && output.pristine && exec.access.write.is_empty());
+        self.give_back(lease, untouched && output.pristine);
         Ok(receipt)
     }
 
@@ -121,8 +120,7 @@ impl Effect {
         let (run, exec) = (&self.run, &missing.command);
         run.host.note(format!("running `{}` again, since the ignored files that it made are gone", exec.summary()));
         admit(&Request::Exec(exec.clone()), &run.header.allow, false).map_err(|denied| anyhow::anyhow!("{denied}"))?;
-        let below = self.tree_for(&exec.access, missing.below.clone()).await?;
-        let mut room = run.open_room(below, needs_of(exec), run.shelf.temporary_dir()).await?;
+        let mut room = run.open_room(missing.below.clone(), needs_of(exec), run.shelf.temporary_dir()).await?;
         let output =
             self.run_in(&mut room, exec, missing.deadlines, Listen::Apart).await.map_err(|error| {
                 match error.downcast::<Failure>() {

@@ -258,8 +258,10 @@ impl Effect {
             .run
             .blocking(move |workspace| {
                 room.view.collect()?;
-                workspace.adopt(&room.view.opened, &policy, adopt, &shelf)?;
-                workspace.harvest(&room.view.opened, &policy).map(|harvest| (room.view, harvest))
+                let withheld = workspace.adopt(&room.view.opened, &policy, adopt, &shelf)?;
+                workspace
+                    .harvest(&room.view.opened, &policy)
+                    .map(|harvest| (room.view, Harvest { withheld, ..harvest }))
             })
             .await?;
         room.view = view;

@@ -69,6 +69,13 @@ pub fn judge_change(name: &str, harvest: &Harvest, write: &Globs, ceiling: &Glob
     if !harvest.moved.is_empty() {
         return Some(conflict(&harvest.moved, &format!("changed outside this run while {name} worked")));
     }
+    if !harvest.withheld.is_empty() {
+        return Some(Kind::CONFLICT.because(format!(
+            "{name} left {} as a gate or a failed command had rewritten it, and their files never replace yours; \
+             have it write that afresh, run it first, or narrow `write`",
+            list(&harvest.withheld)
+        )));
+    }
     if !harvest.stranded.is_empty() {
         let (from, to) =
             (list(harvest.stranded.iter().map(|file| &file.from)), list(harvest.stranded.iter().map(|file| &file.to)));

@@ -29,6 +29,8 @@ struct Place {
     was: Option<Node>,
     /// The layer that hides what a folder held, if one does, is no older than this one.
     oldest: EffectId,
+    /// A gate or a failed command had a hand in it.
+    is_by_product: bool,
 }
 
 struct Adopter<'a> {
@@ -38,27 +40,31 @@ struct Adopter<'a> {
     workspace: &'a Workspace,
     shelf: &'a Shelf,
     builders: Vec<EffectId>,
+    withheld: Vec<RelPath>,
 }
 
 impl Workspace {
     /// Puts those files, and the layers' deletions, in the view's `upper`, as if the job had made them.
-    pub fn adopt(&self, opened: &Opened, policy: &Policy, adopt: Adopt, shelf: &Shelf) -> Result<()> {
+    ///
+    /// What a gate or a failed command did never takes a file away. Returns the files that it would have replaced.
+    pub fn adopt(&self, opened: &Opened, policy: &Policy, adopt: Adopt, shelf: &Shelf) -> Result<Vec<RelPath>> {
         if adopt == Adopt::Nothing || policy.write.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let builders = opened.tree.builders();
-        let Some(&oldest) = builders.first() else { return Ok(()) };
+        let Some(&oldest) = builders.first() else { return Ok(Vec::new()) };
         let upper = &opened.upper;
         unlock(upper, &fs_err::metadata(upper)?);
         let now = Node::root([upper.clone()].into_iter().chain(opened.tree.layers(self, opened.kind)?), self.root())?;
         let (rules, was) = (Rules::at_root(self, &now), opened.tree.base(self, opened.kind)?);
-        let root = Place { path: RelPath::default(), now: Some(now), was: Some(was), oldest };
-        Adopter { opened, policy, adopt, workspace: self, shelf, builders }.folder(&root, &rules, false)
+        let root = Place { path: RelPath::default(), now: Some(now), was: Some(was), oldest, is_by_product: false };
+        let mut adopter = Adopter { opened, policy, adopt, workspace: self, shelf, builders, withheld: Vec::new() };
+        adopter.folder(&root, &rules, false).map(|()| adopter.withheld)
     }
 }
 
 impl Adopter<'_> {
-    fn folder(&self, folder: &Place, rules: &Rules, is_ignored: bool) -> Result<()> {
+    fn folder(&mut self, folder: &Place, rules: &Rules, is_ignored: bool) -> Result<()> {
         let layered: Vec<_> = self.opened.tree.ignored_folders().map(|dir| folder.path.under(dir)).collect();
         let mut names = names_in(layered.iter().map(PathBuf::as_path))?;
         if let Some(was) = folder.was.as_ref().filter(|was| is_ignored && was.is_dir()) {
@@ -67,7 +73,7 @@ impl Adopter<'_> {
         names.iter().try_for_each(|name| self.entry(folder, name, rules))
     }
 
-    fn entry(&self, parent: &Place, name: &OsStr, rules: &Rules) -> Result<()> {
+    fn entry(&mut self, parent: &Place, name: &OsStr, rules: &Rules) -> Result<()> {
         let (path, upper) = (parent.path.join(name), &self.opened.upper);
         let [now, was] = [&parent.now, &parent.was].map(|folder| folder.as_ref().and_then(|folder| folder.child(name)));
         let own = path.under(upper);
@@ -95,15 +101,23 @@ impl Adopter<'_> {
             return Ok(());
         }
         let holds = |effect: &EffectId| Stamp::at(&path.under(&self.shelf.layer_dir(*effect))).is_some();
-        let holders = || self.builders.iter().copied().filter(|effect| ignored.is_some() && holds(effect));
-        if was.as_ref().is_some_and(|was| {
-            !(was.is_dir() && node.is_dir()) && self.is_later(was, holders().next_back().unwrap_or(parent.oldest))
-        }) {
-            return Ok(());
+        let holders: Vec<_> =
+            self.builders.iter().copied().filter(|effect| ignored.is_some() && holds(effect)).collect();
+        let is_by_product =
+            holders.iter().any(|layer| self.shelf.is_by_product(*layer)) || holders.is_empty() && parent.is_by_product;
+        if let Some(was) = was.as_ref().filter(|was| !(was.is_dir() && node.is_dir())) {
+            if self.is_later(was, *holders.last().unwrap_or(&parent.oldest)) {
+                return Ok(());
+            } else if is_by_product {
+                if now.is_some() && (was.is_dir() || node.is_dir() || was.hash()? != node.hash()?) {
+                    self.withheld.push(path);
+                }
+                return Ok(());
+            }
         }
         if node.is_dir() {
-            let (rules, oldest) = (rules.enter(&path, &node), holders().next().unwrap_or(parent.oldest));
-            return self.folder(&Place { path, now, was, oldest }, &rules, ignored.is_some());
+            let (rules, oldest) = (rules.enter(&path, &node), *holders.first().unwrap_or(&parent.oldest));
+            return self.folder(&Place { path, now, was, oldest, is_by_product }, &rules, ignored.is_some());
         }
         fs_err::create_dir_all(parent.path.under(upper))?;
         match now.map(|now| fs_err::hard_link(now.location(), &own)) {

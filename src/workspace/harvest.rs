@@ -49,6 +49,8 @@ pub struct Harvest {
     pub out_of_scope: Vec<RelPath>,
     /// A person changed these while the job ran.
     pub moved: Vec<RelPath>,
+    /// The job left these as a gate or a failed command had replaced them. They are not in `change`.
+    pub withheld: Vec<RelPath>,
     pub holding_secrets: Vec<RelPath>,
     /// Moved to where they would not land.
     pub stranded: Vec<Stranded>,

@@ -305,17 +305,6 @@ impl Tree {
         tree
     }
 
-    /// Less the layers of ignored files that these effects made.
-    pub(super) fn without(self, effects: &HashSet<EffectId>, shelf: &Shelf) -> Self {
-        if effects.is_empty() {
-            return self;
-        }
-        let is_kept = |layer: &&Arc<Layer>| layer.effects().is_none_or(|(effect, _)| !effects.contains(&effect));
-        let mut all = Vec::new();
-        Layer::unmerged(&self.all).into_iter().filter(is_kept).for_each(|layer| push(&mut all, layer.clone(), shelf));
-        Self { all, ..self }
-    }
-
     /// The effects that made its layers of ignored files, bottom first.
     pub fn builders(&self) -> Vec<EffectId> {
         Layer::unmerged(&self.all).into_iter().filter_map(|layer| Some(layer.effects()?.0)).collect()

@@ -74,27 +74,51 @@ fn after_a_gate_and_after_a_failure(script: &str, body: &str) -> [String; 2] {
 
 #[test]
 fn what_a_gate_or_a_failed_command_did_to_a_persons_ignored_files_never_lands() {
-    for harm in ["rm -r dist/*; echo junk > dist/db", "rm -r dist; mkdir dist", "echo junk >> dist/deep/notes"] {
-        for writer in ["sh('echo new > dist/new', { write = 'dist/**' })", "swarm.agent('go', { write = 'dist/**' })"] {
-            for script in after_a_gate_and_after_a_failure(harm, writer) {
-                let project = project().with("dist/db", "db\n").with("dist/deep/notes", "notes\n");
-                let project = project.with_agent("bot", "echo new > dist/new; echo done");
-                project.script(&script);
-                assert_eq!(project.sh("cat dist/db dist/deep/notes dist/new"), "db\nnotes\nnew\n", "{script}");
-            }
+    let dist = "{ write = 'dist/**', try = true }";
+    let writers = [
+        format!("return sh('echo new > dist/new', {dist}).error"),
+        format!("sh('test ! -e dist/db || touch dist/db') return swarm.agent('go', {dist}).error"),
+    ];
+    for (harm, replaces) in [
+        ("rm -r dist/*; echo junk > dist/db", true),
+        ("rm -r dist/deep; touch dist/deep", true),
+        ("rm -r dist; mkdir dist", false),
+        ("rm -r dist/deep; echo db > dist/db", false),
+    ] {
+        for script in writers.iter().flat_map(|writer| after_a_gate_and_after_a_failure(harm, writer)) {
+            let project = project().with("dist/db", "db\n").with("dist/deep/notes", "notes\n");
+            let project = project.with_agent("bot", "echo new > dist/new; echo done");
+            let error = project.script(&script).report["value"].take();
+            assert_eq!(error["kind"], json!(replaces.then_some("conflict")), "{script}");
+            assert_eq!(project.read("dist/new").is_none(), replaces, "{script}");
+            assert_eq!(project.sh("cat dist/db dist/deep/notes"), "db\nnotes\n", "{script}");
         }
     }
 }
 
 #[test]
-fn a_build_that_a_gate_has_made_still_replaces_an_older_one() {
-    let build = "cmp -s src built.log || { cp src dist/app; cp src built.log; }";
-    let body =
-        format!("sh('true', {{ write = 'dist/**' }}) sh('test -e built.log') sh('{build}', {{ write = 'dist/**' }})");
-    for script in after_a_gate_and_after_a_failure(build, &body) {
+fn a_gate_deletes_no_work_that_has_yet_to_land() {
+    let body = "swarm.apply(swarm.isolate(function()
+          swarm.fs.write('dist/report', '') swarm.gate('g') sh('touch dist/index', { write = 'dist/**' })
+        end))";
+    let project = project();
+    let gate = "gates = { g = { check = { 'sh', '-c', 'rm -rf dist; mkdir dist' } } }";
+    project.script(&lua(&format!("{WRITE_ALL}, {gate}"), body)).expect("verified");
+    assert_eq!(project.sh("ls dist"), "index\nreport\n");
+}
+
+#[test]
+fn a_build_after_a_gates_replaces_an_older_one_or_says_why_not() {
+    let build = "cmp -s src built.log || cp src dist/app; cp src built.log";
+    let gate = format!("mkdir -p node_modules; touch node_modules/tool; {build}");
+    let body = format!(
+        "local dist = {{ write = 'dist/**' }}
+        return {{ kind('{build}', dist), kind('test -e node_modules/tool; rm built.log; {build}', dist) }}"
+    );
+    for script in after_a_gate_and_after_a_failure(&gate, &body) {
         let project = project().with("dist/app", "old");
-        project.script(&script);
-        assert_eq!(project.read("dist/app").unwrap(), "one", "{script}");
+        assert_eq!(project.script(&script).report["value"], json!(["conflict", "ok"]), "{script}");
+        assert_eq!(project.read("dist/app").unwrap(), "one");
     }
 }
 
