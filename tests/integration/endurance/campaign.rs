@@ -139,6 +139,21 @@ fn attend(project: &Project, paused: &Ran) -> bool {
     reply[0] == "approve"
 }
 
+/// The processes that are still there after ten seconds.
+fn survivors(project: &Project) -> usize {
+    let deadline = Instant::now() + Duration::from_secs(10);
+    let count = || project.processes().len() + project.keepers();
+    // One look can miss a process that is forked, by one that then ends, while `/proc` is being read.
+    while (0..3).any(|_| count() > 0) {
+        if Instant::now() > deadline {
+            println!("left running: {:?}, and {} keepers", project.processes(), project.keepers());
+            return count().max(1);
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    0
+}
+
 struct Campaign {
     random: fastrand::Rng,
     faults: Faults,
@@ -160,12 +175,7 @@ impl Campaign {
             self.spans.entry(part).or_insert(began.elapsed());
         }
         *self.kills.entry(part).or_default() += u32::from(ran.code.is_none());
-        let deadline = Instant::now() + Duration::from_secs(10);
-        let survivors = || project.processes().len() + project.keepers();
-        while survivors() > 0 && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        self.faults.surviving_processes += survivors();
+        self.faults.surviving_processes += survivors(project);
         ran
     }
 
