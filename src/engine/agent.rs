@@ -112,6 +112,10 @@ impl Effect {
             // Edits are as much progress as a record of making them, which some CLIs do not keep.
             answer.resumable = turn.progressed || turn.harvest.change.changes_files() || !answer.attempts.is_empty();
             self.add_work(&mut work, std::mem::take(&mut turn.harvest), agent);
+            // It has been told of those files, and has written the ones that its work needs.
+            if purpose == "scope" {
+                work.withheld.clear();
+            }
             answer.resumable &= work.moved.is_empty() && work.holding_secrets.is_empty();
             // After a stray edit is taken back, the answer is still the one to the call.
             record(&mut answer, &turn, purpose, purpose != "scope");
@@ -176,7 +180,6 @@ impl Effect {
         work.stranded = turn.stranded;
         work.moved.extend(turn.moved);
         work.withheld.extend(turn.withheld);
-        work.withheld.retain(|path| work.change.edit(path).is_none());
         work.holding_secrets.extend(turn.holding_secrets);
         let permitted = |path: &_| agent.access.write.matches(path) && self.allow().write.matches(path);
         work.out_of_scope = work.change.paths().into_iter().filter(|path| !permitted(path)).collect();
@@ -200,6 +203,12 @@ impl Effect {
                 Make your work fit the old place or one that is not ignored. Delete such a file only if it is not wanted. ",
                 list(work.stranded.iter().map(|file| &file.from)),
                 list(work.stranded.iter().map(|file| &file.to))
+            );
+        }
+        if !work.withheld.is_empty() {
+            request += &format!(
+                "A check had rewritten {}, and that version is not kept. If your work needs such a file, write or build it afresh. ",
+                list(&work.withheld)
             );
         }
         if work.out_of_scope.is_empty() {
@@ -247,8 +256,8 @@ impl Effect {
             ));
         }
         if let Some(refusal) = refusal {
-            let can_repair =
-                refusal.kind == Kind::SCOPE && !agent.access.write.is_empty() && work.change.changes_files();
+            let is_mendable = refusal.kind == Kind::SCOPE || refusal.kind == Kind::CONFLICT && work.moved.is_empty();
+            let can_repair = is_mendable && !agent.access.write.is_empty() && work.change.changes_files();
             let request = can_repair.then(|| self.scope_request(agent, work)).transpose()?;
             return Ok((Some(refusal), request.map(|request| ("scope", request))));
         }

@@ -71,7 +71,7 @@ pub fn judge_change(name: &str, harvest: &Harvest, write: &Globs, ceiling: &Glob
     }
     if !harvest.withheld.is_empty() {
         return Some(Kind::CONFLICT.because(format!(
-            "{name} left {} as a gate or a failed command had rewritten it, and their files never replace yours; \
+            "{name} left {} as a gate or a failed command had rewritten it, and their files never replace others; \
              have it write that afresh, run it first, or narrow `write`",
             list(&harvest.withheld)
         )));

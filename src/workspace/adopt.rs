@@ -29,8 +29,8 @@ struct Place {
     was: Option<Node>,
     /// The layer that hides what a folder held, if one does, is no older than this one.
     oldest: EffectId,
-    /// A gate or a failed command had a hand in it.
-    is_by_product: bool,
+    /// The gates and failed commands that replaced or deleted it, or a folder above it.
+    cleared_by: Vec<EffectId>,
 }
 
 struct Adopter<'a> {
@@ -39,7 +39,6 @@ struct Adopter<'a> {
     adopt: Adopt,
     workspace: &'a Workspace,
     shelf: &'a Shelf,
-    builders: Vec<EffectId>,
     withheld: Vec<RelPath>,
 }
 
@@ -51,14 +50,13 @@ impl Workspace {
         if adopt == Adopt::Nothing || policy.write.is_empty() {
             return Ok(Vec::new());
         }
-        let builders = opened.tree.builders();
-        let Some(&oldest) = builders.first() else { return Ok(Vec::new()) };
+        let Some(&oldest) = opened.tree.builders().first() else { return Ok(Vec::new()) };
         let upper = &opened.upper;
         unlock(upper, &fs_err::metadata(upper)?);
         let now = Node::root([upper.clone()].into_iter().chain(opened.tree.layers(self, opened.kind)?), self.root())?;
         let (rules, was) = (Rules::at_root(self, &now), opened.tree.base(self, opened.kind)?);
-        let root = Place { path: RelPath::default(), now: Some(now), was: Some(was), oldest, is_by_product: false };
-        let mut adopter = Adopter { opened, policy, adopt, workspace: self, shelf, builders, withheld: Vec::new() };
+        let root = Place { path: RelPath::default(), now: Some(now), was: Some(was), oldest, cleared_by: Vec::new() };
+        let mut adopter = Adopter { opened, policy, adopt, workspace: self, shelf, withheld: Vec::new() };
         adopter.folder(&root, &rules, false).map(|()| adopter.withheld)
     }
 }
@@ -100,15 +98,23 @@ impl Adopter<'_> {
         {
             return Ok(());
         }
-        let holds = |effect: &EffectId| Stamp::at(&path.under(&self.shelf.layer_dir(*effect))).is_some();
-        let holders: Vec<_> =
-            self.builders.iter().copied().filter(|effect| ignored.is_some() && holds(effect)).collect();
-        let is_by_product =
-            holders.iter().any(|layer| self.shelf.is_by_product(*layer)) || holders.is_empty() && parent.is_by_product;
+        let (builders, in_layer) =
+            (self.opened.tree.builders_of(&path), |layer| path.under(&self.shelf.layer_dir(layer)));
+        let holds = |layer: &EffectId| ignored.is_some() && Stamp::at(&in_layer(*layer)).is_some();
+        let holders: Vec<_> = builders.iter().copied().filter(holds).collect();
+        let clears = |layer: &EffectId| {
+            let place = in_layer(*layer);
+            self.shelf.is_by_product(*layer)
+                && place.symlink_metadata().is_ok_and(|meta| !meta.is_dir() || is_opaque(&place))
+        };
+        let inherited = parent.cleared_by.iter().copied().filter(|layer| builders.contains(layer));
+        let cleared_by: Vec<_> = inherited.chain(holders.iter().copied().filter(clears)).collect();
         if let Some(was) = was.as_ref().filter(|was| !(was.is_dir() && node.is_dir())) {
             if self.is_later(was, *holders.last().unwrap_or(&parent.oldest)) {
                 return Ok(());
-            } else if is_by_product {
+            } else if !cleared_by.is_empty()
+                || node.is_dir() && holders.iter().any(|layer| self.shelf.is_by_product(*layer))
+            {
                 if now.is_some() && (was.is_dir() || node.is_dir() || was.hash()? != node.hash()?) {
                     self.withheld.push(path);
                 }
@@ -117,7 +123,7 @@ impl Adopter<'_> {
         }
         if node.is_dir() {
             let (rules, oldest) = (rules.enter(&path, &node), *holders.first().unwrap_or(&parent.oldest));
-            return self.folder(&Place { path, now, was, oldest, is_by_product }, &rules, ignored.is_some());
+            return self.folder(&Place { path, now, was, oldest, cleared_by }, &rules, ignored.is_some());
         }
         fs_err::create_dir_all(parent.path.under(upper))?;
         match now.map(|now| fs_err::hard_link(now.location(), &own)) {

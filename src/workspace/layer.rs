@@ -310,6 +310,15 @@ impl Tree {
         Layer::unmerged(&self.all).into_iter().filter_map(|layer| Some(layer.effects()?.0)).collect()
     }
 
+    /// Those of `builders` that came after its last change to `path`. A landing takes the path out of earlier layers too.
+    pub(super) fn builders_of(&self, path: &RelPath) -> Vec<EffectId> {
+        let edits =
+            |layer: &&Arc<Layer>| matches!(&layer.content, Content::Change(change) if change.edit(path).is_some());
+        let layers = Layer::unmerged(&self.all);
+        let since = layers.iter().rposition(edits).unwrap_or(0);
+        layers[since..].iter().filter_map(|layer| Some(layer.effects()?.0)).collect()
+    }
+
     /// Takes files or folders out of sight. To a job they were never there.
     pub fn hide(&mut self, paths: Vec<RelPath>, shelf: &Shelf) {
         let gone = |path| Edit { path, before: Some(Entry::Symlink { target: Hash::default() }), after: None };

@@ -67,32 +67,65 @@ fn a_layers_files_land_after_a_resume_and_not_over_what_a_person_has_written_sin
 }
 
 /// The two kinds of job whose layers nobody asked for.
-fn after_a_gate_and_after_a_failure(script: &str, body: &str) -> [String; 2] {
+fn around_a_gate_and_a_failure(before: &str, script: &str, body: &str) -> [String; 2] {
     let gate = format!("{WRITE_ALL}, gates = {{ g = {{ check = {{ 'sh', '-c', '{script}' }} }} }}");
-    [lua(&gate, &format!("swarm.gate('g') {body}")), lua(WRITE_ALL, &format!("kind('{script}; false') {body}"))]
+    [
+        lua(&gate, &format!("sh('{before}') swarm.gate('g') {body}")),
+        lua(WRITE_ALL, &format!("sh('{before}') kind('{script}; false') {body}")),
+    ]
 }
 
 #[test]
 fn what_a_gate_or_a_failed_command_did_to_a_persons_ignored_files_never_lands() {
-    let dist = "{ write = 'dist/**', try = true }";
-    let writers = [
-        format!("return sh('echo new > dist/new', {dist}).error"),
-        format!("sh('test ! -e dist/db || touch dist/db') return swarm.agent('go', {dist}).error"),
-    ];
-    for (harm, replaces) in [
-        ("rm -r dist/*; echo junk > dist/db", true),
-        ("rm -r dist/deep; touch dist/deep", true),
-        ("rm -r dist; mkdir dist", false),
-        ("rm -r dist/deep; echo db > dist/db", false),
+    let write = "return kind('mkdir -p dist; echo new > dist/new', { write = 'dist/**' })";
+    for (before, harm, after, kind) in [
+        ("true", "rm -r dist/*; echo junk > dist/db", "true", "conflict"),
+        ("true", "rm -r dist/deep; touch dist/deep", "true", "conflict"),
+        ("true", "rm -r dist; mkdir dist", "echo row >> dist/db", "conflict"),
+        ("true", "rm -r dist; mkdir dist", "true", "ok"),
+        ("true", "rm -r dist/deep; echo db > dist/db", "true", "ok"),
+        ("echo row >> dist/deep/notes", "rm -r dist/*", "true", "ok"),
+        ("echo row >> dist/deep/notes", "rm -r dist", "true", "ok"),
     ] {
-        for script in writers.iter().flat_map(|writer| after_a_gate_and_after_a_failure(harm, writer)) {
+        for script in around_a_gate_and_a_failure(before, harm, &format!("sh('{after}') {write}")) {
             let project = project().with("dist/db", "db\n").with("dist/deep/notes", "notes\n");
-            let project = project.with_agent("bot", "echo new > dist/new; echo done");
-            let error = project.script(&script).report["value"].take();
-            assert_eq!(error["kind"], json!(replaces.then_some("conflict")), "{script}");
-            assert_eq!(project.read("dist/new").is_none(), replaces, "{script}");
+            assert_eq!(project.script(&script).report["value"], kind, "{script}");
+            assert_eq!(project.read("dist/new").is_some(), kind == "ok", "{script}");
             assert_eq!(project.sh("cat dist/db dist/deep/notes"), "db\nnotes\n", "{script}");
         }
+    }
+}
+
+#[test]
+fn a_gate_that_only_adds_a_file_does_not_undo_a_clean_build() {
+    let build = "rm -r dist; mkdir dist; touch dist/new";
+    for script in around_a_gate_and_a_failure(build, "touch dist/log", "sh('true', { write = 'dist/**' })") {
+        let project = project().with("dist/deep/old", "");
+        project.script(&script);
+        assert_eq!(project.sh("find dist -type f | sort"), "dist/log\ndist/new\n", "{script}");
+    }
+}
+
+#[test]
+fn a_gates_version_is_forgotten_once_a_job_has_written_the_file() {
+    let body = "local dist = { write = 'dist/**' } sh('echo 2 > dist/app', dist) sh('echo 3 > dist/app')
+        return sh('true', dist).changed";
+    for script in around_a_gate_and_a_failure("true", "rm -r dist; mkdir dist; echo 1 > dist/app", body) {
+        for flags in [&[][..], &["--stage"]] {
+            let ran = project().with("dist/app", "0").script_with(&script, flags);
+            assert_eq!(ran.report["value"], json!(["dist/app"]), "{script} {flags:?}");
+        }
+    }
+}
+
+#[test]
+fn an_agent_is_asked_for_the_files_that_a_gate_had_replaced() {
+    let agent = "case \"$(cat)\" in *'had rewritten `dist/app`, `dist/log`'*) echo built > dist/app;; *) touch dist/new;; esac; echo done";
+    let body = "return swarm.agent('go', { write = 'dist/**' }).changed";
+    for script in around_a_gate_and_a_failure("true", "echo gate | tee dist/app dist/log", body) {
+        let project = project().with("dist/app", "old\n").with("dist/log", "old\n").with_agent("bot", agent);
+        assert_eq!(project.script(&script).report["value"], json!(["dist/app", "dist/new"]), "{script}");
+        assert_eq!(project.sh("cat dist/*"), "built\nold\n");
     }
 }
 
@@ -115,7 +148,7 @@ fn a_build_after_a_gates_replaces_an_older_one_or_says_why_not() {
         "local dist = {{ write = 'dist/**' }}
         return {{ kind('{build}', dist), kind('test -e node_modules/tool; rm built.log; {build}', dist) }}"
     );
-    for script in after_a_gate_and_after_a_failure(&gate, &body) {
+    for script in around_a_gate_and_a_failure("true", &gate, &body) {
         let project = project().with("dist/app", "old");
         assert_eq!(project.script(&script).report["value"], json!(["conflict", "ok"]), "{script}");
         assert_eq!(project.read("dist/app").unwrap(), "one");
