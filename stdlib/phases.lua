@@ -89,7 +89,9 @@ local function as_list(value)
   local stands_apart = before:find("[\n:][ \t*`]*$") and after:find("^[%p \t\r]*\n")
   local prose = (before .. after):gsub("`[^`\n]+`", "")
   for _, rival in ipairs(RIVALS) do
-    stands_apart = stands_apart and not prose:find(rival) or nil
+    if prose:find(rival) then
+      return nil
+    end
   end
   -- After several lines, a bare `[]` may only be a remark on a list in prose.
   local is_remark = list:find("^%[%s*%]$") and text:sub(first, first) == "[" and before:find("%S[ \t\r]*\n%s*%S")
