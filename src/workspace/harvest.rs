@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     Moment, Opened, Workspace,
     git_dir::{refs_differ, stash_left},
-    history::History,
+    history::{History, Listed},
     rules::Rules,
     stack::{Node, ORIGIN, Stamp, entries, is_opaque, names_in, unlock},
     stranded::{Search, Stranded},
@@ -85,6 +85,7 @@ struct Harvester<'a> {
     /// What the job was given, layers included.
     shown: Node,
     moment: Moment,
+    listed: Listed,
     policy: &'a Policy,
     harvest: Harvest,
     copied_up: Vec<RelPath>,
@@ -106,6 +107,7 @@ impl Workspace {
             upper,
             shown: opened.tree.visible(self, opened.kind)?,
             moment: opened.moment,
+            listed: Listed::new(),
             policy,
             harvest: Harvest::default(),
             copied_up: Vec::new(),
@@ -338,7 +340,7 @@ impl Harvester<'_> {
     }
 
     /// What the path held when the view opened, or None if a person has changed it since.
-    fn at_opening(&self, path: &RelPath, was: Option<&Node>) -> Result<Option<Option<Entry>>> {
+    fn at_opening(&mut self, path: &RelPath, was: Option<&Node>) -> Result<Option<Option<Entry>>> {
         let landed = self.history.first_since(path, &self.moment).filter(|_| was.is_none_or(Node::is_in_checkout));
         Ok(match (landed, was) {
             (Some(step), _) => {
@@ -349,9 +351,9 @@ impl Harvester<'_> {
                 // Looked at after the reading, so that an edit during it shows too.
                 let moved = was.is_in_checkout()
                     && (Stamp::at(was.location()).is_none_or(|stamp| self.moment.precedes(stamp))
-                        || path
-                            .ancestors()
-                            .any(|folder| self.moment.precedes_move(&folder.under(self.workspace.root()))));
+                        || path.ancestors().any(|folder| {
+                            self.moment.precedes_move(&folder.under(self.workspace.root()), &mut self.listed)
+                        }));
                 (!moved).then_some(Some(entry))
             }
             (None, None) => Some(None),

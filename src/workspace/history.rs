@@ -1,6 +1,12 @@
 //! What this run has landed on each path, which tells its own changes from a person's.
 
-use std::{collections::HashMap, fs::Metadata, path::Path, sync::PoisonError, time::UNIX_EPOCH};
+use std::{
+    collections::HashMap,
+    fs::Metadata,
+    path::{Path, PathBuf},
+    sync::PoisonError,
+    time::UNIX_EPOCH,
+};
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
@@ -36,6 +42,9 @@ impl Clocks {
     }
 }
 
+/// Whether a folder with this stamp holds a new entry, so that it is not listed again for each of its files.
+pub(super) type Listed = HashMap<(PathBuf, [u8; 32]), bool>;
+
 /// When a view opened.
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
@@ -55,19 +64,21 @@ impl Moment {
 
     /// Whether `folder` was moved to its place after this moment, which leaves the times of its files as they were.
     /// A move changes the folder above, and this one's ctime alone. A change of its entries sets its mtime too.
-    pub(super) fn precedes_move(&self, folder: &Path) -> bool {
+    pub(super) fn precedes_move(&self, folder: &Path, listed: &mut Listed) -> bool {
         let Ok(meta) = folder.symlink_metadata() else { return false };
         // In a container, the first write to a path makes it and its folders anew, and keeps the folders' old mtimes.
         let is_new = |meta: &Metadata| {
             let born = meta.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
             born.is_some_and(|born| self.precedes_time(born.as_nanos() as i64))
         };
+        let holds_new =
+            || entries(folder).unwrap_or_default().iter().any(|entry| entry.metadata().is_ok_and(|meta| is_new(&meta)));
         let stamp = Stamp::of(&meta);
         self.precedes(stamp)
             && stamp.changed != stamp.modified
             && !is_new(&meta)
             && folder.parent().and_then(Stamp::at).is_some_and(|above| self.precedes(above))
-            && !entries(folder).unwrap_or_default().iter().any(|entry| entry.metadata().is_ok_and(|meta| is_new(&meta)))
+            && !*listed.entry((folder.into(), stamp.bytes())).or_insert_with(holds_new)
     }
 
     fn precedes_time(&self, time: i64) -> bool {
