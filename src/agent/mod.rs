@@ -18,7 +18,7 @@ pub use codec::{Codec, Reader, Target, Written, describe_set_aside, read_history
 pub use conversation::{CAPACITY, Said};
 pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
 pub use landmarks::Landmarks;
-pub use session::{Digest, EventLog, Session};
+pub use session::{Digest, EventLog, Session, resolve_session};
 pub use transcript::{AgentEvent, Failed, Lines, Transcript};
 
 use crate::{

@@ -133,3 +133,8 @@ impl Session {
         Ok(shortener.finish())
     }
 }
+
+/// The turn that `name` stands for: the `session` of an agent's result, or the latest turn of a stored conversation.
+pub fn resolve_session(store: &Store, name: &str) -> Result<Hash> {
+    name.parse().or_else(|_| Ok(Session::join(store, &store.conversation_named(name)?.turns)?.0))
+}

@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Common;
-use crate::{config::Settings, engine, report, script::router};
+use crate::{config::Settings, maintenance, report, script::router};
 
 /// Check the config, the store, views and pools, and give the fix for each fault
 #[derive(Args)]
@@ -20,7 +20,7 @@ impl Doctor {
     pub(super) fn run(self, common: &Common) -> Result<u8> {
         let settings = Settings::without_config()?;
         let findings =
-            if self.store { engine::upkeep::audit_store(&settings) } else { engine::doctor(settings, router) };
+            if self.store { maintenance::audit_store(&settings) } else { maintenance::doctor(settings, router) };
         let ok = findings.iter().all(|finding| finding.level != "fault");
         common.output(&json!({ "ok": ok, "findings": findings }), || report::findings(&findings));
         Ok(u8::from(!ok))

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Context;
-use crate::{engine, report, script::router};
+use crate::{maintenance, report, script::router};
 
 /// Judge saved answers again, and show disagreements and clusters of benchings
 #[derive(Args)]
@@ -18,7 +18,7 @@ pub struct Health {
 impl Health {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let store = &context.host.store;
-        let health = engine::health(store, &router(&context.host.settings, store)?, self.runs)?;
+        let health = maintenance::health(store, &router(&context.host.settings, store)?, self.runs)?;
         context.output(&health, || report::health(&health));
         Ok(u8::from(!health.ok))
     }

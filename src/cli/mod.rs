@@ -33,7 +33,8 @@ use serde::Serialize;
 
 use crate::{
     config::Settings,
-    engine::{Host, evidence::rechecked},
+    engine::Host,
+    evidence::rechecked,
     model::{Failure, Kind, Report, Status},
     report,
     router::PoolStatus,

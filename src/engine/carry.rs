@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::{effect::Effect, sessions::resolve_session};
+use super::effect::Effect;
 use crate::{
     agent::{
         CAPACITY, Codec, Control, Digest, EventLog, Landmarks, Said, Session, describe_set_aside, read_history,
-        with_context,
+        resolve_session, with_context,
     },
     model::{Amounts, Carried, Hash, Kind, Passage, count},
     router::{Native, Pool},

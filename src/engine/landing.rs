@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use super::{
     Host,
     effect::Effect,
-    evidence::mask_replaced,
     replaced::ReplacedApplies,
     run::{Run, next},
     steering::is_to_be_cancelled,
@@ -98,7 +97,7 @@ impl Effect {
         branch.note_what_precedes(&mut fitted);
         let landing =
             Landing { run: run.id.clone(), cause: Cause::Effect(id), change: run.store().put_change(&fitted)? };
-        let masked = mask_replaced(&fitted, &run.host.secrets(), run.store())?;
+        let masked = run.store().mask_replaced(&fitted, &run.host.secrets())?;
         let taken = Receipt { change: Some(landing.change), masked, ..receipt.clone() };
         if !branch.is_checkout() {
             return Ok((taken, None));

@@ -5,7 +5,7 @@ use console::style;
 use super::text::{inert, one_line};
 use crate::{
     agent::Meter,
-    engine::{Finding, Health},
+    maintenance::{Finding, Health},
     model::{Effort, Millis, count, millis, now, show_duration},
     router::{PoolState, PoolStatus, Strategy},
 };

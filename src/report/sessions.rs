@@ -7,8 +7,8 @@ use serde_json::json;
 use super::text::{inert, one_line, print_styled};
 use crate::{
     agent::Said,
-    engine::sessions::{Conversation, Delivery},
     model::{count, excerpt},
+    sessions::{Conversation, Delivery},
 };
 
 pub fn list(conversations: &[Conversation]) -> String {

@@ -8,8 +8,9 @@ use serde_json::json;
 use super::{ScriptSource, Start, launch::start_program};
 use crate::{
     config::Grants,
-    engine::{Host, sessions::Conversation},
+    engine::Host,
     model::{Globs, Report},
+    sessions::Conversation,
     store::Program,
 };
 

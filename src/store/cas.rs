@@ -13,10 +13,13 @@ use rusqlite::params;
 use tempfile::NamedTempFile;
 
 use super::{Store, execute, locked, make_private, to_json};
-use crate::model::{Change, Hash, Kind};
+use crate::model::{Change, Hash, Kind, Secrets};
 
 /// Up to this size a row is quicker than a file, which takes two more syncs.
 const SMALL: usize = 128 << 10;
+
+/// The largest file that a report compares.
+pub const LARGEST_FILE: u64 = 2 << 20;
 
 /// Small blobs that are still in the writer's queue.
 pub type Uncommitted = Mutex<HashMap<Hash, Arc<[u8]>>>;
@@ -93,6 +96,22 @@ impl Store {
     pub fn get_change(&self, hash: Hash) -> Result<Change> {
         serde_json::from_slice(&self.get(hash)?)
             .map_err(|_| Kind::INVALID.because(format!("{hash} is not a change")).into())
+    }
+
+    /// For `Receipt::masked`. The copies are made during the run, since a secret may have another value by its report.
+    pub fn mask_replaced(&self, change: &Change, secrets: &Secrets) -> Result<Vec<(Hash, Hash)>> {
+        let mut masked = Vec::new();
+        for blob in change.edits().filter_map(|edit| Some(edit.before?.blob())) {
+            let may_show = !secrets.is_empty() && self.large_blob_size(blob) <= Some(LARGEST_FILE);
+            // What cannot be read here cannot be shown either.
+            if may_show
+                && let Ok(bytes) = self.get(blob)
+                && secrets.appear_in(&bytes[..])?
+            {
+                masked.push((blob, self.put(&secrets.redact(&bytes))?));
+            }
+        }
+        Ok(masked)
     }
 
     fn small_blob(&self, hash: Hash) -> Result<Option<Vec<u8>>> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::Connection;
 
 use super::{RunRecord, Store, execute, json_at, to_json};
-use crate::model::{Hash, Millis, Report, RunId, Status, now};
+use crate::model::{Hash, Kind, Millis, Report, RunId, Status, excerpt, list, now};
 
 pub struct ConversationRow {
     pub id: String,
@@ -36,6 +36,17 @@ impl Store {
         self.query(sql, [prefix], |row| {
             Ok(ConversationRow { id: row.get(0)?, title: row.get(1)?, created: row.get(2)?, turns: json_at(row, 3)? })
         })
+    }
+
+    /// `name` is an id, or a unique prefix of one.
+    pub fn conversation_named(&self, name: &str) -> Result<ConversationRow> {
+        let mut found = if name.is_empty() { Vec::new() } else { self.conversations(&name.to_lowercase())? };
+        let why = match found.len() {
+            1 => return Ok(found.remove(0)),
+            0 => format!("there is no session `{}`; `swarm session list` shows them", excerpt(name, 70)),
+            _ => format!("`{name}` could be {}; type more of the id", list(found.iter().map(|found| &found.id))),
+        };
+        Err(Kind::INVALID.because(why).into())
     }
 
     /// Oldest first.

@@ -31,8 +31,9 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, Row, config::DbConfig, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use cas::BlobWriter;
+pub use cas::{BlobWriter, LARGEST_FILE};
 pub use collect::Freed;
+pub use conversations::ConversationRow;
 pub use crash::crash_point;
 pub use effects::{EffectDetail, Intent, Recorded};
 pub use events::Journaled;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use crate::support::Project;
 
 /// From the top down. Modules in one row may use each other.
-const ROWS: [&[&str]; 10] = [
+const ROWS: [&[&str]; 11] = [
     &["cli", "mcp"],
     &["report"],
     &["script"],
+    &["evidence", "sessions", "maintenance"],
     &["engine"],
     &["admission", "verify"],
     &["router", "agent"],

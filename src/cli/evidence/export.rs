@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Context, dossier};
 use crate::{
-    engine::evidence::export,
+    evidence::export,
     model::count,
     report::{
         evidence::{markdown, page},

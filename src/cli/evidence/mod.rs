@@ -9,7 +9,7 @@ use clap::Subcommand;
 
 use super::Context;
 use crate::{
-    engine::evidence::Dossier,
+    evidence::Dossier,
     script::{Setting, check::check, router},
     store::RunRecord,
 };

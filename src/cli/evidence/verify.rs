@@ -6,7 +6,7 @@ use clap::Args;
 use super::{Context, dossier};
 use crate::{
     cli::foreground::{Foreground, RunFlags},
-    engine::evidence::{Recheck, recheck},
+    evidence::{Recheck, recheck},
     model::list,
     script::{self, ScriptSource, Start},
 };

@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     agent::{Session, describe_set_aside},
-    engine::sessions,
     model::count,
     report,
     script::{self, Message, load_connectors, router},
+    sessions,
     workspace::Workspace,
 };
 

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use crate::{cli::Context, engine::upkeep::delete_run};
+use crate::{cli::Context, maintenance::delete_run};
 
 /// Forget a run that is not running; the files that it changed stay as they are
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use crate::{cli::Context, engine::upkeep::collect_garbage, model::count};
+use crate::{cli::Context, maintenance::collect_garbage, model::count};
 
 /// Free the blobs, layers and views that no stored run needs
 #[derive(Args)]

@@ -2,7 +2,7 @@
 
 use super::outline::{self, Item, Section};
 use crate::{
-    engine::evidence::Evidence,
+    evidence::Evidence,
     report::{inert, one_line},
 };
 

@@ -1,7 +1,7 @@
 //! The wording of a report. What a script, a command or an agent could have written is kept in fields of its own.
 
 use crate::{
-    engine::evidence::{Check, Cost, Entry, Evidence},
+    evidence::{Check, Cost, Entry, Evidence},
     model::{EffectId, Mark, Millis, Status, count, millis, show_duration},
 };
 

@@ -7,7 +7,7 @@ use askama::Template;
 
 use super::outline::{self, Section};
 use crate::{
-    engine::evidence::{Bar, Cost, Entry, Evidence},
+    evidence::{Bar, Cost, Entry, Evidence},
     model::{EffectId, Status},
     report::inert,
 };

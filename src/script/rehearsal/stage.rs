@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::sample::{TEXT, Variant, choices, sample};
 use crate::{
     admission::Spent,
-    engine::sessions::resolve_session,
+    agent::resolve_session,
     model::{
         AgentAnswer, Answer, Change, GateAnswer, Globs, Guidance, Hash, Kind, Limits, Outcome, Pick, Receipt, RelPath,
         Request, ReviewAnswer, Usage, now,

@@ -7,11 +7,9 @@ use serde_json::{Value, json};
 use swarm::{
     agent::Session,
     config::Settings,
-    engine::{
-        self, Host,
-        evidence::{self, Dossier},
-        sessions, upkeep,
-    },
+    engine::{self, Host},
+    evidence::{self, Dossier},
+    maintenance,
     model::{Event, Report},
     report::{self, LogReader},
     router::Router,
@@ -21,6 +19,7 @@ use swarm::{
         drafts::{Action, Drafts, Reuse, Step},
         libraries, rehearsal, testing,
     },
+    sessions,
     store::{Journaled, Page, RunFilter, RunRecord},
 };
 
@@ -79,10 +78,10 @@ impl Program<'_> {
             }
             ["session", ref words @ ..] => self.session(words)?,
             ["pools"] => json!(self.router()?.statuses_blocking(false)?),
-            ["health"] => json!(engine::health(store, &self.router()?, 100)?),
-            ["gc"] => json!(upkeep::collect_garbage(store, false)?),
+            ["health"] => json!(maintenance::health(store, &self.router()?, 100)?),
+            ["gc"] => json!(maintenance::collect_garbage(store, false)?),
             ["doctor", "--store"] => {
-                json!({ "ok": upkeep::audit_store(&host.settings).iter().all(|finding| finding.level != "fault") })
+                json!({ "ok": maintenance::audit_store(&host.settings).iter().all(|finding| finding.level != "fault") })
             }
             ["cas", "get", blob] => store.get(blob.parse().map_err(anyhow::Error::msg)?)?.len().into(),
             ["runs", "--all", "--limit", most] => {
@@ -134,7 +133,7 @@ impl Program<'_> {
                 json!({ "effects": evidence::export(&dossier, &[page], folder.as_ref())? })
             }
             ["runs", "delete", "last", "--yes"] => {
-                upkeep::delete_run(host, run)?;
+                maintenance::delete_run(host, run)?;
                 json!({ "deleted": id })
             }
             _ => bail!("there is no library call for {words:?}"),

@@ -9,12 +9,12 @@ use super::{Cut, Dossier, Timeline};
 use crate::{
     engine::run_change,
     model::{Change, Edit, EffectId, Hash},
+    store::LARGEST_FILE,
     workspace::{Workspace, patch},
 };
 
 const MOST_FILES: usize = 500;
-/// In bytes: a file to compare, one file's diff, all diffs, and one script.
-pub const LARGEST_FILE: u64 = 2 << 20;
+/// In bytes: one file's diff, all diffs, and one script.
 const LONGEST_DIFF: usize = 64 << 10;
 const ALL_DIFFS: usize = 512 << 10;
 const LONGEST_SCRIPT: usize = 128 << 10;

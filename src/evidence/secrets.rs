@@ -2,11 +2,7 @@
 
 use anyhow::Result;
 
-use super::files::LARGEST_FILE;
-use crate::{
-    model::{Change, Hash, Secrets, excerpt},
-    store::Store,
-};
+use crate::model::{Secrets, excerpt};
 
 /// Shorter pieces of a secret are too common in ordinary text.
 const SHORTEST_LINE: usize = 8;
@@ -30,20 +26,4 @@ pub fn in_any_spelling<'a>(values: impl Iterator<Item = &'a [u8]>) -> Result<Sec
     spellings.sort_unstable();
     spellings.dedup();
     Secrets::new(spellings.iter().map(Vec::as_slice))
-}
-
-/// For `Receipt::masked`. The copies are made during the run, since a secret may have another value by its report.
-pub fn mask_replaced(change: &Change, secrets: &Secrets, store: &Store) -> Result<Vec<(Hash, Hash)>> {
-    let mut masked = Vec::new();
-    for blob in change.edits().filter_map(|edit| Some(edit.before?.blob())) {
-        let may_show = !secrets.is_empty() && store.large_blob_size(blob) <= Some(LARGEST_FILE);
-        // What cannot be read here cannot be shown either.
-        if may_show
-            && let Ok(bytes) = store.get(blob)
-            && secrets.appear_in(&bytes[..])?
-        {
-            masked.push((blob, store.put(&secrets.redact(&bytes))?));
-        }
-    }
-    Ok(masked)
 }

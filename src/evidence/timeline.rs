@@ -95,7 +95,7 @@ impl Dossier<'_> {
                 let task = match effect.task.as_str() {
                     _ if rank == MOST_LANES => "other tasks".into(),
                     "" => "main".into(),
-                    crate::engine::verdict::TASK => effect.task.clone(),
+                    crate::engine::VERDICT_TASK => effect.task.clone(),
                     path => excerpt(&self.mask(show_task(path)), 200),
                 };
                 lanes.push(Lane { task, bars: Vec::new() });

@@ -22,11 +22,10 @@ pub use effects::{Cost, Costs, Entry, Reviewed};
 pub use export::export;
 pub use files::{ChangedFile, Listing};
 pub use recheck::{Recheck, recheck, rechecked};
-pub(super) use secrets::mask_replaced;
 pub use timeline::{Bar, Lane, Timeline};
 
-use super::Host;
 use crate::{
+    engine::Host,
     model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, list, now},
     router::Router,
     store::{EffectDetail, RunRecord, Store},

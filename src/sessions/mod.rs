@@ -12,9 +12,9 @@ use serde::Serialize;
 
 use crate::{
     agent::{Codec, Connector, Control, EventLog, Said, Session, read_history},
-    model::{Carried, Hash, Kind, Millis, Passage, RunId, Secrets, Status, excerpt, list, now},
+    model::{Carried, Hash, Millis, Passage, RunId, Secrets, Status, excerpt, list, now},
     router::{Native, Router, block_on},
-    store::Store,
+    store::{ConversationRow, Store},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -48,7 +48,7 @@ pub enum Delivery {
 }
 
 impl Conversation {
-    fn of(store: &Store, id: String, title: String, created: Millis, turns: &[Hash]) -> Result<Self> {
+    fn of(store: &Store, ConversationRow { id, title, created, turns }: ConversationRow) -> Result<Self> {
         let messages = store.deliveries(&id)?.into_iter().map(|row| {
             let delivery = match row.status {
                 _ if row.sent => Delivery::Sent,
@@ -57,7 +57,7 @@ impl Conversation {
             };
             Message { text: row.text, run: row.status.map(|_| row.run), delivery }
         });
-        let (head, length) = Session::join(store, turns)?;
+        let (head, length) = Session::join(store, &turns)?;
         Ok(Self { id, title, created, head, length, messages: messages.collect() })
     }
 
@@ -75,33 +75,19 @@ impl Conversation {
 
 /// Those whose id begins with `prefix`, newest first.
 pub fn conversations(store: &Store, prefix: &str) -> Result<Vec<Conversation>> {
-    let rows = store.conversations(prefix)?.into_iter();
-    rows.map(|row| Conversation::of(store, row.id, row.title, row.created, &row.turns)).collect()
+    store.conversations(prefix)?.into_iter().map(|row| Conversation::of(store, row)).collect()
 }
 
 /// `name` is an id, a unique prefix of one, or the `session` of an agent's result, whose start is its id.
 pub fn find_conversation(store: &Store, name: &str) -> Result<Conversation> {
-    let turn = name.parse::<Hash>().ok();
-    let prefix = turn.map_or(name.to_lowercase(), |turn| turn.short());
-    let mut found = if prefix.is_empty() { Vec::new() } else { conversations(store, &prefix)? };
-    match (found.len(), turn) {
-        (1, _) => Ok(found.remove(0)),
-        (0, Some(turn)) => {
-            let mut title = None;
-            Session::load(store, turn)?.replay(store, |_, event| title = title.take().or_else(|| title_of(&event)))?;
-            Conversation::of(store, prefix, title.unwrap_or_default(), now(), &[turn])
-        }
-        (0, None) => Err(Kind::INVALID
-            .because(format!("there is no session `{}`; `swarm session list` shows them", excerpt(name, 70)))
-            .into()),
-        _ => Err(Kind::INVALID
-            .because(format!("`{name}` could be {}; type more of the id", list(found.iter().map(|found| &found.id))))
-            .into()),
+    let Ok(turn) = name.parse::<Hash>() else { return Conversation::of(store, store.conversation_named(name)?) };
+    if let Some(row) = store.conversations(&turn.short())?.pop() {
+        return Conversation::of(store, row);
     }
-}
-
-pub fn resolve_session(store: &Store, name: &str) -> Result<Hash> {
-    name.parse().or_else(|_| Ok(find_conversation(store, name)?.head))
+    let mut title = None;
+    Session::load(store, turn)?.replay(store, |_, event| title = title.take().or_else(|| title_of(&event)))?;
+    let row = ConversationRow { id: turn.short(), title: title.unwrap_or_default(), created: now(), turns: vec![turn] };
+    Conversation::of(store, row)
 }
 
 fn title_of(event: &Said) -> Option<String> {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use crate::{
-    engine::{Host, landing::recover_if_abandoned},
+    engine::{Host, recover_if_abandoned},
     model::{RunId, Status},
     store::{Freed, RunRecord, Store},
     workspace::{Shelf, Workspace, remove_tree},

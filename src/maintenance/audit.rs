@@ -4,9 +4,9 @@ use std::{collections::HashSet, os::unix::fs::MetadataExt};
 
 use anyhow::Result;
 
+use super::doctor::{Finding, finding};
 use crate::{
     config::Settings,
-    engine::{Finding, doctor::finding},
     model::{Answer, Hash, Receipt, count, list},
     store::{RunRecord, Store},
 };
