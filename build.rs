@@ -1,10 +1,10 @@
-//! Compiles Lua 5.4 with the settings in `src/script/vm/`, which make it deterministic, and the Lua files that every
+//! Compiles Lua 5.4 with the settings in `src/lua/vm/`, which make it deterministic, and the Lua files that every
 //! run loads.
 
 use std::{env, error::Error, fs, path::Path};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    build_lua(&Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("src/script/vm"));
+    build_lua(&Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("src/lua/vm"));
     let (lua, out) = (mlua::Lua::new(), Path::new(&env::var("OUT_DIR")?).join("bytecode"));
     for folder in ["lua/prelude", "connectors"] {
         println!("cargo:rerun-if-changed={folder}");
@@ -40,5 +40,5 @@ fn build_lua(vm: &Path) {
         .link_lib_modifier("+whole-archive")
         .compile("swarm_frames");
     lua.print_cargo_metadata();
-    println!("cargo:rerun-if-changed=src/script/vm");
+    println!("cargo:rerun-if-changed=src/lua/vm");
 }

@@ -8,21 +8,27 @@ compile_error!("swarm confines jobs with Linux namespaces and Landlock, and buil
 
 mod admission;
 pub mod agent;
+pub mod authoring;
 pub mod cli;
 pub mod config;
 pub mod engine;
 pub mod evidence;
+pub mod lua;
 pub mod maintenance;
 pub mod mcp;
 pub mod model;
 pub mod report;
 pub mod router;
-pub mod script;
 pub mod sessions;
 pub mod store;
 pub mod supervisor;
 pub mod verify;
 mod workspace;
+
+/// The library's way in.
+pub mod script {
+    pub use crate::authoring::{Continuation, ScriptSource, Start, Version, preview, resume, start};
+}
 
 /// swarm supervises jobs by starting the current program again. In such a process, this call never returns.
 pub fn init() {

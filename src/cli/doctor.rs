@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Common;
-use crate::{config::Settings, maintenance, report, script::router};
+use crate::{config::Settings, lua::router, maintenance, report};
 
 /// Check the config, the store, views and pools, and give the fix for each fault
 #[derive(Args)]

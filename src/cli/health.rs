@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Context;
-use crate::{maintenance, report, script::router};
+use crate::{lua::router, maintenance, report};
 
 /// Judge saved answers again, and show disagreements and clusters of benchings
 #[derive(Args)]

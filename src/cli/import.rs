@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use crate::{cli::Context, report::one_line, script::import::import};
+use crate::{authoring::import::import, cli::Context, report::one_line};
 
 /// Turn a job spec (YAML) or a phased workflow (JSON) into Lua
 #[derive(Args)]

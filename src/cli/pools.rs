@@ -8,10 +8,10 @@ use clap::{Args, Subcommand};
 use super::Context;
 use crate::{
     agent::Meter,
+    lua::router,
     model::{now, parse_duration, suggest},
     report,
     router::Standings,
-    script::router,
 };
 
 /// Show each pool's state and quota

@@ -8,10 +8,10 @@ use super::{
     foreground::{Foreground, RunFlags},
 };
 use crate::{
+    authoring::{self, Continuation, Version},
     engine::{self, GoneWork},
     model::EffectId,
     report,
-    script::{self, Continuation, Version},
     store::RunFilter,
 };
 
@@ -66,12 +66,12 @@ impl Resume {
             resume: engine::Resume { retry_failed: self.retry_failed, redo: self.redo, gone_work },
         };
         if self.preview {
-            let preview = script::preview(&context.host, &run, &how)?;
+            let preview = authoring::preview(&context.host, &run, &how)?;
             context.output(&preview, || report::preview(&preview));
             return Ok(0);
         }
         Foreground::take()?.run(context, &self.flags, |host, grants| {
-            script::resume(host, &run, &Continuation { grants, ..how.clone() })
+            authoring::resume(host, &run, &Continuation { grants, ..how.clone() })
         })
     }
 }

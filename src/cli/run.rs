@@ -11,8 +11,8 @@ use super::{
     foreground::{Foreground, RunFlags},
 };
 use crate::{
+    authoring::{self, Start, built_in_workflow},
     model::{Bytes, Effort, Failure, Globs, ROLES, RelPath},
-    script::{self, Start, built_in_workflow},
 };
 
 /// Make one routed agent call, and give one verdict
@@ -132,7 +132,7 @@ pub(super) fn run_built_in(
     let (workspace, mut inputs) = (context.common.workspace.clone(), flags.inputs());
     inputs.extend(given.map(|(name, value)| (name.into(), value)));
     let start = Start { source, workspace, inputs, grants: flags.grants(), stage: false, ceiling: None };
-    let launch = |host: &_, grants| script::start(host, &Start { grants, ..start.clone() });
+    let launch = |host: &_, grants| authoring::start(host, &Start { grants, ..start.clone() });
     // A refusal is about the flags, not a line of the workflow.
     Foreground::take()?.run(context, flags, launch).map_err(|mut refusal| {
         refusal.downcast_mut::<Failure>().into_iter().for_each(|failure| failure.site = Default::default());

@@ -11,9 +11,9 @@ use super::{
     foreground::{Foreground, RunFlags},
 };
 use crate::{
+    authoring::{self, About, Found, ScriptSource, Start},
     model::plain_text,
     report::{self, one_line},
-    script::{self, About, Found, ScriptSource, Start},
 };
 
 /// Run a Lua workflow
@@ -45,7 +45,7 @@ impl Script {
         let Some(file) = self.file else { return print_help() };
         let Found { source, ceiling } = find_script(&file, &workspace)?;
         if self.help {
-            let about = script::describe(&context.host, &workspace, &source)?;
+            let about = authoring::describe(&context.host, &workspace, &source)?;
             context.output(&about, || usage(&file, &about));
             return Ok(0);
         }
@@ -54,14 +54,14 @@ impl Script {
             return super::checking::dry_run(context, &start);
         }
         Foreground::take()?
-            .run(context, &self.flags, |host, grants| script::start(host, &Start { grants, ..start.clone() }))
+            .run(context, &self.flags, |host, grants| authoring::start(host, &Start { grants, ..start.clone() }))
     }
 }
 
 pub(super) fn find_script(typed: &Path, workspace: &Path) -> Result<Found> {
     match typed.as_os_str() == "-" {
         true => Ok(ScriptSource::from_reader("stdin", std::io::stdin())?.into()),
-        false => script::locate(typed, workspace),
+        false => authoring::locate(typed, workspace),
     }
 }
 

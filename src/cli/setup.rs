@@ -9,9 +9,9 @@ use serde_json::json;
 use super::Common;
 use crate::{
     config::{self, Config, Saving, Settings, save},
+    lua::load_connectors,
     report,
     router::Router,
-    script::load_connectors,
     store::Store,
 };
 

@@ -10,11 +10,11 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::{
+    authoring::testing::{Selection, Tested, replay, run_tests},
     cli::Context,
     config::Grant,
     model::{Event, parse_duration},
     report::{self, tests},
-    script::testing::{Selection, Tested, replay, run_tests},
     workspace::Workspace,
 };
 

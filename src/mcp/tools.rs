@@ -17,8 +17,8 @@ use super::{
     reply::{Reader, shorten},
 };
 use crate::{
+    lua::reference,
     model::plain_text,
-    script::check::reference,
     store::{Store, locked},
     workspace::Workspace,
 };

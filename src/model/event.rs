@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Failure, Receipt, RunId, Status, Wait};
-
-/// Counts from 1 within a run.
-pub type EffectId = u32;
+use super::{EffectId, Failure, Receipt, RunId, Status, Wait};
 
 /// Must return at once: it is called on the run's own thread.
 pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;

@@ -2,6 +2,7 @@
 
 mod bytes;
 mod change;
+mod command;
 mod event;
 mod failure;
 mod globs;
@@ -23,7 +24,8 @@ mod wording;
 
 pub use bytes::{Body, Bytes};
 pub use change::{Change, Edit, Entry};
-pub use event::{EffectId, EffectInfo, Event, Observer};
+pub use command::{Access, Deadlines, Exec};
+pub use event::{EffectInfo, Event, Observer};
 pub use failure::{Failure, Kind, Site};
 pub use globs::Globs;
 pub use hash::Hash;
@@ -34,9 +36,9 @@ pub use receipt::{
 };
 pub use redact::{Redactor, Secrets};
 pub use report::{Counts, GateReport, Report, Status};
-pub use request::{Access, Agent, Call, Deadlines, Exec, Expansion, Question, Request, Review};
+pub use request::{Agent, Call, Expansion, Question, Request, Review};
 pub use route::{Author, Candidate, Effort, Pick, ROLES, Tools, Wanted};
-pub use run_id::RunId;
+pub use run_id::{EffectId, RunId};
 pub use task::{child_task, is_isolated, show_task};
 pub use time::{Millis, millis, now, parse_duration, show_duration};
 pub use usage::{Amounts, Mark, Price, Usage};

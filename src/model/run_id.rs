@@ -1,8 +1,11 @@
-//! The six characters that name a run.
+//! The six characters that name a run, and the numbers of its effects.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+/// Counts from 1 within a run.
+pub type EffectId = u32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunId(pub String);

@@ -9,17 +9,13 @@ use console::{StyledObject, style};
 
 use super::{
     summary::waiting,
-    text::{inert, one_line, say},
+    text::{inert, one_line, paint, say},
     watch::is_worth_showing,
 };
 use crate::model::{
     Answer, EffectId, EffectInfo, Event, Outcome, Receipt, RunId, Wait, WaitKind, count, excerpt, show_duration,
     show_task,
 };
-
-pub fn paint<T>(text: T) -> StyledObject<T> {
-    style(text).for_stderr()
-}
 
 /// An observer for commands that run no script.
 pub fn say_notes(event: Event) {

@@ -4,11 +4,11 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use super::text::{inert, one_line};
 use crate::{
-    model::{Gate, Limit, count, excerpt, list},
-    script::{
+    authoring::{
         check::{Checked, Diagnostic},
         rehearsal::{MOST_PATHS, Rehearsal, TIME},
     },
+    model::{Gate, Limit, count, excerpt, list},
 };
 
 pub fn checked(name: &str, checked: &Checked) -> String {

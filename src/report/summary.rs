@@ -2,10 +2,7 @@
 
 use console::{StyledObject, style};
 
-use super::{
-    board::paint,
-    text::{inert, one_line, path_lines},
-};
+use super::text::{inert, one_line, paint, path_lines};
 use crate::model::{Failure, Kind, Report, RunId, Status, Wait, WaitKind, count};
 
 pub fn status_word(status: Status) -> StyledObject<&'static str> {

@@ -14,8 +14,8 @@ use console::{Term, truncate_str};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{
-    board::{Board, paint},
-    text::{inert, print, say},
+    board::Board,
+    text::{inert, paint, print, say},
 };
 use crate::{
     model::{Event, Millis, Observer, RunId, Wait, list, millis, now},

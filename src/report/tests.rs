@@ -6,7 +6,7 @@ use console::style;
 use serde_json::{Value, json};
 
 use super::{inert, one_line};
-use crate::script::testing::Tested;
+use crate::authoring::testing::Tested;
 
 fn failed(tests: &[Tested]) -> usize {
     tests.iter().filter(|test| test.error.is_some()).count()

@@ -5,6 +5,7 @@ use std::{
     sync::OnceLock,
 };
 
+use console::{StyledObject, style};
 use serde::Serialize;
 
 /// Drops colour codes, and shows any other control character instead of obeying it.
@@ -30,6 +31,10 @@ pub fn inert(text: &str) -> String {
 /// For a name that must not break a table or pass for another line.
 pub fn one_line(text: &str) -> String {
     inert(text).replace('\n', "\\n").replace('\t', " ")
+}
+
+pub fn paint<T>(text: T) -> StyledObject<T> {
+    style(text).for_stderr()
 }
 
 pub fn path_lines(heading: &str, paths: &[impl ToString]) -> String {

@@ -88,7 +88,7 @@ impl Router {
             }
             if due {
                 let models = self.pools.iter().zip(&findings).map(|(pool, found)| {
-                    PoolStatus::new(pool, found, &Standing::default(), &Strategy::default(), now())
+                    PoolStatus::new(pool, found, &Standing::default(), status::Plan::default(), now())
                 });
                 let statuses: Vec<_> = models.collect();
                 Strategy::update(&self.store, |strategy| strategy.refresh(&statuses, now()))?;
@@ -102,7 +102,13 @@ impl Router {
     pub fn statuses_with(&self, standings: &Standings, strategy: &Strategy) -> Vec<PoolStatus> {
         let (now, unused) = (now(), Standing::default());
         let status = |(pool, found): (&Pool, _)| {
-            PoolStatus::new(pool, found, standings.pools.get(&pool.name).unwrap_or(&unused), strategy, now)
+            PoolStatus::new(
+                pool,
+                found,
+                standings.pools.get(&pool.name).unwrap_or(&unused),
+                strategy.plan(&pool.name),
+                now,
+            )
         };
         self.pools.iter().zip(self.findings.get().into_iter().flatten()).map(status).collect()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Bench, Findings, Pool, Standing, Strategy};
+use super::{Bench, Findings, Pool, Standing};
 use crate::{
     agent::{Control, Meter, Model, Setback},
     config::PoolConfig,
@@ -67,6 +67,14 @@ pub struct PoolStatus {
     pub turn: u64,
 }
 
+/// What the strategy says of one pool.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub preferred: BTreeMap<Effort, String>,
+    pub cost: Option<f64>,
+    pub reserve: Option<f64>,
+}
+
 /// Whether the pool runs it when a call names none.
 fn is_usual(config: &PoolConfig, model: &Model) -> bool {
     config.model.as_ref().map_or(model.default, |name| *name == model.name)
@@ -87,13 +95,12 @@ fn models_of(config: &PoolConfig, discovered: &[Model]) -> Vec<Model> {
 }
 
 impl PoolStatus {
-    pub(super) fn new(pool: &Pool, found: &Findings, standing: &Standing, strategy: &Strategy, now: Millis) -> Self {
+    pub(super) fn new(pool: &Pool, found: &Findings, standing: &Standing, plan: Plan, now: Millis) -> Self {
         let (facts, config, inventory) = (pool.connector.facts(), &pool.config, &found.inventory);
         let models = models_of(config, &inventory.models);
         let usual = models.iter().find(|model| is_usual(config, model));
         // A model that nothing is known about is not taken to be as able as the CLI's own.
         let otherwise = if config.model.is_some() || config.base_url.is_some() { 1 } else { facts.tier.unwrap_or(2) };
-        let plan = strategy.subscriptions.get(&pool.name).cloned().unwrap_or_default();
         let mut status = Self {
             name: pool.name.clone(),
             connector: config.connector.clone().unwrap_or_else(|| pool.name.clone()),
@@ -103,7 +110,7 @@ impl PoolStatus {
             tier: config.tier.or(usual.map(|model| model.tier)).unwrap_or(otherwise),
             model: config.model.clone(),
             models,
-            preferred: strategy.preferences(&pool.name),
+            preferred: plan.preferred,
             allow_data_retention: config.allow_data_retention,
             controls: facts.controls.clone(),
             cost: config.cost.or(plan.cost).unwrap_or(0.0),

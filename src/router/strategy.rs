@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::PoolStatus;
+use super::status::{Plan, PoolStatus};
 use crate::{
     agent::Control,
     model::{Effort, Millis, suggest},
@@ -84,6 +84,11 @@ impl Strategy {
         assigned.remove(&effort);
         assigned.extend(model.map(|name| (effort, name.to_owned())));
         Ok(())
+    }
+
+    pub(super) fn plan(&self, pool: &str) -> Plan {
+        let Subscription { cost, reserve, .. } = self.subscriptions.get(pool).cloned().unwrap_or_default();
+        Plan { preferred: self.preferences(pool), cost, reserve }
     }
 
     pub fn preferences(&self, pool: &str) -> BTreeMap<Effort, String> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::Connection;
 
-use super::{RunRecord, Store, execute, json_at, to_json};
+use super::{Store, execute, json_at, to_json};
 use crate::model::{Hash, Kind, Millis, Report, RunId, Status, excerpt, list, now};
 
 pub struct ConversationRow {
@@ -60,11 +60,14 @@ impl Store {
 }
 
 /// In the transaction that starts a run, so that no message is sent without a record.
-pub(super) fn own_delivery(journal: &Connection, run: &RunRecord) -> rusqlite::Result<usize> {
-    let Some((conversation, text)) = run.program.message() else { return Ok(0) };
+pub(super) fn own_delivery(
+    journal: &Connection,
+    run: &str,
+    (conversation, text): (&String, &String),
+) -> rusqlite::Result<usize> {
     let sql = "INSERT INTO deliveries (run, conversation, text) VALUES (?1, ?2, ?3)
                ON CONFLICT (run) DO UPDATE SET conversation = ?2, text = ?3";
-    execute(journal, sql, (&run.id.0, conversation, text))
+    execute(journal, sql, (run, conversation, text))
 }
 
 /// The turn that a run's message led to, if the run has one.

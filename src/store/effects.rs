@@ -5,8 +5,32 @@ use rusqlite::{Connection, params};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{EffectStanding, Store, events::Entry, execute, hash_at, json_at, to_json};
-use crate::model::{EffectId, Hash, Millis, Receipt, RunId, Site, now};
+use super::{Store, events::Entry, execute, hash_at, json_at, to_json};
+use crate::model::{Answer, EffectId, Hash, Millis, Outcome, Receipt, RunId, Site, now};
+
+/// A receipt in one word. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EffectStanding {
+    Unended = 0,
+    Ok = 1,
+    Failed = 2,
+    /// A gate or a review said no.
+    No = 3,
+    Stopped = 4,
+}
+
+impl EffectStanding {
+    pub fn of(receipt: Option<&Receipt>) -> Self {
+        match receipt.map(|receipt| (&receipt.outcome, &receipt.answer)) {
+            None => Self::Unended,
+            Some((Outcome::Ok, Answer::Gate(gate))) if !gate.ok => Self::No,
+            Some((Outcome::Ok, Answer::Review(review))) if !review.ok => Self::No,
+            Some((Outcome::Ok, _)) => Self::Ok,
+            Some((Outcome::Failed(_), _)) => Self::Failed,
+            Some((Outcome::Cancelled | Outcome::Abandoned(_), _)) => Self::Stopped,
+        }
+    }
+}
 
 /// The write that gives an effect its receipt.
 pub fn receipt_write(

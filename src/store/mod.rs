@@ -35,12 +35,12 @@ pub use cas::{BlobWriter, LARGEST_FILE};
 pub use collect::Freed;
 pub use conversations::ConversationRow;
 pub use crash::crash_point;
-pub use effects::{EffectDetail, Intent, Recorded};
+pub use effects::{EffectDetail, EffectStanding, Intent, Recorded};
 pub use events::Journaled;
 pub use ledger::{Cause, Landing};
 pub use locks::Lock;
 pub use messages::{Message, Sent};
-pub use outline::{EffectStanding, Outline, Page, Totals};
+pub use outline::{Outline, Page, Totals};
 pub use runs::{Program, RunFilter, RunRecord, Source};
 pub use waits::Asked;
 

@@ -5,32 +5,8 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{EffectDetail, Store};
-use crate::model::{Answer, EffectId, Outcome, Receipt, RunId};
-
-/// A receipt in one word. The numbers are stored.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum EffectStanding {
-    Unended = 0,
-    Ok = 1,
-    Failed = 2,
-    /// A gate or a review said no.
-    No = 3,
-    Stopped = 4,
-}
-
-impl EffectStanding {
-    pub fn of(receipt: Option<&Receipt>) -> Self {
-        match receipt.map(|receipt| (&receipt.outcome, &receipt.answer)) {
-            None => Self::Unended,
-            Some((Outcome::Ok, Answer::Gate(gate))) if !gate.ok => Self::No,
-            Some((Outcome::Ok, Answer::Review(review))) if !review.ok => Self::No,
-            Some((Outcome::Ok, _)) => Self::Ok,
-            Some((Outcome::Failed(_), _)) => Self::Failed,
-            Some((Outcome::Cancelled | Outcome::Abandoned(_), _)) => Self::Stopped,
-        }
-    }
-}
+use super::{EffectDetail, EffectStanding, Store};
+use crate::model::{EffectId, RunId};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Totals {

@@ -48,7 +48,7 @@ impl Program {
     }
 
     /// A conversation's id, and the text to send in it.
-    pub(super) fn message(&self) -> Option<(&String, &String)> {
+    fn message(&self) -> Option<(&String, &String)> {
         self.inputs.get("session").zip(self.inputs.get("text")).filter(|_| self.is_message)
     }
 }
@@ -160,7 +160,7 @@ impl Store {
                     elapsed
                 ];
                 execute(journal, &sql, values)?;
-                conversations::own_delivery(journal, &run)
+                run.program.message().map_or(Ok(0), |message| conversations::own_delivery(journal, &run.id.0, message))
             }),
         );
     }

@@ -2,6 +2,7 @@
 
 mod answer;
 mod job;
+pub mod sample;
 mod schema;
 mod verdict;
 

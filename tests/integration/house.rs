@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use crate::support::Project;
 
 /// From the top down. Modules in one row may use each other.
-const ROWS: [&[&str]; 11] = [
+const ROWS: [&[&str]; 12] = [
     &["cli", "mcp"],
     &["report"],
-    &["script"],
+    &["authoring"],
+    &["lua"],
     &["evidence", "sessions", "maintenance"],
     &["engine"],
     &["admission", "verify"],
@@ -60,13 +61,8 @@ fn imports_point_down() {
         let own = row(module).unwrap_or_else(|| panic!("`{module}` is not in the table"));
         let upward = imported(source).into_iter().filter(|other| row(other).is_some_and(|theirs| theirs < own));
         faults.extend(upward.map(|other| format!("{} imports {other}", path.display())));
-        let owners = [
-            ("mlua::", "script"),
-            ("rusqlite::", "store"),
-            ("rmcp::", "mcp"),
-            ("unsafe {", "supervisor"),
-            ("Command::new(", "supervisor"),
-        ];
+        let owners =
+            [("rusqlite::", "store"), ("rmcp::", "mcp"), ("unsafe {", "supervisor"), ("Command::new(", "supervisor")];
         let stray = owners.iter().filter(|(mark, owner)| *owner != module && source.contains(mark));
         faults.extend(stray.map(|(mark, owner)| format!("{} has `{mark}`, which belongs in {owner}", path.display())));
     }

@@ -8,13 +8,14 @@ use serde_json::json;
 
 use super::{Context, exit_code, watched};
 use crate::{
-    cli::{foreground::pair, script::find_script},
-    model::{Failure, Kind, Site},
-    report::diagnostics,
-    script::{
-        Found, Setting,
+    authoring::{
+        Found,
         check::{Checked, Diagnostic, check},
     },
+    cli::{foreground::pair, script::find_script},
+    lua::Setting,
+    model::{Failure, Kind, Site},
+    report::diagnostics,
     workspace::Workspace,
 };
 

@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use crate::script::check::docs;
+use crate::lua::docs;
 
 /// Print the Lua API, one call's entry, or a page of the manual
 #[derive(Args)]

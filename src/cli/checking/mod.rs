@@ -10,10 +10,10 @@ use clap::Subcommand;
 
 use super::Context;
 use crate::{
+    authoring::{Start, rehearsal::rehearse},
     engine::Host,
     model::{Event, Status},
     report::diagnostics,
-    script::{Start, rehearsal::rehearse},
 };
 
 #[derive(Subcommand)]

@@ -9,8 +9,9 @@ use clap::Subcommand;
 
 use super::Context;
 use crate::{
+    authoring::check::check,
     evidence::Dossier,
-    script::{Setting, check::check, router},
+    lua::{Setting, router},
     store::RunRecord,
 };
 

@@ -5,10 +5,10 @@ use clap::Args;
 
 use super::{Context, dossier};
 use crate::{
+    authoring::{self, ScriptSource, Start},
     cli::foreground::{Foreground, RunFlags},
     evidence::{Recheck, recheck},
     model::list,
-    script::{self, ScriptSource, Start},
 };
 
 /// Run a run's checks again, on its checkout as that is now
@@ -31,7 +31,7 @@ impl Verify {
         let source = ScriptSource::Text { name, text: script.into() };
         foreground.run(context, &self.flags, |host, grants| {
             let (source, workspace, inputs) = (source.clone(), run.workspace.clone(), self.flags.inputs());
-            script::start(host, &Start { source, workspace, inputs, grants, stage: false, ceiling: None })
+            authoring::start(host, &Start { source, workspace, inputs, grants, stage: false, ceiling: None })
         })
     }
 }

@@ -10,6 +10,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use serde_json::json;
 
 use crate::{
+    authoring::drafts::{self, Drafts, Reuse, Step},
     cli::{
         Context,
         checking::exit_code,
@@ -18,7 +19,6 @@ use crate::{
     },
     model::{Bytes, count},
     report::{self, one_line},
-    script::drafts::{self, Drafts, Reuse, Step},
 };
 
 /// Build a workflow step by step, and run it like a notebook

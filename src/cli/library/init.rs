@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Args;
 
-use crate::{cli::Context, report::path_lines, script::libraries};
+use crate::{authoring::libraries, cli::Context, report::path_lines};
 
 /// Start a project: swarm.toml, a workflow with a test, and types for your editor. No file is overwritten
 #[derive(Args)]

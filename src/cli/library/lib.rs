@@ -7,13 +7,13 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use crate::{
+    authoring::libraries::{self, Authority, Installed},
     cli::{
         Context,
         foreground::{agrees, is_attended},
     },
     model::Kind,
     report::{self, one_line},
-    script::libraries::{self, Authority, Installed},
 };
 
 /// Use other projects' workflows and modules, pinned in swarm.lock

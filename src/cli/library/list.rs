@@ -7,9 +7,9 @@ use clap::Args;
 use serde_json::json;
 
 use crate::{
+    authoring::{Listed, list_workflows},
     cli::Context,
     report::one_line,
-    script::{Listed, list_workflows},
 };
 
 /// List the workflows that run by name: the project's, drafts, libraries' and built-in ones

@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     agent::{Session, describe_set_aside},
+    authoring::{self, Message},
+    lua::{load_connectors, router},
     model::count,
-    report,
-    script::{self, Message, load_connectors, router},
-    sessions,
+    report, sessions,
     workspace::Workspace,
 };
 
@@ -135,7 +135,7 @@ impl Continue {
         let (text, pools, write, workspace) = (self.text, self.pool, self.write, context.common.workspace.clone());
         let message = Message { text, pools, write, workspace, ..Message::default() };
         let code = Foreground::take()?.run(context, &self.flags, |host, grants| {
-            script::send(host, &conversation, Message { grants, ..message.clone() })
+            authoring::send(host, &conversation, Message { grants, ..message.clone() })
         })?;
         if !context.common.json {
             report::say(&format!("timeline swarm session show {}\n", conversation.id));

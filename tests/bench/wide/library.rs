@@ -6,19 +6,20 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use swarm::{
     agent::Session,
+    authoring::{
+        self, Continuation, Found, ScriptSource, Start,
+        check::check,
+        drafts::{Action, Drafts, Reuse, Step},
+        libraries, rehearsal, testing,
+    },
     config::Settings,
     engine::{self, Host},
     evidence::{self, Dossier},
+    lua::{self, Setting, reference},
     maintenance,
     model::{Event, Report},
     report::{self, LogReader},
     router::Router,
-    script::{
-        self, Continuation, Found, ScriptSource, Setting, Start,
-        check::{check, reference},
-        drafts::{Action, Drafts, Reuse, Step},
-        libraries, rehearsal, testing,
-    },
     sessions,
     store::{Journaled, Page, RunFilter, RunRecord},
 };
@@ -41,25 +42,25 @@ impl Program<'_> {
         let (host, here, store) = (&self.host, self.here, &self.host.store);
         Ok(match *words {
             ["script", "--dry-run", name] => {
-                let rehearsal = rehearsal::rehearse(host, &self.start(script::locate(name.as_ref(), here)?, &[])?)?;
+                let rehearsal = rehearsal::rehearse(host, &self.start(authoring::locate(name.as_ref(), here)?, &[])?)?;
                 ensure!(rehearsal.checked.ok, "the dry run found a fault");
                 json!(rehearsal)
             }
             ["script", name, ref inputs @ ..] => {
-                succeeded(script::start(host, &self.start(script::locate(name.as_ref(), here)?, inputs)?)?)?
+                succeeded(authoring::start(host, &self.start(authoring::locate(name.as_ref(), here)?, inputs)?)?)?
             }
             ["run", "--prompt-file", file] => {
-                let source = script::built_in_workflow("run").context("there is no `run` workflow")?;
+                let source = authoring::built_in_workflow("run").context("there is no `run` workflow")?;
                 let inputs = [("prompt".into(), fs_err::read_to_string(file)?)].into();
-                succeeded(script::start(host, &Start { inputs, ..self.start(source.into(), &[])? })?)?
+                succeeded(authoring::start(host, &Start { inputs, ..self.start(source.into(), &[])? })?)?
             }
             ["check", name] => {
-                let program = script::locate(name.as_ref(), here)?.source.store_in(here, BTreeMap::new(), store)?;
+                let program = authoring::locate(name.as_ref(), here)?.source.store_in(here, BTreeMap::new(), store)?;
                 json!(check(&Setting::new(host, here), &program, None)?)
             }
             ["docs"] => reference().into(),
-            ["list"] => json!({ "workflows": script::list_workflows(host, here)? }),
-            ["import", file] => json!({ "lua": script::import::import(file.as_ref())? }),
+            ["list"] => json!({ "workflows": authoring::list_workflows(host, here)? }),
+            ["import", file] => json!({ "lua": authoring::import::import(file.as_ref())? }),
             ["test"] => {
                 let (workspace, timeout) = (here.into(), Duration::from_secs(300));
                 let all = testing::Selection { workspace, paths: Vec::new(), filter: String::new(), timeout };
@@ -95,9 +96,9 @@ impl Program<'_> {
     fn on_run(&self, words: &[&str], run: &RunRecord) -> Result<Value> {
         let (host, store, id) = (&self.host, &self.host.store, &run.id);
         Ok(match *words {
-            ["resume", "last"] => succeeded(script::resume(host, id, &Continuation::default())?)?,
+            ["resume", "last"] => succeeded(authoring::resume(host, id, &Continuation::default())?)?,
             ["resume", "last", "--preview"] => {
-                json!({ "reused": script::preview(host, id, &Continuation::default())?.reused.len() })
+                json!({ "reused": authoring::preview(host, id, &Continuation::default())?.reused.len() })
             }
             ["test", "--replay", "last"] => report::tests::document(&[testing::replay(host, id)?]),
             ["wait", "last"] => succeeded(engine::last_report(store, id)?)?,
@@ -110,7 +111,7 @@ impl Program<'_> {
             ["verify", "last"] => {
                 let again = evidence::recheck(&self.dossier(run)?)?;
                 let source = ScriptSource::Text { name: again.name, text: again.script.into() };
-                succeeded(script::start(host, &self.start(source.into(), &[])?)?)?
+                succeeded(authoring::start(host, &self.start(source.into(), &[])?)?)?
             }
             ["runs", "show", "last"] => json!({ "effects": store.effect_details(id, None)?.len() }),
             ["runs", "show", "last", "--limit", most] => {
@@ -144,7 +145,7 @@ impl Program<'_> {
         let store = &self.host.store;
         Ok(match *words {
             ["import", file] => {
-                let connectors = script::load_connectors(&self.host.settings.dirs)?;
+                let connectors = lua::load_connectors(&self.host.settings.dirs)?;
                 json!(sessions::import_file(store, &self.router()?, &connectors, file.as_ref())?)
             }
             ["list"] => json!(sessions::conversations(store, "")?),
@@ -163,7 +164,7 @@ impl Program<'_> {
     }
 
     fn router(&self) -> Result<Router> {
-        script::router(&self.host.settings, &self.host.store)
+        lua::router(&self.host.settings, &self.host.store)
     }
 
     fn start(&self, Found { source, ceiling }: Found, flags: &[&str]) -> Result<Start> {

@@ -14,9 +14,9 @@ use target::{Part, Target};
 use crate::{
     agent::{Registration, Server},
     cli::{Context, foreground::agrees},
+    lua::router,
     model::suggest,
     report,
-    script::router,
 };
 
 /// Register swarm's MCP server and skill with the agent CLIs that are installed

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use mlua::Lua;
 use swarm::{
-    model::Bytes,
-    script::{
+    authoring::{
         drafts::{Action, Step, Text},
         import::as_lua,
     },
+    model::Bytes,
 };
 
 use super::{AWKWARD, cases, mutate, mutate_document, mutate_text, pick, pieces};

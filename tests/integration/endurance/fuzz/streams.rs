@@ -13,7 +13,7 @@ use super::{AWKWARD, cases, mutate_document, pick, pieces};
 pub fn connectors() -> BTreeMap<String, Rc<dyn Connector>> {
     let empty = tempfile::tempdir().unwrap();
     let [home, config, state] = [(); 3].map(|()| empty.path().to_owned());
-    swarm::script::load_connectors(&Dirs { home, config, state }).unwrap()
+    swarm::lua::load_connectors(&Dirs { home, config, state }).unwrap()
 }
 
 pub fn lines_of(text: &[u8]) -> Vec<Vec<u8>> {

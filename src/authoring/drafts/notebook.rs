@@ -1,0 +1,93 @@
+//! Runs a draft as a resume of its last run, for as long as only that run has changed the workspace.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::baseline::Bookmark;
+use crate::{
+    authoring::{
+        Continuation, Start, Version,
+        launch::{preview, rerun, start_program},
+    },
+    engine::{GoneWork, Host, Resume, may_have_acted},
+    model::{EffectId, Report, RunId},
+    store::{Program, Recorded},
+};
+
+/// When the results of the draft's last run are used.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reuse {
+    Never,
+    IfUnchanged,
+    Always,
+}
+
+/// Results of earlier versions of the draft that its last version has written over. Without this, changing a step
+/// back would reuse a result whose files are no longer there.
+fn outdated(host: &Host, run: &RunId) -> Result<Vec<EffectId>> {
+    let rows = host.store.recorded(run)?;
+    let wrote = |row: &&Recorded| row.receipt.as_ref().is_some_and(|receipt| receipt.change.is_some());
+    if !rows.iter().any(|row| wrote(&row)) {
+        return Ok(Vec::new());
+    }
+    let mut quiet = host.clone();
+    quiet.observer = Arc::new(drop);
+    let original = Continuation { version: Some(Version::Original), ..Continuation::default() };
+    let used: HashSet<_> = preview(&quiet, run, &original)?.reused.iter().filter_map(|reused| reused.effect).collect();
+    let last_write = rows.iter().filter(wrote).map(|row| row.id).filter(|id| used.contains(id)).max().unwrap_or(0);
+    let latest: HashMap<_, _> = rows.iter().map(|row| (row.key, row)).collect();
+    let is_outdated = |row: &&Recorded| {
+        row.id < last_write && !used.contains(&row.id) && !row.superseded && !["external", "gate"].contains(&&*row.kind)
+    };
+    Ok(latest.into_values().filter(is_outdated).map(|row| row.id).collect())
+}
+
+/// What a new run must not repeat unasked: an outward action that may have happened, or else a call that was paid for.
+fn costly(host: &Host, run: &RunId) -> Result<Option<String>> {
+    let rows = host.store.recorded(run)?;
+    let acted = |row: &&Recorded| row.kind == "external" && may_have_acted(row);
+    let paid = |row: &&Recorded| {
+        row.latest().map_or(["agent", "review"].contains(&&*row.kind), |receipt| receipt.answer.agent().is_some())
+    };
+    Ok(match rows.iter().find(acted) {
+        Some(row) => Some(format!("the outward action `{}`", host.store.effect(run, row.id)?.label)),
+        None => rows.iter().find(paid).map(|_| "the agent calls that it paid for".into()),
+    })
+}
+
+/// The run to go on with, if any.
+fn reusable(host: &Host, bookmark: &Bookmark, reuse: Reuse) -> Result<Option<RunId>> {
+    let last = if reuse == Reuse::Never { None } else { bookmark.read(host)? };
+    let Some(last) = last else { return Ok(None) };
+    let run = &last.run;
+    ensure!(!host.store.is_live(run), "the draft is still running, as run {run}");
+    host.store.find_run(&run.0, &bookmark.workspace).with_context(|| {
+        format!("cannot tell what the draft's last run, {run}, has done; add `--fresh` to run every step again")
+    })?;
+    if reuse == Reuse::Always || bookmark.only_run_has_written(host, &last)? {
+        return Ok(Some(last.run));
+    }
+    if let Some(costly) = costly(host, run)? {
+        bail!(
+            "the workspace has changed since run {run}, and starting afresh could repeat {costly}; \
+             add `--reuse` to keep that run's results, or `--fresh` to run every step again"
+        );
+    }
+    host.note(format!("the workspace has changed since run {run}, so the draft starts afresh"));
+    Ok(None)
+}
+
+pub fn run(host: &Host, bookmark: Bookmark, start: &Start, reuse: Reuse) -> Result<Report> {
+    let program = Program { draft: true, ..start.source.store(start.inputs.clone(), &host.store)? };
+    let Some(run) = reusable(host, &bookmark, reuse)? else {
+        return start_program(&bookmark.keeping(host, true), start, program);
+    };
+    // In an unchanged workspace, work has gone only if the draft's own `external` took it away.
+    let gone_work = if reuse == Reuse::Always { GoneWork::Reland } else { GoneWork::Mention };
+    let resume = Resume { redo: outdated(host, &run)?, gone_work, ..Resume::default() };
+    rerun(&bookmark.keeping(host, reuse == Reuse::Always), &run, program, start.grants.clone(), resume)
+}

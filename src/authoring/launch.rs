@@ -1,0 +1,161 @@
+//! Starts and resumes runs of Lua scripts: the library's way in.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+use super::{
+    ScriptSource, check::before_run, children::family, drafts::host_to_resume, libraries::Authority, source::edited,
+};
+use crate::{
+    config::Grants,
+    engine::{self, Host, Preview, Resume},
+    lua::{Setting, family::Family, library::scope_of, router},
+    model::{Allow, Failure, Kind, Report, RunId, Status, list, now},
+    router::Router,
+    store::{Lock, Program, RunRecord},
+    workspace::Workspace,
+};
+
+#[derive(Clone)]
+pub struct Start {
+    pub source: ScriptSource,
+    pub workspace: PathBuf,
+    /// As typed: each is read by its declared type.
+    pub inputs: BTreeMap<String, String>,
+    pub grants: Grants,
+    /// Hold the run's whole change back from the checkout.
+    pub stage: bool,
+    /// The most that the header may ask for.
+    pub ceiling: Option<Allow>,
+}
+
+/// Which script to go on with, if its files have changed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Version {
+    Edited,
+    Original,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Continuation {
+    pub version: Option<Version>,
+    /// These and the grants are added to what the run has.
+    pub inputs: BTreeMap<String, String>,
+    pub grants: Grants,
+    pub resume: Resume,
+}
+
+/// An error is a refusal: nothing ran.
+pub fn start(host: &Host, start: &Start) -> Result<Report> {
+    let program = start.source.store_in(&Workspace::locate(&start.workspace)?, start.inputs.clone(), &host.store)?;
+    let library = scope_of(&program.script.name).map(str::to_owned);
+    start_program(host, start, program).map_err(|mut error| {
+        let denied = error.downcast_mut::<Failure>().filter(|failure| failure.kind == Kind::DENIED);
+        if let Some((denied, library)) = denied.zip(library) {
+            denied.message += &format!("; the library `{library}` gets only the `[allow]` of its own `swarm.toml`");
+        }
+        error
+    })
+}
+
+/// As `start`, with its source and inputs stored already.
+pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) -> Result<Report> {
+    let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);
+    program.ceiling = start.ceiling.as_ref().map(serde_json::to_value).transpose()?;
+    let setting = Setting { ceiling: start.ceiling.clone(), ..Setting::new(host, &workspace) };
+    let (mut machine, router) = load(setting, &program)?;
+    let (record, _owner) = new_run(host, workspace, program)?;
+    let (dir, record) =
+        (host.store.run_dir(&record.id), RunRecord { grants: start.grants.clone(), stage: start.stage, ..record });
+    let report = engine::run(host, router, record, None, &mut machine);
+    // Nothing is in it unless the run began.
+    let _ = std::fs::remove_dir(dir);
+    report
+}
+
+/// A run with no grants that has yet to begin, and its lock.
+pub(super) fn new_run(host: &Host, workspace: PathBuf, program: Program) -> Result<(RunRecord, Lock)> {
+    let ((id, owner), created) = (host.store.reserve_run()?, now());
+    let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
+    let (grants, stage, generation, stopped, elapsed) = Default::default();
+    let (status, started) = (Status::Running, created);
+    Ok((
+        RunRecord {
+            id,
+            workspace,
+            name,
+            program,
+            grants,
+            stage,
+            generation,
+            status,
+            created,
+            started,
+            stopped,
+            elapsed,
+        },
+        owner,
+    ))
+}
+
+pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
+    let host = &host.for_one_run();
+    let (record, _owner) = take_over(host, run, how)?;
+    let host = &host_to_resume(host, &record);
+    let (mut machine, router) = load(Setting::new(host, &record.workspace), &record.program)?;
+    engine::run(host, router, record, Some(how.resume.clone()), &mut machine)
+}
+
+/// Resumes with a new program, inputs and grants in place of the run's.
+pub(super) fn rerun(host: &Host, run: &RunId, program: Program, grants: Grants, resume: Resume) -> Result<Report> {
+    let host = &host.for_one_run();
+    let original = Continuation { version: Some(Version::Original), ..Continuation::default() };
+    let (record, _owner) = take_over(host, run, &original)?;
+    let (mut machine, router) = load(Setting::new(host, &record.workspace), &program)?;
+    engine::run(host, router, RunRecord { program, grants, ..record }, Some(resume), &mut machine)
+}
+
+pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> {
+    let host = &host.for_one_run();
+    let (record, _owner) = take_over(host, run, how)?;
+    let (mut machine, router) = load(Setting::new(host, &record.workspace), &record.program)?;
+    engine::preview(host, router, record, how.resume.clone(), &mut machine)
+}
+
+fn load(setting: Setting, program: &Program) -> Result<(Family, Router)> {
+    let stored = program.ceiling.clone().map(|ceiling| serde_json::from_value::<Authority>(ceiling)?.allow());
+    let setting = Setting { ceiling: setting.ceiling.or(stored.transpose()?), ..setting };
+    before_run(&setting, program)?;
+    let router = router(&setting.host.settings, &setting.host.store)?;
+    Ok((family(setting, program)?, router))
+}
+
+fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord, Lock)> {
+    let owner = engine::take_over(&host.store, run)?;
+    // Read under the lock, since its last owner may have stopped only just now.
+    let mut record = host.store.find_run(&run.0, Path::new(""))?;
+    let (stored, changed) = (&record.program, edited(&record.program));
+    match how.version {
+        None if !changed.is_empty() => bail!(
+            "{} changed since run {run} began; add `--edited` to go on with the new version, or `--original` for the old one",
+            list(changed)
+        ),
+        Some(Version::Edited) => {
+            let path =
+                stored.script.path.as_ref().context("the run's script is not a file, so there is no edited version")?;
+            let fresh = ScriptSource::File { name: stored.script.name.clone(), path: path.as_path().into() };
+            let fresh = fresh.store_in(&record.workspace, stored.inputs.clone(), &host.store)?;
+            record.program = Program { ceiling: stored.ceiling.clone(), draft: stored.draft, ..fresh };
+        }
+        _ => {}
+    }
+    record.program.inherited =
+        record.program.inputs.keys().filter(|name| !how.inputs.contains_key(*name)).cloned().collect();
+    record.program.inputs.extend(how.inputs.clone());
+    record.grants.extend(&how.grants);
+    Ok((record, owner))
+}

@@ -1,0 +1,18 @@
+//! Finding, checking, trying and starting workflows.
+
+mod catalog;
+pub mod check;
+mod children;
+pub mod drafts;
+pub mod import;
+mod launch;
+pub mod libraries;
+mod message;
+pub mod rehearsal;
+mod source;
+pub mod testing;
+
+pub use catalog::{About, Found, Listed, describe, find_workflow, list_workflows, locate};
+pub use launch::{Continuation, Start, Version, preview, resume, start};
+pub use message::{Message, send};
+pub use source::{ScriptSource, built_in_workflow};

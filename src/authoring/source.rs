@@ -1,0 +1,81 @@
+//! Where a script comes from: a file, a spec that stands for one, or text.
+
+use std::{
+    collections::BTreeMap,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use super::import::read_as_lua;
+use crate::{
+    lua::{
+        builtin,
+        library::Library,
+        sources::{read_limited, store_text},
+    },
+    model::{Bytes, Hash},
+    store::{Program, Source, Store},
+};
+
+#[derive(Clone)]
+pub enum ScriptSource {
+    /// `name` is what messages call it.
+    File {
+        name: String,
+        path: PathBuf,
+    },
+    Text {
+        name: String,
+        text: Vec<u8>,
+    },
+}
+
+impl ScriptSource {
+    pub fn from_reader(name: &str, reader: impl Read) -> Result<Self> {
+        Ok(Self::Text { name: name.into(), text: read_limited(name, reader)? })
+    }
+
+    /// Stores the script, and every module that it names in so many words, so that a later edit cannot reach the run.
+    pub fn store(&self, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
+        self.store_with(None, inputs, store)
+    }
+
+    /// As `store`, and a script that is in no project may name the modules and libraries of the workspace's.
+    pub fn store_in(&self, workspace: &Path, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
+        self.store_with(Some(workspace), inputs, store)
+    }
+
+    fn store_with(&self, workspace: Option<&Path>, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
+        let (name, path, text) = match self {
+            Self::File { name, path } => {
+                let text = match Library::holding(name, path)? {
+                    Some((library, file)) => library.file(file).context("the library has no such file")?.into(),
+                    None => read_as_lua(path)?,
+                };
+                (name.clone(), Some(Bytes::from_os(std::path::absolute(path)?)), text)
+            }
+            Self::Text { name, text } => (name.clone(), None, text.clone()),
+        };
+        Ok(Program { inputs, ..store_text(name, path, &text, workspace, store)? })
+    }
+}
+
+pub fn built_in_workflow(name: &str) -> Option<ScriptSource> {
+    Some(ScriptSource::Text { name: format!("{name}.lua"), text: builtin::workflow(name)?.into() })
+}
+
+/// The files of a stored program that are now different on disk. One that has gone has no other version.
+pub fn edited(program: &Program) -> Vec<&str> {
+    let differs = |source: &&Source| {
+        let file = source.path.as_ref().map(Bytes::as_path).filter(|path| path.is_file());
+        file.is_some_and(|path| !read_as_lua(path).is_ok_and(|text| Hash::of(&text) == source.hash))
+    };
+    [&program.script]
+        .into_iter()
+        .chain(program.modules.values())
+        .filter(differs)
+        .map(|source| source.name.as_str())
+        .collect()
+}

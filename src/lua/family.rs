@@ -1,0 +1,387 @@
+//! A script and its children, each in a VM of its own, as the one machine that the engine drives.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{
+    library::{Library, scope_of},
+    machine::{Machine, Setting},
+    sources::store_text,
+};
+use crate::{
+    admission::{check_within, lend},
+    engine::{CallId, Delivery, Order, Script, TaskId},
+    model::{
+        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Header, Kind, Outcome, Receipt, Request, Site,
+        tail,
+    },
+    store::{Program, Source},
+};
+
+/// A member's ids become the engine's with its number in the upper half.
+const SHIFT: u32 = 32;
+
+fn owner(id: u64) -> u64 {
+    id >> SHIFT
+}
+
+/// What messages call a child that was generated.
+pub fn expansion_name(expansion: &Expansion) -> String {
+    format!("expansion-{}.lua", &expansion.source.hash.short()[..8])
+}
+
+/// Where children come from, and who checks them.
+pub trait Children {
+    /// Stores the workflow that `caller` knows by `name`.
+    fn find(&self, setting: &Setting, caller: &Source, name: &str) -> Result<Program>;
+    /// What `swarm.check` returns, and why the child may not start.
+    fn check(&self, setting: &Setting, program: &Program, lent: &Allow) -> Result<(Value, Option<Failure>)>;
+}
+
+struct Member {
+    machine: Machine,
+    script: Source,
+    allow: Allow,
+    /// What its modules' names begin with among the run's.
+    namespace: String,
+    /// The call that started it.
+    origin: Option<Origin>,
+    own_gates: BTreeMap<String, Gate>,
+    open: HashSet<CallId>,
+    /// Set once it runs no more Lua. It ends when its open calls have.
+    ending: Option<Receipt>,
+}
+
+#[derive(Clone)]
+struct Origin {
+    call: CallId,
+    task: TaskId,
+    effect: Option<EffectId>,
+    site: Site,
+}
+
+/// A call whose result is not just passed on.
+enum Pending {
+    Expansion { origin: Origin, expansion: Box<Expansion>, child: Box<Child> },
+    AddGate(String, Gate),
+    OwnGate(String),
+}
+
+struct Child {
+    program: Program,
+    namespace: String,
+    lent: Allow,
+}
+
+pub struct Family {
+    setting: Setting,
+    catalog: &'static dyn Children,
+    modules: BTreeMap<String, Source>,
+    members: HashMap<u64, Member>,
+    last_member: u64,
+    /// By the call that started each.
+    children: HashMap<CallId, u64>,
+    pending: HashMap<CallId, Pending>,
+    /// Results that the family has made itself.
+    ready: Vec<Delivery>,
+    orders: Vec<Order>,
+}
+
+impl Member {
+    fn new(machine: Machine, script: Source) -> Self {
+        let (allow, namespace, own_gates, open) = Default::default();
+        Self { machine, script, allow, namespace, origin: None, own_gates, open, ending: None }
+    }
+}
+
+impl Family {
+    pub fn new(setting: Setting, program: &Program, catalog: &'static dyn Children) -> Result<Self> {
+        let members = HashMap::from([(0, Member::new(Machine::new(&setting, program)?, program.script.clone()))]);
+        let (modules, (children, pending, ready, orders)) = (program.modules.clone(), Default::default());
+        Ok(Self { setting, catalog, modules, members, last_member: 0, children, pending, ready, orders })
+    }
+
+    fn member(&mut self, number: u64) -> &mut Member {
+        self.members.get_mut(&number).expect("a member stays until its calls have ended")
+    }
+
+    fn relay(&mut self, number: u64, orders: Vec<Order>) {
+        let shared = |id: u64| number << SHIFT | id;
+        for order in orders {
+            if !self.members.contains_key(&number) {
+                return;
+            }
+            match order {
+                Order::Header(mut header) if number == 0 => {
+                    if let Some(ceiling) = &self.setting.ceiling {
+                        self.orders.extend(
+                            check_within(&header.allow, ceiling)
+                                .err()
+                                .map(|denied| Order::Refuse(denied.at(header.site.clone()))),
+                        );
+                        header.allow = header.allow.within(ceiling);
+                    }
+                    self.member(0).allow = header.allow.clone();
+                    self.orders.push(Order::Header(header));
+                }
+                Order::Header(_) | Order::Lend { .. } | Order::Deliver(_) => {}
+                Order::Module(name, source) => {
+                    let name = format!("{}{name}", self.member(number).namespace);
+                    self.keep_module(name, source);
+                }
+                Order::Fork { task, parent, key, isolated } => {
+                    self.orders.push(Order::Fork { task: shared(task), parent: shared(parent), key, isolated })
+                }
+                Order::Join { task, child } => {
+                    self.orders.push(Order::Join { task: shared(task), child: shared(child) })
+                }
+                Order::Call { id, task, call, isolate } => {
+                    self.call(shared(id), shared(task), call, isolate.map(shared))
+                }
+                Order::Seal { id, isolate } => {
+                    self.member(number).open.insert(shared(id));
+                    self.orders.push(Order::Seal { id: shared(id), isolate: shared(isolate) });
+                }
+                Order::Cancel(id) => self.cancel(shared(id)),
+                Order::End(_) | Order::Refuse(_) if number == 0 => self.orders.push(order),
+                Order::End(Ok(value)) => self.run_own_gates(number, value),
+                Order::End(Err(failure)) | Order::Refuse(failure) => self.stop(number, failure.into()),
+            }
+        }
+    }
+
+    fn keep_module(&mut self, name: String, source: Source) {
+        self.modules.insert(name.clone(), source.clone());
+        self.orders.push(Order::Module(name, source));
+    }
+
+    fn call(&mut self, id: CallId, task: TaskId, mut call: Box<Call>, isolate: Option<TaskId>) {
+        self.member(owner(id)).open.insert(id);
+        let checks_only = matches!(call.request, Request::Check(_));
+        match &mut call.request {
+            Request::Expand(expansion) | Request::Check(expansion) => {
+                let answer = self.prepare(owner(id), expansion).and_then(|(child, checked, refusal)| match refusal {
+                    _ if checks_only => Ok(Some(checked)),
+                    Some(refusal) => Err(refusal.into()),
+                    None => {
+                        let origin = Origin { call: id, task, effect: None, site: call.site.clone() };
+                        self.pending.insert(
+                            id,
+                            Pending::Expansion { origin, expansion: expansion.clone(), child: Box::new(child) },
+                        );
+                        Ok(None)
+                    }
+                });
+                let receipt = answer.map(|checked| checked.map(|checked| Answer::Value(checked).into()));
+                if let Some(receipt) =
+                    receipt.unwrap_or_else(|error| Some(Failure::from_error(error, Kind::INVALID).into()))
+                {
+                    return self.ready.push(Delivery { call: id, effect: None, receipt });
+                }
+            }
+            Request::AddGate { name, definition } => {
+                if self.gate_of_a_child(&self.members[&owner(id)], name).is_some_and(|gate| gate != *definition) {
+                    let denied =
+                        Kind::DENIED.because(format!("gate `{name}` is declared already, and cannot be changed"));
+                    return self.ready.push(Delivery { call: id, effect: None, receipt: denied.into() });
+                }
+                self.pending.insert(id, Pending::AddGate(name.clone(), definition.clone()));
+            }
+            _ => {}
+        }
+        self.orders.push(Order::Call { id, task, call, isolate });
+    }
+
+    /// What `name` means to `member`, if a child's header gave it that meaning. The engine does not know these gates.
+    fn gate_of_a_child(&self, member: &Member, name: &str) -> Option<Gate> {
+        let mut lineage =
+            std::iter::successors(Some(member), |member| self.members.get(&owner(member.origin.as_ref()?.call)));
+        lineage.find_map(|member| member.own_gates.get(name).cloned())
+    }
+
+    fn setting_for_child_of(&mut self, parent: u64) -> Setting {
+        Setting { gates: self.member(parent).machine.gates(), ceiling: None, ..self.setting.clone() }
+    }
+
+    /// Finds the child's source, as the run first saw it, and checks it against what it would be lent.
+    fn prepare(&mut self, parent: u64, expansion: &mut Expansion) -> Result<(Child, Value, Option<Failure>)> {
+        let (setting, held) = (self.setting_for_child_of(parent), self.member(parent).allow.clone());
+        let (store, caller) = (&setting.host.store, self.member(parent).script.clone());
+        // A library's names are its own.
+        let scope = scope_of(&caller.name).map(|scope| format!("{scope}./")).unwrap_or_default();
+        let namespace = format!("{scope}{}:", expansion.name.as_deref().unwrap_or_default());
+        check_within(&expansion.allow, &held)?;
+        let mut lent = expansion.allow.within(&held);
+        let mut program = match &expansion.name {
+            None => store_text(expansion_name(expansion), None, &expansion.source.bytes, None, store)?,
+            Some(name) => {
+                if !self.modules.contains_key(&namespace) {
+                    let Program { script, modules, .. } = self.catalog.find(&setting, &caller, name)?;
+                    modules
+                        .into_iter()
+                        .chain([(String::new(), script)])
+                        .for_each(|(name, source)| self.keep_module(format!("{namespace}{name}"), source));
+                }
+                let script = self.modules[&namespace].clone();
+                if let Some(library) = Library::of(&script)? {
+                    lent = lent.within(&library.authority().allow()?);
+                }
+                expansion.source = Body::new(&store.get(script.hash)?);
+                Program { script, ..Program::default() }
+            }
+        };
+        let own = self
+            .modules
+            .iter()
+            .filter_map(|(name, source)| Some((name.strip_prefix(&namespace)?.to_owned(), source.clone())));
+        program.modules.extend(own.filter(|(name, _)| !name.is_empty()));
+        program.values = expansion.inputs.clone();
+        let (checked, refusal) = self.catalog.check(&setting, &program, &lent)?;
+        Ok((Child { program, namespace, lent }, checked, refusal))
+    }
+
+    fn begin(&mut self, origin: Origin, expansion: &Expansion, child: Child) -> Result<()> {
+        let setting = self.setting_for_child_of(owner(origin.call));
+        let mut machine = Machine::new(&setting, &child.program)?;
+        let orders = machine.advance(None);
+        if let Some(Order::Refuse(refusal)) = orders.last() {
+            return Err(refusal.clone().into());
+        }
+        let header: Option<&Header> =
+            orders.iter().find_map(|order| if let Order::Header(header) = order { Some(&**header) } else { None });
+        let allow = lend(&child.lent, header, &setting.gates)?;
+        let limits = header.map_or_else(|| expansion.limits.clone(), |header| header.limits.within(&expansion.limits));
+        self.last_member += 1;
+        let (number, key) = (self.last_member, expansion.name.clone().unwrap_or_else(|| "expansion".into()));
+        self.orders.push(Order::Fork { task: number << SHIFT, parent: origin.task, key, isolated: false });
+        self.orders.push(Order::Lend { task: number << SHIFT, allow: Box::new(allow.clone()), limits });
+        self.children.insert(origin.call, number);
+        let own_gates = header.map(|header| header.gates.clone()).unwrap_or_default();
+        let member = Member::new(machine, child.program.script);
+        self.members
+            .insert(number, Member { allow, namespace: child.namespace, origin: Some(origin), own_gates, ..member });
+        self.relay(number, orders);
+        Ok(())
+    }
+
+    /// A child succeeds only if the gates that it declares pass, as it would on its own.
+    fn run_own_gates(&mut self, number: u64, value: Value) {
+        let member = self.member(number);
+        member.ending = Some(Answer::Value(value).into());
+        let site = member.origin.as_ref().map(|origin| origin.site.clone()).unwrap_or_default();
+        for (index, (name, definition)) in (1..).zip(std::mem::take(&mut member.own_gates)) {
+            let (id, deadlines) = (((number + 1) << SHIFT) - index, definition.deadlines());
+            self.pending.insert(id, Pending::OwnGate(name.clone()));
+            let call = Call {
+                request: Request::Gate { name, definition },
+                deadlines,
+                label: None,
+                phase: None,
+                site: site.clone(),
+            };
+            self.call(id, number << SHIFT, Box::new(call), None);
+        }
+        self.end_if_quiet(number);
+    }
+
+    fn cancel(&mut self, call: CallId) {
+        if let Some(child) = self.children.get(&call).copied() {
+            return self.stop(child, Outcome::Cancelled.into());
+        }
+        // If its record is made all the same, the child must not start.
+        if matches!(self.pending.get(&call), Some(Pending::Expansion { .. })) {
+            self.pending.remove(&call);
+        }
+        self.orders.push(Order::Cancel(call));
+    }
+
+    fn stop(&mut self, number: u64, ending: Receipt) {
+        let member = self.member(number);
+        member.ending = Some(ending);
+        let mut open: Vec<_> = member.open.iter().copied().collect();
+        open.sort_unstable();
+        open.into_iter().for_each(|call| self.cancel(call));
+        self.end_if_quiet(number);
+    }
+
+    fn end_if_quiet(&mut self, number: u64) {
+        if self.members.get(&number).is_some_and(|member| member.ending.is_some() && member.open.is_empty())
+            && let Some(Member { origin: Some(origin), ending: Some(receipt), .. }) = self.members.remove(&number)
+        {
+            self.children.remove(&origin.call);
+            self.orders.push(Order::Join { task: origin.task, child: number << SHIFT });
+            self.ready.push(Delivery { call: origin.call, effect: origin.effect, receipt });
+        }
+    }
+
+    fn deliver(&mut self, Delivery { call, effect, mut receipt }: Delivery) {
+        let number = owner(call);
+        match self.pending.remove(&call) {
+            Some(Pending::Expansion { origin, expansion, child })
+                if receipt.is_ok() && self.member(number).ending.is_none() =>
+            {
+                let Err(error) = self.begin(Origin { effect, ..origin }, &expansion, *child) else { return };
+                receipt = Failure::from_error(error, Kind::INVALID).into();
+            }
+            Some(Pending::AddGate(name, gate)) if receipt.is_ok() => {
+                let others = self.members.values().filter(|member| self.gate_of_a_child(member, &name).is_none());
+                others.for_each(|member| member.machine.know_gate(&name, &gate))
+            }
+            Some(Pending::OwnGate(name)) => {
+                if let Some(failure) = self
+                    .gate_failure(&name, &receipt)
+                    .filter(|_| self.member(number).ending.as_ref().is_some_and(Receipt::is_ok))
+                {
+                    self.member(number).ending = Some(failure.into());
+                }
+            }
+            _ => {}
+        }
+        let member = self.member(number);
+        member.open.remove(&call);
+        // A child cannot catch its own limit. What it has in flight is paid for, and is left to finish.
+        let refused_here = effect.is_some()
+            && receipt.failure().is_some_and(|failure| failure.kind == Kind::LIMIT && failure.site.file.is_none());
+        if number != 0 && member.ending.is_none() && refused_here {
+            let site = member.machine.last_seen();
+            member.ending = receipt.failure().map(|failure| failure.clone().at(site).into());
+        }
+        if member.ending.is_some() {
+            return self.end_if_quiet(number);
+        }
+        let orders = member.machine.advance(Some(Delivery { call: call & ((1 << SHIFT) - 1), effect, receipt }));
+        self.relay(number, orders);
+    }
+
+    fn gate_failure(&self, name: &str, receipt: &Receipt) -> Option<Failure> {
+        let why = match (&receipt.answer, receipt.failure()) {
+            (_, Some(failure)) => failure.message.clone(),
+            (Answer::Gate(gate), None) if gate.ok => return None,
+            (Answer::Gate(gate), None) => {
+                tail(&gate.output.and_then(|output| self.setting.host.store.get(output).ok()).unwrap_or_default())
+            }
+            _ => "it was cancelled".into(),
+        };
+        Some(Kind::GATE.because(format!("gate `{name}` of the child script does not pass\n{why}").trim_end()))
+    }
+}
+
+impl Script for Family {
+    fn advance(&mut self, delivery: Option<Delivery>) -> Vec<Order> {
+        match delivery {
+            Some(delivery) => self.deliver(delivery),
+            None => {
+                let mut orders = self.member(0).machine.advance(None);
+                if !orders.iter().any(|order| matches!(order, Order::Header(_))) {
+                    orders.insert(0, Order::Header(Box::default()));
+                }
+                self.relay(0, orders);
+            }
+        }
+        // They go by way of the engine, so that a loop of refused children can still be interrupted.
+        self.orders.extend(self.ready.drain(..).map(|delivery| Order::Deliver(Box::new(delivery))));
+        std::mem::take(&mut self.orders)
+    }
+}
