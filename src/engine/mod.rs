@@ -1,48 +1,27 @@
 //! A run's life and the one path that every effect takes: admission, journal, view, judge, land, receipt.
 
-mod agent;
 mod branch;
-mod carry;
-mod changes;
 pub mod clock;
-mod command;
-mod dispatch;
 mod effect;
-mod ending;
-mod external;
-mod files;
-mod gate;
-mod job;
-mod landing;
-mod life;
-mod preview;
-mod progress;
-mod reliance;
-mod replaced;
+mod effects;
+mod errors;
+mod land;
 mod replay;
-mod restore;
-mod review;
-mod routing;
 mod run;
-mod scope;
 mod script;
-mod steering;
-mod tasks;
-mod turn;
-mod upkeep;
-mod verdict;
 mod views;
-mod waiting;
 
-pub use changes::{Undone, apply_staged, last_report, run_change, undo};
-pub use ending::record_stuck;
-pub(crate) use landing::recover_if_abandoned;
-pub use life::{Ungranted, preview, run};
-pub use preview::{Preview, Upcoming};
-pub use replay::may_have_acted;
-pub use restore::{GoneWork, Resume};
-pub use run::Host;
+pub(crate) use land::recover_if_abandoned;
+pub use land::{GoneWork, Undone, apply_staged, last_report, run_change, undo};
+pub(crate) use replay::VERDICT_TASK;
+pub use replay::{Preview, Upcoming, may_have_acted};
+pub use run::{
+    Host, Reply, Resume, Ungranted, answer, answer_as_typed, cancel, preview, record_stuck, run, steer, take_over,
+};
 pub use script::{CallId, Delivery, Order, Script, TaskId};
-pub use steering::{cancel, steer, take_over};
-pub(crate) use verdict::TASK as VERDICT_TASK;
-pub use waiting::{Reply, answer, answer_as_typed};
+
+use branch::{Branch, Missing};
+use effect::Effect;
+use replay::{Keyed, Past, Replay};
+use run::Run;
+use views::{Lease, Room, Views};

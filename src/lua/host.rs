@@ -287,7 +287,7 @@ fn add_tasks(host: &Builder) -> mlua::Result<()> {
         let id = read_call(&name.to_str()?, &options, &subjects, &gates).map(|mut call| {
             (call.phase, call.site) = (phase.map(|phase| phase.to_string_lossy()), site((file, line)));
             locked(&state.watchdog.last_seen).clone_from(&call.site);
-            let kind = if call.request.is_external() { "exec" } else { call.request.kind() };
+            let kind = if call.request.is_external() { "exec" } else { call.request.kind().name() };
             let bytes = call.request.bodies().iter().map(|body| body.bytes.len()).sum();
             state.open_call(kind, bytes, |id| Order::Call { id, task, call: Box::new(call), isolate })
         });

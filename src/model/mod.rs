@@ -3,6 +3,7 @@
 mod bytes;
 mod change;
 mod command;
+mod effect_kind;
 mod event;
 mod failure;
 mod globs;
@@ -25,6 +26,7 @@ mod wording;
 pub use bytes::{Body, Bytes};
 pub use change::{Change, Edit, Entry};
 pub use command::{Access, Deadlines, Exec};
+pub use effect_kind::EffectKind;
 pub use event::{EffectInfo, Event, Observer};
 pub use failure::{Failure, Kind, Site};
 pub use globs::Globs;
@@ -32,7 +34,7 @@ pub use hash::Hash;
 pub use header::{Allow, Gate, Header, Limit, Limits};
 pub use path::RelPath;
 pub use receipt::{
-    AgentAnswer, Answer, Attempt, Carried, GateAnswer, Guidance, Outcome, Passage, Receipt, ReviewAnswer,
+    AgentAnswer, Answer, Attempt, Carried, GateAnswer, Guidance, Outcome, Passage, Purpose, Receipt, ReviewAnswer,
 };
 pub use redact::{Redactor, Secrets};
 pub use report::{Counts, GateReport, Report, Status};

@@ -132,13 +132,22 @@ impl AgentAnswer {
 /// One process of an agent call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
-    /// `call`, `continuation`, or what it was to repair: `scope` or `schema`.
-    pub purpose: String,
+    pub purpose: Purpose,
     pub text: Hash,
     pub stdout: Option<Hash>,
     pub stderr: Option<Hash>,
     pub usage: Usage,
     pub history: Option<Carried>,
+}
+
+/// Why an attempt was made. `Scope` and `Schema` name what it was to repair.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Call,
+    Continuation,
+    Scope,
+    Schema,
 }
 
 /// How an earlier conversation reached an attempt, and how many of its events did not.

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Access, Allow, Body, Deadlines, Exec, Gate, Globs, Hash, Limits, RelPath, Site, Wanted, excerpt, is_default,
-    show_duration,
+    Access, Allow, Body, Deadlines, EffectKind, Exec, Gate, Globs, Hash, Limits, RelPath, Site, Wanted, excerpt,
+    is_default, show_duration,
 };
 
 /// A request, and what may change about it without its being run again.
@@ -109,30 +109,30 @@ pub struct Question {
 }
 
 impl Request {
-    pub fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> EffectKind {
         match self {
-            Self::Exec(exec) if exec.external => "external",
-            Self::Exec(_) => "exec",
-            Self::Agent(_) => "agent",
-            Self::Gate { .. } => "gate",
-            Self::Review(_) => "review",
-            Self::AddGate { .. } => "add_gate",
-            Self::Expand(_) => "expand",
-            Self::Check(_) => "check",
-            Self::Steering => "steering",
-            Self::Pools => "router.pools",
-            Self::Pick(..) => "router.pick",
-            Self::Ask(_) => "ask",
-            Self::Apply(_) => "apply",
-            Self::Read(_) => "fs.read",
-            Self::List(_) => "fs.list",
-            Self::Write { .. } => "fs.write",
-            Self::Remove(_) => "fs.remove",
-            Self::Put(_) => "cas.put",
-            Self::Get(_) => "cas.get",
-            Self::Sleep(_) => "sleep",
-            Self::Now => "now",
-            Self::Budget => "budget",
+            Self::Exec(exec) if exec.external => EffectKind::External,
+            Self::Exec(_) => EffectKind::Exec,
+            Self::Agent(_) => EffectKind::Agent,
+            Self::Gate { .. } => EffectKind::Gate,
+            Self::Review(_) => EffectKind::Review,
+            Self::AddGate { .. } => EffectKind::AddGate,
+            Self::Expand(_) => EffectKind::Expand,
+            Self::Check(_) => EffectKind::Check,
+            Self::Steering => EffectKind::Steering,
+            Self::Pools => EffectKind::Pools,
+            Self::Pick(..) => EffectKind::Pick,
+            Self::Ask(_) => EffectKind::Ask,
+            Self::Apply(_) => EffectKind::Apply,
+            Self::Read(_) => EffectKind::Read,
+            Self::List(_) => EffectKind::List,
+            Self::Write { .. } => EffectKind::Write,
+            Self::Remove(_) => EffectKind::Remove,
+            Self::Put(_) => EffectKind::Put,
+            Self::Get(_) => EffectKind::Get,
+            Self::Sleep(_) => EffectKind::Sleep,
+            Self::Now => EffectKind::Now,
+            Self::Budget => EffectKind::Budget,
         }
     }
 

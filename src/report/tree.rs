@@ -5,7 +5,10 @@ use indexmap::IndexMap;
 
 use super::text::{inert, one_line};
 use crate::{
-    model::{Amounts, Answer, EffectId, Millis, Outcome, count, excerpt, list, millis, now, show_duration, show_task},
+    model::{
+        Amounts, Answer, EffectId, Millis, Outcome, count, excerpt, list, millis, now, plain_text, show_duration,
+        show_task,
+    },
     store::{EffectDetail, EffectStanding, Totals},
 };
 
@@ -148,7 +151,13 @@ fn routing(effect: &EffectDetail) -> Vec<Fact> {
     let losers = agent.route.candidates.iter().filter(|candidate| !candidate.won);
     facts.extend(losers.map(|loser| ("passed", one_line(&format!("{}: {}", loser.pool, loser.reason)))));
     facts.extend(agent.attempts.iter().zip(1..).filter(|_| agent.attempts.len() > 1).map(|(attempt, number)| {
-        ("attempt", format!("{number}: {}", joined([attempt.purpose.clone(), usage(&attempt.usage.amounts)])))
+        (
+            "attempt",
+            format!(
+                "{number}: {}",
+                joined([plain_text(&serde_json::json!(attempt.purpose)), usage(&attempt.usage.amounts)])
+            ),
+        )
     }));
     facts
 }

@@ -1,12 +1,12 @@
 //! The table of effects: an intent before the work, a receipt after it.
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, params, types::FromSqlError};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{Store, events::Entry, execute, hash_at, json_at, to_json};
-use crate::model::{Answer, EffectId, Hash, Millis, Outcome, Receipt, RunId, Site, now};
+use crate::model::{Answer, EffectId, EffectKind, Hash, Millis, Outcome, Receipt, RunId, Site, now};
 
 /// A receipt in one word. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,7 +54,7 @@ pub struct Intent {
     pub key: Hash,
     pub task: String,
     pub basis: Hash,
-    pub kind: &'static str,
+    pub kind: EffectKind,
     pub label: String,
     pub phase: Option<String>,
     pub site: Site,
@@ -69,7 +69,7 @@ pub struct Recorded {
     pub key: Hash,
     pub task: String,
     pub basis: Hash,
-    pub kind: String,
+    pub kind: EffectKind,
     pub started: Millis,
     pub ended: Option<Millis>,
     pub position: u32,
@@ -112,6 +112,7 @@ impl Store {
                     "INSERT INTO effects (run, id, key, task, basis, kind, label, phase, file, line, request, started)
                        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
                 let Intent { key, task, basis, kind, label, phase, site, request } = intent;
+                let kind = kind.name();
                 execute(
                     journal,
                     sql,
@@ -155,7 +156,7 @@ impl Store {
                 key: hash_at(row, 1)?,
                 task: row.get(2)?,
                 basis: hash_at(row, 3)?,
-                kind: row.get(4)?,
+                kind: EffectKind::named(row.get_ref(4)?.as_str()?).ok_or(FromSqlError::InvalidType)?,
                 started: row.get(5)?,
                 ended: row.get(6)?,
                 position: row.get(7)?,

@@ -14,7 +14,7 @@ use crate::{
         launch::{preview, rerun, start_program},
     },
     engine::{GoneWork, Host, Resume, may_have_acted},
-    model::{EffectId, Report, RunId},
+    model::{EffectId, EffectKind, Report, RunId},
     store::{Program, Recorded},
 };
 
@@ -41,7 +41,10 @@ fn outdated(host: &Host, run: &RunId) -> Result<Vec<EffectId>> {
     let last_write = rows.iter().filter(wrote).map(|row| row.id).filter(|id| used.contains(id)).max().unwrap_or(0);
     let latest: HashMap<_, _> = rows.iter().map(|row| (row.key, row)).collect();
     let is_outdated = |row: &&Recorded| {
-        row.id < last_write && !used.contains(&row.id) && !row.superseded && !["external", "gate"].contains(&&*row.kind)
+        row.id < last_write
+            && !used.contains(&row.id)
+            && !row.superseded
+            && !matches!(row.kind, EffectKind::External | EffectKind::Gate)
     };
     Ok(latest.into_values().filter(is_outdated).map(|row| row.id).collect())
 }
@@ -49,9 +52,11 @@ fn outdated(host: &Host, run: &RunId) -> Result<Vec<EffectId>> {
 /// What a new run must not repeat unasked: an outward action that may have happened, or else a call that was paid for.
 fn costly(host: &Host, run: &RunId) -> Result<Option<String>> {
     let rows = host.store.recorded(run)?;
-    let acted = |row: &&Recorded| row.kind == "external" && may_have_acted(row);
+    let acted = |row: &&Recorded| row.kind == EffectKind::External && may_have_acted(row);
     let paid = |row: &&Recorded| {
-        row.latest().map_or(["agent", "review"].contains(&&*row.kind), |receipt| receipt.answer.agent().is_some())
+        row.latest().map_or(matches!(row.kind, EffectKind::Agent | EffectKind::Review), |receipt| {
+            receipt.answer.agent().is_some()
+        })
     };
     Ok(match rows.iter().find(acted) {
         Some(row) => Some(format!("the outward action `{}`", host.store.effect(run, row.id)?.label)),

@@ -241,7 +241,7 @@ impl Player<'_> {
         }
         self.take.is_made_up = true;
         self.take.was_loose |= schema_of(request).is_some_and(is_loose);
-        let place = Place { file: site.file.clone(), line: site.line, kind: request.kind() };
+        let place = Place { file: site.file.clone(), line: site.line, kind: request.kind().name() };
         self.take.calls.entry(place.clone()).or_insert_with(|| sides(request, self.stage.cues.len()));
         let schema = match request {
             _ if let Some(schema) = schema_of(request) => Some(schema.clone()),

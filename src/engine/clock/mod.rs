@@ -11,6 +11,7 @@ use std::{
 use tokio_util::sync::CancellationToken;
 
 pub use simulation::{Outside, Stint, simulate};
+pub(super) use simulation::{in_simulation, pretend, skip_ahead};
 
 use crate::{
     model::{Millis, now},

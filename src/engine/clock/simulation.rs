@@ -11,10 +11,10 @@ use anyhow::Result;
 
 use super::{Clock, Undo, Virtual};
 use crate::{
-    engine::{effect::Effect, run::Run},
+    engine::{Effect, Run},
     model::{Exec, Hash, Millis, Outcome, Receipt, Request, WaitKind, millis, now},
     router::Standings,
-    store::locked,
+    store::{Store, locked},
     supervisor::Stop,
     verify::Exit,
 };
@@ -61,36 +61,34 @@ impl Stint {
     }
 }
 
-impl Effect {
-    /// Holds back the result of `work` for the time that it is said to take. No process slot is held meanwhile.
-    pub async fn in_simulation(&self, work: impl Future<Output = Result<Receipt>>) -> Result<Receipt> {
-        let (clock, intent, call) = (&self.run.host.clock, &self.keyed.intent, &self.keyed.call);
-        let Some(state) = &clock.0 else { return work.await };
-        let (label, task, timeout) =
-            (intent.label.clone(), intent.task.clone(), call.deadlines.timeout.unwrap_or_default());
-        let stint = Rc::new(Stint { kind: intent.kind, label, task, timeout, taken: Cell::default() });
-        let mut receipt = STINT.scope(stint.clone(), work).await?;
+/// Holds back the result of `work` for the time that it is said to take. No process slot is held meanwhile.
+pub async fn in_simulation(effect: &Effect, work: impl Future<Output = Result<Receipt>>) -> Result<Receipt> {
+    let (clock, intent, call) = (&effect.host().clock, &effect.keyed().intent, &effect.keyed().call);
+    let Some(state) = &clock.0 else { return work.await };
+    let (label, task, timeout) =
+        (intent.label.clone(), intent.task.clone(), call.deadlines.timeout.unwrap_or_default());
+    let stint = Rc::new(Stint { kind: intent.kind.name(), label, task, timeout, taken: Cell::default() });
+    let mut receipt = STINT.scope(stint.clone(), work).await?;
 
-        let is_job = call.request.calls_agent() || matches!(call.request, Request::Exec(_) | Request::Gate { .. });
-        let jitter = locked(state).shuffle.filter(|_| is_job).map(|seed| jitter(seed, intent.key));
-        let delay = stint.taken.get().min(timeout) + jitter.unwrap_or_default();
-        if !delay.is_zero() {
-            locked(state).lingering += 1;
-            let _lingering = Undo(state, |state: &mut Virtual| state.lingering -= 1);
-            self.run.waits.changed.notify_one();
-            self.unless_cancelled(clock.sleep(delay)).await?;
-        }
-        let stopped = Exit { stopped: stint.has_overrun().then_some(Stop::Timeout), ..Exit::default() };
-        if let Some(failure) = stopped.cut_short("the agent", call.deadlines) {
-            (receipt.outcome, receipt.expired) = (Outcome::Failed(failure), Some(call.deadlines));
-        }
-        Ok(receipt)
+    let is_job = call.request.calls_agent() || matches!(call.request, Request::Exec(_) | Request::Gate { .. });
+    let jitter = locked(state).shuffle.filter(|_| is_job).map(|seed| jitter(seed, intent.key));
+    let delay = stint.taken.get().min(timeout) + jitter.unwrap_or_default();
+    if !delay.is_zero() {
+        locked(state).lingering += 1;
+        let _lingering = Undo(state, |state: &mut Virtual| state.lingering -= 1);
+        effect.run().waits().wake();
+        effect.unless_cancelled(clock.sleep(delay)).await?;
     }
+    let stopped = Exit { stopped: stint.has_overrun().then_some(Stop::Timeout), ..Exit::default() };
+    if let Some(failure) = stopped.cut_short("the agent", call.deadlines) {
+        (receipt.outcome, receipt.expired) = (Outcome::Failed(failure), Some(call.deadlines));
+    }
+    Ok(receipt)
+}
 
-    pub fn pretend(&self, external: &Exec) -> Result<Receipt> {
-        self.announce()?;
-        OUTSIDE.try_with(Rc::clone)?(external)
-    }
+pub fn pretend(effect: &Effect, external: &Exec) -> Result<Receipt> {
+    effect.announce()?;
+    OUTSIDE.try_with(Rc::clone)?(external)
 }
 
 /// Under a second. It depends on the call and not on when the call came, so that a seed always gives the same order.
@@ -99,42 +97,40 @@ fn jitter(seed: u64, key: Hash) -> Duration {
     Duration::from_nanos(u64::from_le_bytes([a, b, c, 0, 0, 0, 0, 0]) + 1)
 }
 
-impl Run {
-    /// If none of the `live` calls can move, jumps to the next moment at which one can.
-    pub fn skip_ahead(self: &Rc<Self>, live: usize) -> Result<()> {
-        let Some(shared) = &self.host.clock.0 else { return Ok(()) };
-        let mut state = locked(shared);
-        let next = state.alarms.first_key_value().map(|((at, _), bell)| (*at - state.skipped, bell.clone()));
-        let waking = state.settling || next.as_ref().is_some_and(|(_, bell)| bell.is_cancelled());
-        if waking || self.waits.parked() + state.lingering < live {
-            return Ok(());
-        }
-        let pool_back = if self.waits.includes(WaitKind::Quota) { self.next_bench_end()? } else { None };
-        let Some(jump) = next.iter().map(|(left, _)| *left).chain(pool_back).min() else { return Ok(()) };
-        state.skipped += jump;
-        self.spend(|spent| spent.time += jump);
-        // Pools go by the real clock, so their benches are brought forward instead.
-        Standings::update(self.store(), |standings| {
-            let benches = standings.pools.values_mut().filter_map(|standing| standing.bench.as_mut());
-            benches.for_each(|bench| bench.until -= jump.as_millis() as Millis);
-        })?;
-        if let Some((_, bell)) = next.filter(|_| pool_back != Some(jump)) {
-            bell.cancel();
-            return Ok(());
-        }
-        state.settling = true;
-        let (run, shared) = (self.clone(), shared.clone());
-        tokio::task::spawn_local(async move {
-            tokio::time::sleep(SETTLING).await;
-            locked(&shared).settling = false;
-            run.waits.changed.notify_one();
-        });
-        Ok(())
+/// If none of the `live` calls can move, jumps to the next moment at which one can.
+pub fn skip_ahead(run: &Rc<Run>, live: usize) -> Result<()> {
+    let Some(shared) = &run.host().clock.0 else { return Ok(()) };
+    let mut state = locked(shared);
+    let next = state.alarms.first_key_value().map(|((at, _), bell)| (*at - state.skipped, bell.clone()));
+    let waking = state.settling || next.as_ref().is_some_and(|(_, bell)| bell.is_cancelled());
+    if waking || run.waits().parked() + state.lingering < live {
+        return Ok(());
     }
+    let pool_back = if run.waits().includes(WaitKind::Quota) { next_bench_end(run.store())? } else { None };
+    let Some(jump) = next.iter().map(|(left, _)| *left).chain(pool_back).min() else { return Ok(()) };
+    state.skipped += jump;
+    run.budget().spend(|spent| spent.time += jump);
+    // Pools go by the real clock, so their benches are brought forward instead.
+    Standings::update(run.store(), |standings| {
+        let benches = standings.pools.values_mut().filter_map(|standing| standing.bench.as_mut());
+        benches.for_each(|bench| bench.until -= jump.as_millis() as Millis);
+    })?;
+    if let Some((_, bell)) = next.filter(|_| pool_back != Some(jump)) {
+        bell.cancel();
+        return Ok(());
+    }
+    state.settling = true;
+    let (run, shared) = (run.clone(), shared.clone());
+    tokio::task::spawn_local(async move {
+        tokio::time::sleep(SETTLING).await;
+        locked(&shared).settling = false;
+        run.waits().wake();
+    });
+    Ok(())
+}
 
-    fn next_bench_end(&self) -> Result<Option<Duration>> {
-        let (standings, now) = (Standings::load(self.store())?, now());
-        let benches = standings.pools.values().filter_map(|standing| standing.bench_at(now));
-        Ok(benches.map(|bench| millis(bench.until - now)).min())
-    }
+fn next_bench_end(store: &Store) -> Result<Option<Duration>> {
+    let (standings, now) = (Standings::load(store)?, now());
+    let benches = standings.pools.values().filter_map(|standing| standing.bench_at(now));
+    Ok(benches.map(|bench| millis(bench.until - now)).min())
 }

@@ -1,0 +1,317 @@
+//! An agent call: its turns on one pool, and the move to another if that one cannot serve.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{
+    carry::session_named,
+    progress::{GO_ON, Progress, discard_dead_views, progress_of, recover_progress, unless_overtaken},
+    routing::{PoolLease, demand, lease_pool},
+    turn::{self, Opening, Turn},
+};
+use crate::{
+    agent::with_context,
+    engine::{
+        Effect, Host, Run,
+        effects::{job::conclude, view},
+    },
+    model::{
+        Agent, AgentAnswer, Answer, Attempt, Body, Change, Edit, Failure, Hash, Kind, Outcome, Purpose, Receipt,
+        RelPath, excerpt, list,
+    },
+    verify::{Judgement, Schema, judge_change, structured},
+    workspace::{Harvest, Tree, patch},
+};
+
+const SCHEMA_REPAIRS: u32 = 2;
+const SCOPE_REPAIRS: u32 = 1;
+/// Of the diff that an agent is asked to take back.
+const LONGEST_STRAY: usize = 100 << 10;
+
+/// Turns an agent's receipt into its caller's, before it is journaled.
+pub type Finish<'a> = &'a dyn Fn(Receipt) -> Result<Receipt>;
+
+pub async fn run(effect: &Effect, agent: &Agent) -> Result<Receipt> {
+    let receipt = consult(effect, agent, Vec::new(), &Ok).await?;
+    effect.run().authors().record(&receipt);
+    Ok(receipt)
+}
+
+pub async fn consult(
+    effect: &Effect,
+    agent: &Agent,
+    avoided_families: Vec<String>,
+    finish: Finish<'_>,
+) -> Result<Receipt> {
+    let (session, tree) = (session_named(effect.store(), agent.session.as_ref())?, view::tree(effect).await?);
+    effect.run().views().working_dir_in(&tree, &agent.access.cwd).await?;
+    let (prompt, mut counted) = (first_prompt(effect.host(), agent)?, effect.past().is_counted());
+    effect.run().router().survey(false).await?;
+    let mut unfinished = recover_progress(effect, agent, &tree).await?;
+    loop {
+        let latest = unfinished.as_ref().map_or(session, |progress| progress.session);
+        let pool_lease =
+            lease_pool(effect, &demand(effect, &agent.wanted, latest, avoided_families.clone())?, &mut counted).await?;
+        // The wait for a pool may have been hours long.
+        unfinished = unless_overtaken(effect, unfinished).await?;
+        let (opening, progress) = match unfinished.clone() {
+            Some(progress) => ((Purpose::Continuation, GO_ON.into()), progress),
+            None => ((Purpose::Call, prompt.clone()), Progress { session, ..Progress::default() }),
+        };
+        let receipt = converse(effect, &pool_lease, agent, &prompt, opening, progress, finish).await?;
+        if receipt.is_result() {
+            discard_dead_views(effect);
+        }
+        if !matches!(receipt.outcome, Outcome::Abandoned(_)) || effect.run().stop().is_cancelled() {
+            return Ok(receipt);
+        }
+        unfinished = progress_of(effect.store(), &receipt)?.or(unfinished);
+        effect.abandon(receipt)?;
+    }
+}
+
+fn first_prompt(host: &Host, agent: &Agent) -> Result<String> {
+    let context = agent.context.iter().map(|(name, value)| Ok((name.as_str(), context_text(host, value)?)));
+    let mut prompt = with_context(&agent.prompt.text(), context.collect::<Result<Vec<_>>>()?);
+    if let Some(schema) = &agent.schema {
+        prompt += &format!(
+            "\n\nYour final message must be one JSON value and nothing else, fitting this JSON Schema:\n{schema}"
+        );
+    }
+    Ok(prompt)
+}
+
+/// A ref stands for its blob, and a change's ref for its patch.
+fn context_text(host: &Host, value: &Body) -> Result<Vec<u8>> {
+    let store = &host.store;
+    match value.text().parse() {
+        Ok(hash) if store.has_blob(hash)? => {
+            store.get_change(hash).map_or_else(|_| store.get(hash), |change| patch_text(host, &change))
+        }
+        _ => Ok(value.bytes.to_vec()),
+    }
+}
+
+fn patch_text(host: &Host, change: &Change) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    patch(change, &host.store, &mut text).map(|()| host.secrets().redact(&text))
+}
+
+/// The first turn, and those that give the agent a chance to put its answer or its change right.
+async fn converse(
+    effect: &Effect,
+    pool_lease: &PoolLease<'_>,
+    agent: &Agent,
+    task: &str,
+    (mut purpose, mut prompt): Request,
+    mut progress: Progress,
+    finish: Finish<'_>,
+) -> Result<Receipt> {
+    let (run, base) = (effect.run(), view::tree(effect).await?);
+    let schema = agent.schema.clone().map(Schema::new).transpose().map_err(|why| Kind::INVALID.because(why))?;
+    let (mut work, mut repairs) = (work_in(&progress.change), [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
+    let mut answer =
+        AgentAnswer { route: pool_lease.pick().clone(), inventory: pool_lease.inventory(), ..AgentAnswer::default() };
+    (answer.pool, answer.family) =
+        (pool_lease.pool().name.clone(), pool_lease.pick().family.clone().unwrap_or_default());
+    answer.coauthors = progress.authors.iter().filter(|author| author.pool != answer.pool).cloned().collect();
+    progress.authors = answer.authors();
+    loop {
+        let tree = tree_with(effect.run(), &base, &with_stash(&work));
+        let mut turn =
+            turn::run(effect, pool_lease, agent, Opening { task, prompt: &prompt, progress: &progress, tree }).await?;
+        // Edits are as much progress as a record of making them, which some CLIs do not keep.
+        answer.resumable = turn.progressed || turn.harvest.change.changes_files() || !answer.attempts.is_empty();
+        add_work(effect, &mut work, std::mem::take(&mut turn.harvest), agent);
+        // It has been told of those files, and has written the ones that its work needs.
+        if purpose == Purpose::Scope {
+            work.withheld.clear();
+        }
+        answer.resumable &= work.moved.is_empty() && work.holding_secrets.is_empty();
+        record(&mut answer, &turn, purpose);
+        let (failure, repair) = assess(effect, agent, &turn, &work, &mut answer, schema.as_ref())?;
+        let mut receipt = conclude(effect, Answer::Agent(Box::new(answer.clone())), &turn.output, &work, failure)?;
+        if let (Judgement::Unserved(unserved), false) = (&turn.judgement, turn.output.was_cancelled()) {
+            let why = format!("`{}` {}: {}", answer.pool, unserved.setback.describe(), unserved.message);
+            receipt = abandoned(receipt, why);
+        }
+        let repair = repair.filter(|(kind, _)| {
+            receipt.is_result()
+                && turn.judgement == Judgement::Answered
+                && repairs[usize::from(*kind == Purpose::Schema)] > 0
+        });
+        // Until the call has its result, a crash leaves this turn as progress for the next attempt.
+        if repair.is_some() {
+            receipt = abandoned(receipt, "the run stopped".into());
+        }
+        if !receipt.is_result() && work.stash.changes_files() {
+            receipt.kept = Some(run.store().put_change(&with_stash(&work))?);
+        }
+        let finished = finish(receipt)?;
+        effect.secure(&finished).await?;
+        view::give_back(effect, turn.lease, false);
+        let Some(request) = repair else {
+            if finished.is_result() {
+                run.budget().spend(|spent| spent.finish_agent(&answer.usage));
+            }
+            return Ok(finished);
+        };
+        repairs[usize::from(request.0 == Purpose::Schema)] -= 1;
+        ((purpose, prompt), progress) =
+            (request, Progress { session: answer.session, change: with_stash(&work), ..progress });
+    }
+}
+
+fn abandoned(receipt: Receipt, why: String) -> Receipt {
+    Receipt { outcome: Outcome::Abandoned(why), kept: receipt.change.or(receipt.kept), ..receipt.answer.into() }
+}
+
+fn tree_with(run: &Run, base: &Tree, change: &Change) -> Tree {
+    let mut tree = base.clone();
+    if !change.is_empty() {
+        tree.add_change(Arc::new(change.clone()), run.views().shelf());
+    }
+    tree
+}
+
+/// Adds one turn's changes to the call's.
+fn add_work(effect: &Effect, work: &mut Harvest, turn: Harvest, agent: &Agent) {
+    work.change.append(&turn.change);
+    let is_outdated = |edit: &&Edit| edit.path.ancestors().any(|folder| turn.git_dirs.contains(&folder));
+    work.stash = work.stash.edits().filter(|edit| !is_outdated(edit)).chain(turn.stash.edits()).cloned().collect();
+    if !turn.stranded.is_empty() {
+        let files = list(turn.stranded.iter().map(|file| &file.from));
+        effect.host().note(format!("the agent's move of {files} is undone, since the new place would not land"));
+    }
+    work.stranded = turn.stranded;
+    work.moved.extend(turn.moved);
+    work.withheld.extend(turn.withheld);
+    work.holding_secrets.extend(turn.holding_secrets);
+    let permitted = |path: &_| agent.access.write.matches(path) && effect.allow().write.matches(path);
+    work.out_of_scope = work.change.paths().into_iter().filter(|path| !permitted(path)).collect();
+    // A folder that was made for a stray file goes with it.
+    let (change, may_hold) = (work.change.clone(), |dir: &RelPath| permitted(dir) || permitted(&dir.join("*")));
+    work.change.made_dirs.retain(|dir| change.touches_below(dir) || may_hold(dir));
+    work.change.removed_dirs.retain(|dir| change.touches_below(dir) || may_hold(dir));
+}
+
+/// Asks for each thing that keeps `work` from landing to be put right.
+fn scope_request(effect: &Effect, agent: &Agent, work: &Harvest) -> Result<String> {
+    let mut request = String::new();
+    if work.stash.changes_files() {
+        request += "You left changes in `git stash`, which is not kept, and they may be the user's uncommitted work. \
+            Pop each entry that you made and resolve any conflicts. Drop one only if its changes are back in the files, \
+            or are all your own. Leave older entries alone. ";
+    }
+    if !work.stranded.is_empty() {
+        request += &format!(
+            "You moved {} to {}, but ignored and scratch paths are not kept, so that move was undone. \
+            Make your work fit the old place or one that is not ignored. Delete such a file only if it is not wanted. ",
+            list(work.stranded.iter().map(|file| &file.from)),
+            list(work.stranded.iter().map(|file| &file.to))
+        );
+    }
+    if !work.withheld.is_empty() {
+        request += &format!(
+            "A check had rewritten {}, and that version is not kept. If your work needs such a file, write or build it afresh. ",
+            list(&work.withheld)
+        );
+    }
+    if work.out_of_scope.is_empty() {
+        return Ok(request + "Keep your other changes.");
+    }
+    request += &format!(
+        "You changed {}, but may change only {}. Put those files back exactly as they were, and delete any that you made. Keep your other changes.",
+        list(&work.out_of_scope),
+        agent.access.write
+    );
+    let stray: Change = work.out_of_scope.iter().filter_map(|path| work.change.edit(path).cloned()).collect();
+    let mut shown = patch_text(effect.host(), &stray)?;
+    if shown.len() > LONGEST_STRAY {
+        shown.splice(LONGEST_STRAY.., format!("\n[cut at {} KiB]", LONGEST_STRAY >> 10).into_bytes());
+    }
+    Ok(with_context(&request, [("what to take back", shown)]))
+}
+
+/// Why the call fails as it stands, and what to ask for to put that right.
+fn assess(
+    effect: &Effect,
+    agent: &Agent,
+    turn: &Turn,
+    work: &Harvest,
+    answer: &mut AgentAnswer,
+    schema: Option<&Schema>,
+) -> Result<(Option<Failure>, Option<Request>)> {
+    let (store, name) = (effect.store(), format!("the agent on `{}`", answer.pool));
+    let text = String::from_utf8_lossy(&store.get(answer.text)?).into_owned();
+    let reading = schema.map(|schema| structured(&text, schema)).transpose();
+    answer.value = reading
+        .as_ref()
+        .ok()
+        .and_then(Option::as_ref)
+        .map(|value| store.put(value.to_string().as_bytes()))
+        .transpose()?;
+    let refusal = judge_change(&name, work, &agent.access.write, &effect.allow().write);
+    let was_repair = answer.attempts.last().is_some_and(|attempt| attempt.purpose == Purpose::Scope);
+    if let Judgement::Failed(failure) = &turn.judgement
+        && !(was_repair && failure.kind == Kind::CONTENT)
+    {
+        return Ok((Some(if was_repair { refusal.unwrap_or_else(|| failure.clone()) } else { failure.clone() }), None));
+    }
+    if let Some(refusal) = refusal {
+        let is_mendable = refusal.kind == Kind::SCOPE || refusal.kind == Kind::CONFLICT && work.moved.is_empty();
+        let can_repair = is_mendable && !agent.access.write.is_empty() && work.change.changes_files();
+        let request = can_repair.then(|| scope_request(effect, agent, work)).transpose()?;
+        return Ok((Some(refusal), request.map(|request| (Purpose::Scope, request))));
+    }
+    if !agent.access.write.is_empty() && !agent.may_skip && !work.change.changes_files() {
+        let said = excerpt(&text, 300);
+        // Taking back all that it did does not make the stray edit any less the cause.
+        let failure = match answer.attempts.iter().any(|attempt| attempt.purpose == Purpose::Scope) {
+            true => Kind::SCOPE
+                .because(format!("{name} changed only files that it may not, and took that back. It said: {said}")),
+            false => Kind::NO_CHANGE
+                .because(format!("{name} changed nothing; pass `may_skip = true` if that is fine. It said: {said}")),
+        };
+        return Ok((Some(failure), None));
+    }
+    Ok(reading.map_or_else(
+        |why| {
+            let schema = agent.schema.as_ref().map(ToString::to_string).unwrap_or_default();
+            let request = format!("Your answer does not fit the schema: {why}\nAnswer again with one JSON value and nothing else, fitting:\n{schema}");
+            (Some(Kind::SCHEMA.because(format!("the answer of {name} does not fit `schema`: {why}"))), Some((Purpose::Schema, request)))
+        },
+        |_| (None, None),
+    ))
+}
+
+/// What the next turn starts from. Edits made by stashing are safe only along with the stash.
+fn with_stash(work: &Harvest) -> Change {
+    let mut change = work.change.clone();
+    change.append(&work.stash);
+    change
+}
+
+/// Undoes `with_stash`.
+fn work_in(progress: &Change) -> Harvest {
+    let (stash, files): (Vec<_>, Vec<_>) = progress.edits().cloned().partition(|edit| edit.path.is_in_git_dir());
+    Harvest { change: progress.with_edits(files), stash: stash.into_iter().collect(), ..Harvest::default() }
+}
+
+/// A turn's purpose, and its prompt.
+type Request = (Purpose, String);
+
+fn record(answer: &mut AgentAnswer, turn: &Turn, purpose: Purpose) {
+    let (text, stdout, stderr): (Hash, _, _) = (turn.text, turn.output.stdout, turn.output.stderr);
+    answer.attempts.push(Attempt { purpose, text, stdout, stderr, usage: turn.usage, history: turn.carried });
+    answer.usage.add(&turn.usage);
+    answer.model = turn.transcript.model.clone().or(answer.route.model.clone());
+    answer.session = Some(turn.session);
+    // After a stray edit is taken back, the answer is still the one to the call.
+    if purpose != Purpose::Scope {
+        answer.text = text;
+        answer.finished =
+            turn.transcript.ending == Some(Ok(())) && turn.output.exit.code == 0 && turn.output.exit.stopped.is_none();
+    }
+}

@@ -1,0 +1,177 @@
+//! Takes a conversation into a turn, on its own pool or another, and brings the turn's events back.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    agent::{
+        CAPACITY, Codec, Control, Digest, EventLog, Landmarks, Said, Session, describe_set_aside, read_history,
+        resolve_session, with_context,
+    },
+    engine::Run,
+    model::{Amounts, Carried, Hash, Kind, Passage, count},
+    router::{Native, Pool},
+    store::Store,
+};
+
+/// How a turn gets what was said before it.
+#[derive(Default)]
+pub struct Handover {
+    pub native: Option<Native>,
+    /// For a CLI that cannot be handed a history: it goes before the prompt.
+    pub retold: String,
+    /// What the CLI has reported for the conversation that it forks.
+    pub reported: Amounts,
+    pub carried: Option<Carried>,
+    /// Of the history that the CLI starts with.
+    pub handed: Landmarks,
+}
+
+pub fn session_named(store: &Store, name: Option<&String>) -> Result<Option<Hash>> {
+    name.map(|name| resolve_session(store, name)).transpose()
+}
+
+pub async fn hand_over(
+    run: &Run,
+    pool: &Pool,
+    session: Option<Hash>,
+    cwd: &Path,
+    model: Option<String>,
+) -> Result<Handover> {
+    let (store, codec) = (run.store(), pool.connector.codec()?);
+    let Some(earlier) = session.map(|session| Session::load(store, session)).transpose()? else {
+        return Ok(Handover::default());
+    };
+    let can_fork = pool.connector.facts().controls.contains(&Control::Session);
+    if let Some(id) = earlier.native.clone().filter(|_| can_fork && earlier.pool.as_ref() == Some(&pool.name)) {
+        let file = pool.history_file(&id);
+        let forkable = match (&codec, earlier.mirrored) {
+            // A CLI that keeps no files is handed a new copy each time, and goes on in that.
+            (Some(codec), _) if codec.export(&id)?.is_some() => None,
+            (Some(codec), Some(mirrored)) => unchanged(run, pool, &**codec, &id, mirrored).await?,
+            // Its history did not show the turn, so a fork of it would not either.
+            (Some(_), None) => None,
+            (None, _) => (file.is_some() || !pool.connector.keeps_history()).then(Landmarks::default),
+        };
+        if let Some(handed) = forkable {
+            let carried = Some(Carried { passage: Passage::Forked, ..Carried::default() });
+            return Ok(Handover {
+                native: Some(Native { id, file }),
+                reported: earlier.reported,
+                carried,
+                handed,
+                ..Handover::default()
+            });
+        }
+    }
+    let (events, mut carried) = earlier.portable(store)?;
+    if carried.dropped + carried.clipped > 0 {
+        let (dropped, clipped) = (count(carried.dropped, "old event"), count(carried.clipped, "long event"));
+        run.host().note(format!(
+            "the conversation is too long to hand over whole (over {} KiB): {dropped} left out, and {clipped} shortened", CAPACITY >> 10
+        ));
+    }
+    if let Some(codec) = codec.filter(|_| can_fork) {
+        match run.router().write_history(pool, &*codec, &events, cwd, model).await {
+            Ok((native, left_out)) => {
+                (carried.passage, carried.left_out) = (Passage::Written, carried.left_out + left_out);
+                let mut handed = Landmarks::default();
+                events.iter().for_each(|event| handed.add(event));
+                return Ok(Handover { native: Some(native), carried: Some(carried), handed, ..Handover::default() });
+            }
+            Err(error) => run.host().note(format!("the conversation is retold in the prompt: {error:#}")),
+        }
+    }
+    let retold = with_context(
+        "Our conversation so far:",
+        events.iter().map(|event| (event.speaker(), event.text().into_bytes())),
+    );
+    Ok(Handover {
+        retold: retold + "\n\n",
+        carried: Some(Carried { passage: Passage::Retold, ..carried }),
+        ..Handover::default()
+    })
+}
+
+/// A history that is missing, or that someone has added to, is no fault: swarm's own copy is written out instead.
+async fn unchanged(run: &Run, pool: &Pool, codec: &dyn Codec, id: &str, mirrored: Digest) -> Result<Option<Landmarks>> {
+    let Ok(Some(history)) = run.router().open_history(pool, codec, id).await else { return Ok(None) };
+    let (mut whole, mut prefix, mut landmarks) = (Digest::default(), None, Landmarks::default());
+    read_history(codec, history, |event| {
+        whole.add(&event);
+        landmarks.add(&event);
+        prefix = prefix.or(Some(whole).filter(|whole| whole.events == mirrored.events));
+        Ok(())
+    })?;
+    let diverged = format!(
+        "`{}`'s own history of conversation {id} no longer begins with what swarm recorded; \
+         take it as it is now with `swarm session import --from {0} {id}`, or move its file away to go on from swarm's copy",
+        pool.name
+    );
+    ensure!(prefix.is_none_or(|prefix| prefix == mirrored), Kind::CONFLICT.because(diverged));
+    Ok((whole == mirrored).then_some(landmarks))
+}
+
+/// Stores a turn, and says whether the agent had got anywhere in it. `answer` is None if the turn was cut off.
+pub async fn record_turn(
+    run: &Run,
+    pool: &Pool,
+    mut turn: Session,
+    handed: &Landmarks,
+    prompt: &str,
+    answer: Option<&str>,
+) -> Result<(Hash, bool)> {
+    let (store, secrets) = (run.store(), run.host().secrets());
+    let mut events = Vec::new();
+    if let Some((codec, id)) = pool.connector.codec()?.zip(turn.native.as_ref()) {
+        // What was paid for does not depend on a file that is only a record of it.
+        match read_turn(run, pool, &*codec, id, prompt, handed).await {
+            Ok(read) => (events, turn.mirrored) = read,
+            Err(error) => {
+                run.host().note(format!("cannot read `{}`'s history, so only the answer is kept: {error:#}", pool.name))
+            }
+        }
+    }
+    if events.is_empty() {
+        events.push(Said::User { text: prompt.into() });
+    }
+    let progressed = events.iter().any(|event| matches!(event, Said::ToolResult { .. }));
+    match answer {
+        Some(text) if !matches!(events.last(), Some(Said::Assistant { .. })) => {
+            events.push(Said::Assistant { text: text.into() })
+        }
+        None if events.last() != Some(&Said::Interruption) => events.push(Said::Interruption),
+        _ => {}
+    }
+    let mut log = EventLog::new(store);
+    events.iter().try_for_each(|event| log.add(event, |line| secrets.redact(line)))?;
+    Ok((log.finish(turn)?.save(store)?, progressed))
+}
+
+/// The events from the prompt on. Messages before it and after it may hold the same words.
+async fn read_turn(
+    run: &Run,
+    pool: &Pool,
+    codec: &dyn Codec,
+    id: &str,
+    prompt: &str,
+    handed: &Landmarks,
+) -> Result<(Vec<Said>, Option<Digest>)> {
+    let Some(history) = run.router().open_history(pool, codec, id).await? else { return Ok(Default::default()) };
+    let (mut events, mut whole, mut was_handed) = (Vec::new(), Digest::default(), handed.follow());
+    let set_aside = read_history(codec, history, |event| {
+        whole.add(&event);
+        match event {
+            event if !events.is_empty() => events.push(event),
+            event if was_handed(&event) => {}
+            // The CLI may have been given more than the prompt: instructions, or a retelling.
+            Said::User { text } if text.contains(prompt.trim()) => events.push(Said::User { text: prompt.into() }),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    describe_set_aside(&set_aside).inspect(|note| run.host().note(format!("`{}`'s history: {note}", pool.name)));
+    let mirrored = (!events.is_empty()).then_some(whole);
+    Ok((events, mirrored))
+}

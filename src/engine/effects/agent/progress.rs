@@ -1,0 +1,185 @@
+//! Work that an agent had in hand when its pool ran dry or its host stopped, so that the next attempt can go on with it.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::PathBuf,
+};
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::carry::record_turn;
+use crate::{
+    agent::{Landmarks, Session},
+    engine::{Effect, Run, effects::view},
+    model::{Agent, Author, Change, EffectId, Hash, Kind, Outcome, Receipt, RelPath, list},
+    store::{Cause, Recorded, Store},
+    workspace::{Clocks, Opened, Tree, boot, remove_tree},
+};
+
+const NOTE: &str = "turn.json";
+
+pub const GO_ON: &str = "You were interrupted. Your edits so far are in place, but not any commits or ignored files that you made. \
+Check the outcome of anything that you had not seen finish, go on with the task, and give your final answer.";
+
+/// A conversation and the edits that go with it. One is never used without the other.
+#[derive(Clone, Default)]
+pub struct Progress {
+    pub session: Option<Hash>,
+    pub change: Change,
+    pub authors: BTreeSet<Author>,
+}
+
+/// Left beside a view while its agent works. It is not synced, and neither is the view.
+#[derive(Serialize, Deserialize)]
+pub struct TurnNote {
+    pub boot: String,
+    pub opened: Clocks,
+    pub pool: String,
+    /// Of this turn and the earlier ones.
+    pub authors: BTreeSet<Author>,
+    pub native: Option<String>,
+    pub prompt: String,
+    pub earlier: Option<Hash>,
+    pub earlier_change: Change,
+    pub handed: Landmarks,
+    /// The changes that lay over the checkout in the view. The task's tree may have others by the time of a resume.
+    pub unlanded: Vec<Change>,
+    /// Of the last receipt before the view opened.
+    pub position: u32,
+    /// What the agent was not shown.
+    pub hidden: Vec<RelPath>,
+}
+
+impl TurnNote {
+    pub fn leave(&self, opened: &Opened) {
+        let _ = serde_json::to_vec(self).map(|note| std::fs::write(opened.upper.with_file_name(NOTE), note));
+    }
+}
+
+/// What an attempt that gave no result has to pass on, if it got anywhere.
+pub fn progress_of(store: &Store, receipt: &Receipt) -> Result<Option<Progress>> {
+    let Some(agent) = receipt.answer.agent().filter(|agent| agent.resumable && !receipt.is_result()) else {
+        return Ok(None);
+    };
+    let change = receipt.kept.map(|kept| store.get_change(kept)).transpose()?.unwrap_or_default();
+    Ok(Some(Progress { session: agent.session, change, authors: agent.authors() }))
+}
+
+/// The latest progress that an earlier owner of the run made with this call.
+pub async fn recover_progress(effect: &Effect, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
+    let unfinished = |row: &&Recorded| {
+        row.latest().is_none_or(|receipt| match &receipt.outcome {
+            Outcome::Abandoned(_) | Outcome::Cancelled => true,
+            // It reached no agent, as when no CLI is on `PATH`. But the edits may be what makes a call invalid.
+            Outcome::Failed(failure) => receipt.answer.agent().is_none() && failure.kind != Kind::INVALID,
+            Outcome::Ok => false,
+        })
+    };
+    for row in effect.past().attempts().iter().rev().take_while(unfinished) {
+        let progress = match &row.receipt {
+            Some(receipt) => progress_of(effect.store(), receipt)?,
+            None => salvage(effect, row.id, agent, base).await.unwrap_or_else(|error| {
+                effect.host().note(format!("cannot go on from effect {}: {error:#}", row.id));
+                None
+            }),
+        };
+        let progress = match (progress, &row.proposal) {
+            (None, Some(interim)) => progress_of(effect.store(), interim)?,
+            (progress, _) => progress,
+        };
+        if progress.is_some() {
+            effect.host().note(format!("going on with the conversation and edits of effect {}", row.id));
+            return Ok(progress);
+        }
+    }
+    Ok(None)
+}
+
+/// None if its edits can no longer land, since whatever was paid to finish them would be lost too.
+pub async fn unless_overtaken(effect: &Effect, progress: Option<Progress>) -> Result<Option<Progress>> {
+    let Some(progress) = progress else { return Ok(None) };
+    let (tree, kind, change) = (view::tree(effect).await?, effect.run().views().kind(), progress.change.clone());
+    let fitted = effect.run().blocking(move |workspace| workspace.reconcile(&change, &tree.base(workspace, kind)?));
+    let Err(conflict) = fitted.await? else { return Ok(Some(progress)) };
+    let kept = effect.store().put_change(&progress.change)?;
+    effect.host().note(format!("the call starts afresh: {}; its edits are kept as {kept}", conflict.message));
+    Ok(None)
+}
+
+/// Once a call has its result, the views of its dead attempts are of no more use.
+pub fn discard_dead_views(effect: &Effect) {
+    effect.past().attempts().iter().for_each(|row| remove_tree(&effect.run().views().shelf().unfinished_dir(row.id)));
+}
+
+async fn salvage(effect: &Effect, id: EffectId, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
+    let read =
+        |view: PathBuf| Some((serde_json::from_slice::<TurnNote>(&std::fs::read(view.join(NOTE)).ok()?).ok()?, view));
+    let views = std::fs::read_dir(effect.run().views().shelf().unfinished_dir(id));
+    let notes = views.into_iter().flatten().flatten().filter_map(|view| read(view.path()));
+    let Some((mut note, view)) = notes.max_by_key(|(note, _)| note.opened) else { return Ok(None) };
+    ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
+    ensure!(view.join("upper").is_dir(), "its view is gone");
+    let mut tree = base.with_changes(std::mem::take(&mut note.unlanded), effect.run().views().shelf());
+    let policy = view::policy(effect, &agent.access);
+    tree.hide(note.hidden.clone(), effect.run().views().shelf());
+    let opened = Opened {
+        tree,
+        kind: effect.run().views().kind(),
+        moment: effect.run().workspace().then(note.opened),
+        upper: view.join("upper"),
+    };
+    let mut harvest = effect.run().blocking(move |workspace| workspace.harvest(&opened, &policy)).await?;
+    // A file that the run has deleted since leaves no time to compare, and the agent's version of it looks new.
+    let landed = landed_since(effect.run(), note.position).await?;
+    let revived = harvest.change.edits().filter(|edit| edit.before.is_none() && landed.contains(&edit.path));
+    harvest.moved = revived.map(|edit| edit.path.clone()).chain(harvest.moved).collect();
+    harvest.moved.sort();
+    harvest.moved.dedup();
+    let mut change = note.earlier_change.clone();
+    change.append(&harvest.change);
+    change.append(&harvest.stash);
+    let (kept, has_edited) = (effect.store().put_change(&change)?, harvest.change.changes_files());
+    let authors = note.authors.clone();
+    let conversation = async {
+        ensure!(harvest.moved.is_empty(), "{} changed in the meantime", list(&harvest.moved));
+        ensure!(harvest.holding_secrets.is_empty(), "it wrote a secret to {}", list(&harvest.holding_secrets));
+        conversation_in(effect.run(), note, has_edited).await
+    };
+    let session = match conversation.await {
+        Ok(Some(session)) => session,
+        Ok(None) => return Ok(None),
+        Err(error) if change.changes_files() => bail!("{error:#}; its edits are kept as {kept}"),
+        Err(error) => return Err(error),
+    };
+    // The next turn's note relies on these blobs, and only this mention in the journal keeps them from `swarm gc`.
+    effect.host().note(format!("effect {id} was cut off, with conversation {session} and change {kept}"));
+    Ok(Some(Progress { session: Some(session), change, authors }))
+}
+
+/// The paths that the run may have changed in the checkout after the receipt at `position`.
+async fn landed_since(run: &Run, position: u32) -> Result<HashSet<RelPath>> {
+    let (store, mut paths) = (run.store(), HashSet::new());
+    store.sync().await?;
+    let rows = store.recorded(run.id())?.into_iter();
+    let earlier: HashSet<_> = rows.filter(|row| (1..=position).contains(&row.position)).map(|row| row.id).collect();
+    for landing in store.landings(run.id())?.into_iter().rev() {
+        if matches!(landing.cause, Cause::Effect(id) if earlier.contains(&id)) {
+            break;
+        }
+        paths.extend(store.get_change(landing.change)?.paths());
+    }
+    Ok(paths)
+}
+
+/// With the turn that was cut off. None if that had got nowhere.
+async fn conversation_in(run: &Run, note: TurnNote, has_edited: bool) -> Result<Option<Hash>> {
+    let pool = run.router().pool(&note.pool)?;
+    // With no codec its history cannot be read, so only edits can show that it got anywhere.
+    let is_unread =
+        pool.connector.codec()?.is_none() && note.native.as_ref().and_then(|id| pool.history_file(id)).is_some();
+    let turn = Session { earlier: note.earlier, pool: Some(note.pool), native: note.native, ..Session::default() };
+    let (session, progressed) = record_turn(run, pool, turn, &note.handed, &note.prompt, None).await?;
+    ensure!(progressed || is_unread || !has_edited, "`{}` has no history of its work", pool.name);
+    Ok((progressed || has_edited).then_some(session))
+}

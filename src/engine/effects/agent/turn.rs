@@ -1,0 +1,299 @@
+//! One process of an agent CLI: a prompt in, and an answer and a change out.
+
+use std::{
+    cell::Cell,
+    io::{Read, Seek, SeekFrom},
+    ops::ControlFlow,
+    path::Path,
+};
+
+use anyhow::Result;
+
+use super::{
+    carry::{hand_over, record_turn},
+    progress::{Progress, TurnNote},
+    routing::PoolLease,
+};
+use crate::{
+    agent::{AgentEvent, Brief, Control, Facts, Lines, Meter, Session, Transcript},
+    engine::{
+        Effect, Lease, Run,
+        effects::{
+            job::{Listen, Output, finish_environment, supervise},
+            view,
+        },
+        errors::invalid,
+    },
+    model::{Agent, Amounts, Bytes, Carried, Event, Hash, Passage, RelPath, Usage, excerpt},
+    router::Pool,
+    supervisor::Job,
+    verify::{Judgement, judge_agent},
+    workspace::{Adopt, Harvest, Needs, Tree, boot},
+};
+
+/// How much of a conversation's file is searched for meters, and how much of an instruction file is passed on.
+const TAIL: u64 = 256 << 10;
+/// A rough rule for text, used when a CLI reports no tokens.
+const BYTES_A_TOKEN: usize = 4;
+
+pub struct Turn {
+    pub output: Output,
+    pub transcript: Transcript,
+    pub judgement: Judgement,
+    pub harvest: Harvest,
+    pub usage: Usage,
+    /// The conversation with this turn added.
+    pub session: Hash,
+    /// It used a tool, so there is something to go on from.
+    pub progressed: bool,
+    pub carried: Option<Carried>,
+    pub text: Hash,
+    /// Kept until the journal has what was in the view.
+    pub lease: Lease,
+}
+
+pub struct Opening<'a> {
+    /// The call's first prompt.
+    pub task: &'a str,
+    pub prompt: &'a str,
+    /// Where earlier turns have left the conversation and the files.
+    pub progress: &'a Progress,
+    /// The task's tree, with what earlier turns of this call changed.
+    pub tree: Tree,
+}
+
+pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, opening: Opening<'_>) -> Result<Turn> {
+    let (run, store, pool, deadlines) = (effect.run(), effect.store(), pool_lease.pool(), effect.deadlines());
+    let (id, facts) = (effect.announce()?, pool.connector.facts());
+    let tell = |text: &str| {
+        run.host().tell(Event::Activity { effect: id, text: format!("{}: {}", pool.name, excerpt(text, 200)) })
+    };
+    tell("starting");
+    pool.prepare()?;
+    let needs = Needs {
+        network: true,
+        nested_sandbox: facts.sandbox,
+        program: pool.program.clone(),
+        pool: pool.paths.clone(),
+        ..Needs::default()
+    };
+    let cwd = effect.run().views().working_dir_in(&opening.tree, &agent.access.cwd).await?;
+    let mut tree = opening.tree;
+    let (instructions, hidden) = look_around(effect.run(), &tree, &cwd, facts).await?;
+    let (unlanded, position) = (tree.changes(), run.journal().position());
+    tree.hide(hidden.clone(), run.views().shelf());
+    let mut lease = run.views().lease_on(id, effect.branch(), tree, needs.clone()).await?;
+    let job = finish_environment(run, run.views().job_in(&lease.room, &needs, &cwd), &agent.access);
+    let earlier = opening.progress.session;
+    let handover = hand_over(effect.run(), pool, earlier, job.cwd.as_path(), pool_lease.pick().model.clone()).await?;
+    let (mut prompt, native) = (handover.retold, handover.native.as_ref());
+    // Shortening may have taken the task itself, and the agent would finish whichever was left in sight.
+    if opening.prompt != opening.task && handover.carried.is_some_and(|carried| carried.dropped + carried.clipped > 0) {
+        prompt += &format!("The task that you are working on:\n<task>\n{}\n</task>\n\n", opening.task);
+    }
+    prompt += opening.prompt;
+    // A history that swarm wrote holds bare prompts, so only a fork has had the instructions.
+    let is_fork = handover.carried.is_some_and(|carried| carried.passage == Passage::Forked);
+    let preamble = instructions
+        .as_ref()
+        .filter(|_| !is_fork)
+        .map_or(String::new(), |text| format!("<repository-instructions>\n{text}</repository-instructions>\n\n"));
+    let brief = Brief {
+        prompt,
+        writable: !agent.access.write.is_empty() || !agent.access.scratch.is_empty(),
+        can_sandbox: !run.views().is_under_landlock(),
+        cwd: job.cwd.to_string(),
+        workspace: lease.room.view.root(run.workspace()).display().to_string(),
+        temp: lease.room.view.temp().display().to_string(),
+        instructions,
+        preamble,
+        model: pool_lease.pick().model.clone(),
+        effort: agent.wanted.effort.filter(|_| facts.controls.contains(&Control::Effort)),
+        tools: agent.wanted.tools.clone(),
+        schema: agent.schema.clone(),
+        session: native.map(|native| native.id.clone()),
+        session_file: native.and_then(|native| Some(native.file.as_ref()?.display().to_string())),
+        base_url: pool.config.base_url.clone(),
+    };
+    let job = match launch(effect.run(), job, pool, &brief) {
+        Ok(job) => job,
+        Err(refusal) if opening.prompt == opening.task => {
+            view::give_back(effect, lease, false);
+            return invalid(format!("`{}` cannot take this call: {refusal:#}", pool.name));
+        }
+        // Failing the call would drop the turns that were paid for, whereas a resume goes on from them.
+        Err(refusal) => return Err(refusal),
+    };
+    lease.room.view.allow_rescue()?;
+    let opened = lease.room.view.opened.clone();
+    let mut note = TurnNote {
+        boot: boot(),
+        opened: opened.moment.time,
+        pool: pool.name.clone(),
+        authors: opening.progress.authors.clone(),
+        native: None,
+        prompt: opening.prompt.into(),
+        earlier,
+        earlier_change: opening.progress.change.clone(),
+        handed: handover.handed.clone(),
+        unlanded,
+        position,
+        hidden,
+    };
+    note.leave(&opened);
+    let mut began = |native: &str| {
+        note.native = Some(native.into());
+        note.leave(&opened);
+    };
+    let (output, mut transcript) = listen(effect, &mut lease, job, pool, &tell, &mut began).await?;
+    pool_lease.charge();
+    transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
+
+    // An agent that never went near a build's output must not land an old one, nor pass for having worked.
+    let (lease, harvest) =
+        effect.run().views().harvest(lease, view::policy(effect, &agent.access), Adopt::Touched).await?;
+    let worked = opening.progress.change.changes_files() || harvest.change.changes_files();
+    let judgement = judge_agent(
+        &format!("the agent on `{}`", pool.name),
+        &output.exit,
+        deadlines,
+        &transcript,
+        worked,
+        &facts.signatures,
+    );
+    let unserved = if let Judgement::Unserved(unserved) = &judgement { Some(unserved) } else { None };
+    let quota = if output.was_cancelled() { None } else { pool_lease.report(&transcript.meters, unserved)? };
+    let reported = transcript.usage.since(&handover.reported, &facts.cumulative);
+    let usage = usage(effect.run(), pool_lease, &brief, &transcript, reported, quota, unserved.is_none());
+    run.budget().spend(|spent| spent.usage.add(&usage));
+
+    let (native, reported) = (transcript.session.clone(), transcript.usage);
+    let this_turn = Session { earlier, pool: Some(pool.name.clone()), native, reported, ..Session::default() };
+    let answer = Some(transcript.answer.as_str())
+        .filter(|_| transcript.ending == Some(Ok(())) && unserved.is_none() && output.exit.stopped.is_none());
+    let (session, progressed) =
+        record_turn(effect.run(), pool, this_turn, &handover.handed, opening.prompt, answer).await?;
+    let (text, carried) = (store.put(transcript.answer.as_bytes())?, handover.carried);
+    Ok(Turn { output, transcript, judgement, harvest, usage, session, progressed, carried, text, lease })
+}
+
+fn launch(run: &Run, mut job: Job, pool: &Pool, brief: &Brief) -> Result<Job> {
+    let launch = pool.connector.launch(brief)?;
+    let fixed = pool.connector.facts().command.iter().chain(&pool.config.args);
+    job.argv = fixed.map(|word| word.as_str().into()).chain(launch.args).collect();
+    job.env.0.extend(pool.environment(run.router().has_login(pool)).0.into_iter().chain(launch.env));
+    // What the user has set for the pool comes last.
+    job.env.merge(pool.environment(true).only(&pool.config.env.keys().collect::<Vec<_>>()));
+    job.stdin = launch.stdin.unwrap_or_else(|| brief.prompt.as_str().into());
+    job.files = launch
+        .files
+        .into_iter()
+        .map(|(name, content)| (Bytes::from_os(Path::new(&brief.temp).join(name)), content))
+        .collect();
+    Ok(job)
+}
+
+async fn listen(
+    effect: &Effect,
+    lease: &mut Lease,
+    job: Job,
+    pool: &Pool,
+    tell: &dyn Fn(&str),
+    began: &mut dyn FnMut(&str),
+) -> Result<(Output, Transcript)> {
+    let (mut transcript, mut lines, mut parser) = (Transcript::default(), Lines::default(), pool.connector.parser()?);
+    let (mut unreadable, has_failed) = (None, Cell::new(false));
+    let mut take = |line: Option<&[u8]>| {
+        let Some(parser) = &mut parser else {
+            return line.into_iter().for_each(|line| tell(&String::from_utf8_lossy(line)));
+        };
+        // One line that a connector trips over must not cost the work that is under way.
+        for event in parser(line).map_err(|error| unreadable.get_or_insert(error)).unwrap_or_default() {
+            match &event {
+                AgentEvent::Activity { text } => tell(text),
+                AgentEvent::Failed(_) => has_failed.set(true),
+                AgentEvent::Session { id } if transcript.session.as_ref() != Some(id) => began(id),
+                _ => {}
+            }
+            transcript.take(event);
+        }
+    };
+    let mut listener = |piece: &[u8], last| {
+        lines.feed(piece, last, |line| take(Some(line)));
+        // A CLI that has failed and goes on is only spending quota.
+        if has_failed.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let output =
+        supervise(effect, &mut lease.room.keeper, job, effect.deadlines(), Listen::Live(&mut listener)).await?;
+    take(None);
+    unreadable.inspect(|error| effect.host().note(format!("a line of output was passed over: {error:#}")));
+    if parser.is_none() {
+        let printed = output.stdout.map_or(Ok(Vec::new()), |stdout| effect.store().get(stdout))?;
+        (transcript.answer, transcript.ending) = (String::from_utf8_lossy(&printed).trim_end().into(), Some(Ok(())));
+    }
+    Ok((output, transcript))
+}
+
+fn usage(
+    run: &Run,
+    pool_lease: &PoolLease,
+    brief: &Brief,
+    transcript: &Transcript,
+    reported: Amounts,
+    quota: Option<f64>,
+    served: bool,
+) -> Usage {
+    let guess = |text: &str| served.then_some(text.len().div_ceil(BYTES_A_TOKEN) as u64);
+    let mut estimated =
+        Amounts { input: guess(&brief.prompt), output: guess(&transcript.answer), quota, ..Amounts::default() };
+    let price = run.router().price(pool_lease.pool(), pool_lease.pick().model.as_ref().or(transcript.model.as_ref()));
+    estimated.cost = price.map(|price| price.of(&Usage::new(reported, estimated).amounts));
+    Usage::new(reported, estimated)
+}
+
+/// From the workspace down to `cwd`: the text of the repository's instruction files, and the paths to hide.
+async fn look_around(run: &Run, tree: &Tree, cwd: &RelPath, facts: &Facts) -> Result<(Option<String>, Vec<RelPath>)> {
+    let (tree, kind, names) = (tree.clone(), run.views().kind(), facts.instructions.clone());
+    let (hides, observer) = (facts.hides.clone(), run.host().observer.clone());
+    let mut folders: Vec<_> = [cwd.clone()].into_iter().chain(cwd.ancestors()).collect();
+    folders.reverse();
+    run.blocking(move |workspace| {
+        let (visible, mut text, mut seen) = (tree.visible(workspace, kind)?, String::new(), Vec::new());
+        for path in folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))) {
+            // One name is often a link to another, and a link that leaves the workspace is not followed.
+            let Some(real) = visible.resolve(&path, workspace.root()).ok().filter(|real| !seen.contains(real)) else {
+                continue;
+            };
+            let mut bytes = Vec::new();
+            if visible
+                .find(&real)
+                .is_some_and(|file| file.open().and_then(|file| file.take(TAIL + 1).read_to_end(&mut bytes)).is_ok())
+            {
+                if bytes.len() as u64 > TAIL {
+                    let note = format!("`{path}` is cut: an agent gets only its first {} KiB", TAIL >> 10);
+                    bytes.splice(TAIL as usize.., format!("\n[{note}]").into_bytes());
+                    observer(Event::Note(note));
+                }
+                text += &format!("# {path}\n\n{}\n\n", String::from_utf8_lossy(&bytes).trim());
+                seen.push(real);
+            }
+        }
+        let hidden = folders.iter().flat_map(|folder| hides.iter().map(|name| folder.join(name)));
+        Ok((Some(text).filter(|text| !text.is_empty()), hidden.filter(|path| visible.find(path).is_some()).collect()))
+    })
+    .await
+}
+
+fn meters_on_file(pool: &Pool, session: &str) -> Vec<Meter> {
+    let tail = || {
+        let (mut file, mut bytes) = (std::fs::File::open(pool.history_file(session)?).ok()?, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(TAIL))).ok()?;
+        file.read_to_end(&mut bytes).ok().map(|_| bytes)
+    };
+    let (bytes, mut found) =
+        (pool.connector.reads_meters().then(tail).flatten().unwrap_or_default(), Transcript::default());
+    Lines::default().feed(&bytes, true, |line| {
+        pool.connector.meters(line).into_iter().flatten().for_each(|event| found.take(event))
+    });
+    found.meters
+}

@@ -1,0 +1,64 @@
+//! Puts a question or an approval to a person.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::{
+    engine::Effect,
+    model::{Answer, Hash, Kind, Question, Receipt, Wait, WaitKind, millis, show_duration},
+    store::Asked,
+};
+
+/// Answers arrive through the journal, from any process.
+const POLL: Duration = Duration::from_millis(100);
+
+pub async fn run(effect: &Effect, question: &Question) -> Result<Receipt> {
+    let timeout = effect.deadlines().timeout;
+    let subject = Hash::of_parts(&[&effect.keyed().intent.key.0, &effect.past().attempts().len().to_le_bytes()]);
+    let answer =
+        put_to_person(effect, subject, WaitKind::Question, question.text.clone(), Some(question.clone()), timeout)
+            .await?;
+    Ok(match answer.or_else(|| question.default.clone()) {
+        Some(answer) => Answer::Value(answer).into(),
+        None => {
+            let message =
+                format!("nobody answered within {}; give a `default`", show_duration(timeout.unwrap_or_default()));
+            Receipt { expired: Some(effect.deadlines()), ..Kind::TIMEOUT.because(message).into() }
+        }
+    })
+}
+
+/// None if `timeout` passed first. It counts from when `subject` was first asked, by any owner of the run.
+pub async fn put_to_person(
+    effect: &Effect,
+    subject: Hash,
+    kind: WaitKind,
+    message: String,
+    question: Option<Question>,
+    timeout: Option<Duration>,
+) -> Result<Option<Value>> {
+    let (run, store, clock) = (effect.run(), effect.store(), &effect.host().clock);
+    let (id, asked) = run.waits().identify(subject);
+    let message = String::from_utf8_lossy(&run.host().secrets().redact(message.as_bytes())).into_owned();
+    let (wait, mut parked) = (Wait { id, kind, message, question, flags: None }, None);
+    loop {
+        let left = timeout.map(|timeout| timeout.saturating_sub(millis(clock.now() - asked)));
+        let answer = store.answer_to(run.id(), id)?;
+        if answer.is_some() || left == Some(Duration::ZERO) {
+            return Ok(answer);
+        }
+        if parked.is_none() {
+            store.open_wait(run.id(), &Asked { subject, wait: wait.clone(), asked });
+            store.sync().await?;
+            parked =
+                Some(run.waits().park(wait.clone(), !run.host().no_wait && (run.host().attended || timeout.is_some())));
+        } else if let Some(left) = left.filter(|_| clock.is_virtual()) {
+            // A test answers at once or never.
+            effect.unless_cancelled(clock.sleep(left)).await?;
+        } else {
+            effect.unless_cancelled(tokio::time::sleep(left.map_or(POLL, |left| left.min(POLL)))).await?;
+        }
+    }
+}

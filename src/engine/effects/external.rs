@@ -1,0 +1,112 @@
+//! Outward actions. They run in the real checkout, and never twice unless a person says so.
+
+use anyhow::{Result, anyhow};
+
+use super::{
+    ask::put_to_person,
+    job::{Listen, command_answer, conclude, finish_environment, supervise, with_command},
+};
+use crate::{
+    config::Grant,
+    engine::{Effect, replay::may_have_acted},
+    model::{Answer, Bytes, Change, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, list},
+    store::Recorded,
+    supervisor::{Confinement, Job, Keeper},
+    verify::judge_exit,
+    workspace::{Harvest, Tree},
+};
+
+pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
+    let (run, intent, deadlines) = (effect.run(), &effect.keyed().intent, effect.deadlines());
+    let cwd = run.views().working_dir_in(&Tree::default(), &exec.access.cwd).await?.under(run.workspace().root());
+    // An answer is good for this request, on this basis, once.
+    let subject = |purpose: &str| {
+        Hash::of_parts(&[
+            purpose.as_bytes(),
+            &intent.key.0,
+            &intent.basis.0,
+            &effect.past().attempts().len().to_le_bytes(),
+        ])
+    };
+    let earlier = effect.past().attempts().iter().rfind(|row| may_have_acted(row));
+    if let Some(doubt) = doubt(effect, earlier)? {
+        let question = Question { choices: vec!["repeat".into(), "skip".into()], ..Question::default() };
+        let message = format!("{} {doubt}. Run it now (repeat), or go on without it (skip)?", describe(exec));
+        let answer =
+            put_to_person(effect, subject("doubt"), WaitKind::UnknownOutcome, message, Some(question), None).await?;
+        effect.announce()?;
+        if answer != Some("repeat".into()) {
+            let succeeded = earlier.and_then(|row| row.receipt.clone()).filter(Receipt::is_ok);
+            return Ok(succeeded.unwrap_or_else(|| Answer::Skipped.into()));
+        }
+    } else if !run.is_granted(&Grant::External(exec.argv[0].to_string())) {
+        let message = format!("run {} in the real checkout, with your credentials and network", describe(exec));
+        if put_to_person(effect, subject("approval"), WaitKind::Approval, message, None, None).await?
+            != Some(true.into())
+        {
+            return Err(Kind::REJECTED.because(format!("`{}` was rejected", exec.summary())).into());
+        }
+    }
+
+    let _slot = effect.slot(&[Limit::Time]).await?;
+    // It must not see, or commit, half of a landing.
+    let _turn = effect.unless_cancelled(effect.branch().turn.lock()).await?;
+    let mut keeper = Keeper::start(Confinement::None).await?.map_err(|why| anyhow!(why))?;
+    let job = Job { env: run.host().settings.environment.clone(), cwd: Bytes::from_os(cwd), ..Job::default() };
+    let job = with_command(finish_environment(run, job, &exec.access), exec);
+    effect.announce()?;
+    let output = supervise(effect, &mut keeper, job, deadlines, Listen::Apart).await?;
+    run.blocking(|workspace| {
+        workspace.remember(&Change::default());
+        Ok(())
+    })
+    .await?;
+    let failure = judge_exit(&format!("`{}`", exec.summary()), &output.exit, deadlines);
+    let receipt = conclude(effect, command_answer(&output), &output, &Harvest::default(), failure)?;
+    if receipt.is_result() {
+        effect.secure(&receipt).await?;
+    }
+    Ok(receipt)
+}
+
+/// Why running it might be a repeat.
+fn doubt(effect: &Effect, earlier: Option<&Recorded>) -> Result<Option<String>> {
+    if earlier.is_none() && effect.keyed().follows_unknown_outcome {
+        return Ok(Some("was stopped the last time, and may or may not have taken effect".into()));
+    }
+    if let (None, Some(orphan)) = (earlier, effect.run().replay().orphan()) {
+        let old = effect.store().effect(effect.run().id(), orphan)?.label;
+        return Ok(Some(format!("is new, and may do again what `{old}` did before the script changed")));
+    }
+    Ok(earlier.map(|row| {
+        match row.receipt.as_ref().filter(|receipt| receipt.is_result()) {
+            None => "was cut off, and may or may not have taken effect",
+            Some(receipt) if receipt.expired.is_some() => "timed out, and may or may not have taken effect",
+            Some(_) if row.basis != effect.keyed().intent.basis => {
+                "has run before, but what led up to it is different now"
+            }
+            Some(receipt) if receipt.is_ok() => "has run before",
+            Some(_) => "has run before and failed, perhaps after taking effect",
+        }
+        .into()
+    }))
+}
+
+/// Every part of the request, since an approval covers all of it.
+fn describe(exec: &Exec) -> String {
+    let variables = exec.env.iter().map(|(name, value)| format!("{name}={} ", shell_words::quote(&value.text())));
+    let mut text = format!("`{}{}`", variables.collect::<String>(), exec.command_line());
+    if !exec.access.cwd.is_root() {
+        text += &format!(" in `{}`", exec.access.cwd);
+    }
+    if !exec.access.secrets.is_empty() {
+        text += &format!(" with the secrets {}", list(&exec.access.secrets));
+    }
+    if let Some(stdin) = &exec.stdin {
+        // Line breaks stay, since they can change what the input means.
+        let start: String = stdin.text().chars().take(2000).collect();
+        let more = if start.len() < stdin.text().len() { " and more" } else { "" };
+        text += &format!(" with the input {start:?}{more} ({} bytes)", stdin.bytes.len());
+    }
+    text
+}

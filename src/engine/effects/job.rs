@@ -1,0 +1,142 @@
+//! Runs one process for an effect: its environment, its output and its receipt.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+
+use super::live_log::LiveLog;
+use crate::{
+    engine::{Effect, Run, errors::invalid},
+    model::{Access, Answer, Bytes, Deadlines, Exec, Failure, Hash, Kind, Receipt, tail},
+    store::BlobWriter,
+    supervisor::{Capture, Ending, Job, Keeper, Stop, Stream, Watch},
+    verify::Exit,
+    workspace::Harvest,
+};
+
+/// A job's captured output.
+pub struct Output {
+    pub exit: Exit,
+    pub stdout: Option<Hash>,
+    pub stderr: Option<Hash>,
+    /// It left nothing in its private folders.
+    pub pristine: bool,
+}
+
+impl Output {
+    pub fn was_cancelled(&self) -> bool {
+        self.exit.stopped == Some(Stop::Cancelled)
+    }
+}
+
+/// Where a job's streams go.
+pub enum Listen<'a> {
+    Apart,
+    /// Both to stdout, in the order in which they came.
+    Together,
+    /// Apart, and stdout is also handed over as it comes. The flag marks its end.
+    Live(&'a mut dyn FnMut(&[u8], bool) -> ControlFlow<()>),
+}
+
+/// Adds what any job gets, and the secrets that this one names, to its environment.
+pub fn finish_environment(run: &Run, mut job: Job, access: &Access) -> Job {
+    let settings = &run.host().settings;
+    job.env.0.retain(|name, _| !run.header().allow.secrets.contains(name));
+    job.env.merge(settings.environment.only(&access.secrets));
+    job.env.set("PWD", job.cwd.as_path());
+    job.env.set("SWARM_DEPTH", (settings.depth() + 1).to_string());
+    job
+}
+
+/// Puts a command's own arguments, variables and input into a job.
+pub fn with_command(mut job: Job, exec: &Exec) -> Job {
+    job.argv.clone_from(&exec.argv);
+    job.env.0.extend(exec.env.clone());
+    job.stdin = exec.stdin.as_ref().map(|stdin| Bytes(stdin.bytes.to_vec())).unwrap_or_default();
+    job
+}
+
+/// The caller has queued the intent; the program runs once that is on disk.
+pub async fn supervise(
+    effect: &Effect,
+    keeper: &mut Keeper,
+    job: Job,
+    deadlines: Deadlines,
+    mut listen: Listen<'_>,
+) -> Result<Output> {
+    let (store, secrets) = (effect.store(), effect.host().secrets());
+    tracing::debug!(program = ?job.argv.first(), cwd = ?job.cwd, "starting a process");
+    let clearance = async {
+        effect.run().journal().sync_before_job(effect.run().budget().has_one_job()).await?;
+        effect.unless_cancelled(async {}).await
+    };
+    let mut captures = [(); 2].map(|()| Capture::new(store.blob_writer()));
+    // Each stream is redacted alone, as a secret may be cut in two by the other's output.
+    let mut redactors = [(); 2].map(|()| secrets.redactor());
+    let log = live_log(effect, matches!(listen, Listen::Live(_)))?;
+    let mut take = |stream: Stream, piece: &[u8], last: bool| {
+        let piece = redactors[stream as usize].feed(piece, last);
+        let place = if matches!(listen, Listen::Together) { 0 } else { stream as usize };
+        let capture = &mut captures[place];
+        capture.feed(&piece)?;
+        if capture.overflowed() {
+            return Ok(ControlFlow::Break(()));
+        }
+        log.feed(place, &piece);
+        if let (Listen::Live(listener), Stream::Stdout) = (&mut listen, stream) {
+            return Ok(listener(&piece, last));
+        }
+        Ok(ControlFlow::Continue(()))
+    };
+    let timeout = deadlines.timeout.unwrap_or(Deadlines::COMMAND);
+    let watch = Watch { timeout, idle: deadlines.idle, cancel: effect.cancellation(), hurry: &effect.host().hurry };
+    let ending = log.during(keeper.run(job, clearance, watch, |stream, piece| take(stream, piece, false))).await?;
+    tracing::debug!(?ending, "a process has ended");
+    let (code, pristine, stopped) = match ending {
+        Ending::NotStarted(why) => return invalid(why),
+        Ending::Exited { code, pristine, stopped } => (code, pristine, stopped),
+    };
+    [Stream::Stdout, Stream::Stderr].into_iter().try_for_each(|stream| take(stream, b"", true).map(drop))?;
+    let [mut stdout, mut stderr] = captures;
+    let last_words = tail(if stderr.is_empty() { stdout.tail() } else { stderr.tail() });
+    let exit = Exit { code, stopped, overflowed: stdout.overflowed() || stderr.overflowed(), last_words };
+    let keep = |capture: Capture<BlobWriter>| {
+        (!capture.is_empty())
+            .then(|| capture.finish().map_or_else(|ends| store.put(&ends), BlobWriter::finish))
+            .transpose()
+    };
+    Ok(Output { exit, stdout: keep(stdout)?, stderr: keep(stderr)?, pristine })
+}
+
+/// A command that is run again for a missing layer is not this effect's own, so its output is left out.
+fn live_log(effect: &Effect, agent: bool) -> Result<LiveLog> {
+    let rebuilding = effect.branch().missing.borrow().iter().any(|missing| !missing.rebuilt.initialized());
+    let id = (agent || !rebuilding).then(|| effect.id()).transpose()?;
+    Ok(LiveLog::new(id.map(|id| effect.store().live_log(effect.run().id(), id)), agent))
+}
+
+/// The receipt of a job that has ended. Its change is stored whether or not it may land.
+pub fn conclude(
+    effect: &Effect,
+    answer: Answer,
+    output: &Output,
+    harvest: &Harvest,
+    failure: Option<Failure>,
+) -> Result<Receipt> {
+    let change = &harvest.change;
+    let wanted = if failure.is_some() || output.was_cancelled() { change.changes_files() } else { !change.is_empty() };
+    let stored = wanted.then(|| effect.store().put_change(change)).transpose()?;
+    if output.was_cancelled() {
+        return Ok(Receipt { outcome: effect.cancelled_outcome(), answer, kept: stored, ..Receipt::default() });
+    }
+    let expired = failure.as_ref().filter(|failure| failure.kind == Kind::TIMEOUT).map(|_| effect.deadlines());
+    let receipt = Receipt { answer, change: stored, changed: change.paths(), expired, ..Receipt::default() };
+    Ok(match failure {
+        Some(failure) => receipt.refused(failure),
+        None => receipt,
+    })
+}
+
+pub fn command_answer(output: &Output) -> Answer {
+    Answer::Command { code: output.exit.code, stdout: output.stdout, stderr: output.stderr }
+}

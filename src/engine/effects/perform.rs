@@ -1,0 +1,80 @@
+//! The path of one live call, from admission to receipt.
+
+use anyhow::Result;
+
+use super::{
+    agent::{self, demand, route, session_named},
+    ask, command, external, files, gate, review, sleep, steering,
+};
+use crate::{
+    admission::admit,
+    engine::{
+        Delivery, Effect,
+        clock::{in_simulation, pretend},
+        errors::Cancelled,
+        land::settle,
+    },
+    model::{Answer, Failure, Outcome, Receipt, Request},
+};
+
+/// Nothing is awaited after a receipt gets its position, so the script gets results in the journal's order.
+pub async fn perform(effect: &Effect) -> Result<Option<Delivery>> {
+    let receipt = match in_simulation(effect, Box::pin(work(effect))).await {
+        Ok(receipt) => receipt,
+        Err(error) if error.is::<Cancelled>() && effect.run().stop().is_cancelled() => return Ok(None),
+        Err(error) if error.is::<Cancelled>() => Outcome::Cancelled.into(),
+        Err(error) => error.downcast::<Failure>()?.into(),
+    };
+    if matches!(receipt.outcome, Outcome::Abandoned(_)) {
+        effect.abandon(receipt)?;
+        return Ok(None);
+    }
+    let receipt = settle(effect, receipt).await?;
+    Ok(Some(Delivery { call: effect.call(), effect: Some(effect.id()?), receipt }))
+}
+
+async fn work(effect: &Effect) -> Result<Receipt> {
+    let (run, request, clock) = (effect.run(), &effect.keyed().call.request, &effect.host().clock);
+    if let Some(row) = effect.past().cut_off().filter(|row| row.basis == effect.keyed().intent.basis)
+        && let Some(finished) = row.proposal.as_ref().filter(|proposal| proposal.is_result())
+    {
+        effect.resume_as(row.id);
+        // Its layer was built for a tree that may have moved since.
+        return Ok(Receipt { layers: Vec::new(), ..*finished.clone() });
+    }
+    effect.unless_cancelled(effect.reserve()).await??;
+    // A child may call its parent's gates, whatever they run.
+    let is_runs_gate = matches!(request, Request::Gate { name, definition } if run.gates().includes(name, definition));
+    admit(request, if is_runs_gate { &run.header().allow } else { effect.allow() }, !effect.branch().is_checkout())?;
+    effect.keyed().refusal.clone().map_or(Ok(()), Err)?;
+    if request.acts() {
+        run.steering().obsolete(effect.keyed().objective)?.map_or(Ok(()), Err)?;
+    }
+    Ok(match request {
+        Request::Exec(exec) if exec.external && clock.is_virtual() => pretend(effect, exec)?,
+        Request::Exec(exec) if exec.external => Box::pin(external::run(effect, exec)).await?,
+        Request::Exec(exec) => Box::pin(command::run(effect, exec)).await?,
+        Request::Agent(agent) => Box::pin(agent::run(effect, agent)).await?,
+        Request::Gate { name, definition } => Box::pin(gate::run(effect, name, definition)).await?,
+        Request::Review(review) => Box::pin(review::run(effect, review, &Ok)).await?,
+        Request::Pools => Answer::Value(serde_json::to_value(Box::pin(run.router().statuses(false)).await?)?).into(),
+        Request::Pick(wanted, session) => {
+            let demand = demand(effect, wanted, session_named(run.store(), session.as_ref())?, Vec::new())?;
+            Answer::Value(serde_json::to_value(Box::pin(route(run.router(), &demand)).await?)?).into()
+        }
+        Request::AddGate { name, definition } => steering::add_gate(effect.run(), name, definition)?,
+        Request::Steering => steering::guidance(effect)?,
+        Request::Expand(child) | Request::Check(child) => Answer::Ref(child.source.hash).into(),
+        Request::Ask(question) => Box::pin(ask::run(effect, question)).await?,
+        Request::Apply(change) => files::apply(effect, *change)?,
+        Request::Read(path) => Box::pin(files::read(effect, path)).await?,
+        Request::List(globs) => Box::pin(files::list(effect, globs)).await?,
+        Request::Write { path, data } => Box::pin(files::write(effect, path, Some(data))).await?,
+        Request::Remove(path) => Box::pin(files::write(effect, path, None)).await?,
+        Request::Put(data) => Answer::Ref(data.hash).into(),
+        Request::Get(hash) => run.store().copy_blob(*hash, &mut std::io::sink()).map(|()| Answer::Blob(*hash))?.into(),
+        Request::Sleep(duration) => sleep::run(effect, *duration).await?,
+        Request::Now => Answer::Value((clock.now() as f64 / 1000.0).into()).into(),
+        Request::Budget => Answer::Value(effect.keyed().scope.budget(run.budget().left())).into(),
+    })
+}

@@ -1,0 +1,142 @@
+//! Takes a run through its script and its verdict, and records how it ended.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{
+    dispatcher::{Dispatcher, Ended},
+    state::Run,
+    verdict::Verdict,
+};
+use crate::{
+    engine::{
+        Order, Script,
+        land::{landed_change, last_report, retire_overwritten},
+        replay::VERDICT_TASK,
+    },
+    model::{EffectKind, Failure, Kind, Report, RunId, Status, count, is_isolated, list},
+    store::{Recorded, RunRecord, Store},
+};
+
+pub async fn drive_to_end(
+    run: &Rc<Run>,
+    record: &mut RunRecord,
+    script: &mut dyn Script,
+    orders: Vec<Order>,
+) -> Report {
+    let mut report = Report { run: Some(run.id().clone()), ..Report::default() };
+    let recorded = run.journal().position();
+    let (mut ended, counts) = Dispatcher::new(run, "", Some(&mut record.program)).drive(script, orders).await;
+    if let Err(error) = retire_overwritten(run, recorded, matches!(ended, Ended::Script(Ok(_)))) {
+        ended = Ended::Script(Err(Failure::from_error(error, Kind::HOST)));
+    }
+    let mut decided = None;
+    if let Ended::Script(Ok(value)) = &mut ended {
+        report.value = value.take();
+        note_unaccounted(run);
+        if !run.gates().all().is_empty() {
+            let mut verdict = Verdict::new(run);
+            let orders = verdict.advance(None);
+            (ended, _) = Dispatcher::new(run, VERDICT_TASK, None).drive(&mut verdict, orders).await;
+            decided = Some(verdict.into_gates());
+        }
+    }
+    if let (Ended::Script(Ok(_)), Err(replaced)) = (&ended, run.steering().check_objective()) {
+        ended = Ended::Script(Err(Failure::from_error(replaced, Kind::HOST)));
+    }
+    (report.status, report.error, report.waiting) = match ended {
+        Ended::Script(Ok(_)) => (if decided.is_some() { Status::Verified } else { Status::Finished }, None, Vec::new()),
+        Ended::Script(Err(failure)) => (Status::Failed, Some(failure), Vec::new()),
+        Ended::Paused(waits) => (Status::Paused, None, waits),
+        Ended::Cancelled => (Status::Cancelled, None, Vec::new()),
+        Ended::Interrupted => (Status::Interrupted, None, Vec::new()),
+    };
+    if record.program.script.is_behind_a_command() {
+        let own = report.error.as_mut().filter(|error| error.site.file.as_ref() == Some(&record.program.script.name));
+        own.into_iter().for_each(|error| error.site = Default::default());
+    }
+    let latest = || {
+        run.gates()
+            .all()
+            .into_iter()
+            .filter_map(|(name, gate)| Some((name, run.gates().results().latest(&gate)?)))
+            .collect()
+    };
+    report.gates = decided.unwrap_or_else(latest);
+    (report.effects, report.usage.agents, report.usage.total) =
+        (counts, run.budget().spent().agents, run.budget().spent().usage);
+    // Their folders are removed while the end is synced.
+    run.views().close_spares();
+    // Success is reported only once it is on disk.
+    if let Err(error) = record_end(run, &mut report) {
+        report.error = report
+            .error
+            .filter(|first| first.kind == Kind::HOST)
+            .or_else(|| Some(Kind::HOST.because(format!("{error:#}"))));
+        report.status = Status::Failed;
+    }
+    report
+}
+
+fn record_end(run: &Run, report: &mut Report) -> Result<()> {
+    let (store, secrets) = (run.store(), run.host().secrets());
+    let change = if run.branch().is_checkout() {
+        if run.branch().changes() > 0 {
+            store.sync_blocking()?;
+        }
+        landed_change(store, run.id())?
+    } else {
+        let held = run.branch().staged_change(run.workspace())?;
+        report.staged = Some(store.put_change(&held)?);
+        held
+    };
+    report.changed = change.paths().iter().map(ToString::to_string).collect();
+    // A mask in a number leaves text that is no longer JSON.
+    let value = secrets.redact(&serde_json::to_vec(&report.value)?);
+    report.value = serde_json::from_slice(&value).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&value)));
+    if let Some(error) = &mut report.error {
+        error.message = String::from_utf8_lossy(&secrets.redact(error.message.as_bytes())).into();
+    }
+    store.stop_run(run.id(), report);
+    // A pause that crossed a request to cancel leaves that request to its sender.
+    if report.status != Status::Paused {
+        store.settle_cancellations(run.id(), None);
+    }
+    store.sync_blocking()
+}
+
+/// Ends a run on `Event::Stuck`, from another thread. The caller then ends the process.
+pub fn record_stuck(store: &Store, run: Option<RunId>, failure: Failure) -> Report {
+    let mut report = Report { run, status: Status::Failed, error: Some(failure), ..Report::default() };
+    // If the store fails, the run shows as interrupted.
+    if let Some(run) = report.run.clone()
+        && let Ok(so_far) = store.sync_blocking().and_then(|()| last_report(store, &run))
+    {
+        report.changed = so_far.changed;
+        store.stop_run(&run, &report);
+        let _ = store.sync_blocking();
+    }
+    report
+}
+
+fn note_unaccounted(run: &Run) {
+    let replay = run.replay();
+    let had_effect = |row: &&Recorded| {
+        row.kind == EffectKind::External || row.receipt.as_ref().is_some_and(|receipt| receipt.change.is_some())
+    };
+    let mut left: Vec<_> = replay.unclaimed().filter(had_effect).filter(|row| !is_isolated(&row.task)).collect();
+    left.sort_by_key(|row| row.id);
+    let describe = |row: &&Recorded| match row.receipt.as_ref().filter(|receipt| !receipt.changed.is_empty()) {
+        Some(receipt) => format!("\n  effect {} ({}) changed {}", row.id, row.kind.name(), list(&receipt.changed)),
+        None => format!("\n  effect {} ({})", row.id, row.kind.name()),
+    };
+    if !left.is_empty() {
+        let lines: String = left.iter().take(20).map(describe).collect();
+        run.host().note(format!(
+            "the script no longer accounts for {}, whose work stays as it is:{lines}",
+            count(left.len(), "effect")
+        ));
+    }
+}

@@ -1,0 +1,186 @@
+//! What a script may do and spend: the run's own script, or a child that was lent a part of that.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use crate::{
+    admission::Spent,
+    engine::Branch,
+    model::{Allow, EffectId, Failure, Kind, Limit, Limits, Millis, Receipt, Request},
+    workspace::{Shelf, Tree},
+};
+
+pub struct Scope {
+    allow: Allow,
+    /// How many more levels of children it may have.
+    depth: u32,
+    loan: Option<Loan>,
+}
+
+/// The part of a scope that only a child has. The run's own limits are the run's to keep.
+struct Loan {
+    parent: Rc<Scope>,
+    limits: Limits,
+    spent: Cell<Spent>,
+    began: Instant,
+    /// When the last of its replayed calls had ended.
+    replayed_until: Cell<Millis>,
+    processes: Option<Semaphore>,
+    /// The branch that it shares with its parent, which must never see its layers.
+    home: Rc<Branch>,
+    layers: RefCell<Vec<EffectId>>,
+    has_layers: Cell<bool>,
+    /// Those layers over one version of `home`. Stacking them again for each call would merge them again too.
+    stacked: RefCell<Option<(u64, Tree)>>,
+}
+
+impl Scope {
+    pub fn root(allow: Allow, limits: &Limits) -> Rc<Self> {
+        Rc::new(Self { allow, depth: limits.get(Limit::Depth).unwrap_or(0.0) as u32, loan: None })
+    }
+
+    pub fn lend(self: &Rc<Self>, allow: Allow, limits: Limits, home: &Rc<Branch>) -> Rc<Self> {
+        let stated = |limit| limits.0.get(&limit).copied();
+        let depth = self.depth.saturating_sub(1).min(stated(Limit::Depth).map_or(u32::MAX, |depth| depth as u32));
+        let loan = Loan {
+            parent: self.clone(),
+            processes: stated(Limit::Concurrency).map(|most| Semaphore::new(most as usize)),
+            limits,
+            spent: Cell::default(),
+            began: Instant::now(),
+            replayed_until: Cell::default(),
+            home: home.clone(),
+            layers: RefCell::new(self.layers_over(home)),
+            has_layers: self.has_layers().into(),
+            stacked: RefCell::default(),
+        };
+        Rc::new(Self { allow: allow.within(&self.allow), depth, loan: Some(loan) })
+    }
+
+    pub fn allow(&self) -> &Allow {
+        &self.allow
+    }
+
+    pub fn is_child(&self) -> bool {
+        self.loan.is_some()
+    }
+
+    /// Its own, and then its ancestors'.
+    fn loans(&self) -> impl Iterator<Item = &Loan> {
+        std::iter::successors(self.loan.as_ref(), |loan| loan.parent.loan.as_ref())
+    }
+
+    pub fn process_limits(&self) -> impl Iterator<Item = &Semaphore> {
+        self.loans().filter_map(|loan| loan.processes.as_ref())
+    }
+
+    /// Counts a call as it is made, which happens the same way on a replay.
+    pub fn charge(&self, request: &Request) -> Result<(), Failure> {
+        if matches!(request, Request::Expand(_)) && self.depth == 0 {
+            return Err(Kind::LIMIT.because("child scripts are nested as deep as the `depth` limit allows"));
+        }
+        let all = [Limit::Effects, Limit::Time, Limit::Agents, Limit::Tokens, Limit::Cost];
+        let binding = &all[..if request.calls_agent() { 5 } else { 2 }];
+        for loan in self.loans() {
+            let stated: Vec<_> = binding.iter().copied().filter(|limit| loan.limits.0.contains_key(limit)).collect();
+            if let Some((limit, most)) = loan.now().reached(&loan.limits, &stated) {
+                return Err(used_up(limit, most));
+            }
+        }
+        self.spend(|spent| {
+            (spent.effects, spent.agents) = (spent.effects + 1, spent.agents + u64::from(request.calls_agent()))
+        });
+        Ok(())
+    }
+
+    pub fn learn(&self, receipt: &Receipt) {
+        receipt.answer.agent().into_iter().for_each(|agent| self.spend(|spent| spent.usage.add(&agent.usage)));
+    }
+
+    /// Counts the time that a replayed call once took, less its overlap with those that ended before it.
+    pub fn relive(&self, started: Millis, ended: Millis) {
+        for loan in self.loans() {
+            let until = loan.replayed_until.get();
+            let took = Duration::from_millis(ended.abs_diff(started.max(until).min(ended)));
+            loan.spent.set(Spent { time: loan.spent.get().time + took, ..loan.spent.get() });
+            loan.replayed_until.set(ended.max(until));
+        }
+    }
+
+    /// Whether `refusal` came from a time limit that it still has. A replay is quicker, and may not meet that again.
+    pub fn ran_out_of_time(&self, refusal: &Failure) -> bool {
+        let mut limits = self.loans().filter_map(|loan| loan.limits.0.get(&Limit::Time));
+        limits.any(|most| used_up(Limit::Time, *most).message == refusal.message)
+    }
+
+    fn spend(&self, change: impl Fn(&mut Spent)) {
+        for loan in self.loans() {
+            let mut spent = loan.spent.get();
+            change(&mut spent);
+            loan.spent.set(spent);
+        }
+    }
+
+    /// What `swarm.budget` gives, from what is left of the run's limits.
+    pub fn budget(&self, mut left: Value) -> Value {
+        for loan in self.loans() {
+            let own = loan.now().left(&loan.limits);
+            for name in loan.limits.0.keys().map(|limit| limit.name()) {
+                if left[name].as_f64().is_none_or(|outer| own[name].as_f64() < Some(outer)) {
+                    left[name] = own[name].clone();
+                }
+            }
+        }
+        left[Limit::Depth.name()] = self.depth.into();
+        left
+    }
+
+    pub fn has_layers(&self) -> bool {
+        self.loan.as_ref().is_some_and(|loan| loan.has_layers.get())
+    }
+
+    fn loan_on(&self, branch: &Rc<Branch>) -> Option<&Loan> {
+        self.loan.as_ref().filter(|loan| Rc::ptr_eq(&loan.home, branch))
+    }
+
+    /// The layers that this script alone sees on top of `branch`.
+    fn layers_over(&self, branch: &Rc<Branch>) -> Vec<EffectId> {
+        self.loan_on(branch).map(|loan| loan.layers.borrow().clone()).unwrap_or_default()
+    }
+
+    pub fn tree(&self, branch: &Rc<Branch>, shelf: &Shelf) -> Tree {
+        let Some(loan) = self.loan_on(branch) else { return branch.tree.borrow().clone() };
+        let mut stacked = loan.stacked.borrow_mut();
+        stacked.take_if(|(version, _)| *version != branch.version());
+        let stack = || {
+            let mut tree = branch.tree.borrow().clone();
+            loan.layers.borrow().iter().for_each(|layer| tree.add_layer(*layer, shelf));
+            (branch.version(), tree)
+        };
+        stacked.get_or_insert_with(stack).1.clone()
+    }
+
+    pub fn take_layer(&self, branch: &Rc<Branch>, layer: EffectId, shelf: &Shelf) {
+        self.loan.iter().for_each(|loan| loan.has_layers.set(true));
+        let Some(loan) = self.loan_on(branch) else { return branch.take_layer(layer, shelf) };
+        loan.layers.borrow_mut().push(layer);
+        loan.stacked.borrow_mut().iter_mut().for_each(|(_, tree)| tree.add_layer(layer, shelf));
+    }
+}
+
+impl Loan {
+    fn now(&self) -> Spent {
+        Spent { time: self.spent.get().time + self.began.elapsed(), ..self.spent.get() }
+    }
+}
+
+fn used_up(limit: Limit, most: f64) -> Failure {
+    Kind::LIMIT.because(format!("the child script has used up its `{}` limit of {most}", limit.name()))
+}

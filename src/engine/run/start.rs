@@ -1,0 +1,137 @@
+//! A run from its header to its report.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+
+use super::{
+    dispatcher::{Dispatcher, Ended},
+    end::drive_to_end,
+    host::Host,
+    notifier::Notifier,
+    resume::{Resume, restore},
+    state::Run,
+};
+use crate::{
+    admission::{denied_gates, missing_grants},
+    config::{Grant, Grants},
+    engine::{
+        Order, Script,
+        land::{GoneWork, lock_checkout, recover_if_abandoned},
+        replay::{Preview, explain},
+    },
+    model::{Event, Header, Kind, Report, Secrets, Status},
+    router::Router,
+    store::RunRecord,
+    workspace::Workspace,
+};
+
+/// The header asks for more than the operator has granted.
+#[derive(Debug)]
+pub struct Ungranted(pub Grants);
+
+impl fmt::Display for Ungranted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the script asks for more than it was granted; to grant it, add `{}`", self.0.flags())
+    }
+}
+
+impl std::error::Error for Ungranted {}
+
+/// Runs `script` as `record`, whose lock the caller holds. An error is a refusal: nothing ran.
+pub fn run(
+    host: &Host,
+    router: Router,
+    mut record: RunRecord,
+    resume: Option<Resume>,
+    script: &mut dyn Script,
+) -> Result<Report> {
+    let (header, orders) = begin(script)?;
+    authorise(host, &router, &header, &record.grants)?;
+    let workspace = Workspace::open(&record.workspace, &host.store)?;
+    let writes = (!header.allow.write.is_empty() && !record.stage) || !header.allow.external.is_empty();
+    let checkout = if writes || resume.as_ref().is_some_and(|resume| resume.gone_work == GoneWork::Reland) {
+        let Some(lock) = lock_checkout(host, &workspace, &record.id)? else {
+            let status = if host.halt.is_cancelled() { Status::Interrupted } else { Status::Cancelled };
+            return Ok(Report { run: resume.map(|_| record.id), status, ..Report::default() });
+        };
+        Some(lock)
+    } else {
+        recover_if_abandoned(host, &workspace, &record.id).map(|()| None)?
+    };
+    record.name = header.name.clone().unwrap_or(record.name);
+    let history = restore(host, &workspace, &mut record, resume.as_ref())?;
+    let (run, superseded) = Run::new(host, router, header, workspace, &record, history)?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let local = tokio::task::LocalSet::new();
+    let mut notifier = None;
+    let report = local.block_on(&runtime, async {
+        run.views().probe(run.branch(), run.is_granted(&Grant::Unconfined)).await?;
+        host.store.own_run(&record);
+        host.store.close_waits(&record.id, None);
+        superseded.into_iter().for_each(|effect| host.store.supersede(&record.id, effect));
+        host.record_events(&record.id);
+        host.tell(Event::Began { run: record.id.clone(), name: record.name.clone(), resumed: resume.is_some() });
+        notifier = Notifier::start(host, &record);
+        anyhow::Ok(drive_to_end(&run, &mut record, script, orders).await)
+    });
+    runtime.block_on(run.views().finish_removing());
+    drop((local, runtime, checkout));
+    if let (Some(notifier), Ok(report)) = (notifier, &report) {
+        notifier.finish(report);
+    }
+    run.views()
+        .shelf()
+        .close(record.program.draft || report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
+    report
+}
+
+/// Replays as far as the journal goes, and runs and records nothing.
+pub fn preview(
+    host: &Host,
+    router: Router,
+    mut record: RunRecord,
+    resume: Resume,
+    script: &mut dyn Script,
+) -> Result<Preview> {
+    let (header, orders) = begin(script)?;
+    let (workspace, resume) =
+        (Workspace::open(&record.workspace, &host.store)?, Resume { gone_work: GoneWork::Mention, ..resume });
+    let history = restore(host, &workspace, &mut record, Some(&resume))?;
+    let (run, _) = Run::new(host, router, header, workspace, &record, history)?;
+    let mut dispatcher = Dispatcher::new(&run, "", Some(&mut record.program));
+    if let Some(Ended::Script(Err(failure))) = dispatcher.replay(script, orders)? {
+        host.note(format!("the script would fail: {failure}"));
+    }
+    run.views().shelf().close(true);
+    explain(run.store(), run.id(), &run.replay(), dispatcher.reused(), dispatcher.waiting())
+}
+
+/// Runs the script up to its first effect, by which time its header is known.
+fn begin(script: &mut dyn Script) -> Result<(Header, Vec<Order>)> {
+    let (mut header, mut orders) = (Header::default(), Vec::new());
+    for order in script.advance(None) {
+        match order {
+            Order::Header(declared) => header = *declared,
+            Order::Refuse(failure) => return Err(failure.into()),
+            order => orders.push(order),
+        }
+    }
+    Ok((header, orders))
+}
+
+fn authorise(host: &Host, router: &Router, header: &Header, grants: &Grants) -> Result<()> {
+    denied_gates(header, &header.allow).next().map_or(Ok(()), Err)?;
+    let missing = missing_grants(header, grants, &host.settings.config);
+    ensure!(missing.is_empty(), Ungranted(missing));
+    let value = |name: &String| {
+        let unset = || {
+            Kind::INVALID.because(format!("the secret `{name}` is not set in the environment")).at(header.site.clone())
+        };
+        host.settings.environment.get(name).map(|value| &value.0[..]).ok_or_else(unset)
+    };
+    let named = header.allow.secrets.iter().map(value).collect::<Result<Vec<_>, _>>()?;
+    host.keep_secret(Secrets::new(named.into_iter().chain(router.pools().iter().flat_map(|pool| pool.keys())))?);
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! The state that a run's effects share. It lives on one thread.
+
+use std::{
+    cell::{Cell, RefCell, RefMut},
+    rc::Rc,
+    sync::Arc,
+};
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    authors::Authors, budget::Budget, gates::Gates, host::Host, journal::Journal, resume::History, steering::Steering,
+    waits::Waits,
+};
+use crate::{
+    admission::Spent,
+    config::{Grant, Grants},
+    engine::{
+        Branch, Replay, Views,
+        replay::{gate_results, spent},
+    },
+    model::{EffectId, Header, RunId, millis},
+    router::Router,
+    store::{Recorded, RunRecord, Store},
+    workspace::{Fence, Workspace},
+};
+
+pub struct Run {
+    host: Rc<Host>,
+    header: Header,
+    grants: Grants,
+    journal: Journal,
+    budget: Budget,
+    waits: Waits,
+    steering: Steering,
+    gates: Gates,
+    replay: RefCell<Replay>,
+    authors: RefCell<Authors>,
+    workspace: Arc<Workspace>,
+    views: Views,
+    branch: Rc<Branch>,
+    router: Router,
+    /// Set on a resume, until a pool has been tried.
+    may_retry_pools: Cell<bool>,
+    stop: CancellationToken,
+}
+
+impl Run {
+    /// Also gives the effects that are to be done again.
+    pub fn new(
+        host: &Host,
+        router: Router,
+        header: Header,
+        workspace: Workspace,
+        record: &RunRecord,
+        history: History,
+    ) -> Result<(Rc<Self>, Vec<EffectId>)> {
+        let History { is_resumed, rows, asked, retry } = history;
+        let (host, id, workspace) = (Rc::new(host.clone()), &record.id, Arc::new(workspace));
+        let used = Spent { time: millis(record.elapsed), ..spent(&rows) };
+        let budget = Budget::new(header.limits.overridden_by(&record.grants.limits), used)?;
+        let journal = Journal::new(host.store.clone(), id.clone(), &rows);
+        let gates = Gates::new(header.gates.clone(), gate_results(&rows, &retry.effects));
+        let mut authors = Authors::default();
+        rows.iter().filter_map(Recorded::latest).for_each(|receipt| authors.record(receipt));
+        let (replay, superseded) = Replay::new(rows, &retry);
+        let fence = Fence::new(&host.settings, workspace.root(), &router.state);
+        let (checkout, stop) = (Rc::new(Branch::default()), host.halt.child_token());
+        let run = Self {
+            grants: record.grants.clone(),
+            waits: Waits::new(host.clone(), id.clone(), stop.clone(), asked),
+            steering: Steering::new(host.store.clone(), id.clone()),
+            replay: replay.into(),
+            authors: authors.into(),
+            views: Views::new(host.clone(), workspace.clone(), id, fence, budget.concurrency()),
+            branch: if record.stage { checkout.fork() } else { checkout },
+            may_retry_pools: is_resumed.into(),
+            host,
+            header,
+            journal,
+            budget,
+            gates,
+            workspace,
+            router,
+            stop,
+        };
+        Ok((Rc::new(run), superseded))
+    }
+
+    pub fn id(&self) -> &RunId {
+        self.journal.run()
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.host.store
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    pub fn waits(&self) -> &Waits {
+        &self.waits
+    }
+
+    pub fn steering(&self) -> &Steering {
+        &self.steering
+    }
+
+    pub fn gates(&self) -> &Gates {
+        &self.gates
+    }
+
+    pub fn replay(&self) -> RefMut<'_, Replay> {
+        self.replay.borrow_mut()
+    }
+
+    pub fn authors(&self) -> RefMut<'_, Authors> {
+        self.authors.borrow_mut()
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    pub fn views(&self) -> &Views {
+        &self.views
+    }
+
+    /// The first task's.
+    pub fn branch(&self) -> &Rc<Branch> {
+        &self.branch
+    }
+
+    pub fn router(&self) -> &Router {
+        &self.router
+    }
+
+    /// Cancelled when the run stops before its script has ended.
+    pub fn stop(&self) -> &CancellationToken {
+        &self.stop
+    }
+
+    /// True at most once, and only on a resume.
+    pub fn take_pool_retry(&self) -> bool {
+        self.may_retry_pools.take()
+    }
+
+    pub fn is_granted(&self, grant: &Grant) -> bool {
+        self.grants.allow.contains(grant) || self.host.settings.config.allow.contains(grant)
+    }
+
+    /// Does file work off the run's thread.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let workspace = self.workspace.clone();
+        tokio::task::spawn_blocking(move || work(&workspace)).await?
+    }
+}
