@@ -1,4 +1,4 @@
-//! `swarm approve`, `swarm reject` and `swarm answer`
+//! `swarm answer`
 
 use anyhow::Result;
 use clap::Args;
@@ -10,30 +10,6 @@ use crate::{
     model::Status,
     report,
 };
-
-#[derive(Args)]
-struct Approval {
-    /// A run's id, a unique prefix of one, or `last`
-    run: String,
-    /// Which approval, if the run waits for several
-    id: Option<u32>,
-}
-
-/// Approve an outward action or a gate that a run waits for
-#[derive(Args)]
-#[command(after_help = "Examples:\n  swarm approve last\n  swarm approve k7m2qx 2")]
-pub struct Approve {
-    #[command(flatten)]
-    approval: Approval,
-}
-
-/// Reject an outward action or a gate that a run waits for
-#[derive(Args)]
-#[command(after_help = "Examples:\n  swarm reject last\n  swarm reject k7m2qx 2")]
-pub struct Reject {
-    #[command(flatten)]
-    approval: Approval,
-}
 
 /// Answer a run's question, or settle an unknown outcome with `repeat` or `skip`
 #[derive(Args)]
@@ -48,25 +24,13 @@ pub struct Answer {
     value: String,
 }
 
-impl Approve {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        reply(context, &self.approval.run, self.approval.id, Reply::Approve, "approved")
-    }
-}
-
-impl Reject {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        reply(context, &self.approval.run, self.approval.id, Reply::Reject, "rejected")
-    }
-}
-
 impl Answer {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         reply(context, &self.run, Some(self.id), Reply::Text(&self.value), "answered")
     }
 }
 
-fn reply(context: &Context, run: &str, id: Option<u32>, reply: Reply, done: &str) -> Result<u8> {
+pub(super) fn reply(context: &Context, run: &str, id: Option<u32>, reply: Reply, done: &str) -> Result<u8> {
     let run = context.find_run(run)?;
     let wait = engine::answer(&context.host.store, &run.id, id, reply)?;
     context.output(&json!({ "run": run.id, "status": run.status, done: wait }), || {

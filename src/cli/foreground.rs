@@ -10,12 +10,12 @@ use anyhow::Result;
 use clap::{ArgMatches, Args};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{Context, serving::detached::Background};
+use super::{Context, detached::Background};
 use crate::{
     config::{Grant, Grants},
     engine::{Host, Ungranted, answer_as_typed, record_stuck},
     model::{Event, Kind, Limit, Limits, Observer, Report, Status},
-    report::{self, Answerer, Terminal, TerminalOptions},
+    report::{self, Answerer, Terminal, TerminalOptions, conclude},
     store::{Store, locked},
 };
 
@@ -178,20 +178,4 @@ pub fn agrees(question: &str) -> Result<bool> {
     let mut reply = String::new();
     std::io::stdin().read_line(&mut reply)?;
     Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-pub fn conclude(report: &Report, json: bool) -> u8 {
-    if json {
-        report::print_json(report);
-    } else {
-        match &report.value {
-            serde_json::Value::Null => {}
-            serde_json::Value::String(text) => {
-                report::print(format!("{}\n", text.strip_suffix('\n').unwrap_or(text)).as_bytes())
-            }
-            value => report::print(format!("{value:#}\n").as_bytes()),
-        }
-        report::say(&report::summary(report));
-    }
-    report.status.exit_code()
 }

@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use crate::{authoring::import::import, cli::Context, report::one_line};
+use super::Context;
+use crate::{authoring::import::import, report::one_line};
 
 /// Turn a job spec (YAML) or a phased workflow (JSON) into Lua
 #[derive(Args)]

@@ -2,28 +2,44 @@
 
 mod answer;
 mod apply;
+mod approve;
 mod cancel;
-mod checking;
+mod cas;
+mod check;
+mod completions;
+mod detached;
+mod docs;
 mod doctor;
-mod evidence;
+mod draft;
 mod foreground;
+mod gc;
+mod goal;
 mod health;
 mod import;
-mod library;
+mod init;
+mod integrate;
+mod lib;
+mod list;
+mod logging;
+mod man;
+mod mcp;
 mod overview;
 mod pools;
+mod reject;
 mod resume;
 mod run;
 mod runs;
 mod script;
-mod serving;
 mod session;
 mod setup;
 mod steer;
 mod strategy;
 mod test;
+mod tui;
 mod undo;
-mod upkeep;
+mod verify;
+mod wait;
+mod watch;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
@@ -34,8 +50,8 @@ use serde::Serialize;
 use crate::{
     config::Settings,
     engine::Host,
-    evidence::rechecked,
-    lua::router,
+    evidence::{Dossier, rechecked},
+    lua::{Setting, router},
     model::{Failure, Kind, Report, Status},
     report,
     router::PoolStatus,
@@ -78,34 +94,38 @@ enum Command {
     Run(run::Run),
     Resume(resume::Resume),
     Runs(runs::Runs),
-    Approve(answer::Approve),
-    Reject(answer::Reject),
+    Approve(approve::Approve),
+    Reject(reject::Reject),
     Answer(answer::Answer),
     Steer(steer::Steer),
     Cancel(cancel::Cancel),
     Apply(apply::Apply),
     Undo(undo::Undo),
-    #[command(flatten)]
-    Checking(checking::Command),
-    #[command(flatten)]
-    Serving(serving::Command),
-    #[command(flatten)]
-    Library(library::Command),
+    Check(check::Check),
+    Docs(docs::Docs),
+    Goal(goal::Goal),
+    Wait(wait::Wait),
+    Mcp(mcp::Mcp),
+    Integrate(integrate::Integrate),
+    List(list::List),
+    Draft(Box<draft::Draft>),
+    Init(init::Init),
+    Lib(lib::Lib),
     Test(test::Test),
-    #[command(flatten)]
-    Evidence(evidence::Command),
-    #[command(flatten)]
-    Upkeep(upkeep::Command),
-    #[command(flatten)]
-    Session(session::Command),
+    Verify(verify::Verify),
+    Watch(watch::Watch),
+    Tui(tui::Tui),
+    Cas(cas::Cas),
+    Gc(gc::Gc),
+    Session(session::Session),
     Import(import::Import),
     Pools(pools::Pools),
     Strategy(strategy::Strategy),
     Setup(setup::Setup),
     Doctor(doctor::Doctor),
     Health(health::Health),
-    #[command(flatten)]
-    Manual(upkeep::Manual),
+    Completions(completions::Completions),
+    Man(man::Man),
 }
 
 /// What every command works with.
@@ -117,8 +137,12 @@ struct Context {
 }
 
 impl Context {
+    fn workspace(&self) -> Result<PathBuf> {
+        Workspace::locate(&self.common.workspace)
+    }
+
     fn find_run(&self, name: &str) -> Result<RunRecord> {
-        self.host.store.find_run(name, &Workspace::locate(&self.common.workspace)?)
+        self.host.store.find_run(name, &self.workspace()?)
     }
 
     /// `last` names the same work before and after a `swarm verify`, whose own id stands for the run that it checked.
@@ -134,6 +158,14 @@ impl Context {
 
     fn output(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
         self.common.output(document, text);
+    }
+
+    /// The journal holds the script and its inputs, so the header is read from them again.
+    fn dossier<'a>(&'a self, run: &'a RunRecord) -> Result<Dossier<'a>> {
+        let (host, mut program) = (&self.host, run.program.clone());
+        program.inherited = program.inputs.keys().cloned().collect();
+        let header = crate::authoring::check::check(&Setting::new(host, &run.workspace), &program, None)?;
+        Dossier::open(host, &router(&host.settings, &host.store)?, run, header.gates, &header.allow.secrets)
     }
 
     fn pools(&self, afresh: bool) -> Result<Vec<PoolStatus>> {
@@ -196,12 +228,13 @@ fn end_after_panic(panic: &str) -> ! {
 fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
     // It forks, so it comes before any thread, keeper or journal.
     let caller = detach.then(Caller::hold).transpose()?.map(Arc::new);
-    upkeep::start_logging(common.verbose)?;
+    logging::start_logging(common.verbose)?;
     // These must work when the config or the store does not.
     match command {
         Command::Doctor(command) => return command.run(&common),
         Command::Setup(command) => return command.run(&common),
-        Command::Manual(command) => return command.run(&common),
+        Command::Completions(command) => return command.run(&common),
+        Command::Man(command) => return command.run(&common),
         _ => {}
     }
     if matches!(command, Command::Script(_) | Command::Resume(_)) {
@@ -216,28 +249,40 @@ fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
     let context = Context { common, host, caller };
     let code = match command {
         Command::Script(command) => command.run(&context),
+        Command::Run(command) => command.run(&context),
         Command::Resume(command) => command.run(&context),
         Command::Runs(command) => command.run(&context),
         Command::Approve(command) => command.run(&context),
         Command::Reject(command) => command.run(&context),
         Command::Answer(command) => command.run(&context),
-        Command::Apply(command) => command.run(&context),
-        Command::Undo(command) => command.run(&context),
         Command::Steer(command) => command.run(&context),
         Command::Cancel(command) => command.run(&context),
-        Command::Run(command) => command.run(&context),
-        Command::Checking(command) => command.run(&context),
-        Command::Serving(command) => command.run(&context),
-        Command::Library(command) => command.run(&context),
+        Command::Apply(command) => command.run(&context),
+        Command::Undo(command) => command.run(&context),
+        Command::Check(command) => command.run(&context),
+        Command::Docs(command) => command.run(&context),
+        Command::Goal(command) => command.run(&context),
+        Command::Wait(command) => command.run(&context),
+        Command::Mcp(command) => command.run(&context),
+        Command::Integrate(command) => command.run(&context),
+        Command::List(command) => command.run(&context),
+        Command::Draft(command) => command.run(&context),
+        Command::Init(command) => command.run(&context),
+        Command::Lib(command) => command.run(&context),
         Command::Test(command) => command.run(&context),
-        Command::Evidence(command) => command.run(&context),
-        Command::Upkeep(command) => command.run(&context),
+        Command::Verify(command) => command.run(&context),
+        Command::Watch(command) => command.run(&context),
+        Command::Tui(command) => command.run(&context),
+        Command::Cas(command) => command.run(&context),
+        Command::Gc(command) => command.run(&context),
         Command::Session(command) => command.run(&context),
         Command::Import(command) => command.run(&context),
         Command::Pools(command) => command.run(&context),
         Command::Strategy(command) => command.run(&context),
         Command::Health(command) => command.run(&context),
-        Command::Doctor(_) | Command::Setup(_) | Command::Manual(_) => unreachable!("they have returned"),
+        Command::Doctor(_) | Command::Setup(_) | Command::Completions(_) | Command::Man(_) => {
+            unreachable!("they have returned")
+        }
     };
     context.host.store.leave();
     code

@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::{
     Cli, Context,
+    check::{exit_code, find_script, watched},
     foreground::{Foreground, RunFlags},
 };
 use crate::{
-    authoring::{self, About, Found, ScriptSource, Start},
+    authoring::{self, About, Found, Start, rehearsal::rehearse},
     model::plain_text,
     report::{self, one_line},
 };
@@ -51,17 +52,12 @@ impl Script {
         }
         let start = Start { source, workspace, inputs, grants: self.flags.grants(), stage: self.stage, ceiling };
         if self.dry_run {
-            return super::checking::dry_run(context, &start);
+            let rehearsal = rehearse(&watched(context), &start)?;
+            context.output(&rehearsal, || report::diagnostics::rehearsal(&rehearsal));
+            return Ok(exit_code(rehearsal.checked.ok));
         }
         Foreground::take()?
             .run(context, &self.flags, |host, grants| authoring::start(host, &Start { grants, ..start.clone() }))
-    }
-}
-
-pub(super) fn find_script(typed: &Path, workspace: &Path) -> Result<Found> {
-    match typed.as_os_str() == "-" {
-        true => Ok(ScriptSource::from_reader("stdin", std::io::stdin())?.into()),
-        false => authoring::locate(typed, workspace),
     }
 }
 

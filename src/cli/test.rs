@@ -9,13 +9,12 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 
+use super::Context;
 use crate::{
     authoring::testing::{Selection, Tested, replay, run_tests},
-    cli::Context,
     config::Grant,
     model::{Event, parse_duration},
     report::{self, tests},
-    workspace::Workspace,
 };
 
 /// Test workflows, with stubs for agents and a virtual clock
@@ -68,8 +67,7 @@ impl Test {
         let results = match &self.replay {
             Some(run) => vec![replay(&host, &context.find_run(run)?.id).inspect(show)?],
             None => {
-                let (workspace, filter) =
-                    (Workspace::locate(&context.common.workspace)?, self.filter.unwrap_or_default());
+                let (workspace, filter) = (context.workspace()?, self.filter.unwrap_or_default());
                 run_tests(&host, &Selection { workspace, paths: self.paths, filter, timeout: self.timeout }, show)?
             }
         };

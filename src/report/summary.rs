@@ -2,7 +2,7 @@
 
 use console::{StyledObject, style};
 
-use super::text::{inert, one_line, paint, path_lines};
+use super::text::{inert, one_line, paint, path_lines, print, print_json, say};
 use crate::model::{Failure, Kind, Report, RunId, Status, Wait, WaitKind, count};
 
 pub fn status_word(status: Status) -> StyledObject<&'static str> {
@@ -88,4 +88,21 @@ fn next_command(run: &RunId, report: &Report) -> String {
             .filter_map(|wait| wait.flags.as_ref())
             .fold(format!("swarm resume {run}"), |line, flags| line + " " + flags),
     }
+}
+
+/// Shows how a run ended, and gives its exit code.
+pub fn conclude(report: &Report, json: bool) -> u8 {
+    if json {
+        print_json(report);
+    } else {
+        match &report.value {
+            serde_json::Value::Null => {}
+            serde_json::Value::String(text) => {
+                print(format!("{}\n", text.strip_suffix('\n').unwrap_or(text)).as_bytes())
+            }
+            value => print(format!("{value:#}\n").as_bytes()),
+        }
+        say(&summary(report));
+    }
+    report.status.exit_code()
 }

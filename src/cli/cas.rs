@@ -1,0 +1,52 @@
+//! `swarm cas`
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Context;
+use crate::{
+    model::{Bytes, Hash},
+    report,
+};
+
+/// Read the content-addressed store
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm cas get \"$REF\"")]
+pub struct Cas {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a blob: byte for byte, unless stdout is a terminal
+    #[command(after_help = "Example:\n  swarm cas get \"$REF\" > answer.md")]
+    Get {
+        /// 64 hexadecimal digits
+        #[arg(value_name = "REF")]
+        hash: Hash,
+    },
+}
+
+impl Cas {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (Command::Get { hash }, store) = (self.command, &context.host.store);
+        if context.common.json {
+            report::print_json(&json!({ "ref": hash, "data": Bytes(store.get(hash)?) }));
+        } else if io::stdout().is_terminal() {
+            report::print(&store.get(hash)?);
+        } else {
+            // Checked first, so that no byte of a damaged blob gets out.
+            store.copy_blob(hash, &mut io::sink())?;
+            let closed = |error: &anyhow::Error| {
+                error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+            };
+            let copied = store.copy_blob(hash, &mut io::stdout()).and_then(|()| Ok(io::stdout().flush()?));
+            copied.or_else(|error| if closed(&error) { Ok(()) } else { Err(error) })?;
+        }
+        Ok(0)
+    }
+}

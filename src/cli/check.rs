@@ -1,0 +1,94 @@
+//! `swarm check`
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::{Context, foreground::pair};
+use crate::{
+    authoring::{
+        self, Found, ScriptSource,
+        check::{Checked, Diagnostic, check},
+    },
+    engine::Host,
+    lua::Setting,
+    model::{Event, Failure, Kind, Site, Status},
+    report::diagnostics,
+};
+
+/// Find a script's mistakes and show the most that it may do, without running it
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm check fix.lua --input rounds=5\n  swarm check workflows/*.lua")]
+pub struct Check {
+    /// Scripts, names of workflows, or `-` to read one from stdin
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Give an input; a required one that is left out is made up
+    #[arg(long = "input", value_name = "NAME=VALUE", value_parser = pair)]
+    inputs: Vec<(String, String)>,
+}
+
+impl Check {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let setting = Setting::new(&watched(context), &context.workspace()?);
+        let check_one = |file: &PathBuf| {
+            let name = file.display().to_string();
+            // A file that cannot be read must not hide the others' problems.
+            let checked = self.check(file, &setting).unwrap_or_else(|error| {
+                let failure =
+                    Failure::from_error(error, Kind::INVALID).at(Site { file: Some(name.clone()), line: None });
+                Checked { diagnostics: vec![Diagnostic::new(failure, true)], ..Checked::default() }
+            });
+            (name, checked)
+        };
+        let all: Vec<_> = self.files.iter().map(check_one).collect();
+        let ok = all.iter().all(|(_, checked)| checked.ok);
+        let document = match &all[..] {
+            [(_, only)] => json!(only),
+            _ => {
+                let diagnostics: Vec<_> = all.iter().flat_map(|(_, checked)| &checked.diagnostics).collect();
+                let files: serde_json::Map<_, _> =
+                    all.iter().map(|(name, checked)| (name.clone(), json!(checked))).collect();
+                json!({ "ok": ok, "diagnostics": diagnostics, "files": files })
+            }
+        };
+        let text =
+            || all.iter().map(|(name, checked)| diagnostics::checked(name, checked)).collect::<Vec<_>>().join("\n");
+        context.output(&document, text);
+        Ok(exit_code(ok))
+    }
+
+    fn check(&self, file: &Path, setting: &Setting) -> Result<Checked> {
+        let Found { source, ceiling } = find_script(file, &setting.workspace)?;
+        let program =
+            source.store_in(&setting.workspace, self.inputs.iter().cloned().collect(), &setting.host.store)?;
+        check(&Setting { ceiling, ..setting.clone() }, &program, None)
+    }
+}
+
+pub(super) fn find_script(typed: &Path, workspace: &Path) -> Result<Found> {
+    match typed.as_os_str() == "-" {
+        true => Ok(ScriptSource::from_reader("stdin", std::io::stdin())?.into()),
+        false => authoring::locate(typed, workspace),
+    }
+}
+
+pub(super) fn exit_code(ok: bool) -> u8 {
+    if ok { 0 } else { Status::Refused.exit_code() }
+}
+
+/// A script that is stuck inside C can be stopped only by ending the process.
+pub(super) fn watched(context: &Context) -> Host {
+    let (mut host, json) = (context.host.clone(), context.common.json);
+    host.observer = Arc::new(move |event| {
+        if let Event::Stuck(failure) = event {
+            std::process::exit(super::refuse(failure, json).into());
+        }
+    });
+    host
+}

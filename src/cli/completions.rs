@@ -1,0 +1,24 @@
+//! `swarm completions`
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::{Common, definition};
+
+/// Print a script that completes swarm's commands in a shell
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm completions bash > ~/.local/share/bash-completion/completions/swarm")]
+pub struct Completions {
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub(super) fn run(self, common: &Common) -> Result<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut definition(), "swarm", &mut script);
+        let text = String::from_utf8(script)?;
+        common.output(&json!({ "text": text }), || text.clone());
+        Ok(0)
+    }
+}

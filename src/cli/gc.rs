@@ -1,0 +1,28 @@
+//! `swarm gc`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Context;
+use crate::{maintenance::collect_garbage, model::count};
+
+/// Free the blobs, layers and views that no stored run needs
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm gc\n  swarm gc --dry-run")]
+pub struct Gc {
+    /// Only say how much would be freed
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Gc {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let freed = collect_garbage(&context.host.store, self.dry_run)?;
+        context.output(&freed, || {
+            let (verb, size) =
+                (if self.dry_run { "would free" } else { "freed" }, freed.bytes as f64 / f64::from(1 << 20));
+            format!("{verb} {} and {}: {size:.1} MiB\n", count(freed.blobs, "blob"), count(freed.folders, "folder"))
+        });
+        Ok(0)
+    }
+}

@@ -1,0 +1,50 @@
+//! `swarm goal`
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::{
+    Context,
+    foreground::RunFlags,
+    run::{Words, command, find_checks, run_built_in},
+};
+
+/// Let a planner work towards a goal, until the checks and an independent review pass
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  swarm goal 'Parse ISO week dates' --check 'cargo test' --write 'src/**' --protect 'tests/**' --detach"
+)]
+pub struct Goal {
+    /// What is to be true at the end
+    goal: String,
+    /// A command that must pass; it is split into words, and nothing is expanded
+    #[arg(long, value_name = "CMD", value_parser = command)]
+    check: Vec<Words>,
+    /// Let the work change only these paths [default: all]
+    #[arg(long, value_name = "GLOB")]
+    write: Vec<String>,
+    /// Keep these paths as they are, whatever `--write` says
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<String>,
+    /// The most planning rounds
+    #[arg(long, value_name = "N")]
+    rounds: Option<u32>,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+impl Goal {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        ensure!(!self.goal.trim().is_empty(), "the goal is empty");
+        let write = if self.write.is_empty() { vec!["**".into()] } else { self.write.clone() };
+        let kept = self.protect.iter().map(|glob| format!("!{glob}"));
+        find_checks(context, &self.check, &write.into_iter().chain(kept).collect::<Vec<_>>())?;
+        let lists = [("checks", json!(self.check)), ("write", json!(self.write)), ("protect", json!(self.protect))];
+        // A flag that was not given leaves the workflow's default, or `--input`.
+        let given = lists.into_iter().filter(|(_, list)| *list != json!([]));
+        let inputs = given.chain(self.rounds.map(|rounds| ("rounds", json!(rounds))));
+        let inputs = inputs.map(|(name, value)| (name, value.to_string())).chain([("goal", self.goal)]);
+        run_built_in(context, &self.flags, "goal", inputs)
+    }
+}

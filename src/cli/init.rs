@@ -1,0 +1,28 @@
+//! `swarm init`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Context;
+use crate::{authoring::libraries, report::path_lines};
+
+/// Start a project: swarm.toml, a workflow with a test, and types for your editor. No file is overwritten
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm init && swarm script hello && swarm test")]
+pub struct Init {}
+
+impl Init {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let workspace = &context.workspace()?;
+        let done = libraries::init(workspace)?;
+        context.output(&done, || {
+            let advice = match done.kept.iter().any(|path| path == ".luarc.json") {
+                true => "For completion, `workspace.library` in .luarc.json must list \".swarm/types\".\n",
+                false => "",
+            };
+            let files = path_lines("wrote", &done.written) + &path_lines("kept", &done.kept);
+            format!("{files}\n{advice}`swarm list` shows what runs, and `swarm test` runs the tests.\n")
+        });
+        Ok(0)
+    }
+}

@@ -1,0 +1,19 @@
+//! `swarm mcp`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Context;
+
+/// Serve this workspace to an agent, by the Model Context Protocol on stdin and stdout
+#[derive(Args)]
+#[command(
+    after_help = "`swarm integrate install` registers it with your agent CLIs.\n\nExample:\n  swarm mcp -C ~/project"
+)]
+pub struct Mcp {}
+
+impl Mcp {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        crate::mcp::serve(context.host.store.clone(), context.workspace()?).map(|()| 0)
+    }
+}

@@ -1,0 +1,23 @@
+//! `swarm reject`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{Context, answer::reply};
+use crate::engine::Reply;
+
+/// Reject an outward action or a gate that a run waits for
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm reject last\n  swarm reject k7m2qx 2")]
+pub struct Reject {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// Which approval, if the run waits for several
+    id: Option<u32>,
+}
+
+impl Reject {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        reply(context, &self.run, self.id, Reply::Reject, "rejected")
+    }
+}

@@ -1,0 +1,29 @@
+//! `swarm runs delete`
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use crate::{cli::Context, maintenance::delete_run};
+
+/// Forget a run that is not running; the files that it changed stay as they are
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm runs delete k7m2qx --yes")]
+pub struct Delete {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// Confirm it
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Delete {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let run = context.find_run(&self.run)?;
+        let id = &run.id;
+        ensure!(self.yes, "a deleted run cannot be resumed, undone or applied; to delete run {id}, add `--yes`");
+        delete_run(&context.host, &run)?;
+        context.output(&json!({ "deleted": id }), || format!("deleted run {id}; `swarm gc` frees its blobs\n"));
+        Ok(0)
+    }
+}

@@ -1,0 +1,39 @@
+//! `swarm runs diff`
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::{
+    cli::Context,
+    engine,
+    model::EffectId,
+    report,
+    workspace::{from_repository_top, patch},
+};
+
+/// Print what a run changed, as a patch that `git apply` takes
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm runs diff last | git apply --check\n  swarm runs diff k7m2qx --effect 12")]
+pub struct Diff {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// Only this effect's change, even if it was refused
+    #[arg(long, value_name = "ID")]
+    effect: Option<EffectId>,
+}
+
+impl Diff {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (store, run, mut text) = (&context.host.store, context.find_work(&self.run)?, Vec::new());
+        let change = engine::run_change(store, &run, self.effect)?;
+        patch(&from_repository_top(&change, &run.workspace), store, &mut text)?;
+        match context.common.json {
+            true => report::print_json(
+                &json!({ "run": run.id, "changed": change.paths(), "diff": String::from_utf8_lossy(&text) }),
+            ),
+            false => report::print(&text),
+        }
+        Ok(0)
+    }
+}

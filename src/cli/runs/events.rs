@@ -1,0 +1,32 @@
+//! `swarm runs events`
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::{cli::Context, model::RunId, report};
+
+/// Print a run's events in order, one to a line
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm runs events last\n  swarm runs events k7m2qx --after 120 --follow --json")]
+pub struct Events {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// Begin after the event with this number
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    after: u32,
+    /// Go on until the run stops
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl Events {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        print_events(context, &context.find_run(&self.run)?.id, self.after.into(), self.follow).map(|()| 0)
+    }
+}
+
+pub fn print_events(context: &Context, run: &RunId, after: i64, follow: bool) -> Result<()> {
+    report::follow(&context.host.store, run, after, follow, |page| {
+        page.iter().for_each(|event| context.output(event, || report::event_line(event)));
+    })
+}

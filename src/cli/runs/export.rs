@@ -1,0 +1,45 @@
+//! `swarm runs export`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::{
+    cli::Context,
+    evidence::export,
+    model::count,
+    report::{
+        evidence::{markdown, page},
+        one_line,
+    },
+};
+
+/// Write a run's report, and each effect's command and output, into a new folder
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm runs export last /tmp/evidence")]
+pub struct Export {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// A folder that is empty or not there yet
+    dir: PathBuf,
+}
+
+impl Export {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let run = context.find_work(&self.run)?;
+        let dossier = context.dossier(&run)?;
+        let evidence = dossier.evidence()?;
+        let documents = [
+            ("report.md", markdown(&evidence)),
+            ("report.json", serde_json::to_string_pretty(&evidence)? + "\n"),
+            ("report.html", page(&evidence)?),
+        ];
+        let (effects, dir) = (export(&dossier, &documents, &self.dir)?, self.dir.to_string_lossy());
+        context.output(&json!({ "run": run.id, "dir": dir, "effects": effects }), || {
+            format!("wrote the report and {} to {}\n", count(effects, "effect"), one_line(&dir))
+        });
+        Ok(0)
+    }
+}

@@ -1,0 +1,46 @@
+//! `swarm runs logs`
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::{
+    cli::Context,
+    model::EffectId,
+    report::{self, LogReader, Piece},
+};
+
+/// Print what an effect's command or agent wrote to stdout and stderr
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm runs logs last 3\n  swarm runs logs k7m2qx 12 --follow")]
+pub struct Logs {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// An effect's id
+    effect: EffectId,
+    /// Go on until the effect ends
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl Logs {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (run, json) = (context.find_run(&self.run)?.id, context.common.json);
+        let mut reader = LogReader::new(&context.host.store, &run, self.effect);
+        let show = |piece: Piece| match piece.stream {
+            _ if json => report::print_json(&piece),
+            "stdout" => report::print(report::inert(&piece.text).as_bytes()),
+            _ => report::say(&report::inert(&piece.text)),
+        };
+        if self.follow {
+            reader.follow(show)?;
+        } else if json {
+            let mut document = json!({ "run": run, "effect": self.effect, "stdout": "", "stderr": "" });
+            reader.read(usize::MAX)?.into_iter().for_each(|piece| document[piece.stream] = piece.text.into());
+            report::print_json(&document);
+        } else {
+            reader.read(usize::MAX)?.into_iter().for_each(show);
+        }
+        Ok(0)
+    }
+}

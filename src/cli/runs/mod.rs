@@ -1,0 +1,109 @@
+//! `swarm runs`
+
+mod delete;
+mod diff;
+mod events;
+mod export;
+mod logs;
+mod report;
+mod show;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+pub(super) use events::print_events;
+
+use super::Context;
+use crate::{
+    model::{Status, now, parse_duration, suggest},
+    report::{run_list, say},
+    store::{RunFilter, RunRecord},
+};
+
+/// List this workspace's active runs, or look into one
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  swarm runs\n  swarm runs --all --status failed --since 2d\n  swarm runs show last"
+)]
+pub struct Runs {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// List the runs of every workspace, active or not
+    #[arg(long)]
+    all: bool,
+    /// List the runs with one of these statuses
+    #[arg(long, value_delimiter = ',', value_parser = status)]
+    status: Vec<Status>,
+    /// List the runs whose name holds this text, active or not
+    #[arg(long, value_name = "TEXT")]
+    name: Option<String>,
+    /// List the runs that began within this time, active or not
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    since: Option<Duration>,
+    /// List at most this many, newest first
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    limit: usize,
+}
+
+fn status(text: &str) -> Result<Status, String> {
+    use Status::*;
+    let all = [Running, Paused, Interrupted, Verified, Finished, Failed, Cancelled];
+    all.into_iter().find(|status| status.name() == text).ok_or_else(|| suggest(text, all.map(Status::name)))
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Show(show::Show),
+    Logs(logs::Logs),
+    Events(events::Events),
+    Diff(diff::Diff),
+    Report(report::Report),
+    Export(export::Export),
+    Delete(delete::Delete),
+}
+
+fn overview(run: &RunRecord) -> Value {
+    let (workspace, script) = (run.workspace.to_string_lossy(), &run.program.script.name);
+    json!({ "run": run.id, "name": run.name, "status": run.status, "workspace": workspace, "script": script, "created": run.created, "stopped": run.stopped })
+}
+
+impl Runs {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        match self.command {
+            None => self.list(context),
+            Some(Command::Show(command)) => command.run(context),
+            Some(Command::Logs(command)) => command.run(context),
+            Some(Command::Events(command)) => command.run(context),
+            Some(Command::Diff(command)) => command.run(context),
+            Some(Command::Report(command)) => command.run(context),
+            Some(Command::Export(command)) => command.run(context),
+            Some(Command::Delete(command)) => command.run(context),
+        }
+    }
+
+    fn list(self, context: &Context) -> Result<u8> {
+        let only_active = !self.all && self.status.is_empty() && self.name.is_none() && self.since.is_none();
+        let filter = RunFilter {
+            workspace: (!self.all).then(|| context.workspace()).transpose()?,
+            statuses: if only_active { RunFilter::ACTIVE.into() } else { self.status },
+            name: self.name,
+            since: self.since.map(|ago| now() - ago.as_millis() as i64),
+        };
+        let mut runs = context.host.store.matching_runs(&filter, self.limit.saturating_add(1))?;
+        if runs.drain(self.limit.min(runs.len())..).len() > 0 && !context.common.json {
+            say(&format!("these are the newest {}; `--limit` lists more\n", self.limit));
+        }
+        if runs.is_empty() && !context.common.json {
+            say(match (only_active, self.all) {
+                (true, _) => "no run is active here; `swarm runs --all` lists the rest\n",
+                (_, false) => "no run here matches; `--all` looks in every workspace\n",
+                (_, true) => "no run matches; `swarm script FILE` starts one\n",
+            });
+        }
+        context.output(&runs.iter().map(overview).collect::<Value>(), || run_list(&runs, self.all));
+        Ok(0)
+    }
+}

@@ -1,0 +1,85 @@
+//! `swarm runs show`
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::overview;
+use crate::{
+    cli::Context,
+    model::{EffectId, Report, Wait},
+    report,
+    store::{EffectDetail, Page, RunRecord, Totals},
+};
+
+const PAGE: usize = 200;
+const MOST_ACTIONS: usize = 20;
+
+/// Show a run's tree of effects, its result and what it waits for, or all about one effect
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  swarm runs show last\n  swarm runs show k7m2qx 12\n  swarm runs show k7m2qx --after 200"
+)]
+pub struct Show {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    /// An effect's id
+    #[arg(conflicts_with_all = ["after", "limit"])]
+    effect: Option<EffectId>,
+    /// Show the effects that follow this one, instead of those that matter most
+    #[arg(long, value_name = "ID")]
+    after: Option<EffectId>,
+    /// Show at most this many effects [default: 200, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct RunDocument {
+    #[serde(flatten)]
+    overview: Value,
+    report: Option<Report>,
+    waiting: Vec<Wait>,
+    totals: Totals,
+    effects: Vec<EffectDetail>,
+}
+
+#[derive(Serialize)]
+struct EffectDocument {
+    #[serde(flatten)]
+    effect: EffectDetail,
+    actions: Vec<String>,
+}
+
+impl Show {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (store, run) = (&context.host.store, context.find_run(&self.run)?);
+        if let Some(effect) = self.effect {
+            return show_effect(context, &run, effect);
+        }
+        let whole = context.common.json && self.after.is_none() && self.limit.is_none();
+        let page = Page { after: self.after, most: if whole { 0 } else { self.limit.unwrap_or(PAGE) } };
+        let (result, waiting) = (store.report(&run.id)?, store.open_waits(&run.id)?);
+        let outline = store.outline(&run.id, page)?;
+        if context.common.json {
+            let effects = if whole { store.effect_details(&run.id, None)? } else { outline.effects };
+            let (overview, totals) = (overview(&run), outline.totals);
+            report::print_json(&RunDocument { overview, report: result, waiting, totals, effects });
+        } else {
+            report::print_styled(&report::run_detail(&run, result.as_ref(), &outline, self.after.is_some(), &waiting));
+        }
+        Ok(0)
+    }
+}
+
+fn show_effect(context: &Context, run: &RunRecord, id: EffectId) -> Result<u8> {
+    let store = &context.host.store;
+    let effect = store.effect(&run.id, id)?;
+    let activity = store.activity(&run.id, 0, i64::MAX)?;
+    let mut actions: Vec<_> = activity.into_iter().filter(|(by, _)| *by == id).map(|(_, text)| text).collect();
+    actions.drain(..actions.len().saturating_sub(MOST_ACTIONS));
+    let document = EffectDocument { effect, actions };
+    context.output(&document, || report::effect_detail(run, &document.effect, &document.actions));
+    Ok(0)
+}

@@ -1,0 +1,142 @@
+//! `swarm session`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+use super::{
+    Context,
+    foreground::{Foreground, RunFlags},
+};
+use crate::{
+    agent::{self, describe_set_aside},
+    authoring::{self, Message},
+    lua::{load_connectors, router},
+    model::count,
+    report, sessions,
+};
+
+/// Bring a conversation in from an agent CLI, go on with it on any vendor, and hand it back
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  swarm session import history.jsonl\n  swarm session continue 3fa9 --pool work 'Now add tests'"
+)]
+pub struct Session {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the conversations that were imported or continued
+    #[command(after_help = "Example:\n  swarm session list")]
+    List,
+    /// Take a conversation that you had in a CLI
+    #[command(
+        after_help = "Examples:\n  swarm session import history.jsonl\n  swarm session import --from work 74c56bd4-b4cc-4666-a1b9-e4e3b2cb7f4d"
+    )]
+    Import {
+        /// Its history file, or with `--from`, the CLI's own id for it
+        source: PathBuf,
+        /// The pool whose CLI has it
+        #[arg(long, value_name = "POOL")]
+        from: Option<String>,
+    },
+    /// Show a conversation as one timeline
+    #[command(after_help = "Example:\n  swarm session show 3fa9")]
+    Show {
+        /// An id, a unique prefix of one, or the `session` of an agent's result
+        id: String,
+    },
+    Continue(Continue),
+    /// Write a conversation into a CLI's own catalog, and print the command that opens it
+    #[command(after_help = "Example:\n  swarm session export 3fa9 --to work")]
+    Export {
+        /// An id, a unique prefix of one, or the `session` of an agent's result
+        id: String,
+        /// The pool whose CLI is to have it
+        #[arg(long, value_name = "POOL")]
+        to: String,
+    },
+}
+
+/// Send a message in a conversation, on any pool
+#[derive(Args)]
+#[command(after_help = "Example:\n  swarm session continue 3fa9 --pool work --write 'src/**' 'Now fix it'")]
+struct Continue {
+    /// An id, a unique prefix of one, or the `session` of an agent's result
+    id: String,
+    /// The message
+    text: String,
+    /// Use this pool; repeat it for fallbacks, in order
+    #[arg(long)]
+    pool: Vec<String>,
+    /// Let the agent change these paths
+    #[arg(long, value_name = "GLOB")]
+    write: Vec<String>,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+impl Session {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (store, settings) = (&context.host.store, &context.host.settings);
+        match self.action {
+            Action::List => {
+                let all = sessions::conversations(store, "")?;
+                context.output(&all, || report::sessions::list(&all));
+            }
+            Action::Import { source, from } => {
+                let router = router(settings, store)?;
+                let imported = match from {
+                    Some(pool) => sessions::import_from(store, &router, &pool, &source.to_string_lossy())?,
+                    None => sessions::import_file(store, &router, &load_connectors(&settings.dirs)?, &source)?,
+                };
+                describe_set_aside(&imported.set_aside).into_iter().for_each(|note| context.host.note(note));
+                context.output(&imported, || {
+                    format!(
+                        "{}  {}  {}\n",
+                        imported.id,
+                        count(imported.events, "event"),
+                        report::one_line(&imported.title)
+                    )
+                });
+            }
+            Action::Show { id } => {
+                let conversation = sessions::find_conversation(store, &id)?;
+                report::sessions::timeline(&conversation, context.common.json, |each| {
+                    agent::Session::load(store, conversation.head)?.replay(store, each)
+                })?;
+            }
+            Action::Continue(message) => return message.run(context),
+            Action::Export { id, to } => {
+                let (conversation, workspace) = (sessions::find_conversation(store, &id)?, context.workspace()?);
+                let exported = sessions::export(store, &router(settings, store)?, &conversation, &to, &workspace)?;
+                if let lost @ 1.. = exported.history.left_out + exported.history.dropped + exported.history.clipped {
+                    context.host.note(format!(
+                        "{} had to be left out or shortened; `--json` has the counts",
+                        count(lost, "event")
+                    ));
+                }
+                context.output(&exported, || format!("{}\n", report::one_line(&exported.command)));
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Continue {
+    fn run(self, context: &Context) -> Result<u8> {
+        let conversation = sessions::find_conversation(&context.host.store, &self.id)?;
+        let (text, pools, write, workspace) = (self.text, self.pool, self.write, context.common.workspace.clone());
+        let message = Message { text, pools, write, workspace, ..Message::default() };
+        let code = Foreground::take()?.run(context, &self.flags, |host, grants| {
+            authoring::send(host, &conversation, Message { grants, ..message.clone() })
+        })?;
+        if !context.common.json {
+            report::say(&format!("timeline swarm session show {}\n", conversation.id));
+        }
+        Ok(code)
+    }
+}

@@ -1,0 +1,56 @@
+//! `swarm tui`
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Args;
+
+use super::Context;
+use crate::{
+    engine::{self, answer_as_typed},
+    model::{Report, RunId},
+    report::tui::{self, Action},
+    router::block_on,
+    store::Store,
+    supervisor::detach::own_command,
+};
+
+/// A resume waits for whichever run is writing to its checkout.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+/// Watch and steer every run on one screen
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm tui\n  swarm tui last")]
+pub struct Tui {
+    /// The run to begin with: an id, a unique prefix of one, or `last`
+    run: Option<String>,
+}
+
+impl Tui {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        ensure!(!context.common.json, "`swarm tui` is for a terminal; `swarm watch RUN --json` follows a run as JSON");
+        let (store, first) = (context.host.store.clone(), self.run.map(|run| context.find_run(&run)).transpose()?);
+        tui::run(&context.host.store, first, Arc::new(move |action| carry_out(&store, action))).map(|()| 0)
+    }
+}
+
+fn carry_out(store: &Store, action: Action) -> Result<String> {
+    match action {
+        Action::Answer(run, wait, typed) => {
+            answer_as_typed(store, &run, &wait, typed.trim())?;
+            Ok(if store.is_live(&run) { "answered".into() } else { format!("answered; r resumes run {run}") })
+        }
+        Action::Cancel(run, effect) => engine::cancel(store, &run, effect).map(|_| "it has stopped".into()),
+        Action::Resume(run) => resume(&run).map(|()| format!("resumed run {run}")),
+    }
+}
+
+fn resume(run: &RunId) -> Result<()> {
+    let words = ["resume", &run.0, "--detach", "--json"].map(Into::into);
+    let finished = block_on(own_command(&words, Path::new("."), b"", PATIENCE))?;
+    if finished.status.is_some_and(|status| status.success()) {
+        return Ok(());
+    }
+    let refusal = serde_json::from_slice::<Report>(&finished.stdout).ok().and_then(|report| report.error);
+    bail!(refusal.with_context(|| format!("cannot resume run {run}; `swarm resume {run}` says why"))?)
+}

@@ -1,0 +1,39 @@
+//! `swarm verify`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{
+    Context,
+    foreground::{Foreground, RunFlags},
+};
+use crate::{
+    authoring::{self, ScriptSource, Start},
+    evidence::{Recheck, recheck},
+    model::list,
+};
+
+/// Run a run's checks again, on its checkout as that is now
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm verify last\n  swarm verify k7m2qx --allow network")]
+pub struct Verify {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+impl Verify {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (foreground, run) = (Foreground::take()?, context.find_work(&self.run)?);
+        let Recheck { name, script, left_out } = recheck(&context.dossier(&run)?)?;
+        if !left_out.is_empty() {
+            context.host.note(format!("reviews and approvals are not asked for again: {}", list(&left_out)));
+        }
+        let source = ScriptSource::Text { name, text: script.into() };
+        foreground.run(context, &self.flags, |host, grants| {
+            let (source, workspace, inputs) = (source.clone(), run.workspace.clone(), self.flags.inputs());
+            authoring::start(host, &Start { source, workspace, inputs, grants, stage: false, ceiling: None })
+        })
+    }
+}

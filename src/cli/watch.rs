@@ -1,0 +1,56 @@
+//! `swarm watch`
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::Args;
+use nix::sys::signal::Signal;
+
+use super::{Context, runs::print_events};
+use crate::{
+    engine::last_report,
+    model::{RunId, Status},
+    report::{self, Terminal, TerminalOptions, conclude},
+};
+
+/// Follow a run until it stops, and exit as it did; leaving does not stop the run
+#[derive(Args)]
+#[command(after_help = "Examples:\n  swarm watch last\n  swarm watch k7m2qx --json")]
+pub struct Watch {
+    /// A run's id, a unique prefix of one, or `last`
+    run: String,
+}
+
+impl Watch {
+    pub(super) fn run(self, context: &Context) -> Result<u8> {
+        let (store, run) = (&context.host.store, context.find_run(&self.run)?.id);
+        let after = store.earlier_events(&run)?;
+        match context.common.json {
+            true => print_events(context, &run, after, true)?,
+            false => show_events(context, &run, after)?,
+        }
+        if !report::is_read() {
+            return Ok(0);
+        }
+        let result = last_report(store, &run)?;
+        Ok(if context.common.json { result.status.exit_code() } else { conclude(&result, false) })
+    }
+}
+
+fn show_events(context: &Context, run: &RunId, after: i64) -> Result<()> {
+    let signals = Signal::SIGINT | Signal::SIGTERM;
+    signals.thread_block()?;
+    let terminal = Arc::new(Terminal::open(TerminalOptions { stdout_is_taken: false, answerer: None }));
+    let (theirs, farewell) = (terminal.clone(), format!("run {run} goes on; `swarm cancel {run}` stops it\n"));
+    std::thread::spawn(move || {
+        let _ = signals.wait();
+        theirs.close();
+        report::say(&farewell);
+        std::process::exit(Status::Interrupted.exit_code().into());
+    });
+    let followed = report::follow(&context.host.store, run, after, true, |page| {
+        page.into_iter().for_each(|journaled| terminal.show(journaled.at, journaled.event));
+    });
+    terminal.close();
+    followed
+}
