@@ -7,9 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use super::{
-    ScriptSource, check::before_run, children::family, drafts::host_to_resume, libraries::Authority, source::edited,
-};
+use super::{ScriptSource, check::before_run, children::family, drafts::host_to_resume, source::edited};
 use crate::{
     config::Grants,
     engine::{self, Host, Preview, Resume},
@@ -65,9 +63,8 @@ pub fn start(host: &Host, start: &Start) -> Result<Report> {
 /// As `start`, with its source and inputs stored already.
 pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) -> Result<Report> {
     let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);
-    program.ceiling = start.ceiling.as_ref().map(serde_json::to_value).transpose()?;
-    let setting = Setting { ceiling: start.ceiling.clone(), ..Setting::new(host, &workspace) };
-    let (mut machine, router) = load(setting, &program)?;
+    program.ceiling = start.ceiling.clone();
+    let (mut machine, router) = load(host, &workspace, &program)?;
     let (record, _owner) = new_run(host, workspace, program)?;
     let (dir, record) =
         (host.store.run_dir(&record.id), RunRecord { grants: start.grants.clone(), stage: start.stage, ..record });
@@ -106,7 +103,7 @@ pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
     let host = &host.for_one_run();
     let (record, _owner) = take_over(host, run, how)?;
     let host = &host_to_resume(host, &record);
-    let (mut machine, router) = load(Setting::new(host, &record.workspace), &record.program)?;
+    let (mut machine, router) = load(host, &record.workspace, &record.program)?;
     engine::run(host, router, record, Some(how.resume.clone()), &mut machine)
 }
 
@@ -115,22 +112,21 @@ pub(super) fn rerun(host: &Host, run: &RunId, program: Program, grants: Grants, 
     let host = &host.for_one_run();
     let original = Continuation { version: Some(Version::Original), ..Continuation::default() };
     let (record, _owner) = take_over(host, run, &original)?;
-    let (mut machine, router) = load(Setting::new(host, &record.workspace), &program)?;
+    let (mut machine, router) = load(host, &record.workspace, &program)?;
     engine::run(host, router, RunRecord { program, grants, ..record }, Some(resume), &mut machine)
 }
 
 pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> {
     let host = &host.for_one_run();
     let (record, _owner) = take_over(host, run, how)?;
-    let (mut machine, router) = load(Setting::new(host, &record.workspace), &record.program)?;
+    let (mut machine, router) = load(host, &record.workspace, &record.program)?;
     engine::preview(host, router, record, how.resume.clone(), &mut machine)
 }
 
-fn load(setting: Setting, program: &Program) -> Result<(Family, Router)> {
-    let stored = program.ceiling.clone().map(|ceiling| serde_json::from_value::<Authority>(ceiling)?.allow());
-    let setting = Setting { ceiling: setting.ceiling.or(stored.transpose()?), ..setting };
+fn load(host: &Host, workspace: &Path, program: &Program) -> Result<(Family, Router)> {
+    let setting = Setting { ceiling: program.ceiling.clone(), ..Setting::new(host, workspace) };
     before_run(&setting, program)?;
-    let router = router(&setting.host.settings, &setting.host.store)?;
+    let router = router(&host.settings, &host.store)?;
     Ok((family(setting, program)?, router))
 }
 

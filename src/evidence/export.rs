@@ -3,12 +3,11 @@
 use std::{io::Write, path::Path};
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Dossier, effects::outcome};
 use crate::{
-    model::{Answer, Bytes, Hash, show_task},
+    model::{Answer, Gate, Request, Review, show_task},
     store::EffectDetail,
 };
 
@@ -56,16 +55,16 @@ fn status(effect: &EffectDetail) -> Value {
 impl Dossier<'_> {
     /// A command line, a prompt, or what else was asked for.
     fn command(&self, effect: &EffectDetail) -> Result<Vec<u8>> {
-        let field = |pointer| effect.request.pointer(pointer);
-        let mut text = if let Some(argv) = field("/exec/argv").or(field("/gate/definition/check/0/argv")) {
+        let mut text = match effect.read_request() {
             // Quoting could change a secret's spelling, so each word is masked before that.
-            shell_words::join(Vec::<Bytes>::deserialize(argv)?.iter().map(|word| self.mask(&word.0))).into_bytes()
-        } else if let Some(prompt) = field("/agent/prompt") {
-            self.store.get(Hash::deserialize(prompt)?)?
-        } else if let Some(Value::String(criteria)) = field("/review/criteria").or(field("/gate/definition/review/0")) {
-            criteria.clone().into_bytes()
-        } else {
-            format!("{} {}", effect.kind, effect.label).into_bytes()
+            Ok(Request::Exec(exec) | Request::Gate { definition: Gate::Check(exec, _), .. }) => {
+                shell_words::join(exec.argv.iter().map(|word| self.mask(&word.0))).into_bytes()
+            }
+            Ok(Request::Agent(agent)) => self.store.get(agent.prompt.hash)?,
+            Ok(
+                Request::Review(Review { criteria, .. }) | Request::Gate { definition: Gate::Review(criteria, _), .. },
+            ) => criteria.into_bytes(),
+            _ => format!("{} {}", effect.kind, effect.label).into_bytes(),
         };
         text.push(b'\n');
         Ok(text)

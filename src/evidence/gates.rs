@@ -2,40 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
+use anyhow::Result;
 
 use crate::{
-    model::{Access, Answer, Body, Bytes, Deadlines, Exec, Gate, Globs, Hash, RelPath},
+    model::{Answer, Body, Deadlines, Gate, Request},
     store::{EffectDetail, Store},
 };
-
-#[derive(Deserialize)]
-struct Added {
-    name: String,
-    definition: Definition,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Definition {
-    Check([Command; 1]),
-    Review([String; 1]),
-    Approval(String),
-}
-
-/// An `Exec` as a request holds it. A field that is missed here must not be dropped in silence.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Command {
-    argv: Vec<Bytes>,
-    scratch: Vec<String>,
-    cwd: RelPath,
-    secrets: Vec<String>,
-    env: BTreeMap<String, Bytes>,
-    stdin: Option<Hash>,
-    network: bool,
-}
 
 /// Those added since the objective was last replaced.
 pub fn added(effects: &[EffectDetail], store: &Store) -> Result<BTreeMap<String, Gate>> {
@@ -48,27 +20,23 @@ pub fn added(effects: &[EffectDetail], store: &Store) -> Result<BTreeMap<String,
                 }
             }
             Some(answer) if effect.kind == "add_gate" => {
-                let Added { name, definition } = Added::deserialize(&effect.request["add_gate"])
-                    .with_context(|| format!("cannot read the gate that effect {} added", effect.id))?;
-                let seconds = if let Answer::Value(seconds) = answer { seconds.as_f64() } else { None };
-                gates.insert(name, restore(definition, seconds.map(Duration::from_secs_f64), store)?);
+                let Request::AddGate { name, mut definition } = effect.read_request()? else { continue };
+                // A request holds neither deadlines nor the bytes of a check's input.
+                match &mut definition {
+                    Gate::Check(exec, deadlines) => {
+                        let seconds = if let Answer::Value(seconds) = answer { seconds.as_f64() } else { None };
+                        deadlines.timeout = seconds.map(Duration::from_secs_f64);
+                        if let Some(input) = &mut exec.stdin {
+                            *input = Body::new(&store.get(input.hash)?);
+                        }
+                    }
+                    Gate::Review(_, deadlines) => *deadlines = Deadlines::AGENT,
+                    Gate::Approval(_) => {}
+                }
+                gates.insert(name, definition);
             }
             _ => {}
         }
     }
     Ok(gates)
-}
-
-fn restore(definition: Definition, timeout: Option<Duration>, store: &Store) -> Result<Gate> {
-    Ok(match definition {
-        Definition::Review([criteria]) => Gate::Review(criteria, Deadlines::AGENT),
-        Definition::Approval(question) => Gate::Approval(question),
-        Definition::Check([Command { argv, scratch, cwd, secrets, env, stdin, network }]) => {
-            let scratch = Globs::parse(&scratch).map_err(anyhow::Error::msg)?;
-            let access = Access { scratch, cwd, secrets, ..Access::default() };
-            let stdin = stdin.map(|input| store.get(input)).transpose()?.map(|bytes| Body::new(&bytes));
-            let exec = Exec { argv, access, env, stdin, network, external: false };
-            Gate::Check(Box::new(exec), Deadlines { timeout, idle: None })
-        }
-    })
 }

@@ -63,7 +63,8 @@ impl<'de> Deserialize<'de> for Bytes {
     }
 }
 
-/// Bytes that a request carries. The journal holds only their hash; the bytes go to the CAS.
+/// Bytes that a request carries. The journal holds only their hash; the bytes go to the CAS, so a body that is
+/// read back has no `bytes`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Body {
     pub hash: Hash,
@@ -89,5 +90,11 @@ impl Default for Body {
 impl Serialize for Body {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.hash.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Body {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Hash::deserialize(deserializer).map(|hash| Self { hash, bytes: Arc::default() })
     }
 }

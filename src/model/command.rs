@@ -23,31 +23,31 @@ impl Deadlines {
 }
 
 /// The options that commands and agents share.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
-    #[serde(skip_serializing_if = "Globs::is_empty")]
+    #[serde(default, skip_serializing_if = "Globs::is_empty")]
     pub write: Globs,
-    #[serde(skip_serializing_if = "Globs::is_empty")]
+    #[serde(default, skip_serializing_if = "Globs::is_empty")]
     pub scratch: Globs,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub cwd: RelPath,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub secrets: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exec {
     /// Never empty.
     pub argv: Vec<Bytes>,
     #[serde(flatten)]
     pub access: Access,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, Bytes>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub stdin: Option<Body>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub network: bool,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub external: bool,
 }
 

@@ -19,7 +19,7 @@ pub struct Header {
 }
 
 /// The most that a script may do. `None` is any.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Allow {
     pub write: Globs,
     pub exec: Option<Vec<String>>,
@@ -50,7 +50,7 @@ impl Allow {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gate {
     Check(Box<Exec>, #[serde(skip)] Deadlines),

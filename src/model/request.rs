@@ -20,7 +20,7 @@ pub struct Call {
     pub site: Site,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Exec(Box<Exec>),
@@ -57,27 +57,27 @@ pub enum Request {
     Budget,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub prompt: Body,
     #[serde(flatten)]
     pub access: Access,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub may_skip: bool,
     /// Text, or the ref of a blob or a change.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub context: BTreeMap<String, Body>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub schema: Option<Value>,
     /// The conversation to go on with.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub session: Option<String>,
     #[serde(flatten)]
     pub wanted: Wanted,
 }
 
 /// A child script, and what its parent passes it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Expansion {
     /// Of a workflow; None for generated source.
     pub name: Option<String>,
@@ -87,13 +87,13 @@ pub struct Expansion {
     pub limits: Limits,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub criteria: String,
     /// Text, or the ref of a blob or a change.
     pub subject: Body,
     /// What the author of a change said about it.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub account: Option<Hash>,
 }
 
@@ -178,6 +178,36 @@ impl Request {
             Self::Agent(agent) => agent.context.values().chain([&agent.prompt]).collect(),
             Self::Write { data, .. } | Self::Put(data) | Self::Review(Review { subject: data, .. }) => vec![data],
             _ => Vec::new(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_requests_read_back_to_the_same_bytes() {
+        let stored = [
+            r#"{"exec":{"argv":["a",[255]],"write":["src/**","!src/a"],"scratch":["t"],"cwd":"d","secrets":["S"],"env":{"K":"v"},"stdin":"H","network":true,"external":true}}"#,
+            r#"{"agent":{"prompt":"H"}}"#,
+            r#"{"agent":{"prompt":"H","write":["**"],"cwd":[255],"may_skip":true,"context":{"a":"H"},"schema":{"minimum":0.1},"session":"3fa9","role":"test","tier":2,"effort":"low","pools":["p"],"model":"m","independent":[{"pool":"p","family":"f"}],"tools":{"deny":["x"]}}}"#,
+            r#"{"gate":{"name":"g","definition":{"check":[{"argv":["true"]}]}}}"#,
+            r#"{"add_gate":{"name":"g","definition":{"review":["good"]}}}"#,
+            r#"{"add_gate":{"name":"g","definition":{"approval":"Go?"}}}"#,
+            r#"{"expand":{"name":null,"source":"H","inputs":{"n":1},"allow":{"write":[],"exec":null,"agents":["p"],"network":false,"secrets":[],"external":[]},"limits":{"agents":3,"cost":0.5}}}"#,
+            r#"{"review":{"criteria":"c","subject":"H","account":"H"}}"#,
+            r#"{"pick":[{},null]}"#,
+            r#"{"ask":{"text":"?","choices":["a"],"default":"a"}}"#,
+            r#"{"write":{"path":"a","data":"H"}}"#,
+            r#"{"list":["*.rs"]}"#,
+            r#"{"put":"H"}"#,
+            r#"{"sleep":{"secs":1,"nanos":5}}"#,
+            r#""steering""#,
+        ];
+        for json in stored.map(|json| json.replace("\"H\"", &format!("\"{}\"", Hash::of(b"body")))) {
+            let request: Request = serde_json::from_str(&json).expect(&json);
+            assert_eq!(serde_json::to_string(&request).unwrap(), json);
         }
     }
 }

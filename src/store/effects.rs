@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use rusqlite::{Connection, params, types::FromSqlError};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Store, events::Entry, execute, hash_at, json_at, to_json};
-use crate::model::{Answer, EffectId, EffectKind, Hash, Millis, Outcome, Receipt, RunId, Site, now};
+use crate::model::{Answer, EffectId, EffectKind, Hash, Millis, Outcome, Receipt, Request, RunId, Site, now};
 
 /// A receipt in one word. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,6 +101,12 @@ pub struct EffectDetail {
     pub ended: Option<Millis>,
     pub superseded: bool,
     pub receipt: Option<Receipt>,
+}
+
+impl EffectDetail {
+    pub fn read_request(&self) -> Result<Request> {
+        Request::deserialize(&self.request).with_context(|| format!("cannot read the request of effect {}", self.id))
+    }
 }
 
 impl Store {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lock, Store, conversations, events::Entry, execute, json_at, to_json};
 use crate::{
     config::Grants,
-    model::{Bytes, Event, Hash, Millis, Report, RunId, Status, list, now},
+    model::{Allow, Bytes, Event, Hash, Millis, Report, RunId, Status, list, now},
 };
 
 /// All that is needed to run a script again.
@@ -24,9 +24,9 @@ pub struct Program {
     pub modules: BTreeMap<String, Source>,
     /// As typed after `--input`.
     pub inputs: BTreeMap<String, String>,
-    /// The most that the header may ask for, on every resume too: an `Allow`, as JSON.
+    /// The most that the header may ask for, on every resume too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ceiling: Option<serde_json::Value>,
+    pub ceiling: Option<Allow>,
     /// A draft's run goes on after it has succeeded, with the next step.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub draft: bool,
