@@ -1,24 +1,10 @@
 //! The rules of the house: what may import what, and that the manual is true.
 
+mod imports;
+
 use std::path::{Path, PathBuf};
 
 use crate::support::Project;
-
-/// From the top down. Modules in one row may use each other.
-const ROWS: [&[&str]; 12] = [
-    &["cli", "mcp"],
-    &["report"],
-    &["authoring"],
-    &["lua"],
-    &["evidence", "sessions", "maintenance"],
-    &["engine"],
-    &["admission", "verify"],
-    &["router", "agent"],
-    &["workspace"],
-    &["supervisor"],
-    &["store"],
-    &["model", "config"],
-];
 
 fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -28,45 +14,6 @@ fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
         .map(|entry| entry.unwrap().into_path());
     let wanted = all.filter(|path| path.extension().is_some_and(|own| own == extension));
     wanted.map(|path| (path.strip_prefix(root).unwrap().into(), std::fs::read_to_string(path).unwrap())).collect()
-}
-
-/// The modules named right after `crate::`, alone or in braces.
-fn imported(source: &str) -> Vec<String> {
-    let mut found = Vec::new();
-    for rest in source.split("crate::").skip(1) {
-        let (mut depth, mut starts) = (0, vec![0]);
-        for (at, c) in rest.char_indices().take_while(|_| rest.starts_with('{')) {
-            depth += i32::from(c == '{') - i32::from(c == '}');
-            if depth == 0 {
-                break;
-            }
-            starts.extend((depth == 1 && (c == ',' || c == '{')).then_some(at + 1));
-        }
-        found.extend(
-            starts
-                .iter()
-                .map(|at| rest[*at..].trim_start().chars().take_while(char::is_ascii_alphabetic).collect::<String>()),
-        );
-    }
-    found
-}
-
-#[test]
-fn imports_point_down() {
-    assert_eq!(imported("use crate::{a::{B, c}, d}; crate::e::f()"), ["", "a", "d", "e"]);
-    let row = |module: &str| ROWS.iter().position(|row| row.contains(&module));
-    let mut faults = Vec::new();
-    for (path, source) in files("src", "rs").iter().filter(|(path, _)| path.iter().count() > 2) {
-        let module = path.iter().nth(1).unwrap().to_str().unwrap();
-        let own = row(module).unwrap_or_else(|| panic!("`{module}` is not in the table"));
-        let upward = imported(source).into_iter().filter(|other| row(other).is_some_and(|theirs| theirs < own));
-        faults.extend(upward.map(|other| format!("{} imports {other}", path.display())));
-        let owners =
-            [("rusqlite::", "store"), ("rmcp::", "mcp"), ("unsafe {", "supervisor"), ("Command::new(", "supervisor")];
-        let stray = owners.iter().filter(|(mark, owner)| *owner != module && source.contains(mark));
-        faults.extend(stray.map(|(mark, owner)| format!("{} has `{mark}`, which belongs in {owner}", path.display())));
-    }
-    assert_eq!(faults, [""; 0]);
 }
 
 #[test]
