@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lines, Said, conversation::Shortener};
 use crate::{
     model::{Amounts, Carried, Hash, Kind},
-    store::{BlobWriter, Store},
+    store::{BlobWriter, Held, Store},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,6 +85,13 @@ impl Session {
                 .into()
         };
         serde_json::from_slice(&store.get(hash)?).map_err(wrong)
+    }
+
+    /// What a stored turn needs. None if these bytes are not one.
+    pub fn parts(turn: &[u8]) -> Option<Vec<Held>> {
+        let Self { earlier, events, length: _, pool: _, native: _, mirrored: _, reported: _ } =
+            serde_json::from_slice(turn).ok()?;
+        Some(earlier.map(Held::Session).into_iter().chain([Held::Blob(events)]).collect())
     }
 
     pub fn save(&self, store: &Store) -> Result<Hash> {

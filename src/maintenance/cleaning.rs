@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use crate::{
+    agent::Session,
     engine::{Host, recover_if_abandoned},
     model::{RunId, Status},
     store::{Freed, RunRecord, Store},
@@ -38,7 +39,7 @@ pub fn delete_run(host: &Host, run: &RunRecord) -> Result<()> {
 
 /// With `dry`, it only counts.
 pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
-    let (mut freed, trash) = (store.collect_blobs(dry)?, store.dir().join("runs/.trash"));
+    let (mut freed, trash) = (store.collect_blobs(dry, Session::parts)?, store.dir().join("runs/.trash"));
     for (id, dir) in run_folders(store)? {
         let Some(owner) = store.try_lock_run(&id)? else { continue };
         // A run that can go on needs its layers and its agents' unfinished work.

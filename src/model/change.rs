@@ -17,7 +17,7 @@ pub enum Entry {
 impl Entry {
     pub fn blob(&self) -> Hash {
         match *self {
-            Self::File { content, .. } => content,
+            Self::File { content, mode: _ } => content,
             Self::Symlink { target } => target,
         }
     }
@@ -111,6 +111,13 @@ impl Change {
     pub fn touches_below(&self, folder: &RelPath) -> bool {
         let start = folder.join("");
         self.edits.range(&start..).next().is_some_and(|(path, _)| path.as_bytes().starts_with(start.as_bytes()))
+    }
+
+    /// Every content and link target that it names.
+    pub fn blobs(&self) -> impl Iterator<Item = Hash> {
+        let Self { edits, follows, made_dirs: _, removed_dirs: _ } = self;
+        let sides = |Edit { path: _, before, after }: &Edit| [*before, *after];
+        edits.values().chain(follows.values()).flat_map(sides).flatten().map(|entry| entry.blob())
     }
 
     pub fn paths(&self) -> Vec<RelPath> {

@@ -1,20 +1,18 @@
-//! Frees the blobs that nothing names. Any hash in any row counts as a name, and so does any hash in a named blob.
+//! Frees the blobs that neither the journal nor a live process needs.
 
 use std::{
     collections::HashSet,
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use rusqlite::types::ValueRef;
 use serde::Serialize;
 
-use super::{Store, hash_at};
-use crate::model::{Hash, Millis};
+use super::{Held, Store, hash_at, roots::Roots};
+use crate::model::{Change, Hash, Millis};
 
-const DIGITS: usize = 64;
 /// Rows deleted in one transaction, which live runs have to wait for.
 const STEP: usize = 256;
 /// The kernel's file times lag the clock.
@@ -43,58 +41,8 @@ fn hash_of_file(file: &Path) -> Option<Hash> {
     file.file_name()?.to_str()?.parse().ok()
 }
 
-/// Finds hashes in the text that is written to it.
-struct Marker {
-    unmarked: HashSet<Hash>,
-    /// Marked, and not yet searched.
-    unread: Vec<Hash>,
-    digits: Vec<u8>,
-}
-
-impl Marker {
-    fn mark(&mut self, hash: Hash) {
-        self.unread.extend(self.unmarked.take(&hash));
-    }
-
-    fn mark_latest_digits(&mut self) {
-        let latest = self.digits.last_chunk::<DIGITS>();
-        if let Some(hash) = latest.and_then(|digits| blake3::Hash::from_hex(digits).ok()) {
-            self.mark(hash.into());
-        }
-    }
-
-    fn end_word(&mut self) {
-        self.mark_latest_digits();
-        self.digits.clear();
-    }
-
-    /// A hash may touch other hexadecimal digits, as after the escape `\f`, so both ends of a longer word are tried.
-    fn search(&mut self, text: &[u8]) {
-        for byte in text {
-            if !byte.is_ascii_hexdigit() {
-                self.end_word();
-                continue;
-            }
-            self.digits.push(*byte);
-            if self.digits.len() == DIGITS {
-                self.mark_latest_digits();
-            } else if self.digits.len() == 3 * DIGITS {
-                self.digits.drain(..DIGITS);
-            }
-        }
-    }
-}
-
-impl Write for Marker {
-    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        self.search(piece);
-        Ok(piece.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
+/// What a turn of a conversation needs. None for other bytes.
+type SessionParts = fn(&[u8]) -> Option<Vec<Held>>;
 
 impl Store {
     /// Every blob, and when it was last claimed.
@@ -111,9 +59,9 @@ impl Store {
     }
 
     /// Safe beside live runs. With `dry`, it only counts.
-    pub fn collect_blobs(&self, dry: bool) -> Result<Freed> {
+    pub fn collect_blobs(&self, dry: bool, session_parts: SessionParts) -> Result<Freed> {
         let horizon = self.horizon()?;
-        let (garbage, mut freed) = (Vec::from_iter(self.unnamed_blobs(horizon)?), Freed::default());
+        let (garbage, mut freed) = (Vec::from_iter(self.unneeded_blobs(horizon, session_parts)?), Freed::default());
         let mut count = |size: u64| (freed.blobs, freed.bytes) = (freed.blobs + 1, freed.bytes + size);
         // Each blob's stamp is checked again as it goes, since it may have been claimed meanwhile.
         let sql = match dry {
@@ -145,40 +93,34 @@ impl Store {
         Ok(freed)
     }
 
-    fn unnamed_blobs(&self, horizon: Millis) -> Result<HashSet<Hash>> {
-        let (recent, old): (Vec<_>, Vec<_>) = self.blobs()?.into_iter().partition(|(_, claimed)| *claimed >= horizon);
-        let mut marker = Marker {
-            unmarked: old.into_iter().map(|(hash, _)| hash).collect(),
-            unread: recent.into_iter().map(|(hash, _)| hash).collect(),
-            digits: Vec::new(),
-        };
-        self.mark_from_rows(&mut marker).context("cannot read the journal")?;
-        while let Some(hash) = marker.unread.pop().filter(|_| !marker.unmarked.is_empty()) {
+    fn unneeded_blobs(&self, horizon: Millis, session_parts: SessionParts) -> Result<HashSet<Hash>> {
+        let blobs = self.blobs()?;
+        let mut roots = Roots::among(blobs.iter().map(|(hash, _)| *hash).collect());
+        let (recent, old): (Vec<_>, Vec<_>) = blobs.into_iter().partition(|(_, claimed)| *claimed >= horizon);
+        let mut unneeded: HashSet<_> = old.into_iter().map(|(hash, _)| hash).collect();
+        // No row says yet what these are.
+        roots.add(recent.into_iter().map(|(hash, _)| Held::Data(hash)));
+        roots.add_rows(&mut self.connection()).context("cannot read the journal")?;
+        while let Some(held) = roots.take_unfollowed().filter(|_| !unneeded.is_empty()) {
+            unneeded.remove(&held.hash());
             let advice = "nothing was freed, since a blob in use cannot be read; see `swarm doctor --store`";
-            self.copy_blob(hash, &mut marker).context(advice)?;
-            marker.end_word();
+            self.follow(held, &mut roots, session_parts).context(advice)?;
         }
-        Ok(marker.unmarked)
+        Ok(unneeded)
     }
 
-    fn mark_from_rows(&self, marker: &mut Marker) -> rusqlite::Result<()> {
-        let mut connection = self.connection();
-        let snapshot = connection.transaction()?;
-        let mut tables = snapshot.prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'blobs'")?;
-        for table in tables.query_map([], |row| row.get::<_, String>(0))? {
-            let mut all = snapshot.prepare(&format!("SELECT * FROM \"{}\"", table?))?;
-            let (columns, mut rows) = (all.column_count(), all.raw_query());
-            while let Some(row) = rows.next()? {
-                for column in 0..columns {
-                    match row.get_ref(column)? {
-                        ValueRef::Text(text) => marker.search(text),
-                        ValueRef::Blob(bytes) => bytes.try_into().into_iter().for_each(|hash| marker.mark(Hash(hash))),
-                        _ => {}
-                    }
-                    marker.end_word();
-                }
+    fn follow(&self, held: Held, roots: &mut Roots, session_parts: SessionParts) -> Result<()> {
+        let parts = match held {
+            Held::Blob(_) => return Ok(()),
+            Held::Data(hash) => return self.copy_blob(hash, roots),
+            Held::Session(hash) => session_parts(&self.get(hash)?),
+            Held::Change(hash) => {
+                let change = serde_json::from_slice::<Change>(&self.get(hash)?);
+                change.ok().map(|change| change.blobs().map(Held::Blob).collect())
             }
-        }
+        };
+        // A script can pass any ref for a change or a session.
+        roots.add(parts.unwrap_or_else(|| vec![Held::Data(held.hash())]));
         Ok(())
     }
 }

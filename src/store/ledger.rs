@@ -6,7 +6,7 @@ use anyhow::Result;
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use super::{Store, effects::receipt_write, events::Entry, execute, hash_at, json_at, to_json};
+use super::{Held, Store, effects::receipt_write, events::Entry, execute, hash_at, json_at, to_json};
 use crate::model::{EffectId, Hash, Receipt, RunId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,10 @@ impl Store {
 
     /// Ends the pending landing and, in the same commit, gives its effect a receipt.
     pub fn end_landing(&self, landing: &Landing, landed: bool, receipt: Option<(&Receipt, u32)>) {
+        if !landed {
+            // Its row goes, and the user is told that the change is kept.
+            self.keep(&landing.run, Held::Change(landing.change));
+        }
         let run = landing.run.0.clone();
         let end = move |journal: &Connection| {
             let sql = match landed {

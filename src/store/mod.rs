@@ -15,6 +15,7 @@ mod locks;
 mod messages;
 mod notices;
 mod outline;
+mod roots;
 mod runs;
 mod schema;
 mod shared;
@@ -41,6 +42,7 @@ pub use ledger::{Cause, Landing};
 pub use locks::Lock;
 pub use messages::{Message, Sent};
 pub use outline::{Outline, Page, Totals};
+pub use roots::Held;
 pub use runs::{Program, RunFilter, RunRecord, Source};
 pub use waits::Asked;
 

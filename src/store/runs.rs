@@ -247,7 +247,7 @@ impl Store {
     pub fn forget_run(&self, run: &RunId) -> Result<()> {
         let run = run.0.clone();
         self.queue(move |journal| {
-            for table in ["effects", "events", "ledger", "messages", "notices", "waits"] {
+            for table in ["effects", "events", "held", "ledger", "messages", "notices", "waits"] {
                 execute(journal, &format!("DELETE FROM {table} WHERE run = ?"), [&run])?;
             }
             execute(journal, "DELETE FROM runs WHERE id = ?", [&run])

@@ -11,7 +11,7 @@ use super::Store;
 pub const FILE: &str = "journal.db";
 
 /// A step that has been released never changes: add another.
-const STEPS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+const STEPS: &[M] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 

@@ -20,7 +20,7 @@ use crate::{
         replay::{Reliance, Tasks},
     },
     model::{Answer, Counts, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, Request, Wait, is_isolated},
-    store::Program,
+    store::{Held, Program},
 };
 
 /// How a live call ended: with a receipt, with none because the run is stopping, or with a fault of the host.
@@ -222,8 +222,10 @@ impl<'a> Dispatcher<'a> {
                     self.tasks.take_reads(task, isolate);
                 }
                 let change = self.tasks.branch(isolate).held_change();
-                let receipt =
-                    Receipt { changed: change.paths(), ..Answer::Ref(self.run.store().put_change(&change)?).into() };
+                let stored = self.run.store().put_change(&change)?;
+                // The script gets its ref, and a seal has no row.
+                self.run.store().keep(self.run.id(), Held::Change(stored));
+                let receipt = Receipt { changed: change.paths(), ..Answer::Ref(stored).into() };
                 self.sealed.push_back(Delivery { call: id, effect: None, receipt });
             }
             Order::Cancel(id) => match self.asked.remove(&id) {

@@ -68,6 +68,7 @@ fn a_store_of_format_1_opens_whole() {
     let large_ref = blake3::hash(large.as_bytes()).to_string();
     write(&project.state.join("cas").join(&large_ref), &large);
 
+    project.ok(&["gc"]);
     project.ok(&["doctor", "--store"]);
     assert!(project.plain(&["cas", "get", &large_ref]).stdout == large);
     let sent = json!([{ "text": "And now?", "run": "tevc26", "delivery": "sent" }]);

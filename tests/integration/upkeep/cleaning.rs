@@ -3,6 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::json;
+use swarm::model::{Event, RunId};
 
 use super::{WRITES, ask, begin, hold, release, text};
 use crate::support::{Project, write};
@@ -139,4 +140,89 @@ fn what_a_kill_left_goes_and_a_stored_runs_output_stays() {
     assert_eq!(text(&project, &["wait", &run]), "kept\n");
     ask(&project, &["runs", "delete", &run, "--yes"]);
     assert!(!exists(&format!("logs/{run}")));
+}
+
+/// The ref of a blob whose run has gone.
+fn orphan(project: &Project, data: &str) -> String {
+    let blob = project.script(&format!("return swarm.cas.put({data:?})")).value();
+    ask(project, &["runs", "delete", "last", "--yes"]);
+    blob.as_str().unwrap().into()
+}
+
+#[test]
+fn a_mention_in_a_note_a_prompt_a_file_or_output_keeps_no_blob() {
+    let project = Project::new().with_agent("bot", "cat");
+    let blob = orphan(&project, "mentioned");
+    let project = project.with("ref", &blob);
+    let mentions = "local ref = swarm.exec({ 'cat', 'ref' }).stdout
+        print(ref) swarm.log(ref) swarm.fs.write('copy', swarm.fs.read('ref')) swarm.agent('about ' .. ref)";
+    let run = project.script(&format!("{WRITES}{mentions}")).expect("finished").report["run"].take();
+    let store = swarm::store::Store::open(&project.state).unwrap();
+    store.record_event(&RunId(run.as_str().unwrap().into()), 0, Event::Note(format!("kept as {blob}")));
+    store.sync_blocking().unwrap();
+    assert!(text(&project, &["runs", "events", "last"]).contains(&format!("kept as {blob}")));
+    ask(&project, &["gc"]);
+    assert!(!has_blob(&project, &json!(blob)));
+    assert_eq!(ask(&project, &["doctor", "--store"])["ok"], true);
+}
+
+#[test]
+fn a_ref_that_a_script_was_given_or_has_used_outlives_the_run_that_made_it() {
+    let uses = [
+        "swarm.cas.get(ref)",
+        "swarm.cas.put('see ' .. ref)",
+        "swarm.agent('Read it', { context = { it = ref } })",
+        "swarm.review('Good?', { subject = ref, try = true })",
+        "swarm.apply(ref, { try = true })",
+        "swarm.agent('Go on', { session = ref, try = true })",
+        "return { ref }",
+        "error('see ' .. ref)",
+    ];
+    let project = Project::new().with_agent("bot", "cat > /dev/null; echo A long enough answer.");
+    let blobs = [&uses[..], &["input", "source", "answer", "unused"]].concat();
+    let blobs: Vec<_> = blobs.iter().map(|data| orphan(&project, data)).collect();
+    let [used @ .., input, source, answer, unused] = &blobs[..] else { unreachable!() };
+    for (lua, blob) in uses.iter().zip(used) {
+        write(&project.workspace.join("ref"), blob);
+        project.script(&format!("{WRITES}local ref = swarm.fs.read('ref') {lua}"));
+    }
+    let waits = format!("swarm.inputs {{ it = {{ type = 'string' }} }} swarm.ask('Which?') return '{source}'");
+    project.script_with(&waits, &["--input", &format!("it={input}")]).expect("paused");
+    ask(&project, &["answer", "last", "1", answer]);
+    ask(&project, &["gc"]);
+    let gone: Vec<_> = blobs.iter().filter(|blob| !has_blob(&project, &json!(blob))).collect();
+    assert_eq!(gone, [unused]);
+}
+
+#[test]
+fn the_change_of_an_isolate_that_was_never_applied_lasts_as_long_as_its_run() {
+    let project = Project::new();
+    let steps = "swarm.fs.write('a', 'one') swarm.fs.write('b', 'two')";
+    let printed = text(
+        &project,
+        &["script", &project.save(&format!("{WRITES}print(swarm.isolate(function() {steps} end).ref)"))],
+    );
+    let change = json!(printed.trim());
+    ask(&project, &["gc"]);
+    assert!(has_blob(&project, &change));
+    ask(&project, &["runs", "delete", "last", "--yes"]);
+    ask(&project, &["gc"]);
+    assert!(!has_blob(&project, &change));
+}
+
+#[test]
+fn a_note_of_format_1_still_keeps_what_it_names() {
+    let project = Project::new();
+    let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
+    journal.execute_batch(include_str!("../../fixtures/stores/1.sql")).unwrap();
+    let [noted, unnamed] = ["noted", "unnamed"].map(|data| {
+        let hash = blake3::hash(data.as_bytes());
+        journal.execute("INSERT INTO blobs VALUES (?, 0, ?)", (hash.as_bytes(), data.as_bytes())).unwrap();
+        json!(hash.to_string())
+    });
+    let note = json!([[0, { "told": { "type": "note", "data": format!("its edits are kept as {noted}") } }]]);
+    journal.execute("INSERT INTO events SELECT run, max(last) + 1, ? FROM events", [note.to_string()]).unwrap();
+    drop(journal);
+    ask(&project, &["gc"]);
+    assert_eq!([has_blob(&project, &noted), has_blob(&project, &unnamed)], [true, false]);
 }

@@ -13,7 +13,7 @@ use crate::{
     agent::{Landmarks, Session},
     engine::{Effect, Run, effects::view},
     model::{Agent, Author, Change, EffectId, Hash, Kind, Outcome, Receipt, RelPath, list},
-    store::{Cause, Recorded, Store},
+    store::{Cause, Held, Recorded, Store},
     workspace::{Clocks, Opened, Tree, boot, remove_tree},
 };
 
@@ -103,6 +103,7 @@ pub async fn unless_overtaken(effect: &Effect, progress: Option<Progress>) -> Re
     let fitted = effect.run().blocking(move |workspace| workspace.reconcile(&change, &tree.base(workspace, kind)?));
     let Err(conflict) = fitted.await? else { return Ok(Some(progress)) };
     let kept = effect.store().put_change(&progress.change)?;
+    effect.store().keep(effect.run().id(), Held::Change(kept));
     effect.host().note(format!("the call starts afresh: {}; its edits are kept as {kept}", conflict.message));
     Ok(None)
 }
@@ -140,6 +141,7 @@ async fn salvage(effect: &Effect, id: EffectId, agent: &Agent, base: &Tree) -> R
     change.append(&harvest.change);
     change.append(&harvest.stash);
     let (kept, has_edited) = (effect.store().put_change(&change)?, harvest.change.changes_files());
+    effect.store().keep(effect.run().id(), Held::Change(kept));
     let authors = note.authors.clone();
     let conversation = async {
         ensure!(harvest.moved.is_empty(), "{} changed in the meantime", list(&harvest.moved));
@@ -152,7 +154,8 @@ async fn salvage(effect: &Effect, id: EffectId, agent: &Agent, base: &Tree) -> R
         Err(error) if change.changes_files() => bail!("{error:#}; its edits are kept as {kept}"),
         Err(error) => return Err(error),
     };
-    // The next turn's note relies on these blobs, and only this mention in the journal keeps them from `swarm gc`.
+    // The next turn's note relies on it and on the change, and no receipt names them yet.
+    effect.store().keep(effect.run().id(), Held::Session(session));
     effect.host().note(format!("effect {id} was cut off, with conversation {session} and change {kept}"));
     Ok(Some(Progress { session: Some(session), change, authors }))
 }
