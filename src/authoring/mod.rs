@@ -10,9 +10,11 @@ pub mod libraries;
 mod message;
 pub mod rehearsal;
 mod source;
+mod steering;
 pub mod testing;
 
 pub use catalog::{About, Found, Listed, describe, find_workflow, list_workflows, locate};
 pub use launch::{Continuation, Start, Version, preview, resume, start};
 pub use message::{Message, send};
 pub use source::{ScriptSource, built_in_workflow};
+pub use steering::steer;

@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use crate::{engine, model::Status};
+use crate::{authoring, model::Status};
 
 /// Send guidance to a run, which its script takes at its next decision
 #[derive(Args)]
@@ -25,7 +25,7 @@ pub struct Steer {
 impl Steer {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let run = context.find_run(&self.run)?;
-        let id = engine::steer(&context.host.store, &run, &self.text, self.replace)?;
+        let id = authoring::steer(&context.host.store, &run, &self.text, self.replace)?;
         context.output(&json!({ "run": run.id, "id": id, "replace": self.replace }), || match run.status {
             Status::Running => format!("sent to run {}\n", run.id),
             _ => format!("kept for run {0}\nnext     swarm resume {0}\n", run.id),

@@ -15,9 +15,7 @@ pub(crate) use land::recover_if_abandoned;
 pub use land::{GoneWork, Undone, apply_staged, last_report, run_change, undo};
 pub(crate) use replay::VERDICT_TASK;
 pub use replay::{Preview, Upcoming, may_have_acted};
-pub use run::{
-    Host, Reply, Resume, Ungranted, answer, answer_as_typed, cancel, preview, record_stuck, run, steer, take_over,
-};
+pub use run::{Host, Reply, Resume, Ungranted, answer, answer_as_typed, cancel, preview, record_stuck, run, take_over};
 pub use script::{CallId, Delivery, Order, Script, TaskId};
 
 use branch::{Branch, Missing};

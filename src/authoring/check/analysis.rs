@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use emmylua_code_analysis::{
     DiagnosticCode, EmmyLuaAnalysis, Emmyrc, EmmyrcLuaVersion, FileId, WorkspaceId, load_resource_from_include_dir,
 };
-use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr, LuaSyntaxNode};
+use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaSyntaxNode};
 use mlua::Lua;
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
     flow::Facts,
     spots::Marked,
     text_of,
-    tree::{DEEPEST, Tree, arguments, key_name, parse_if_shallow},
+    tree::{DEEPEST, Tree, arguments, has_name, is_assigned, key_name, parse_if_shallow},
 };
 use crate::{
     lua::{
@@ -144,6 +144,18 @@ pub fn mark(store: &Store, program: &Program) -> Result<Marked> {
         marked.assigned = Facts::gather(own(), false).fields;
         own().for_each(|(module, tree)| marked.add(module, &sources[module].name, &texts[module], tree));
         Ok(marked)
+    })
+}
+
+/// Whether the code reads `swarm.NAME`, by any alias, to call it or to pass it on.
+pub fn uses_call(store: &Store, program: &Program, name: &str) -> Result<bool> {
+    study(store, program, |Files { texts, trees, .. }| {
+        let path = Some(format!("swarm.{name}"));
+        let reads = |tree: &Tree| {
+            tree.all::<LuaIndexExpr>().any(|it| !is_assigned(it.syntax()) && tree.path(&LuaExpr::IndexExpr(it)) == path)
+        };
+        // A file that is too large or deep for a tree still has tokens.
+        Ok(texts.iter().any(|(module, text)| trees.get(module).map_or_else(|| has_name(text, name), reads)))
     })
 }
 

@@ -24,7 +24,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use self::envelope::Envelope;
-pub(super) use self::{analysis::mark, schemas::refusal_of, tree::parse_if_shallow};
+pub(super) use self::{
+    analysis::{mark, uses_call},
+    schemas::refusal_of,
+    tree::parse_if_shallow,
+};
 use crate::{
     lua::{Setting, builtin, sources::as_compiled},
     model::{Allow, Failure, Gate, Hash, Kind, Limits, Site},

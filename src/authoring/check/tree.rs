@@ -9,7 +9,7 @@ use emmylua_code_analysis::{LuaDeclId, SemanticModel};
 use emmylua_parser::{
     LuaAssignStat, LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLabelStat, LuaLexer,
     LuaLiteralToken, LuaLocalName, LuaLocalStat, LuaNameExpr, LuaParser, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode,
-    LuaTableExpr, LuaTableField, LuaTokenKind, ParserConfig, Reader,
+    LuaTableExpr, LuaTableField, LuaTokenData, LuaTokenKind, ParserConfig, Reader,
 };
 use mlua::{Lua, Value};
 
@@ -28,12 +28,21 @@ pub struct Tree<'a> {
 /// Inference takes quadratic time over a chain of operators or calls.
 pub const DEEPEST: usize = 500;
 
+fn tokens(text: &str) -> Vec<LuaTokenData> {
+    LuaLexer::new(Reader::new(text), ParserConfig::default().lexer_config(), None).tokenize()
+}
+
+/// Whether `name` stands outside comments and strings.
+pub fn has_name(text: &str, name: &str) -> bool {
+    let names = tokens(text).into_iter().filter(|token| token.kind == LuaTokenKind::TkName);
+    names.map(|token| token.range).any(|range| text[range.start_offset..range.end_offset()] == *name)
+}
+
 /// The most operators, fields and calls that follow each other in one expression.
 fn longest_chain(text: &str) -> usize {
     use LuaTokenKind as Token;
-    let tokens = LuaLexer::new(Reader::new(text), ParserConfig::default().lexer_config(), None).tokenize();
     let (mut outer, mut chain, mut longest, mut is_complete) = (Vec::new(), 0, 0, false);
-    for token in tokens.iter().map(|token| token.kind) {
+    for token in tokens(text).iter().map(|token| token.kind) {
         match token {
             Token::TkWhitespace | Token::TkEndOfLine | Token::TkShortComment | Token::TkLongComment => continue,
             Token::TkLeftParen | Token::TkLeftBracket | Token::TkLeftBrace => {

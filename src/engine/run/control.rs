@@ -7,34 +7,10 @@ use anyhow::{Result, bail, ensure};
 use crate::{
     engine::land::last_report,
     model::{EffectId, Millis, Report, RunId, Status, now},
-    store::{Lock, Message, Program, RunRecord, Store},
+    store::{Lock, Message, RunRecord, Store},
 };
 
 pub const POLL: Duration = Duration::from_millis(100);
-
-/// Returns the guidance's number. The script gets it from its next `swarm.steering`.
-pub fn steer(store: &Store, run: &RunRecord, text: &str, replace: bool) -> Result<u32> {
-    ensure!(!text.trim().is_empty(), "the guidance is empty");
-    ensure!(!run.status.is_success(), "run {} has ended, so there is nothing to steer", run.id);
-    // Guidance would be dropped, and a replacement would fail the run for good.
-    ensure!(
-        takes_steering(store, &run.program)?,
-        "the script of run {} has no call of `swarm.steering`, so nothing was sent; `swarm cancel {0}` stops the run",
-        run.id
-    );
-    store.send_message(&run.id, &Message::Steer { text: text.into(), replace })
-}
-
-/// Judged from the text of the script and its modules. A child's have a `:` in their names, and cannot take any.
-fn takes_steering(store: &Store, program: &Program) -> Result<bool> {
-    let own = program.modules.iter().filter(|(name, _)| !name.contains(':')).map(|(_, source)| source);
-    for source in [&program.script].into_iter().chain(own) {
-        if String::from_utf8_lossy(&store.get(source.hash)?).contains("swarm.steering") {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
 
 /// Takes a run's lock. Requests to cancel that an earlier owner left are void; any later one is for this process.
 pub fn take_over(store: &Store, run: &RunId) -> Result<Lock> {

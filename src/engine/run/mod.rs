@@ -20,7 +20,7 @@ mod verdict;
 mod waits;
 
 pub use answers::{Reply, answer, answer_as_typed};
-pub use control::{cancel, is_to_be_cancelled, steer, take_over};
+pub use control::{cancel, is_to_be_cancelled, take_over};
 pub use end::record_stuck;
 pub use host::Host;
 pub use resume::Resume;

@@ -50,13 +50,40 @@ fn a_script_that_never_takes_a_replacement_does_not_succeed() {
 #[test]
 fn a_script_that_cannot_take_steering_is_sent_none_and_goes_on() {
     let child = "swarm.steering { try = true } return swarm.ask('?')";
-    for script in ["return swarm.ask('which steering wheel?')", "return swarm.call('child')"] {
+    let large = format!("return swarm.ask('swarm.steering()') --{}", " ".repeat(300_000));
+    for script in [
+        "return swarm.ask('swarm.steering()?')",
+        "-- swarm.steering()\nreturn swarm.ask('?') --[[ swarm.steering() ]]",
+        "local answer = swarm.ask('?') local swarm = { steering = function() end } swarm.steering() return answer",
+        "return swarm.call('child')",
+        &large,
+    ] {
         let project = Project::new().with("workflows/child.lua", child);
         let wait = project.script(script).expect("paused").report["waiting"][0]["id"].to_string();
         project.swarm(&["steer", "last", "a hint"]).expect("refused").error("invalid", "swarm.steering");
         project.swarm(&["steer", "last", "--replace", "another aim"]).expect("refused");
         project.swarm(&["answer", "last", &wait, "yes"]);
         assert_eq!(project.resume(&[]).value(), "yes");
+    }
+}
+
+#[test]
+fn a_script_takes_steering_by_whatever_name_it_calls_for_it() {
+    let large = format!("swarm.ask('?') return swarm.steering() --{}", " ".repeat(300_000));
+    for script in [
+        "local host = swarm swarm.ask('?') return host.steering()",
+        "local take = swarm['steering'] swarm.ask('?') return take()",
+        "swarm.ask('?') return select(2, pcall(swarm . steering))",
+        "local guide = require('guide') swarm.ask('?') return guide()",
+        "local take = swarm[('STEERING'):lower()] take() swarm.ask('?') return take()",
+        &large,
+    ] {
+        let project = Project::new().with("swarm.toml", "").with("lib/guide.lua", "local s = swarm return s.steering");
+        project.script(script).expect("paused");
+        let sent = project.swarm(&["steer", "last", "a hint"]);
+        assert_eq!(sent.code, Some(0), "{}: {sent:?}", script.trim_end());
+        project.swarm(&["answer", "last", "1", "yes"]);
+        assert_eq!(project.resume(&[]).value()[0]["text"], "a hint");
     }
 }
 
