@@ -3,8 +3,8 @@
 mod brief;
 mod codec;
 mod conversation;
+mod fingerprints;
 mod inventory;
-mod landmarks;
 mod session;
 mod transcript;
 
@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 pub use brief::with_context;
 pub use codec::{Codec, Reader, Target, Written, describe_set_aside, read_history};
 pub use conversation::{CAPACITY, Said};
+pub use fingerprints::Fingerprints;
 pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
-pub use landmarks::Landmarks;
 pub use session::{Digest, EventLog, Session, resolve_session};
 pub use transcript::{AgentEvent, Failed, Lines, Transcript};
 

@@ -20,14 +20,14 @@ impl Apply {
         let run = context.find_work(&self.run)?;
         let (changed, verified) = engine::apply_staged(&context.host, &run)?;
         context.output(&json!({ "run": run.id, "changed": changed, "verified": verified }), || {
-            let standing = match run.status {
+            let verdict = match run.status {
                 _ if verified => "the checkout is now the revision that the gates passed on".into(),
                 Status::Verified => {
                     "the checkout has changed in other ways since the gates passed, so it is not verified".into()
                 }
                 status => format!("the run is {}, so the checkout is not verified", status.name()),
             };
-            format!("{}{standing}\n", report::path_lines("changed", &changed))
+            format!("{}{verdict}\n", report::path_lines("changed", &changed))
         });
         Ok(0)
     }

@@ -11,7 +11,7 @@ use crate::{
     lua::router,
     model::{now, parse_duration, suggest},
     report,
-    router::Standings,
+    router::PoolRecords,
 };
 
 /// Show each pool's state and quota
@@ -63,8 +63,8 @@ impl Pools {
             // A month may have 31 days.
             let fits = |left: Duration| (1..=u64::from(window) * 60 * 31 / 30).contains(&left.as_secs());
             ensure!(resets_in.is_none_or(fits), "`--resets-in` must be more than 0, and no longer than the window");
-            Standings::update(&context.host.store, |standings| {
-                standings.of(&pool).set_meter(window, percent, resets_in, now())
+            PoolRecords::update(&context.host.store, |records| {
+                records.of(&pool).set_meter(window, percent, resets_in, now())
             })?;
         }
         let pools = context.pools(self.refresh)?;

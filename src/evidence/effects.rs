@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Cut, Dossier, MOST_BYTES, MOST_ITEMS};
 use crate::{
     model::{Answer, EffectId, GateAnswer, Hash, Millis, Receipt, ReviewAnswer, Site, Usage, show_task},
-    store::{EffectDetail, EffectStanding},
+    store::{EffectDetail, EffectStatus},
 };
 
 #[derive(Debug, Serialize)]
@@ -57,15 +57,15 @@ pub struct Costs {
 }
 
 pub fn outcome(effect: &EffectDetail) -> &'static str {
-    match EffectStanding::of(effect.receipt.as_ref()) {
-        EffectStanding::Unended => "unended",
-        EffectStanding::Ok if effect.receipt.as_ref().is_some_and(|receipt| receipt.answer == Answer::Skipped) => {
+    match EffectStatus::of(effect.receipt.as_ref()) {
+        EffectStatus::Unended => "unended",
+        EffectStatus::Ok if effect.receipt.as_ref().is_some_and(|receipt| receipt.answer == Answer::Skipped) => {
             "skipped"
         }
-        EffectStanding::Ok => "ok",
-        EffectStanding::No => "no",
-        EffectStanding::Failed => "failed",
-        EffectStanding::Stopped => "stopped",
+        EffectStatus::Ok => "ok",
+        EffectStatus::No => "no",
+        EffectStatus::Failed => "failed",
+        EffectStatus::Stopped => "stopped",
     }
 }
 

@@ -37,19 +37,21 @@ pub fn array<T: mlua::IntoLua>(lua: &Lua, items: impl IntoIterator<Item = T>) ->
 }
 
 pub fn from_lua(value: &LuaValue, leniency: Leniency) -> Result<Value, String> {
-    Encoder { leniency, room: LARGEST, objects: 0 }.value(value, 0)
+    Encoder { leniency, bytes_left: LARGEST, objects: 0 }.value(value, 0)
 }
 
 struct Encoder {
     leniency: Leniency,
-    room: usize,
+    bytes_left: usize,
     objects: usize,
 }
 
 impl Encoder {
     fn spend(&mut self, bytes: usize) -> Result<(), String> {
-        self.room =
-            self.room.checked_sub(bytes).ok_or_else(|| format!("it would take more than {} MiB", LARGEST >> 20))?;
+        self.bytes_left = self
+            .bytes_left
+            .checked_sub(bytes)
+            .ok_or_else(|| format!("it would take more than {} MiB", LARGEST >> 20))?;
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::{
     agent::{Setback, Signatures},
     model::{EffectId, Kind, Millis, Outcome, RunId, excerpt, now},
-    router::{Benching, Router, Standings},
+    router::{Benching, PoolRecords, Router},
     store::Store,
     verify::{NonAnswer, non_answer},
 };
@@ -64,7 +64,7 @@ pub fn health(store: &Store, router: &Router, most_runs: u32) -> Result<Health> 
             }
         }
     }
-    let mut benchings = Standings::load(store)?.benchings;
+    let mut benchings = PoolRecords::load(store)?.benchings;
     // Backing off from a burst limit is routine, and so are clusters that are long past.
     benchings.retain(|benching| benching.setback != Setback::Rate && now() - benching.at < 7 * 24 * 60 * 60 * 1000);
     health.clusters = benchings

@@ -9,7 +9,7 @@ use crate::{
         Amounts, Answer, EffectId, Millis, Outcome, count, excerpt, list, millis, now, plain_text, show_duration,
         show_task,
     },
-    store::{EffectDetail, EffectStanding, Totals},
+    store::{EffectDetail, EffectStatus, Totals},
 };
 
 /// Tasks below this depth are named on their effects' lines.
@@ -70,15 +70,15 @@ pub fn totals(totals: &Totals) -> String {
     joined([count(totals.effects, "effect"), unended, failed, spending(totals.tokens, totals.cost)])
 }
 
-fn standing(effect: &EffectDetail, live: bool) -> (&'static str, Tone) {
-    match EffectStanding::of(effect.receipt.as_ref()) {
-        EffectStanding::Unended if live && !effect.superseded => ("running", Tone::Busy),
-        EffectStanding::Unended => ("cut off", Tone::Wary),
-        EffectStanding::Ok if effect.kind == "gate" => ("pass", Tone::Good),
-        EffectStanding::Ok => ("ok", Tone::Good),
-        EffectStanding::Failed => ("failed", Tone::Bad),
-        EffectStanding::No => ("no", Tone::Wary),
-        EffectStanding::Stopped => ("stopped", Tone::Wary),
+fn status_word(effect: &EffectDetail, live: bool) -> (&'static str, Tone) {
+    match EffectStatus::of(effect.receipt.as_ref()) {
+        EffectStatus::Unended if live && !effect.superseded => ("running", Tone::Busy),
+        EffectStatus::Unended => ("cut off", Tone::Wary),
+        EffectStatus::Ok if effect.kind == "gate" => ("pass", Tone::Good),
+        EffectStatus::Ok => ("ok", Tone::Good),
+        EffectStatus::Failed => ("failed", Tone::Bad),
+        EffectStatus::No => ("no", Tone::Wary),
+        EffectStatus::Stopped => ("stopped", Tone::Wary),
     }
 }
 
@@ -132,7 +132,7 @@ fn add_effect(rows: &mut Vec<Row>, effect: &EffectDetail, depth: usize, live: bo
         receipt.and_then(|receipt| receipt.kept).map_or(String::new(), |kept| format!("kept as {}", kept.short())),
         if effect.superseded { "superseded".into() } else { String::new() },
     ]);
-    let ((word, tone), id) = (standing(effect, live), Some(effect.id));
+    let ((word, tone), id) = (status_word(effect, live), Some(effect.id));
     let title = one_line(&format!("#{} {} {}{task}", effect.id, effect.kind, effect.label));
     rows.push(Row { depth, effect: id, word, tone, title, facts });
     let more = routing(effect).into_iter().filter(|(name, _)| *name != "passed").chain(trouble(effect));
@@ -174,7 +174,7 @@ fn trouble(effect: &EffectDetail) -> Option<Fact> {
 pub fn particulars(effect: &EffectDetail, live: bool, actions: &[String]) -> Vec<Fact> {
     let started = jiff::Timestamp::from_millisecond(effect.started).map(|at| format!("from {at:.0}"));
     let mut facts = vec![
-        (standing(effect, live).0, one_line(&format!("#{} {} {}", effect.id, effect.kind, effect.label))),
+        (status_word(effect, live).0, one_line(&format!("#{} {} {}", effect.id, effect.kind, effect.label))),
         (
             "called",
             joined([effect.site.to_string(), effect.phase.clone().unwrap_or_default(), show_task(&effect.task)]),

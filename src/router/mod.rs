@@ -3,8 +3,8 @@
 mod native;
 mod pool;
 mod probe;
+mod records;
 mod select;
-mod standing;
 mod status;
 mod strategy;
 
@@ -16,8 +16,8 @@ use tokio::sync::OnceCell;
 pub use native::Native;
 pub use pool::Pool;
 pub use probe::{Findings, Jail};
+pub use records::{Bench, Benching, Flight, PoolRecord, PoolRecords};
 pub use select::{Demand, select};
-pub use standing::{Bench, Benching, Flight, Standing, Standings};
 pub use status::{PoolState, PoolStatus};
 pub use strategy::{Strategy, Subscription};
 
@@ -84,11 +84,11 @@ impl Router {
                 .map(|pool| probe::findings(pool, &self.state, &self.settings, &self.store, afresh || due));
             let findings = futures_util::future::try_join_all(probes).await?;
             if afresh {
-                Standings::update(&self.store, Standings::lift_guesses)?;
+                PoolRecords::update(&self.store, PoolRecords::lift_guesses)?;
             }
             if due {
                 let models = self.pools.iter().zip(&findings).map(|(pool, found)| {
-                    PoolStatus::new(pool, found, &Standing::default(), status::Plan::default(), now())
+                    PoolStatus::new(pool, found, &PoolRecord::default(), status::Plan::default(), now())
                 });
                 let statuses: Vec<_> = models.collect();
                 Strategy::update(&self.store, |strategy| strategy.refresh(&statuses, now()))?;
@@ -99,13 +99,13 @@ impl Router {
     }
 
     /// Empty before a survey.
-    pub fn statuses_with(&self, standings: &Standings, strategy: &Strategy) -> Vec<PoolStatus> {
-        let (now, unused) = (now(), Standing::default());
+    pub fn statuses_with(&self, records: &PoolRecords, strategy: &Strategy) -> Vec<PoolStatus> {
+        let (now, unused) = (now(), PoolRecord::default());
         let status = |(pool, found): (&Pool, _)| {
             PoolStatus::new(
                 pool,
                 found,
-                standings.pools.get(&pool.name).unwrap_or(&unused),
+                records.pools.get(&pool.name).unwrap_or(&unused),
                 strategy.plan(&pool.name),
                 now,
             )
@@ -115,7 +115,7 @@ impl Router {
 
     pub async fn statuses(&self, afresh: bool) -> Result<Vec<PoolStatus>> {
         self.survey(afresh).await?;
-        Ok(self.statuses_with(&Standings::load(&self.store)?, &Strategy::load(&self.store)?))
+        Ok(self.statuses_with(&PoolRecords::load(&self.store)?, &Strategy::load(&self.store)?))
     }
 
     /// For a caller that has no async runtime.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Bench, Findings, Pool, Standing};
+use super::{Bench, Findings, Pool, PoolRecord};
 use crate::{
     agent::{Control, Meter, Model, Setback},
     config::PoolConfig,
@@ -95,7 +95,7 @@ fn models_of(config: &PoolConfig, discovered: &[Model]) -> Vec<Model> {
 }
 
 impl PoolStatus {
-    pub(super) fn new(pool: &Pool, found: &Findings, standing: &Standing, plan: Plan, now: Millis) -> Self {
+    pub(super) fn new(pool: &Pool, found: &Findings, record: &PoolRecord, plan: Plan, now: Millis) -> Self {
         let (facts, config, inventory) = (pool.connector.facts(), &pool.config, &found.inventory);
         let models = models_of(config, &inventory.models);
         let usual = models.iter().find(|model| is_usual(config, model));
@@ -144,18 +144,17 @@ impl PoolStatus {
             }
             () => {}
         }
-        status.with_standing(standing, now)
+        status.with_record(record, now)
     }
 
     fn set(&mut self, state: PoolState, reason: String, fix: String) {
         (self.state, self.reason, self.fix) = (state, Some(reason), Some(fix));
     }
 
-    pub fn with_standing(mut self, standing: &Standing, now: Millis) -> Self {
-        self.meters = standing.meters.iter().map(|meter| meter.at(now)).collect();
-        (self.metered, self.in_flight, self.turn) =
-            (!self.meters.is_empty(), standing.flights.len() as u32, standing.turn);
-        (self.most_in_flight, self.bench) = (standing.ramp, standing.bench_at(now).cloned());
+    pub fn with_record(mut self, record: &PoolRecord, now: Millis) -> Self {
+        self.meters = record.meters.iter().map(|meter| meter.at(now)).collect();
+        (self.metered, self.in_flight, self.turn) = (!self.meters.is_empty(), record.flights.len() as u32, record.turn);
+        (self.most_in_flight, self.bench) = (record.ramp, record.bench_at(now).cloned());
         let long = self.meters.iter().filter(|meter| meter.is_long());
         self.surplus = long.map(|meter| meter.surplus(now) - self.reserve).reduce(f64::min).unwrap_or(0.0)
             - POINTS_IN_FLIGHT * f64::from(self.in_flight);
@@ -177,7 +176,7 @@ impl PoolStatus {
             (self.state, self.back_at, self.reason) =
                 (PoolState::Unavailable, Some(until), Some(format!("{why} (back in {wait})")));
             self.fix = self.needs_sign_in().then(|| "sign in again, and run `swarm pools --refresh`".into());
-        } else if let Some(most) = standing.ramp {
+        } else if let Some(most) = record.ramp {
             (self.state, self.reason) =
                 (PoolState::Constrained, Some(format!("after a setback, it gets at most {most} at once")));
         }

@@ -10,7 +10,7 @@ use crate::model::{Answer, EffectId, EffectKind, Hash, Millis, Outcome, Receipt,
 
 /// A receipt in one word. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum EffectStanding {
+pub enum EffectStatus {
     Unended = 0,
     Ok = 1,
     Failed = 2,
@@ -19,7 +19,7 @@ pub enum EffectStanding {
     Stopped = 4,
 }
 
-impl EffectStanding {
+impl EffectStatus {
     pub fn of(receipt: Option<&Receipt>) -> Self {
         match receipt.map(|receipt| (&receipt.outcome, &receipt.answer)) {
             None => Self::Unended,
@@ -43,9 +43,8 @@ pub fn receipt_write(
         "UPDATE effects SET receipt = ?, standing = ?, tokens = ?, cost = ?, ended = ?, position = ?, proposal = NULL
                WHERE run = ? AND id = ?";
     let used = receipt.answer.agent().map(|agent| agent.usage.amounts).unwrap_or_default();
-    let (standing, tokens) =
-        (EffectStanding::of(Some(receipt)) as u8, i64::try_from(used.tokens()).unwrap_or(i64::MAX));
-    let values = (to_json(receipt), standing, tokens, used.cost, now(), position, run.0.clone(), id);
+    let (status, tokens) = (EffectStatus::of(Some(receipt)) as u8, i64::try_from(used.tokens()).unwrap_or(i64::MAX));
+    let values = (to_json(receipt), status, tokens, used.cost, now(), position, run.0.clone(), id);
     move |journal| execute(journal, sql, values)
 }
 

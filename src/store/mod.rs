@@ -36,7 +36,7 @@ pub use cas::{BlobWriter, LARGEST_FILE};
 pub use collect::Freed;
 pub use conversations::ConversationRow;
 pub use crash::crash_point;
-pub use effects::{EffectDetail, EffectStanding, Intent, Recorded};
+pub use effects::{EffectDetail, EffectStatus, Intent, Recorded};
 pub use events::Journaled;
 pub use ledger::{Cause, Landing};
 pub use locks::Lock;

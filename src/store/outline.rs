@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{EffectDetail, EffectStanding, Store};
+use super::{EffectDetail, EffectStatus, Store};
 use crate::model::{EffectId, RunId};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -39,9 +39,8 @@ impl Store {
                    FROM effects WHERE run = ? ORDER BY id";
         let mut totals = Totals::default();
         let mut ranked: Vec<(u8, EffectId)> = self.query(sql, [&run.0], |row| {
-            let (standing, weighty): (u8, bool) = (row.get(1)?, row.get(4)?);
-            let [unended, failed] =
-                [EffectStanding::Unended, EffectStanding::Failed].map(|which| standing == which as u8);
+            let (status, weighty): (u8, bool) = (row.get(1)?, row.get(4)?);
+            let [unended, failed] = [EffectStatus::Unended, EffectStatus::Failed].map(|which| status == which as u8);
             totals.effects += 1;
             totals.unended += u64::from(unended);
             totals.failed += u64::from(failed);

@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use swarm::{
     agent::Meter,
     model::RunId,
-    router::{Demand, Flight, PoolStatus, Standings, select},
+    router::{Demand, Flight, PoolRecords, PoolStatus, select},
 };
 
 const WEEK: i64 = 10_080;
@@ -66,25 +66,24 @@ fn load(random: &mut fastrand::Rng, share: f64) -> VecDeque<(i64, f64)> {
     calls.into()
 }
 
-fn route(pools: &[[Window; 2]], running: &[Call], standings: &mut Standings, minute: i64) -> Option<usize> {
+fn route(pools: &[[Window; 2]], running: &[Call], records: &mut PoolRecords, minute: i64) -> Option<usize> {
     let flight = Flight { run: RunId(String::new()), process: 0, call: 0 };
     let status = |(index, windows): (usize, &[Window; 2])| {
-        let standing = standings.of(&index.to_string());
-        standing.flights = vec![flight.clone(); running.iter().filter(|call| call.pool == index).count()];
+        let record = records.of(&index.to_string());
+        record.flights = vec![flight.clone(); running.iter().filter(|call| call.pool == index).count()];
         for window in windows {
-            standing.read_meter(Meter {
+            record.read_meter(Meter {
                 minutes: window.length as u32,
                 used: 100.0 * window.used / window.size,
                 resets_at: window.resets * 60,
             });
         }
-        PoolStatus { name: index.to_string(), tier: 3, ..PoolStatus::default() }
-            .with_standing(standing, minute * 60_000)
+        PoolStatus { name: index.to_string(), tier: 3, ..PoolStatus::default() }.with_record(record, minute * 60_000)
     };
     let statuses: Vec<_> = pools.iter().enumerate().map(status).collect();
     let demand = Demand::default();
     let pool = select(&statuses, &demand).pool?;
-    standings.depart(&pool, &demand.wanted, flight);
+    records.depart(&pool, &demand.wanted, flight);
     pool.parse().ok()
 }
 
@@ -93,7 +92,7 @@ fn simulate(policy: Policy, seed: u64, share: f64, patience: i64) -> Loss {
     let mut window = |length, size| Window { length, size, used: 0.0, resets: random.i64(1..=length) };
     let mut pools = SIZES.map(|size| [window(WEEK, size), window(SHORT, size / 10.0)]);
     let (mut waiting, mut running) = (load(&mut random, share), Vec::<Call>::new());
-    let (mut loss, mut standings, mut last) = (Loss::default(), Standings::default(), 0);
+    let (mut loss, mut records, mut last) = (Loss::default(), PoolRecords::default(), 0);
     for minute in 0..2 * WEEK {
         if minute == WEEK {
             loss = Loss::default();
@@ -120,7 +119,7 @@ fn simulate(policy: Policy, seed: u64, share: f64, patience: i64) -> Loss {
             // The baselines know when a pool is full, which is more than a script without meters does.
             let open = |pool: &usize| pools[*pool].iter().all(|window| window.size - window.used > 1e-9);
             let chosen = match policy {
-                Policy::Swarm => route(&pools, &running, &mut standings, minute),
+                Policy::Swarm => route(&pools, &running, &mut records, minute),
                 Policy::RoundRobin => (1..=SIZES.len()).map(|step| (last + step) % SIZES.len()).find(open),
                 Policy::FirstAvailable => (0..SIZES.len()).find(open),
             };

@@ -13,7 +13,7 @@ use super::{Clock, Undo, Virtual};
 use crate::{
     engine::{Effect, Run},
     model::{Exec, Hash, Millis, Outcome, Receipt, Request, WaitKind, millis, now},
-    router::Standings,
+    router::PoolRecords,
     store::{Store, locked},
     supervisor::Stop,
     verify::Exit,
@@ -111,8 +111,8 @@ pub fn skip_ahead(run: &Rc<Run>, live: usize) -> Result<()> {
     state.skipped += jump;
     run.budget().spend(|spent| spent.time += jump);
     // Pools go by the real clock, so their benches are brought forward instead.
-    Standings::update(run.store(), |standings| {
-        let benches = standings.pools.values_mut().filter_map(|standing| standing.bench.as_mut());
+    PoolRecords::update(run.store(), |records| {
+        let benches = records.pools.values_mut().filter_map(|record| record.bench.as_mut());
         benches.for_each(|bench| bench.until -= jump.as_millis() as Millis);
     })?;
     if let Some((_, bell)) = next.filter(|_| pool_back != Some(jump)) {
@@ -130,7 +130,7 @@ pub fn skip_ahead(run: &Rc<Run>, live: usize) -> Result<()> {
 }
 
 fn next_bench_end(store: &Store) -> Result<Option<Duration>> {
-    let (standings, now) = (Standings::load(store)?, now());
-    let benches = standings.pools.values().filter_map(|standing| standing.bench_at(now));
+    let (records, now) = (PoolRecords::load(store)?, now());
+    let benches = records.pools.values().filter_map(|record| record.bench_at(now));
     Ok(benches.map(|bench| millis(bench.until - now)).min())
 }

@@ -12,7 +12,7 @@ use crate::{
         logs::Piece,
         tree::{self, Row},
     },
-    router::Standings,
+    router::PoolRecords,
     store::{Outline, Page, RunFilter, RunRecord, Store},
     workspace::patch,
 };
@@ -66,7 +66,7 @@ pub struct State {
     loaded: Option<(Option<EffectId>, Pane, i64)>,
     /// Lines from the top, or in a log from the bottom.
     pub scroll: usize,
-    pub pools: Standings,
+    pub pools: PoolRecords,
     pub dialog: Option<Dialog>,
     pub notice: String,
     pub quit: bool,
@@ -114,7 +114,7 @@ impl State {
             }
         }
         self.selected = runs.iter().position(|run| Some(&run.id) == current.as_ref()).unwrap_or(0);
-        (self.runs, self.pools) = (runs, Standings::load(&self.store)?);
+        (self.runs, self.pools) = (runs, PoolRecords::load(&self.store)?);
         self.load_run()?;
         self.load_selection()
     }
@@ -199,9 +199,9 @@ impl State {
 
     fn diff(&self, run: &RunRecord) -> Result<String> {
         let mut buffer = vec![0; MOST_BYTES];
-        let mut room = &mut buffer[..];
-        let written = patch(&run_change(&self.store, run, self.effect)?, &self.store, &mut room);
-        let length = MOST_BYTES - room.len();
+        let mut space = &mut buffer[..];
+        let written = patch(&run_change(&self.store, run, self.effect)?, &self.store, &mut space);
+        let length = MOST_BYTES - space.len();
         let cut = format!("[the first {} KiB; `swarm runs diff` has it all]\n", MOST_BYTES >> 10);
         let start = if length == MOST_BYTES && written.is_err() { cut } else { written.map(|()| String::new())? };
         Ok(start + &String::from_utf8_lossy(&buffer[..length]))

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     agent::{
-        CAPACITY, Codec, Control, Digest, EventLog, Landmarks, Said, Session, describe_set_aside, read_history,
+        CAPACITY, Codec, Control, Digest, EventLog, Fingerprints, Said, Session, describe_set_aside, read_history,
         resolve_session, with_context,
     },
     engine::Run,
@@ -25,7 +25,7 @@ pub struct Handover {
     pub reported: Amounts,
     pub carried: Option<Carried>,
     /// Of the history that the CLI starts with.
-    pub handed: Landmarks,
+    pub handed: Fingerprints,
 }
 
 pub fn session_named(store: &Store, name: Option<&String>) -> Result<Option<Hash>> {
@@ -52,7 +52,7 @@ pub async fn hand_over(
             (Some(codec), Some(mirrored)) => unchanged(run, pool, &**codec, &id, mirrored).await?,
             // Its history did not show the turn, so a fork of it would not either.
             (Some(_), None) => None,
-            (None, _) => (file.is_some() || !pool.connector.keeps_history()).then(Landmarks::default),
+            (None, _) => (file.is_some() || !pool.connector.keeps_history()).then(Fingerprints::default),
         };
         if let Some(handed) = forkable {
             let carried = Some(Carried { passage: Passage::Forked, ..Carried::default() });
@@ -76,7 +76,7 @@ pub async fn hand_over(
         match run.router().write_history(pool, &*codec, &events, cwd, model).await {
             Ok((native, left_out)) => {
                 (carried.passage, carried.left_out) = (Passage::Written, carried.left_out + left_out);
-                let mut handed = Landmarks::default();
+                let mut handed = Fingerprints::default();
                 events.iter().for_each(|event| handed.add(event));
                 return Ok(Handover { native: Some(native), carried: Some(carried), handed, ..Handover::default() });
             }
@@ -95,12 +95,18 @@ pub async fn hand_over(
 }
 
 /// A history that is missing, or that someone has added to, is no fault: swarm's own copy is written out instead.
-async fn unchanged(run: &Run, pool: &Pool, codec: &dyn Codec, id: &str, mirrored: Digest) -> Result<Option<Landmarks>> {
+async fn unchanged(
+    run: &Run,
+    pool: &Pool,
+    codec: &dyn Codec,
+    id: &str,
+    mirrored: Digest,
+) -> Result<Option<Fingerprints>> {
     let Ok(Some(history)) = run.router().open_history(pool, codec, id).await else { return Ok(None) };
-    let (mut whole, mut prefix, mut landmarks) = (Digest::default(), None, Landmarks::default());
+    let (mut whole, mut prefix, mut fingerprints) = (Digest::default(), None, Fingerprints::default());
     read_history(codec, history, |event| {
         whole.add(&event);
-        landmarks.add(&event);
+        fingerprints.add(&event);
         prefix = prefix.or(Some(whole).filter(|whole| whole.events == mirrored.events));
         Ok(())
     })?;
@@ -110,7 +116,7 @@ async fn unchanged(run: &Run, pool: &Pool, codec: &dyn Codec, id: &str, mirrored
         pool.name
     );
     ensure!(prefix.is_none_or(|prefix| prefix == mirrored), Kind::CONFLICT.because(diverged));
-    Ok((whole == mirrored).then_some(landmarks))
+    Ok((whole == mirrored).then_some(fingerprints))
 }
 
 /// Stores a turn, and says whether the agent had got anywhere in it. `answer` is None if the turn was cut off.
@@ -118,7 +124,7 @@ pub async fn record_turn(
     run: &Run,
     pool: &Pool,
     mut turn: Session,
-    handed: &Landmarks,
+    handed: &Fingerprints,
     prompt: &str,
     answer: Option<&str>,
 ) -> Result<(Hash, bool)> {
@@ -156,7 +162,7 @@ async fn read_turn(
     codec: &dyn Codec,
     id: &str,
     prompt: &str,
-    handed: &Landmarks,
+    handed: &Fingerprints,
 ) -> Result<(Vec<Said>, Option<Digest>)> {
     let Some(history) = run.router().open_history(pool, codec, id).await? else { return Ok(Default::default()) };
     let (mut events, mut whole, mut was_handed) = (Vec::new(), Digest::default(), handed.follow());

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::carry::record_turn;
 use crate::{
-    agent::{Landmarks, Session},
+    agent::{Fingerprints, Session},
     engine::{Effect, Run, effects::view},
     model::{Agent, Author, Change, EffectId, Hash, Kind, Outcome, Receipt, RelPath, list},
     store::{Cause, Held, Recorded, Store},
@@ -42,7 +42,7 @@ pub struct TurnNote {
     pub prompt: String,
     pub earlier: Option<Hash>,
     pub earlier_change: Change,
-    pub handed: Landmarks,
+    pub handed: Fingerprints,
     /// The changes that lay over the checkout in the view. The task's tree may have others by the time of a resume.
     pub unlanded: Vec<Change>,
     /// Of the last receipt before the view opened.

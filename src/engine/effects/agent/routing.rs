@@ -9,7 +9,7 @@ use crate::{
     agent::{Meter, Session},
     engine::{Effect, Run},
     model::{Hash, Kind, Limit, Pick, WaitKind, Wanted, now},
-    router::{Demand, Flight, Pool, Router, Standings, Strategy, select},
+    router::{Demand, Flight, Pool, PoolRecords, Router, Strategy, select},
     verify::Unserved,
 };
 
@@ -49,19 +49,19 @@ impl PoolLease<'_> {
 
     /// Returns the call's share of the pool's longest window, if the meters show it.
     pub fn report(&self, meters: &[Meter], unserved: Option<&Unserved>) -> Result<Option<f64>> {
-        Standings::update(self.run.store(), |standings| {
-            let (standing, now) = (standings.of(&self.pool.name), now());
+        PoolRecords::update(self.run.store(), |records| {
+            let (record, now) = (records.of(&self.pool.name), now());
             let longest = meters.iter().max_by_key(|meter| meter.minutes);
             let before = longest
-                .and_then(|new| standing.meters.iter().find(|old| old.minutes == new.minutes))
+                .and_then(|new| record.meters.iter().find(|old| old.minutes == new.minutes))
                 .map(|old| old.at(now).used);
             let share = longest.zip(before).map(|(new, before)| (new.used - before).max(0.0));
-            meters.iter().for_each(|meter| standing.read_meter(*meter));
+            meters.iter().for_each(|meter| record.read_meter(*meter));
             match unserved {
                 Some(Unserved { setback, resets, message }) => {
-                    standings.bench(&self.pool.name, *setback, *resets, message.clone(), now)
+                    records.bench(&self.pool.name, *setback, *resets, message.clone(), now)
                 }
-                None => standing.succeeded(now),
+                None => record.succeeded(now),
             }
             share
         })
@@ -74,7 +74,7 @@ impl Drop for PoolLease<'_> {
         self.run.budget().spend(|spent| spent.agents -= u64::from(self.refundable.get()));
         // If this fails, the flight is forgotten when the run ends.
         let _ =
-            Standings::update(self.run.store(), |standings| standings.retain_flights(|flight| *flight != self.flight));
+            PoolRecords::update(self.run.store(), |records| records.retain_flights(|flight| *flight != self.flight));
     }
 }
 
@@ -117,7 +117,7 @@ pub async fn lease_pool<'a>(effect: &'a Effect, demand: &Demand, counted: &mut b
             }
         } else if run.take_pool_retry() {
             // A resume is a person's way to say that the cause has been dealt with.
-            Standings::update(run.store(), Standings::lift_guesses)?;
+            PoolRecords::update(run.store(), PoolRecords::lift_guesses)?;
         } else if pick.until != Some(0) && parked.as_ref().is_none_or(|(until, _)| *until != pick.until) {
             let stays_up = pick.until.is_some() && !run.host().no_wait;
             let subject = Hash::of(&serde_json::to_vec(&(&demand.wanted, pick.until))?);
@@ -134,11 +134,11 @@ pub async fn lease_pool<'a>(effect: &'a Effect, demand: &Demand, counted: &mut b
 fn try_lease<'a>(effect: &'a Effect, demand: &Demand, slot: Vec<SemaphorePermit<'a>>) -> Result<Option<PoolLease<'a>>> {
     let (run, strategy) = (effect.run(), Strategy::load(effect.store())?);
     let flight = Flight { run: run.id().clone(), process: std::process::id(), call: effect.call() };
-    let (pick, statuses) = Standings::update(run.store(), |standings| {
-        standings.retain_flights(|other| other.run != flight.run || other.process == flight.process);
-        let statuses = run.router().statuses_with(standings, &strategy);
+    let (pick, statuses) = PoolRecords::update(run.store(), |records| {
+        records.retain_flights(|other| other.run != flight.run || other.process == flight.process);
+        let statuses = run.router().statuses_with(records, &strategy);
         let pick = select(&statuses, demand);
-        pick.pool.iter().for_each(|pool| standings.depart(pool, &demand.wanted, flight.clone()));
+        pick.pool.iter().for_each(|pool| records.depart(pool, &demand.wanted, flight.clone()));
         (pick, statuses)
     })?;
     let Some(pool) = pick.pool.as_ref().map(|name| run.router().pool(name)).transpose()? else { return Ok(None) };

@@ -45,7 +45,7 @@ pub struct Flight {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Standing {
+pub struct PoolRecord {
     pub meters: Vec<Meter>,
     pub bench: Option<Bench>,
     /// Benchings since its last success.
@@ -57,7 +57,7 @@ pub struct Standing {
     pub turn: u64,
 }
 
-impl Standing {
+impl PoolRecord {
     pub fn read_meter(&mut self, meter: Meter) {
         self.meters.retain(|old| old.minutes != meter.minutes);
         self.meters.push(Meter { used: meter.used.clamp(0.0, 100.0), ..meter });
@@ -91,23 +91,23 @@ impl Standing {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Standings {
-    pub pools: BTreeMap<String, Standing>,
+pub struct PoolRecords {
+    pub pools: BTreeMap<String, PoolRecord>,
     pub benchings: Vec<Benching>,
 }
 
-impl Standings {
+impl PoolRecords {
     pub fn load(store: &Store) -> Result<Self> {
-        let mut standings: Self = store.shared(KEY)?;
-        standings.forget_dead_runs(store);
-        Ok(standings)
+        let mut records: Self = store.shared(KEY)?;
+        records.forget_dead_runs(store);
+        Ok(records)
     }
 
     /// No other process changes them meanwhile.
     pub fn update<T>(store: &Store, change: impl FnOnce(&mut Self) -> T) -> Result<T> {
-        store.update_shared(KEY, |standings: &mut Self| {
-            standings.forget_dead_runs(store);
-            change(standings)
+        store.update_shared(KEY, |records: &mut Self| {
+            records.forget_dead_runs(store);
+            change(records)
         })
     }
 
@@ -117,25 +117,25 @@ impl Standings {
     }
 
     pub fn retain_flights(&mut self, mut keep: impl FnMut(&Flight) -> bool) {
-        self.pools.values_mut().for_each(|standing| standing.flights.retain(&mut keep));
+        self.pools.values_mut().for_each(|record| record.flights.retain(&mut keep));
     }
 
-    pub fn of(&mut self, pool: &str) -> &mut Standing {
+    pub fn of(&mut self, pool: &str) -> &mut PoolRecord {
         self.pools.entry(pool.into()).or_default()
     }
 
     /// A call that names its pool or model says nothing about where other work should go.
     pub fn depart(&mut self, pool: &str, wanted: &Wanted, flight: Flight) {
         if wanted.pools.is_empty() && wanted.model.is_none() {
-            self.of(pool).turn = self.pools.values().map(|standing| standing.turn).max().unwrap_or(0) + 1;
+            self.of(pool).turn = self.pools.values().map(|record| record.turn).max().unwrap_or(0) + 1;
         }
         self.of(pool).flights.push(flight);
     }
 
     /// Calls that were in flight together fail together, and count as one benching.
     pub fn bench(&mut self, pool: &str, setback: Setback, resets: Option<Millis>, message: String, now: Millis) {
-        let standing = self.of(pool);
-        let full = standing
+        let record = self.of(pool);
+        let full = record
             .meters
             .iter()
             .filter(|meter| setback == Setback::Quota && meter.used >= 100.0)
@@ -144,19 +144,19 @@ impl Standings {
         let stated = resets.or(full).filter(|until| *until > now).map(|until| until.min(now + 32 * 24 * 60 * MINUTE));
         let (first, longest) =
             if setback == Setback::Rate { (2 * SECOND, 5 * MINUTE) } else { (10 * MINUTE, 60 * MINUTE) };
-        let already = standing.bench_at(now).cloned();
-        let guess = now + (first << standing.strikes.min(10)).min(longest);
+        let already = record.bench_at(now).cloned();
+        let guess = now + (first << record.strikes.min(10)).min(longest);
         if already
             .as_ref()
             .is_some_and(|bench| bench.setback == setback && stated.is_none() || bench.until >= stated.unwrap_or(guess))
         {
             return;
         }
-        standing.bench =
+        record.bench =
             Some(Bench { setback, until: stated.unwrap_or(guess), stated: stated.is_some(), message: message.clone() });
-        standing.ramp = Some(1);
+        record.ramp = Some(1);
         if already.is_none() {
-            standing.strikes += 1;
+            record.strikes += 1;
             self.benchings.push(Benching { pool: pool.into(), setback, at: now, message });
             self.benchings.drain(..self.benchings.len().saturating_sub(BENCHINGS_KEPT));
         }
@@ -164,8 +164,8 @@ impl Standings {
 
     /// Gives pools whose return was only guessed at another chance.
     pub fn lift_guesses(&mut self) {
-        for standing in self.pools.values_mut() {
-            standing.bench.take_if(|bench| !bench.stated && bench.setback != Setback::Rate);
+        for record in self.pools.values_mut() {
+            record.bench.take_if(|bench| !bench.stated && bench.setback != Setback::Rate);
         }
     }
 }
