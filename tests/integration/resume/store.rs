@@ -68,9 +68,9 @@ fn a_store_of_format_1_opens_whole() {
     let large_ref = blake3::hash(large.as_bytes()).to_string();
     write(&project.state.join("cas").join(&large_ref), &large);
 
-    project.ok(&["gc"]);
     project.ok(&["doctor", "--store"]);
     assert!(project.plain(&["cas", "get", &large_ref]).stdout == large);
+    assert!(project.ok(&["gc"])["blobs"].as_u64() >= Some(1), "no row names the large blob");
     let sent = json!([{ "text": "And now?", "run": "tevc26", "delivery": "sent" }]);
     assert_eq!(project.ok(&["session", "list"])[0]["messages"], sent);
     let timeline = project.plain(&["session", "show", "a28d"]).stdout;
