@@ -78,25 +78,8 @@ pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) ->
 pub(super) fn new_run(host: &Host, workspace: PathBuf, program: Program) -> Result<(RunRecord, Lock)> {
     let ((id, owner), created) = (host.store.reserve_run()?, now());
     let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
-    let (grants, stage, generation, stopped, elapsed) = Default::default();
-    let (status, started) = (Status::Running, created);
-    Ok((
-        RunRecord {
-            id,
-            workspace,
-            name,
-            program,
-            grants,
-            stage,
-            generation,
-            status,
-            created,
-            started,
-            stopped,
-            elapsed,
-        },
-        owner,
-    ))
+    let run = RunRecord { id, workspace, name, program, created, started: created, ..RunRecord::default() };
+    Ok((RunRecord { status: Status::Running, ..run }, owner))
 }
 
 pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {

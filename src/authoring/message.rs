@@ -34,17 +34,10 @@ pub fn send(host: &Host, conversation: &Conversation, message: Message) -> Resul
     let lists = [("write", json!(write).to_string()), ("pools", json!(pools).to_string())];
     // By its id, so that a retry goes on from whatever has been said since.
     let inputs = lists.into_iter().chain([("session", conversation.id.clone()), ("text", text)]);
-    let start = Start {
-        source: ScriptSource::Text {
-            name: "continue.lua".into(),
-            text: include_bytes!("../../lua/continue.lua").into(),
-        },
-        workspace,
-        inputs: inputs.map(|(name, value)| (name.into(), value)).collect(),
-        grants,
-        stage: false,
-        ceiling: None,
-    };
+    let inputs = inputs.map(|(name, value)| (name.into(), value)).collect();
+    let source =
+        ScriptSource::Text { name: "continue.lua".into(), text: include_bytes!("../../lua/continue.lua").into() };
+    let start = Start { source, workspace, inputs, grants, stage: false, ceiling: None };
     let program = Program { is_message: true, ..start.source.store(start.inputs.clone(), &host.store)? };
     start_program(host, &start, program)
 }

@@ -21,7 +21,7 @@ impl Doctor {
         let settings = Settings::without_config()?;
         let findings =
             if self.store { maintenance::audit_store(&settings) } else { maintenance::doctor(settings, router) };
-        let ok = findings.iter().all(|finding| finding.level != "fault");
+        let ok = findings.iter().all(|finding| finding.level != maintenance::Level::Fault);
         common.output(&json!({ "ok": ok, "findings": findings }), || report::findings(&findings));
         Ok(u8::from(!ok))
     }

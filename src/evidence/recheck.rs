@@ -6,7 +6,10 @@ use anyhow::{Result, ensure};
 
 use super::Dossier;
 use crate::{
-    model::{Deadlines, Exec, Gate, RunId},
+    model::{
+        Deadlines, Exec, Gate, RunId,
+        lua_text::{quote, quote_list},
+    },
     store::{Cause, Landing, RunRecord},
 };
 
@@ -41,12 +44,12 @@ pub fn recheck(dossier: &Dossier) -> Result<Recheck> {
             left_out.push(name.clone());
             continue;
         };
-        gates += &format!("    [{}] = {{ {} }},\n", string(name), fields(exec, deadlines).join(", "));
+        gates += &format!("    [{}] = {{ {} }},\n", quote(name), fields(exec, deadlines).join(", "));
         network |= exec.network;
         secrets.extend(&exec.access.secrets);
     }
     ensure!(!gates.is_empty(), "run {} has no gate with a `check`, so there is nothing to run again", dossier.run.id);
-    let allow = format!("{{ network = {network}, secrets = {} }}", strings(secrets));
+    let allow = format!("{{ network = {network}, secrets = {} }}", quote_list(secrets));
     let script = format!("swarm.workflow {{\n  allow = {allow},\n  gates = {{\n{gates}  }},\n}}\n");
     Ok(Recheck { name: script_name(&dossier.run.id), script, left_out })
 }
@@ -54,25 +57,16 @@ pub fn recheck(dossier: &Dossier) -> Result<Recheck> {
 fn fields(exec: &Exec, deadlines: &Deadlines) -> Vec<String> {
     let Exec { argv, access, env, stdin, network, external: _ } = exec;
     let variables: Vec<_> =
-        env.iter().map(|(name, value)| format!("[{}] = {}", string(name), string(&value.0))).collect();
+        env.iter().map(|(name, value)| format!("[{}] = {}", quote(name), quote(&value.0))).collect();
     let fields = [
-        ("check", Some(strings(argv.iter().map(|word| &word.0)))),
-        ("cwd", (!access.cwd.is_root()).then(|| string(access.cwd.as_bytes()))),
-        ("scratch", (!access.scratch.is_empty()).then(|| strings(access.scratch.texts()))),
-        ("secrets", (!access.secrets.is_empty()).then(|| strings(&access.secrets))),
+        ("check", Some(quote_list(argv.iter().map(|word| &word.0)))),
+        ("cwd", (!access.cwd.is_root()).then(|| quote(access.cwd.as_bytes()))),
+        ("scratch", (!access.scratch.is_empty()).then(|| quote_list(access.scratch.texts()))),
+        ("secrets", (!access.secrets.is_empty()).then(|| quote_list(&access.secrets))),
         ("env", (!env.is_empty()).then(|| format!("{{ {} }}", variables.join(", ")))),
-        ("stdin", stdin.as_ref().map(|input| string(&input.bytes))),
+        ("stdin", stdin.as_ref().map(|input| quote(&input.bytes))),
         ("network", network.then(|| "true".into())),
         ("timeout", deadlines.timeout.map(|timeout| timeout.as_secs_f64().to_string())),
     ];
     fields.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}", value?))).collect()
-}
-
-/// Lua reads every escape that `escape_ascii` writes.
-fn string(bytes: impl AsRef<[u8]>) -> String {
-    format!("\"{}\"", bytes.as_ref().escape_ascii())
-}
-
-fn strings(items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    format!("{{ {} }}", items.into_iter().map(string).collect::<Vec<_>>().join(", "))
 }

@@ -1,6 +1,6 @@
-//! How a VM fails.
+//! How a VM fails, and where.
 
-use crate::model::{Failure, Kind};
+use crate::model::{Failure, Kind, Site};
 
 pub const MEMORY: usize = 512 << 20;
 
@@ -17,4 +17,15 @@ pub fn lua_error(error: mlua::Error) -> anyhow::Error {
         mlua::Error::MemoryError(_) => out_of_memory().into(),
         other => anyhow::anyhow!("{other}"),
     }
+}
+
+/// The lines of files that are running, innermost first, as far as the first `depth` frames show them.
+pub fn sites(lua: &mlua::Lua, depth: usize) -> impl Iterator<Item = Site> {
+    let frames = (0..depth).map_while(|level| {
+        lua.inspect_stack(level, |frame| {
+            let file = frame.source().source?.strip_prefix('@')?.to_owned();
+            Some(Site { file: Some(file), line: frame.current_line().map(|line| line as u32) })
+        })
+    });
+    frames.flatten()
 }

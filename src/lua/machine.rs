@@ -13,7 +13,7 @@ use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, V
 
 use super::{
     builtin::prelude,
-    errors::{MEMORY, lua_error},
+    errors::{MEMORY, lua_error, sites},
     host::{self, Probe, State},
     results,
     sources::compile,
@@ -44,15 +44,19 @@ impl Setting {
         Self { host: host.clone(), workspace: workspace.into(), gates: BTreeMap::new(), ceiling: None }
     }
 
-    /// For a VM whose output is not the user's.
-    pub(crate) fn quiet(&self) -> Self {
+    /// For a VM whose output is not the user's. `hear` gets each line that it prints after a NUL.
+    pub(crate) fn overheard(&self, hear: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
         let (mut quiet, observer) = (self.clone(), self.host.observer.clone());
-        quiet.host.observer = Arc::new(move |event| {
-            if let Event::Stuck(_) = event {
-                observer(event)
-            }
+        quiet.host.observer = Arc::new(move |event| match event {
+            Event::Print(line) if line.starts_with(b"\0") => hear(&line[1..]),
+            Event::Stuck(_) => observer(event),
+            _ => {}
         });
         quiet
+    }
+
+    pub(crate) fn quiet(&self) -> Self {
+        self.overheard(|_| {})
     }
 }
 
@@ -127,7 +131,7 @@ fn install(lua: &Lua, state: &Rc<State>) -> mlua::Result<(Function, Function)> {
     }
     let state = state.clone();
     lua.set_global_hook(HookTriggers::new().every_nth_instruction(10_000), move |lua, _| {
-        let site = innermost_site(lua);
+        let site = sites(lua, 8).next();
         if state.watchdog.has_expired() || state.has_lost_patience() || state.host.halt.is_cancelled() {
             state.trip(Order::End(Err(too_long().at(site.unwrap_or_else(|| state.last_seen())))));
             return Err(mlua::Error::runtime("stopped"));
@@ -138,16 +142,6 @@ fn install(lua: &Lua, state: &Rc<State>) -> mlua::Result<(Function, Function)> {
     lua.set_memory_limit(MEMORY)?;
     let tasks: Table = lua.unpack(loaded.swap_remove(2))?;
     Ok((tasks.get("begin")?, tasks.get("deliver")?))
-}
-
-fn innermost_site(lua: &Lua) -> Option<Site> {
-    let frames = (0..8).map_while(|level| {
-        lua.inspect_stack(level, |frame| {
-            let file = frame.source().source?.strip_prefix('@')?.to_owned();
-            Some(Site { file: Some(file), line: frame.current_line().map(|line| line as u32) })
-        })
-    });
-    frames.flatten().next()
 }
 
 impl Script for Machine {

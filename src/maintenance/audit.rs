@@ -4,7 +4,7 @@ use std::{collections::HashSet, os::unix::fs::MetadataExt};
 
 use anyhow::Result;
 
-use super::doctor::{Finding, finding};
+use super::doctor::{Finding, RESTORE, fault, sound};
 use crate::{
     config::Settings,
     model::{Answer, Hash, Receipt, count, list},
@@ -12,16 +12,15 @@ use crate::{
 };
 
 pub fn audit_store(settings: &Settings) -> Vec<Finding> {
-    let fix = "restore that folder from a backup, or move it away to begin a new one";
     let audit = |store: Store| {
         let journal = match store.journal_faults_in_full()?.as_slice() {
-            [] => finding("journal", "ok", store.dir().display().to_string(), None),
-            faults => return Ok(vec![finding("journal", "fault", faults.join("; "), Some(fix))]),
+            [] => sound("journal", store.dir().display()),
+            faults => return Ok(vec![fault("journal", faults.join("; "), RESTORE)]),
         };
         Ok([journal, check_privacy(&store)].into_iter().chain(check_contents(&store)?).collect())
     };
     let findings = Store::open(&settings.dirs.state).and_then(audit);
-    findings.unwrap_or_else(|error| vec![finding("journal", "fault", format!("{error:#}"), Some(fix))])
+    findings.unwrap_or_else(|error| vec![fault("journal", format!("{error:#}"), RESTORE)])
 }
 
 fn check_privacy(store: &Store) -> Finding {
@@ -31,21 +30,21 @@ fn check_privacy(store: &Store) -> Finding {
         .filter(is_open)
         .collect();
     if open.is_empty() || !is_open(&".") {
-        return finding("privacy", "ok", "only you can read the state".into(), None);
+        return sound("privacy", "only you can read the state");
     }
     let fix = format!("chmod go= {}", shell_words::quote(&store.dir().to_string_lossy()));
-    finding("privacy", "fault", format!("other users can reach {}", list(open)), Some(&fix))
+    fault("privacy", format!("other users can reach {}", list(open)), &fix)
 }
 
 fn check_contents(store: &Store) -> Result<Vec<Finding>> {
     let is_sound = |hash: Hash| store.copy_blob(hash, &mut std::io::sink()).is_ok();
-    let (sound, damaged): (HashSet<_>, HashSet<_>) =
+    let (whole, damaged): (HashSet<_>, HashSet<_>) =
         store.blobs()?.into_iter().map(|(hash, _)| hash).partition(|hash| is_sound(*hash));
     let mut findings = vec![match damaged.len() {
-        0 => finding("blobs", "ok", format!("{} read and checked", count(sound.len(), "blob")), None),
+        0 => sound("blobs", format!("{} read and checked", count(whole.len(), "blob"))),
         _ => {
             let fix = "delete any run that is named below, and run `swarm gc`";
-            finding("blobs", "fault", format!("damaged: {}", list(&damaged)), Some(fix))
+            fault("blobs", format!("damaged: {}", list(&damaged)), fix)
         }
     }];
     let runs = store.runs(None, u32::MAX)?;
@@ -53,7 +52,7 @@ fn check_contents(store: &Store) -> Result<Vec<Finding>> {
         // A live run may have stored a blob since they were listed.
         let problem = match needed_blobs(store, run) {
             Ok(needed) => {
-                match Vec::from_iter(needed.into_iter().filter(|hash| !sound.contains(hash) && !is_sound(*hash))) {
+                match Vec::from_iter(needed.into_iter().filter(|hash| !whole.contains(hash) && !is_sound(*hash))) {
                     lost if lost.is_empty() => continue,
                     lost => format!("it needs blobs that are missing or damaged: {}", list(lost)),
                 }
@@ -61,10 +60,10 @@ fn check_contents(store: &Store) -> Result<Vec<Finding>> {
             Err(error) => format!("{error:#}"),
         };
         let fix = format!("`swarm resume {0} --redo EFFECT`, or `swarm runs delete {0} --yes`", run.id);
-        findings.push(finding(&format!("run {}", run.id), "fault", problem, Some(&fix)));
+        findings.push(fault(&format!("run {}", run.id), problem, &fix));
     }
     if findings.len() == 1 {
-        findings.push(finding("runs", "ok", format!("{}, and no blob is missing", count(runs.len(), "run")), None));
+        findings.push(sound("runs", format!("{}, and no blob is missing", count(runs.len(), "run"))));
     }
     Ok(findings)
 }
@@ -82,8 +81,7 @@ fn needed_blobs(store: &Store, run: &RunRecord) -> Result<HashSet<Hash>> {
         }
     }
     for change in changes {
-        let change = store.get_change(change)?;
-        needed.extend(change.edits().flat_map(|edit| [edit.before, edit.after]).flatten().map(|entry| entry.blob()));
+        needed.extend(store.get_change(change)?.blobs());
     }
     Ok(needed)
 }

@@ -6,99 +6,95 @@ use serde::Serialize;
 use crate::{
     config::Settings,
     model::count,
-    router::{Jail, PoolState, Router, block_on},
+    router::{Jail, PoolState, PoolStatus, Router, block_on},
     store::Store,
     workspace::Needs,
 };
 
 const LOW_SPACE: u64 = 1 << 30;
+pub(super) const RESTORE: &str = "restore that folder from a backup, or move it away to begin a new one";
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
     pub area: String,
-    /// `ok`, `warning`, or `fault` for what keeps swarm from working.
-    pub level: &'static str,
+    pub level: Level,
     pub message: String,
     pub fix: Option<String>,
 }
 
-pub(super) fn finding(area: &str, level: &'static str, message: String, fix: Option<&str>) -> Finding {
-    Finding { area: area.into(), level, message, fix: fix.map(Into::into) }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Ok,
+    Warning,
+    /// It keeps swarm from working.
+    Fault,
+}
+
+pub(super) fn sound(area: &str, message: impl ToString) -> Finding {
+    Finding { area: area.into(), level: Level::Ok, message: message.to_string(), fix: None }
+}
+
+fn warning(area: &str, message: impl ToString, fix: &str) -> Finding {
+    Finding { level: Level::Warning, fix: Some(fix.into()), ..sound(area, message) }
+}
+
+pub(super) fn fault(area: &str, message: impl ToString, fix: &str) -> Finding {
+    Finding { level: Level::Fault, ..warning(area, message, fix) }
 }
 
 /// `bare` has no config loaded, since that is among the things to check.
 pub fn doctor(bare: Settings, router: impl FnOnce(&Settings, &Store) -> Result<Router>) -> Vec<Finding> {
     let (file, loaded) = (bare.dirs.config_file(), bare.clone().with_config());
     let mut findings = vec![match &loaded {
-        Ok(_) if file.exists() => finding("config", "ok", file.display().to_string(), None),
-        Ok(_) => finding("config", "ok", format!("none at {}, so the defaults apply", file.display()), None),
-        Err(error) => finding("config", "fault", format!("{error:#}"), Some("correct it, or run `swarm setup`")),
+        Ok(_) if file.exists() => sound("config", file.display()),
+        Ok(_) => sound("config", format!("none at {}, so the defaults apply", file.display())),
+        Err(error) => fault("config", format!("{error:#}"), "correct it, or run `swarm setup`"),
     }];
     let settings = loaded.unwrap_or(bare);
     let checked = Store::open(&settings.dirs.state).and_then(|store| {
         findings.extend([check_store(&store)?, check_views(&settings, &store)?]);
         match router(&settings, &store).and_then(|router| router.statuses_blocking(true)) {
             Ok(pools) if pools.is_empty() => {
-                findings.push(finding(
+                findings.push(warning(
                     "pools",
-                    "warning",
-                    "no agent CLI is on PATH, so only commands can run".into(),
-                    Some("install one, and sign in"),
+                    "no agent CLI is on PATH, so only commands can run",
+                    "install one, and sign in",
                 ));
             }
-            Ok(pools) => findings.extend(pools.into_iter().map(|pool| {
-                let level = match pool.state {
-                    PoolState::Available => "ok",
-                    PoolState::Unverified | PoolState::Unavailable if pool.back_at.is_none() => "fault",
-                    _ => "warning",
-                };
-                let facts = [
-                    Some(pool.state.name().into()),
-                    pool.reason,
-                    pool.version.map(|version| format!("version {version}")),
-                    pool.program,
-                ];
-                finding(
-                    &format!("pool {}", pool.name),
-                    level,
-                    facts.into_iter().flatten().collect::<Vec<_>>().join(", "),
-                    pool.fix.as_deref(),
-                )
-            })),
-            Err(error) => findings.push(finding(
-                "pools",
-                "fault",
-                format!("{error:#}"),
-                Some("correct that file, or run `swarm setup`"),
-            )),
+            Ok(pools) => findings.extend(pools.into_iter().map(check_pool)),
+            Err(error) => {
+                findings.push(fault("pools", format!("{error:#}"), "correct that file, or run `swarm setup`"))
+            }
         }
         Ok(())
     });
     let fix = "make that folder writable and give it space, or set `SWARM_HOME` to another";
-    findings.extend(checked.err().map(|error| finding("store", "fault", format!("{error:#}"), Some(fix))));
+    findings.extend(checked.err().map(|error| fault("store", format!("{error:#}"), fix)));
     findings
+}
+
+fn check_pool(pool: PoolStatus) -> Finding {
+    let level = match pool.state {
+        PoolState::Available => Level::Ok,
+        PoolState::Unverified | PoolState::Unavailable if pool.back_at.is_none() => Level::Fault,
+        _ => Level::Warning,
+    };
+    let version = pool.version.map(|version| format!("version {version}"));
+    let facts = [Some(pool.state.name().into()), pool.reason, version, pool.program];
+    let message = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    Finding { area: format!("pool {}", pool.name), level, message, fix: pool.fix }
 }
 
 fn check_store(store: &Store) -> Result<Finding> {
     let (faults, disk, place) = (store.journal_faults()?, rustix::fs::statvfs(store.dir())?, store.dir().display());
     let free = disk.f_bavail * disk.f_frsize;
     Ok(if !faults.is_empty() {
-        let fix = "restore that folder from a backup, or move it away to begin a new one";
-        finding(
-            "store",
-            "fault",
-            format!("the journal in {place} has {}: {}", count(faults.len(), "fault"), faults[0]),
-            Some(fix),
-        )
+        fault("store", format!("the journal in {place} has {}: {}", count(faults.len(), "fault"), faults[0]), RESTORE)
     } else if free < LOW_SPACE {
-        finding(
-            "store",
-            "warning",
-            format!("{place} has only {} MiB free", free >> 20),
-            Some("run `swarm gc`, or free some space"),
-        )
+        warning("store", format!("{place} has only {} MiB free", free >> 20), "run `swarm gc`, or free some space")
     } else {
-        finding("store", "ok", format!("{place}, {} GiB free", free >> 30), None)
+        sound("store", format!("{place}, {} GiB free", free >> 30))
     })
 }
 
@@ -109,16 +105,15 @@ fn check_views(settings: &Settings, store: &Store) -> Result<Finding> {
     let fix = "allow user namespaces: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
                in a container, a seccomp profile that permits `unshare`";
     Ok(match refusals.as_slice() {
-        [] => finding("views", "ok", "overlay views, in namespaces of their own".into(), None),
+        [] => sound("views", "overlay views, in namespaces of their own"),
         [why] => {
             let limits = "They are slower, and cannot keep a command off the network, an agent out of its CLI's settings, or a job from changing file modes outside";
-            finding("views", "warning", format!("copy views under Landlock. Overlay views: {why}. {limits}"), Some(fix))
+            warning("views", format!("copy views under Landlock. Overlay views: {why}. {limits}"), fix)
         }
-        all => finding(
+        all => fault(
             "views",
-            "fault",
             format!("jobs cannot be confined: {}", all.join("; ")),
-            Some(&format!("{fix}; or pass `--allow unconfined`")),
+            &format!("{fix}; or pass `--allow unconfined`"),
         ),
     })
 }

@@ -7,5 +7,5 @@ mod health;
 
 pub use audit::audit_store;
 pub use cleaning::{collect_garbage, delete_run};
-pub use doctor::{Finding, doctor};
+pub use doctor::{Finding, Level, doctor};
 pub use health::{Health, health};

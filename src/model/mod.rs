@@ -10,6 +10,7 @@ mod globs;
 mod hash;
 mod header;
 pub mod jsonc;
+pub mod lua_text;
 mod path;
 mod receipt;
 mod redact;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Counts from 1 within a run.
 pub type EffectId = u32;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunId(pub String);
 
 impl RunId {

@@ -115,7 +115,7 @@ impl Board {
         if self.live && plain_command && at - since < Duration::from_secs(1) {
             return None;
         }
-        let (word, detail) = outcome(Some(receipt));
+        let (word, detail) = outcome(receipt);
         let time = paint(show_duration(at - since)).dim();
         Some(format!("{:>8} {} {time}{detail}", word.for_stderr(), title(&info)))
     }
@@ -163,8 +163,7 @@ fn title(info: &EffectInfo) -> String {
 }
 
 /// One word for how an effect ended, and what there is to add.
-pub fn outcome(receipt: Option<&Receipt>) -> (StyledObject<&'static str>, String) {
-    let Some(receipt) = receipt else { return (style("unended").yellow(), String::new()) };
+fn outcome(receipt: &Receipt) -> (StyledObject<&'static str>, String) {
     let kept = receipt.kept.map(|kept| format!(" (change kept as {})", kept.short())).unwrap_or_default();
     match (&receipt.outcome, &receipt.answer) {
         (Outcome::Ok, Answer::Gate(gate)) if gate.ok => (style("pass").green(), String::new()),

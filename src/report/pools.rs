@@ -5,7 +5,7 @@ use console::style;
 use super::text::{inert, one_line};
 use crate::{
     agent::Meter,
-    maintenance::{Finding, Health},
+    maintenance::{Finding, Health, Level},
     model::{Effort, Millis, count, millis, now, show_duration},
     router::{PoolState, PoolStatus, Strategy},
 };
@@ -87,9 +87,9 @@ pub fn strategy(strategy: &Strategy, pools: &[PoolStatus]) -> String {
 pub fn findings(findings: &[Finding]) -> String {
     let line = |finding: &Finding| {
         let level = match finding.level {
-            "ok" => style("ok").green(),
-            "warning" => style("warning").yellow(),
-            other => style(other).red(),
+            Level::Ok => style("ok").green(),
+            Level::Warning => style("warning").yellow(),
+            Level::Fault => style("fault").red(),
         };
         let fix = finding.fix.as_ref().map(|fix| format!("         fix: {}\n", one_line(fix))).unwrap_or_default();
         format!("{level:<8} {}: {}\n{fix}", one_line(&finding.area), inert(finding.message.trim_end()))

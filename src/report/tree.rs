@@ -150,15 +150,10 @@ fn routing(effect: &EffectDetail) -> Vec<Fact> {
     let mut facts = vec![("route", format!("{place}: {}", one_line(&agent.route.reason)))];
     let losers = agent.route.candidates.iter().filter(|candidate| !candidate.won);
     facts.extend(losers.map(|loser| ("passed", one_line(&format!("{}: {}", loser.pool, loser.reason)))));
-    facts.extend(agent.attempts.iter().zip(1..).filter(|_| agent.attempts.len() > 1).map(|(attempt, number)| {
-        (
-            "attempt",
-            format!(
-                "{number}: {}",
-                joined([plain_text(&serde_json::json!(attempt.purpose)), usage(&attempt.usage.amounts)])
-            ),
-        )
-    }));
+    for (attempt, number) in agent.attempts.iter().zip(1..).filter(|_| agent.attempts.len() > 1) {
+        let about = joined([plain_text(&serde_json::json!(attempt.purpose)), usage(&attempt.usage.amounts)]);
+        facts.push(("attempt", format!("{number}: {about}")));
+    }
     facts
 }
 

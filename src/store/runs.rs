@@ -69,7 +69,7 @@ impl Source {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RunRecord {
     pub id: RunId,
     pub workspace: PathBuf,

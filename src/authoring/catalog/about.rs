@@ -14,7 +14,6 @@ use crate::{
     authoring::ScriptSource,
     engine::{Host, Order, Script},
     lua::{Setting, json::mend_schema, machine::Machine, sources::module_name},
-    model::Event,
     store::{Source, locked},
 };
 
@@ -56,13 +55,10 @@ pub fn describe(host: &Host, workspace: &Path, source: &ScriptSource) -> Result<
     let reader = Source { hash: host.store.put(READER.as_bytes())?, ..program.script.clone() };
     program.modules.insert(module_name(&reader.name, "(workflow)"), std::mem::replace(&mut program.script, reader));
 
-    let (told, mut setting) = (Arc::new(Mutex::new(None)), Setting::new(host, workspace));
-    let (heard, observer) = (told.clone(), host.observer.clone());
-    setting.host.observer = Arc::new(move |event| match event {
-        Event::Print(line) if line.starts_with(b"\0") => *locked(&heard) = serde_json::from_slice(&line[1..]).ok(),
-        Event::Stuck(_) => observer(event),
-        _ => {}
-    });
+    let told = Arc::new(Mutex::new(None));
+    let heard = told.clone();
+    let setting =
+        Setting::new(host, workspace).overheard(move |line| *locked(&heard) = serde_json::from_slice(line).ok());
     let ending = Machine::new(&setting, &program)?.advance(None).pop();
     let mut about: Option<About> = locked(&told).take();
     about.iter_mut().flat_map(|about| about.inputs.values_mut()).for_each(mend_schema);

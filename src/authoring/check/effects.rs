@@ -73,7 +73,8 @@ impl Lints<'_> {
         let is_open = given.last().is_some_and(spreads);
         let tries = self.tree.has_option(call, count, "try") != Has::No;
         let mut is_sound = true;
-        let mut refuse = |node: &LuaSyntaxNode, failure: Failure| {
+        let mut judge = |node: &LuaSyntaxNode, failure: Option<Failure>| {
+            let Some(failure) = failure else { return };
             is_sound = false;
             // `try` does not cover a mistake in the call itself.
             let sure = !tries || failure.kind == Kind::INVALID;
@@ -92,19 +93,15 @@ impl Lints<'_> {
             };
             *subject = value.unwrap_or_else(|| subject.clone());
         }
-        if let Err(failure) = read(name, &self.least_options(name)?, &subjects) {
-            refuse(given.first().map_or(call.syntax(), LuaAstNode::syntax), failure);
-        }
+        let first = given.first().map_or(call.syntax(), LuaAstNode::syntax);
+        judge(first, read(name, &self.least_options(name)?, &subjects).err());
 
         let (options, owner) = (self.least_options(name)?, format!("`swarm.{name}`"));
         let written = given.get(count).map(|options| (options, self.tree.record(options)));
         match &written {
             Some((argument, None)) => {
                 let value = self.tree.literal(self.lua, argument, true).unwrap_or(Value::Nil);
-                Options::new(&value, &owner, options_of(name))
-                    .err()
-                    .into_iter()
-                    .for_each(|it| refuse(argument.syntax(), it));
+                judge(argument.syntax(), Options::new(&value, &owner, options_of(name)).err());
             }
             Some((argument, Some(fields))) => {
                 let is_whole = self.tree.literal(self.lua, argument, true).is_some();
@@ -117,20 +114,13 @@ impl Lints<'_> {
                         options.raw_set(&**key, value)?;
                     }
                     let known = Options::new(&Value::Table(bare), &owner, options_of(name));
-                    known
-                        .and_then(|_| read(name, &alone, &stand_ins))
-                        .err()
-                        .into_iter()
-                        .for_each(|it| refuse(field.syntax(), it));
+                    judge(field.syntax(), known.and_then(|_| read(name, &alone, &stand_ins)).err());
                 }
             }
             None => {}
         }
         if name == "review" && self.tree.has_option(call, count, "subject") == Has::No {
-            read(name, &self.lua.create_table()?, &stand_ins)
-                .err()
-                .into_iter()
-                .for_each(|it| refuse(call.syntax(), it));
+            judge(call.syntax(), read(name, &self.lua.create_table()?, &stand_ins).err());
         }
         if name == "gate" {
             given.first().into_iter().for_each(|gate| self.gate(gate, certainty));

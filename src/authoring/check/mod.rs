@@ -27,7 +27,7 @@ use self::envelope::Envelope;
 pub(super) use self::{
     analysis::{mark, uses_call},
     schemas::refusal_of,
-    tree::parse_if_shallow,
+    tree::{arguments, parse_if_shallow},
 };
 use crate::{
     lua::{Setting, builtin, sources::as_compiled},

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::lexer::{Token, quote, quote_list, tokens};
+use super::lexer::{Token, tokens};
+use crate::model::lua_text::{quote, quote_list};
 
 /// Where the value of `name` begins, in the table that `table` begins with.
 fn field<'a, 'b>(table: &'a [Token<'b>], name: &str) -> Option<&'a [Token<'b>]> {
@@ -41,7 +42,7 @@ pub fn allow_write(text: &str, glob: &str) -> Result<Option<String>> {
     let Some(call) = code.windows(3).position(is_call) else { return Ok(None) };
     let computed = || format!("the header's `allow.write` is not written out, so add `{glob}` to it by hand");
     let is_table = |value: &&[Token]| value.first().is_some_and(|token| token.text == "{");
-    let (item, list) = (quote(glob.as_bytes()), quote_list([glob]));
+    let (item, list) = (quote(glob), quote_list([glob]));
 
     let parenthesis = code.get(call + 3).is_some_and(|token| token.text == "(");
     let header = Some(&code[call + 3 + usize::from(parenthesis)..]).filter(is_table).with_context(computed)?;

@@ -63,24 +63,3 @@ pub fn tokens(text: &str) -> anyhow::Result<Vec<Token<'_>>> {
     }
     Ok(tokens)
 }
-
-/// A Lua string that is exactly `bytes`, on one line.
-pub fn quote(bytes: &[u8]) -> String {
-    let escaped = |bytes: &[u8]| bytes.iter().map(|byte| format!("\\{byte:03}")).collect::<String>();
-    let mut quoted = String::from('"');
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            match c {
-                '"' | '\\' | '\n' | '\t' => quoted.extend(c.escape_default()),
-                _ if c.is_control() => quoted += &escaped(c.to_string().as_bytes()),
-                _ => quoted.push(c),
-            }
-        }
-        quoted += &escaped(chunk.invalid());
-    }
-    quoted + "\""
-}
-
-pub fn quote_list<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
-    format!("{{ {} }}", items.into_iter().map(|item| quote(item.as_ref())).collect::<Vec<_>>().join(", "))
-}

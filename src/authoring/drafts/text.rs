@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     header::allow_write,
-    lexer::{Token, quote, quote_list, tokens},
+    lexer::{Token, tokens},
 };
 use crate::{
     lua::{
@@ -14,13 +14,15 @@ use crate::{
         names::{NAME_RULE, is_name},
         sources::compile,
     },
-    model::{Bytes, Globs, suggest},
+    model::{
+        Bytes, Globs,
+        lua_text::{is_identifier, quote, quote_list},
+        suggest,
+    },
 };
 
 /// Where generated steps keep their results.
 const RESULTS: &str = "local steps = {}";
-const KEYWORDS: &str =
-    "and break do else elseif end false for function goto if in local nil not or repeat return then true until while";
 
 pub enum Action {
     Lua(String),
@@ -37,11 +39,8 @@ pub struct Step {
 
 impl Step {
     fn code(&self) -> Result<String> {
-        let (name, label) = (&self.name, quote(self.name.as_bytes()));
-        let is_identifier = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-            && !name.starts_with(|c: char| c.is_ascii_digit())
-            && !KEYWORDS.split(' ').any(|keyword| keyword == name);
-        let result = if is_identifier { format!("steps.{name}") } else { format!("steps[{label}]") };
+        let (name, label) = (&self.name, quote(&self.name));
+        let result = if is_identifier(name) { format!("steps.{name}") } else { format!("steps[{label}]") };
         let write =
             if self.write.is_empty() { String::new() } else { format!(", write = {}", quote_list(&self.write)) };
         let call = |function: &str, subject: String, output: &str| {
@@ -58,8 +57,7 @@ impl Step {
         let tokens = tokens(&code)?;
         ensure!(!tokens.iter().all(Token::is_comment), "the step `{name}` is empty");
         ensure!(!tokens.iter().any(|token| marked(&code, token).is_some()), "a step cannot hold a `-- step:` line");
-        Ok(self.phase.iter().map(|title| format!("swarm.phase({})\n", quote(title.as_bytes()))).collect::<String>()
-            + &code)
+        Ok(self.phase.iter().map(|title| format!("swarm.phase({})\n", quote(title))).collect::<String>() + &code)
     }
 }
 
@@ -88,7 +86,7 @@ pub struct Text {
 
 impl Text {
     pub fn blank(name: &str) -> Result<Self> {
-        Self::parse(format!("swarm.workflow {{\n  name = {},\n}}\n", quote(name.as_bytes())))
+        Self::parse(format!("swarm.workflow {{\n  name = {},\n}}\n", quote(name)))
     }
 
     pub fn parse(text: String) -> Result<Self> {

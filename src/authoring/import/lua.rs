@@ -3,10 +3,9 @@
 use serde_json::Value;
 
 use super::node::{Content, Node};
+use crate::model::lua_text::is_identifier;
 
 const WIDTH: usize = 120;
-const KEYWORDS: &str =
-    "and break do else elseif end false for function goto if in local nil not or repeat return then true until while";
 
 #[derive(Clone)]
 pub enum Lua {
@@ -27,10 +26,7 @@ struct Entry {
 
 impl Table {
     pub fn with(mut self, key: &str, value: impl Into<Lua>) -> Self {
-        let plain = key.starts_with(|c: char| !c.is_ascii_digit())
-            && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-            && !KEYWORDS.split(' ').any(|word| word == key);
-        let key = if plain { format!("{key} = ") } else { format!("[{}] = ", quoted(key)) };
+        let key = if is_identifier(key) { format!("{key} = ") } else { format!("[{}] = ", quoted(key)) };
         self.0.push(Entry { key, value: value.into(), comment: None });
         self
     }

@@ -8,7 +8,7 @@ use emmylua_parser::{
 
 use super::doubt::{Doubt, expressions, names};
 use crate::{
-    authoring::check::{parse_if_shallow, usage::is},
+    authoring::check::{arguments, parse_if_shallow, usage::is},
     model::{Failure, Kind, Site},
     store::Program,
 };
@@ -89,12 +89,7 @@ impl Blame {
     /// Whether Lua or the host objected, rather than the script itself.
     pub fn is_accident(&self, Failure { kind, message, site }: &Failure) -> bool {
         let calls = |name: &str| {
-            let (line, mut calls) =
-                (self.line(site).unwrap_or_default(), self.root.descendants().filter_map(LuaCallExpr::cast));
-            calls.any(|call| {
-                line.contains(&call.get_position().into())
-                    && call.get_prefix_expr().is_some_and(|callee| callee.get_text() == name)
-            })
+            self.calls_at(site).any(|call| call.get_prefix_expr().is_some_and(|callee| callee.get_text() == name))
         };
         let is_hosts = [Kind::INVALID, Kind::DENIED, Kind::LIMIT].contains(kind);
         if calls("error") || calls("assert") {
@@ -105,27 +100,24 @@ impl Blame {
         is_hosts || *kind == Kind::SCRIPT && has_any(message, ACCIDENTS)
     }
 
+    fn calls_at(&self, site: &Site) -> impl Iterator<Item = LuaCallExpr> {
+        let (line, calls) =
+            (self.line(site).unwrap_or_default(), self.root.descendants().filter_map(LuaCallExpr::cast));
+        calls.filter(move |call| line.contains(&call.get_position().into()))
+    }
+
     /// No value that was made up could have caused it.
     pub fn is_plain(&self, Failure { message, site, .. }: &Failure) -> bool {
         let line = self.line(site).unwrap_or_default();
-        let calls = || {
-            self.root.descendants().filter_map(LuaCallExpr::cast).filter(|it| line.contains(&it.get_position().into()))
-        };
-        let last_arguments = || calls().filter_map(|call| call.get_args_list()?.get_args().last());
+        let last_arguments = || self.calls_at(site).filter_map(|call| arguments(&call).pop());
         let has_fixed_patterns = || {
-            let searches = calls().filter(|call| {
-                call.get_prefix_expr()
-                    .and_then(|it| names(it.syntax()).last())
-                    .is_some_and(|name| has_any(&name, "match|find|gsub"))
+            let searches = self.calls_at(site).filter(|call| {
+                let callee = call.get_prefix_expr().and_then(|it| names(it.syntax()).last());
+                callee.is_some_and(|name| has_any(&name, "match|find|gsub"))
             });
-            let mut patterns = searches
-                .flat_map(|call| {
-                    call.get_args_list()
-                        .into_iter()
-                        .flat_map(|it| it.get_args())
-                        .skip(usize::from(!call.is_colon_call()))
-                })
-                .peekable();
+            let patterns =
+                searches.flat_map(|call| arguments(&call).into_iter().skip(usize::from(!call.is_colon_call())));
+            let mut patterns = patterns.peekable();
             patterns.peek().is_some() && patterns.all(|it| matches!(it, LuaExpr::LiteralExpr(_)))
         };
         let is_left_out = |name: &str| {
@@ -178,10 +170,8 @@ impl Blame {
             // The host objects to arguments, and never to the data that a file is given.
             return inside().filter_map(LuaCallExpr::cast).any(|call| {
                 let is_write = call.get_prefix_expr().is_some_and(|callee| callee.get_text() == "swarm.fs.write");
-                let arguments = call.get_args_list().into_iter().flat_map(|list| list.get_args());
-                arguments
-                    .take(if is_write && *kind == Kind::DENIED { 1 } else { usize::MAX })
-                    .any(|it| self.doubt.is_doubtful(it.syntax()))
+                let judged = if is_write && *kind == Kind::DENIED { 1 } else { usize::MAX };
+                arguments(&call).iter().take(judged).any(|it| self.doubt.is_doubtful(it.syntax()))
             }) || *kind == Kind::LIMIT && parts.iter().any(|part| self.doubt.is_doubtful(part));
         }
         // Lua names the culprit, as in "(field 'name')".

@@ -66,7 +66,9 @@ impl Plan {
     }
 }
 
+#[derive(Default)]
 pub enum Ending {
+    #[default]
     Finished,
     /// With a failure that the plan called for.
     Unhandled,
@@ -82,6 +84,7 @@ struct Task {
     is_isolated: bool,
 }
 
+#[derive(Default)]
 pub struct Take {
     pub ending: Ending,
     pub agents: u64,
@@ -114,16 +117,7 @@ struct Player<'a> {
 impl Take {
     /// `granted` are the operator's limits, which override the header's.
     pub fn play(stage: &Stage, script: Family, plan: &Plan, granted: &Limits, deadline: Instant) -> Result<Self> {
-        let take = Self {
-            ending: Ending::Finished,
-            agents: 0,
-            is_made_up: false,
-            was_loose: false,
-            calls: BTreeMap::new(),
-            children: BTreeMap::new(),
-            answers: HashSet::new(),
-        };
-        let (props, tasks, turns, unreviewed, header, gates) = Default::default();
+        let (take, props, tasks, turns, unreviewed, header, gates) = Default::default();
         let mut player = Player { stage, plan, take, props, tasks, turns, unreviewed, effects: 0, header, gates };
         player.take.ending = player.play(script, granted, deadline)?;
         Ok(player.take)

@@ -17,7 +17,7 @@ use crate::{
         spots::{Marked, WATCH},
     },
     lua::Setting,
-    model::{Event, Failure, Kind, Site},
+    model::{Failure, Kind, Site},
     store::{self, Program, locked},
 };
 
@@ -50,20 +50,17 @@ impl Watch {
         let hash = store.put(include_bytes!("watch.lua"))?;
         program.modules.insert(WATCH.into(), store::Source { name: "std/watch.lua".into(), path: None, hash });
 
-        let (notes, mut setting) = (Arc::<Mutex<Notes>>::default(), setting.clone());
-        let (heard, observer) = (notes.clone(), setting.host.observer.clone());
-        setting.host.observer = Arc::new(move |event| match event {
-            Event::Print(line) if line.starts_with(b"\0") => match serde_json::from_slice(&line[1..]) {
-                Ok(Report::Seen(spot, seen)) => drop(locked(&heard).seen.entry(spot).or_default().insert(seen)),
-                Ok(Report::Found(spot)) => drop(locked(&heard).found.insert(spot)),
-                Ok(Report::Inside(spot)) => drop(locked(&heard).inside.insert(spot)),
-                Ok(Report::Caught(kind, message, file, line)) => {
-                    let site = Site { file: Some(file), line: Some(line) };
-                    locked(&heard).caught.push(Kind(kind.into()).because(message).at(site))
-                }
-                Err(_) => {}
-            },
-            other => observer(other),
+        let notes = Arc::<Mutex<Notes>>::default();
+        let heard = notes.clone();
+        let setting = setting.overheard(move |line| match serde_json::from_slice(line) {
+            Ok(Report::Seen(spot, seen)) => drop(locked(&heard).seen.entry(spot).or_default().insert(seen)),
+            Ok(Report::Found(spot)) => drop(locked(&heard).found.insert(spot)),
+            Ok(Report::Inside(spot)) => drop(locked(&heard).inside.insert(spot)),
+            Ok(Report::Caught(kind, message, file, line)) => {
+                let site = Site { file: Some(file), line: Some(line) };
+                locked(&heard).caught.push(Kind(kind.into()).because(message).at(site))
+            }
+            Err(_) => {}
         });
         Ok(Self { program, setting, marked, notes })
     }

@@ -38,14 +38,7 @@ impl Script for Watched {
 }
 
 pub fn replay(host: &Host, run: &RunId) -> Result<Tested> {
-    let (mut host, began) = (host.for_one_run(), Instant::now());
-    let outer = host.observer.clone();
-    // What the script prints, and what has become of the checkout, are beside the point.
-    host.observer = std::sync::Arc::new(move |event| {
-        if matches!(event, crate::model::Event::Stuck(_)) {
-            outer(event);
-        }
-    });
+    let (host, began) = (host.for_one_run(), Instant::now());
     let _owner = host.store.lock_run(run)?;
     let record = host.store.find_run(&run.0, Path::new(""))?;
     ensure!(
@@ -77,7 +70,10 @@ fn todays(host: &Host, workspace: &Path, Program { script, inputs, .. }: &Progra
 
 /// How many results were reused, or else how the script differs.
 fn compare(host: &Host, record: RunRecord, report: &Report) -> Result<usize> {
-    let (program, setting) = (todays(host, &record.workspace, &record.program)?, Setting::new(host, &record.workspace));
+    // What the script prints, and what has become of the checkout, are beside the point.
+    let setting = Setting::new(host, &record.workspace).quiet();
+    let host = &setting.host.clone();
+    let program = todays(host, &record.workspace, &record.program)?;
     before_run(&setting, &program)?;
     let mut script = Watched { family: family(setting, &program)?, gates: BTreeMap::new(), ending: None };
     let rows = host.store.recorded(&record.id)?;

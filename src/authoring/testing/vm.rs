@@ -4,7 +4,7 @@ use mlua::{Function, IntoLuaMulti, Lua, LuaOptions, LuaString, StdLib, Table, Va
 
 use crate::{
     lua::{
-        errors::MEMORY,
+        errors::{MEMORY, sites},
         json::{self, Leniency},
     },
     model::{Failure, Kind, Site},
@@ -60,14 +60,8 @@ pub fn raise(error: impl Into<anyhow::Error>) -> mlua::Error {
 
 /// The innermost line of a test file, or else of a module.
 pub fn site(lua: &Lua) -> Site {
-    let frames = (0..200).map_while(|level| {
-        lua.inspect_stack(level, |frame| {
-            let file = frame.source().source?.strip_prefix('@')?.to_owned();
-            Some(Site { file: Some(file), line: frame.current_line().map(|line| line as u32) })
-        })
-    });
     let outside_tests = |site: &Site| site.file.as_ref().is_none_or(|file| !file.ends_with("_test.lua"));
-    frames.flatten().min_by_key(outside_tests).unwrap_or_default()
+    sites(lua, 200).min_by_key(outside_tests).unwrap_or_default()
 }
 
 fn locate(lua: &Lua, raised: Value) -> mlua::Result<Value> {

@@ -82,7 +82,7 @@ impl Program<'_> {
             ["health"] => json!(maintenance::health(store, &self.router()?, 100)?),
             ["gc"] => json!(maintenance::collect_garbage(store, false)?),
             ["doctor", "--store"] => {
-                json!({ "ok": maintenance::audit_store(&host.settings).iter().all(|finding| finding.level != "fault") })
+                json!({ "ok": maintenance::audit_store(&host.settings).iter().all(|finding| finding.level != maintenance::Level::Fault) })
             }
             ["cas", "get", blob] => store.get(blob.parse().map_err(anyhow::Error::msg)?)?.len().into(),
             ["runs", "--all", "--limit", most] => {
