@@ -34,7 +34,7 @@ const OWNERS: [(&str, &[&str]); 5] = [
 ];
 
 /// Folders that still have circles, and files that still make Linux-only calls.
-const CIRCLES_LEFT: [&str; 3] = ["src/engine/", "src/workspace/", "src/supervisor/"];
+const CIRCLES_LEFT: [&str; 2] = ["src/workspace/", "src/supervisor/"];
 const CALLS_LEFT: [&str; 2] = ["src/lua/watchdog.rs", "src/authoring/check/cache.rs"];
 
 /// The names from the crate's root on.
