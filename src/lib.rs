@@ -6,7 +6,7 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("swarm confines jobs with Linux namespaces and Landlock, and builds only on Linux");
 
-mod admission;
+pub mod admission;
 pub mod agent;
 pub mod authoring;
 pub mod cli;

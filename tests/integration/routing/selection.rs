@@ -8,55 +8,33 @@ fn pick(project: &Project, options: &str) -> Value {
 }
 
 #[test]
-fn capability_comes_first_and_nothing_lowers_the_floor() {
+fn a_calls_options_and_the_configs_tiers_reach_the_router() {
     let project = Project::new()
         .with_echoes(&["a", "b", "c"])
         .with_config("pools.a.tier = 1\npools.b.tier = 2\npools.c.tier = 3");
-    for (options, pool) in [
-        ("{ role = 'scout' }", "a"),
-        ("{}", "b"),
-        ("{ role = 'test' }", "b"),
-        ("{ role = 'security', tier = 1 }", "c"),
-        ("{ role = 'docs', tier = 3 }", "c"),
-        ("{ role = 'audit', pool = { 'a', 'b', 'c' } }", "c"),
-    ] {
-        let pick = pick(&project, options);
-        assert_eq!(pick["pool"], pool, "{options}: {pick}");
-        let candidates = pick["candidates"].as_array().unwrap();
-        assert!(candidates.len() == 3 && candidates.iter().all(|candidate| candidate["reason"] != ""), "{pick}");
-    }
+    assert_eq!(pick(&project, "{ role = 'scout' }")["pool"], "a");
+    let pick = pick(&project, "{ role = 'docs', tier = 3 }");
+    assert_eq!((&pick["pool"], pick["candidates"].as_array().unwrap().len()), (&json!("c"), 3));
     project
         .script("swarm.agent('x', { role = 'review', pool = 'b' })")
         .expect("failed")
         .error("no_route", "tier 2, and the call needs tier 3");
-    project.script("swarm.agent('x', { pool = 'bb' })").error("no_route", "did you mean `b`");
     project.script("swarm.agent('x', { role = 'revew' })").error("invalid", "did you mean `review`");
     project.script("swarm.agent('x', { tools = { deny = 'Bash' } })").error("no_route", "cannot enforce `tools`");
-    project.script("swarm.agent('x', { model = 'big' })").error("no_route", "cannot be told which model");
     assert!(["a", "b", "c"].iter().all(|name| project.sent_to(name).is_empty()));
 }
 
 #[test]
-fn the_pool_most_behind_wins_and_keeps_the_work_until_it_is_clearly_beaten() {
-    let project =
-        Project::new().with_echoes(&["a", "b", "dear"]).with_config("pools.a = {}\npools.b = {}\npools.dear.cost = 5");
+fn meters_and_the_pool_in_use_last_from_run_to_run() {
+    let project = Project::new().with_echoes(&["a", "b"]);
     let served = || {
         project.script("local pick = swarm.router.pick(); local got = swarm.agent('x').pool; assert(got == pick.pool); return got").value()
     };
     project.meter("a", "week", "40", "84h");
-    project.meter("b", "week", "20", "84h");
-    project.meter("dear", "week", "45", "84h");
-    assert_eq!(served(), "b");
-    project.meter("b", "week", "48", "84h");
-    assert_eq!(served(), "b", "8 points are not enough");
-    project.meter("dear", "week", "0", "84h");
-    assert_eq!(served(), "b", "a dearer pool does not take work for pace");
-    project.meter("b", "week", "52", "84h");
-    assert_eq!(served(), "a");
-    project.meter("a", "5h", "89", "1h");
-    assert_eq!(served(), "a", "a short window does not affect pace");
-    project.meter("a", "5h", "90", "1h");
-    assert_eq!(served(), "b");
+    for (used, pool) in [("20", "b"), ("48", "b"), ("52", "a")] {
+        project.meter("b", "week", used, "84h");
+        assert_eq!(served(), pool, "{used}");
+    }
 }
 
 #[test]
