@@ -56,7 +56,9 @@ fn a_refusal_reaches_the_caller_and_starts_nothing() {
 #[test]
 fn a_run_survives_a_hangup_until_it_is_cancelled() {
     let project = Project::new();
-    let mut shell = project.command("sh");
+    // Under `nohup`, the shell and swarm would inherit a signal that is ignored.
+    let mut shell = project.command("env");
+    shell.args(["--default-signal=HUP", "sh"]);
     shell.args(["-c", "\"$0\" script \"$1\" --detach >id 2>hints; touch back; sleep 1000"]).process_group(0);
     let mut shell = shell.arg(Project::binary()).arg(project.save(ENDLESS)).spawn().unwrap();
     wait_until("the command returns", || project.read("back").is_some());

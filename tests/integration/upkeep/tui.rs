@@ -108,7 +108,7 @@ fn real_tools_the_tui_answers_approves_and_resumes() {
 
 #[test]
 #[ignore = "needs tmux"]
-fn real_tools_the_tui_restores_the_terminal_after_a_signal_or_a_panic() {
+fn real_tools_the_tui_restores_the_terminal_after_a_signal() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT] {
         let project = Project::new();
         let window = Window::open(&project, "");
@@ -117,9 +117,12 @@ fn real_tools_the_tui_restores_the_terminal_after_a_signal_or_a_panic() {
         kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
         window.is_restored(130);
     }
-    if cfg!(debug_assertions) {
-        Window::open(&Project::new(), "SWARM_CRASH_AT=tui").is_restored(101);
-    }
+}
+
+#[test]
+#[ignore = "needs tmux and a debug build"]
+fn real_tools_the_tui_restores_the_terminal_after_a_panic() {
+    Window::open(&Project::new(), "SWARM_CRASH_AT=tui").is_restored(101);
 }
 
 #[test]

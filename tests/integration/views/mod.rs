@@ -62,10 +62,6 @@ fn files(project: &Project) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     project.snapshot().into_iter().filter(|(path, _)| !path.starts_with(".git")).collect()
 }
 
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
 /// Puts a program on `PATH`, from wherever it is.
 fn link(project: &Project, program: &Path) {
     std::os::unix::fs::symlink(program, project.bin.join(program.file_name().unwrap())).unwrap();

@@ -58,10 +58,8 @@ fn the_revision_follows_contents_and_nothing_else() {
 }
 
 #[test]
-fn root_edits_another_users_checkout_and_leaves_it_theirs() {
-    if !is_root() {
-        return;
-    }
+#[ignore = "needs root"]
+fn root_only_another_users_checkout_is_edited_and_stays_theirs() {
     let project = Project::new().with("a", "a");
     project.link_tool("chown");
     project.sh("chown -R 4321:4321 .");
