@@ -5,7 +5,13 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/swarm-ci
 
 is_root() { [ "$(id -u)" = 0 ]; }
 
-step() { printf '\n== %s\n' "$*" >&2; }
+# Many tests wait on a timer or a process, so one thread for each core would leave cores idle.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((2 * $(nproc)))}
+
+step() { printf '\n== %s  %s\n' "$(date +%T)" "$*" >&2; }
+
+# Whether a step that needs root can run. If it cannot, says so.
+as_root() { is_root || { echo "Skipped: this needs root." >&2 && return 1; }; }
 
 # apt_install PROGRAM:PACKAGE...: installs the packages whose programs are missing.
 apt_install() {
@@ -48,6 +54,14 @@ build_tests() {
   tests=$(jq -r 'select(.target.name == "integration").executable' <<<"$built")
   SWARM_TEST_BINARY=$(jq -r 'select(.target.kind == ["bin"] and (.profile.test | not)).executable' <<<"$built")
   export SWARM_TEST_BINARY
+}
+
+# require_tests FILTER...: each must match a test, so that a rename cannot take tests out of a round unnoticed.
+require_tests() {
+  local filter
+  for filter; do
+    "$tests" --list "$filter" | grep ': test$' >/dev/null || { echo "No test matches: $filter" >&2 && return 1; }
+  done
 }
 
 # run_tests TESTS ARGUMENT...: a filter that matches no test is a failure.
