@@ -1,15 +1,7 @@
 //! `swarm answer`
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::Context;
-use crate::{
-    engine::{self, Reply},
-    model::Status,
-    report,
-};
+use super::prelude::*;
+use crate::{engine::Reply, model::Status};
 
 /// Answer a run's question, or settle an unknown outcome with `repeat` or `skip`
 #[derive(Args)]
@@ -33,10 +25,9 @@ impl Answer {
 pub(super) fn reply(context: &Context, run: &str, id: Option<u32>, reply: Reply, done: &str) -> Result<u8> {
     let run = context.find_run(run)?;
     let wait = engine::answer(&context.host.store, &run.id, id, reply)?;
-    context.output(&json!({ "run": run.id, "status": run.status, done: wait }), || {
+    context.succeed(&json!({ "run": run.id, "status": run.status, done: wait }), || {
         let next =
             if run.status == Status::Running { String::new() } else { format!("next     swarm resume {}\n", run.id) };
         format!("{done} {}\n{next}", report::inert(&wait.message))
-    });
-    Ok(0)
+    })
 }

@@ -1,14 +1,7 @@
 //! `swarm cancel`
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::Context;
-use crate::{
-    engine,
-    model::{EffectId, millis, show_duration},
-};
+use super::prelude::*;
+use crate::model::{millis, show_duration};
 
 /// Stop a run, or one of its effects, and wait until its processes have gone
 #[derive(Args)]
@@ -26,11 +19,10 @@ impl Cancel {
         let run = context.find_run(&self.run)?;
         let took = engine::cancel(&context.host.store, &run, self.effect)?;
         let status = context.find_run(&run.id.0)?.status;
-        context.output(&json!({ "run": run.id, "effect": self.effect, "status": status, "took_ms": took }), || {
+        context.succeed(&json!({ "run": run.id, "effect": self.effect, "status": status, "took_ms": took }), || {
             let took = show_duration(millis(took));
             let what = self.effect.map_or("it".into(), |effect| format!("effect {effect}"));
             format!("{what} stopped in {took}; run {} is {}\n", run.id, status.name())
-        });
-        Ok(0)
+        })
     }
 }

@@ -2,15 +2,8 @@
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
-use anyhow::Result;
-use clap::{Args, Subcommand};
-use serde_json::json;
-
-use super::Context;
-use crate::{
-    model::{Bytes, Hash},
-    report,
-};
+use super::prelude::*;
+use crate::model::{Bytes, Hash};
 
 /// Read the content-addressed store
 #[derive(Args)]
@@ -34,7 +27,7 @@ enum Command {
 impl Cas {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let (Command::Get { hash }, store) = (self.command, &context.host.store);
-        if context.common.json {
+        if context.json {
             report::print_json(&json!({ "ref": hash, "data": Bytes(store.get(hash)?) }));
         } else if io::stdout().is_terminal() {
             report::print(&store.get(hash)?);

@@ -1,24 +1,18 @@
 //! `swarm check`
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
+use std::path::Path;
+
+use super::{
+    foreground::{pair, until_stuck},
+    prelude::*,
 };
-
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::{Context, foreground::pair};
 use crate::{
     authoring::{
-        self, Found, ScriptSource,
+        Found, ScriptSource,
         check::{Checked, Diagnostic, check},
     },
-    engine::Host,
     lua::Setting,
-    model::{Event, Failure, Kind, Site, Status},
-    report::diagnostics,
+    model::{Failure, Kind, Site, Status},
 };
 
 /// Find a script's mistakes and show the most that it may do, without running it
@@ -48,18 +42,14 @@ impl Check {
         };
         let all: Vec<_> = self.files.iter().map(check_one).collect();
         let ok = all.iter().all(|(_, checked)| checked.ok);
+        let documents = || all.iter().map(|(name, checked)| (name, json!(checked))).collect::<serde_json::Value>();
+        let diagnostics: Vec<_> = all.iter().flat_map(|(_, checked)| &checked.diagnostics).collect();
         let document = match &all[..] {
             [(_, only)] => json!(only),
-            _ => {
-                let diagnostics: Vec<_> = all.iter().flat_map(|(_, checked)| &checked.diagnostics).collect();
-                let files: serde_json::Map<_, _> =
-                    all.iter().map(|(name, checked)| (name.clone(), json!(checked))).collect();
-                json!({ "ok": ok, "diagnostics": diagnostics, "files": files })
-            }
+            _ => json!({ "ok": ok, "diagnostics": diagnostics, "files": documents() }),
         };
-        let text =
-            || all.iter().map(|(name, checked)| diagnostics::checked(name, checked)).collect::<Vec<_>>().join("\n");
-        context.output(&document, text);
+        let texts = all.iter().map(|(name, checked)| report::diagnostics::checked(name, checked));
+        context.output(&document, || texts.collect::<Vec<_>>().join("\n"));
         Ok(exit_code(ok))
     }
 
@@ -82,13 +72,9 @@ pub(super) fn exit_code(ok: bool) -> u8 {
     if ok { 0 } else { Status::Refused.exit_code() }
 }
 
-/// A script that is stuck inside C can be stopped only by ending the process.
-pub(super) fn watched(context: &Context) -> Host {
-    let (mut host, json) = (context.host.clone(), context.common.json);
-    host.observer = Arc::new(move |event| {
-        if let Event::Stuck(failure) = event {
-            std::process::exit(super::refuse(failure, json).into());
-        }
-    });
+/// A host for a script that is only looked at: it tells nothing, and refuses one that gets stuck.
+pub(super) fn watched(context: &Context) -> engine::Host {
+    let (mut host, json) = (context.host.clone(), context.json);
+    host.observer = until_stuck(drop, move |failure| super::refuse(failure, json));
     host
 }

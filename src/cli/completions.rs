@@ -1,10 +1,6 @@
 //! `swarm completions`
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::{Common, definition};
+use super::{definition, prelude::*};
 
 /// Print a script that completes swarm's commands in a shell
 #[derive(Args)]
@@ -18,7 +14,6 @@ impl Completions {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut definition(), "swarm", &mut script);
         let text = String::from_utf8(script)?;
-        common.output(&json!({ "text": text }), || text.clone());
-        Ok(0)
+        common.succeed(&json!({ "text": text }), || text.clone())
     }
 }

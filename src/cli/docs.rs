@@ -1,10 +1,6 @@
 //! `swarm docs`
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::Context;
+use super::prelude::*;
 use crate::lua::docs;
 
 /// Print the Lua API, one call's entry, or a page of the manual
@@ -18,7 +14,6 @@ pub struct Docs {
 impl Docs {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let text = docs(self.topic.as_deref())?;
-        context.output(&json!({ "topic": self.topic, "text": text }), || text.clone());
-        Ok(0)
+        context.succeed(&json!({ "topic": self.topic, "text": text }), || text.clone())
     }
 }

@@ -1,11 +1,7 @@
 //! `swarm doctor`
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::Common;
-use crate::{config::Settings, lua::router, maintenance, report};
+use super::prelude::*;
+use crate::{config::Settings, lua::router, maintenance};
 
 /// Check the config, the store, views and pools, and give the fix for each fault
 #[derive(Args)]

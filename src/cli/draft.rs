@@ -1,21 +1,11 @@
 //! `swarm draft`
 
-use std::{ffi::OsString, path::PathBuf};
+use std::ffi::OsString;
 
-use anyhow::{Result, ensure};
-use clap::{ArgGroup, Args, Subcommand};
-use serde_json::json;
-
-use super::{
-    Context,
-    check::exit_code,
-    foreground::{Foreground, RunFlags},
-    run::read_text,
-};
+use super::{check::exit_code, prelude::*, run::read_text};
 use crate::{
-    authoring::drafts::{self, Drafts, Reuse, Step},
+    authoring::drafts::{self, Drafts, Reuse, Step, Text},
     model::{Bytes, count},
-    report::{self, one_line},
 };
 
 /// Build a workflow step by step, and run it like a notebook
@@ -123,7 +113,7 @@ impl Code {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("what").required(true).args(["lua", "file", "prompt", "argv"])))]
+#[command(group(clap::ArgGroup::new("what").required(true).args(["lua", "file", "prompt", "argv"])))]
 struct StepFlags {
     /// The draft
     name: String,
@@ -148,15 +138,18 @@ struct StepFlags {
     before: Option<String>,
 }
 
+type Put = fn(&Text, &Step, Option<&str>) -> Result<Text>;
+
 impl StepFlags {
-    /// The draft, the step, and what it is to come before.
-    fn read(self) -> Result<(String, Step, Option<String>)> {
+    /// `put` is given the draft's text, the step, and what that is to come before.
+    fn save(self, host: &engine::Host, drafts: &Drafts, put: Put) -> Result<drafts::Draft> {
         let action = match (self.code.read()?, self.prompt) {
             (Some(lua), _) => drafts::Action::Lua(lua),
             (None, Some(prompt)) => drafts::Action::Prompt(Bytes::from_os(prompt)),
             (None, None) => drafts::Action::Command(self.argv.iter().map(Bytes::from_os).collect()),
         };
-        Ok((self.name, Step { name: self.step, action, write: self.write, phase: self.phase }, self.before))
+        let step = Step { name: self.step, action, write: self.write, phase: self.phase };
+        drafts.change(host, &self.name, |text| put(&text, &step, self.before.as_deref()))
     }
 }
 
@@ -168,14 +161,14 @@ fn summary(draft: &drafts::Draft) -> String {
 }
 
 fn print_lua(context: &Context, draft: &drafts::Draft, lua: &str) {
-    if context.common.json { report::print_json(draft) } else { report::print(lua.as_bytes()) }
+    if context.json { report::print_json(draft) } else { report::print(lua.as_bytes()) }
 }
 
 fn list(context: &Context, drafts: &Drafts) {
     let (mut documents, mut lines) = (Vec::new(), String::new());
     for name in drafts.names() {
         let draft = drafts.show(&name).map_err(|error| format!("{error:#}"));
-        lines += &draft.as_ref().map_or_else(|problem| format!("{name}: {}\n", one_line(problem)), summary);
+        lines += &draft.as_ref().map_or_else(|problem| format!("{name}: {}\n", report::one_line(problem)), summary);
         let steps = draft.as_ref().ok().map(|draft| &draft.steps);
         documents.push(json!({ "name": name, "steps": steps, "problem": draft.as_ref().err() }));
     }
@@ -201,14 +194,8 @@ impl Draft {
         let saved = |draft: drafts::Draft| context.output(&draft, || summary(&draft));
         match self.action {
             Action::New { name } => saved(drafts.create(&name)?),
-            Action::Add(flags) => {
-                let (name, step, before) = flags.read()?;
-                saved(drafts.change(host, &name, |text| text.add(&step, before.as_deref()))?)
-            }
-            Action::Set(flags) => {
-                let (name, step, before) = flags.read()?;
-                saved(drafts.change(host, &name, |text| text.set(&step, before.as_deref()))?)
-            }
+            Action::Add(flags) => saved(flags.save(host, &drafts, Text::add)?),
+            Action::Set(flags) => saved(flags.save(host, &drafts, Text::set)?),
             Action::Header { name, code, write } => {
                 let lua = code.read()?;
                 if lua.is_some() || !write.is_empty() {

@@ -3,20 +3,22 @@
 use std::{
     collections::BTreeMap,
     io::IsTerminal,
+    path::Path,
     sync::{Arc, Mutex},
 };
 
 use anyhow::Result;
 use clap::{ArgMatches, Args};
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::Signal;
 
 use super::{Context, detached::Background};
 use crate::{
+    authoring::{self, ScriptSource, Start},
     config::{Grant, Grants},
     engine::{Host, Ungranted, answer_as_typed, record_stuck},
-    model::{Event, Kind, Limit, Limits, Observer, Report, Status},
-    report::{self, Answerer, Terminal, TerminalOptions, conclude},
-    store::{Store, locked},
+    model::{Event, Failure, Kind, Limit, Limits, Observer, Report, Status},
+    report::{self, Answerer, Terminal, conclude},
+    store::locked,
 };
 
 #[derive(Args)]
@@ -66,34 +68,40 @@ impl RunFlags {
     pub fn grants(&self) -> Grants {
         Grants { allow: self.allow.iter().cloned().collect(), limits: Limits(self.limits.iter().copied().collect()) }
     }
-}
 
-/// The first signal interrupts the run, and the next skips the grace period. With no run, one ends the process.
-fn watch_signals(signals: SigSet, running: Arc<Mutex<Option<Host>>>) {
-    std::thread::spawn(move || {
-        while signals.wait().is_ok() {
-            match &*locked(&running) {
-                Some(host) if !host.halt.is_cancelled() => {
-                    host.note("stopping; interrupt again to skip the grace period".into());
-                    host.halt.cancel();
-                }
-                Some(host) if !host.hurry.is_cancelled() => host.hurry.cancel(),
-                _ => std::process::exit(Status::Interrupted.exit_code().into()),
-            }
-        }
-    });
+    pub fn start(&self, source: ScriptSource, workspace: &Path) -> Start {
+        let (inputs, grants) = (self.inputs(), self.grants());
+        Start { source, workspace: workspace.into(), inputs, grants, stage: false, ceiling: None }
+    }
 }
 
 /// The run that signals are meant for.
 pub struct Foreground(Arc<Mutex<Option<Host>>>);
 
 impl Foreground {
-    /// Call before any thread starts, so that all inherit the mask and only `watch_signals` sees a signal.
+    /// Call before any thread starts, so that all inherit the mask and only the one started here sees a signal.
+    /// The first interrupts the run, and the next skips the grace period. With no run, one ends the process.
     pub fn take() -> Result<Self> {
-        let (running, signals) = (Arc::default(), Signal::SIGINT | Signal::SIGTERM);
+        let (foreground, signals) = (Self(Arc::default()), Signal::SIGINT | Signal::SIGTERM);
         signals.thread_block()?;
-        watch_signals(signals, Arc::clone(&running));
-        Ok(Self(running))
+        let running = foreground.0.clone();
+        std::thread::spawn(move || {
+            while signals.wait().is_ok() {
+                match &*locked(&running) {
+                    Some(host) if !host.halt.is_cancelled() => {
+                        host.note("stopping; interrupt again to skip the grace period".into());
+                        host.halt.cancel();
+                    }
+                    Some(host) if !host.hurry.is_cancelled() => host.hurry.cancel(),
+                    _ => std::process::exit(Status::Interrupted.exit_code().into()),
+                }
+            }
+        });
+        Ok(foreground)
+    }
+
+    pub fn start(&self, context: &Context, flags: &RunFlags, start: &Start) -> Result<u8> {
+        self.run(context, flags, |host, grants| authoring::start(host, &Start { grants, ..start.clone() }))
     }
 
     /// Runs `launch`, and again with more grants if it needs them and a person gives them.
@@ -103,9 +111,7 @@ impl Foreground {
         flags: &RunFlags,
         launch: impl Fn(&Host, Grants) -> Result<Report>,
     ) -> Result<u8> {
-        let json = context.common.json;
-        let attended = is_attended(json);
-        let mut grants = flags.grants();
+        let (json, attended, mut grants) = (context.json, is_attended(context.json), flags.grants());
         loop {
             let mut host = context.host.clone();
             host.no_wait = flags.no_wait;
@@ -116,11 +122,10 @@ impl Foreground {
                     self.during(&host, || launch(&host, grants.clone())).map(|report| background.conclude(&report))
                 }
                 None => {
-                    let terminal = Arc::new(Terminal::open(TerminalOptions {
-                        stdout_is_taken: json,
-                        answerer: attended.then(|| answerer(&host)),
-                    }));
-                    (host.attended, host.observer) = (attended, observer(&terminal, &host.store, json));
+                    let terminal = Terminal::open(json, attended.then(|| answerer(&host)));
+                    let (shown, closed, store) = (terminal.clone(), terminal.clone(), host.store.clone());
+                    let stuck = move |failure| conclude(&record_stuck(&store, closed.close(), failure), json);
+                    (host.attended, host.observer) = (attended, until_stuck(move |event| shown.tell(event), stuck));
                     let result = self.during(&host, || launch(&host, grants.clone()));
                     terminal.close();
                     result.map(|report| conclude(&report, json))
@@ -143,11 +148,14 @@ impl Foreground {
     }
 }
 
-fn observer(terminal: &Arc<Terminal>, store: &Store, json: bool) -> Observer {
-    let (show, terminal, store) = (terminal.observer(), terminal.clone(), store.clone());
-    Arc::new(move |event| {
-        let Event::Stuck(failure) = event else { return show(event) };
-        std::process::exit(conclude(&record_stuck(&store, terminal.close(), failure), json).into());
+/// A script that is stuck inside C can be stopped only by ending the process, with the code that `end` gives.
+pub fn until_stuck(
+    show: impl Fn(Event) + Send + Sync + 'static,
+    end: impl Fn(Failure) -> u8 + Send + Sync + 'static,
+) -> Observer {
+    Arc::new(move |event| match event {
+        Event::Stuck(failure) => std::process::exit(end(failure).into()),
+        other => show(other),
     })
 }
 
@@ -162,10 +170,8 @@ fn consents(missing: &Grants) -> Result<bool> {
         other => format!("the {other}"),
     });
     let limits = missing.limits.0.iter().map(|(limit, most)| format!("up to {most} {}", limit.name()));
-    agrees(&format!(
-        "This script asks for:\n{}Grant that?",
-        wishes.chain(limits).map(|wish| format!("  {wish}\n")).collect::<String>()
-    ))
+    let lines: String = wishes.chain(limits).map(|wish| format!("  {wish}\n")).collect();
+    agrees(&format!("This script asks for:\n{lines}Grant that?"))
 }
 
 /// Whether a person is there to be asked.

@@ -1,9 +1,6 @@
 //! `swarm gc`
 
-use anyhow::Result;
-use clap::Args;
-
-use super::Context;
+use super::prelude::*;
 use crate::{maintenance::collect_garbage, model::count};
 
 /// Free the blobs, layers and views that no stored run needs
@@ -18,11 +15,9 @@ pub struct Gc {
 impl Gc {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let freed = collect_garbage(&context.host.store, self.dry_run)?;
-        context.output(&freed, || {
-            let (verb, size) =
-                (if self.dry_run { "would free" } else { "freed" }, freed.bytes as f64 / f64::from(1 << 20));
+        let (verb, size) = (if self.dry_run { "would free" } else { "freed" }, freed.bytes as f64 / f64::from(1 << 20));
+        context.succeed(&freed, || {
             format!("{verb} {} and {}: {size:.1} MiB\n", count(freed.blobs, "blob"), count(freed.folders, "folder"))
-        });
-        Ok(0)
+        })
     }
 }

@@ -1,12 +1,7 @@
 //! `swarm goal`
 
-use anyhow::{Result, ensure};
-use clap::Args;
-use serde_json::json;
-
 use super::{
-    Context,
-    foreground::RunFlags,
+    prelude::*,
     run::{Words, command, find_checks, run_built_in},
 };
 

@@ -1,10 +1,7 @@
 //! `swarm health`
 
-use anyhow::Result;
-use clap::Args;
-
-use super::Context;
-use crate::{lua::router, maintenance, report};
+use super::prelude::*;
+use crate::maintenance;
 
 /// Judge saved answers again, and show disagreements and clusters of benchings
 #[derive(Args)]
@@ -17,8 +14,7 @@ pub struct Health {
 
 impl Health {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let store = &context.host.store;
-        let health = maintenance::health(store, &router(&context.host.settings, store)?, self.runs)?;
+        let health = maintenance::health(&context.host.store, &context.router()?, self.runs)?;
         context.output(&health, || report::health(&health));
         Ok(u8::from(!health.ok))
     }

@@ -1,13 +1,8 @@
 //! `swarm import`
 
-use std::{io::Write, path::PathBuf};
+use std::io::Write;
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::Context;
-use crate::{authoring::import::import, report::one_line};
+use super::prelude::*;
 
 /// Turn a job spec (YAML) or a phased workflow (JSON) into Lua
 #[derive(Args)]
@@ -22,15 +17,14 @@ pub struct Import {
 
 impl Import {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let lua = import(&self.file)?;
+        let lua = authoring::import::import(&self.file)?;
         if let Some(file) = &self.output {
             file.parent().map(fs_err::create_dir_all).transpose()?;
             fs_err::File::create_new(file)?.write_all(lua.as_bytes())?;
         }
         let written = self.output.map(|file| file.display().to_string());
         // The Lua holds no control character but line breaks and tabs.
-        let text = written.as_ref().map_or_else(|| lua.clone(), |file| format!("wrote {}\n", one_line(file)));
-        context.output(&json!({ "lua": lua, "file": written }), || text);
-        Ok(0)
+        let text = written.as_ref().map_or_else(|| lua.clone(), |file| format!("wrote {}\n", report::one_line(file)));
+        context.succeed(&json!({ "lua": lua, "file": written }), || text)
     }
 }

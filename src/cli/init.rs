@@ -1,10 +1,6 @@
 //! `swarm init`
 
-use anyhow::Result;
-use clap::Args;
-
-use super::Context;
-use crate::{authoring::libraries, report::path_lines};
+use super::prelude::*;
 
 /// Start a project: swarm.toml, a workflow with a test, and types for your editor. No file is overwritten
 #[derive(Args)]
@@ -13,16 +9,14 @@ pub struct Init {}
 
 impl Init {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let workspace = &context.workspace()?;
-        let done = libraries::init(workspace)?;
-        context.output(&done, || {
+        let done = authoring::libraries::init(&context.workspace()?)?;
+        context.succeed(&done, || {
             let advice = match done.kept.iter().any(|path| path == ".luarc.json") {
                 true => "For completion, `workspace.library` in .luarc.json must list \".swarm/types\".\n",
                 false => "",
             };
-            let files = path_lines("wrote", &done.written) + &path_lines("kept", &done.kept);
+            let files = report::path_lines("wrote", &done.written) + &report::path_lines("kept", &done.kept);
             format!("{files}\n{advice}`swarm list` shows what runs, and `swarm test` runs the tests.\n")
-        });
-        Ok(0)
+        })
     }
 }

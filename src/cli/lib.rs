@@ -1,17 +1,12 @@
 //! `swarm lib`
 
-use anyhow::{Result, ensure};
-use clap::{Args, Subcommand};
-use serde_json::json;
-
 use super::{
-    Context,
     foreground::{agrees, is_attended},
+    prelude::*,
 };
 use crate::{
     authoring::libraries::{self, Authority, Installed},
     model::Kind,
-    report::{self, one_line},
 };
 
 /// Use other projects' workflows and modules, pinned in swarm.lock
@@ -76,14 +71,15 @@ fn paragraph(library: &Installed) -> String {
     rows.extend(library.allow.iter().flat_map(Authority::fields));
     rows.extend((!library.workflows.is_empty()).then(|| ("workflows", library.workflows.join(", "))));
     rows.extend(library.problem.clone().map(|problem| ("problem", problem)));
-    let rows: String = rows.iter().map(|(field, value)| format!("  {field:<10}{}\n", one_line(value))).collect();
+    let rows: String =
+        rows.iter().map(|(field, value)| format!("  {field:<10}{}\n", report::one_line(value))).collect();
     format!("{}\n{rows}", library.name)
 }
 
 impl Lib {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let root = &context.workspace()?;
-        let (settings, json) = (&context.host.settings, context.common.json);
+        let (settings, json) = (&context.host.settings, context.json);
         match self.action {
             Action::Add { name, url, rev } => libraries::add(settings, root, &name, &url, rev.as_deref())?,
             Action::Update { name, rev, yes } => {
@@ -94,10 +90,9 @@ impl Lib {
             Action::List => {}
         }
         let all = libraries::list(root)?;
-        context.output(&json!({ "libraries": all }), || match all.is_empty() {
+        context.succeed(&json!({ "libraries": all }), || match all.is_empty() {
             true => "This project uses no libraries; `swarm lib add NAME URL` adds one.\n".into(),
             false => all.iter().map(paragraph).collect(),
-        });
-        Ok(0)
+        })
     }
 }

@@ -1,12 +1,8 @@
 //! `swarm man`
 
-use std::path::PathBuf;
+use clap::{Arg, ArgAction};
 
-use anyhow::Result;
-use clap::{Arg, ArgAction, Args};
-use serde_json::json;
-
-use super::{Common, definition};
+use super::{definition, prelude::*};
 
 /// Write a man page for each command, or print them all as Markdown
 #[derive(Args)]
@@ -34,8 +30,7 @@ impl Man {
                 intro.to_owned() + &markdown(definition(), "swarm")
             }
         };
-        common.output(&json!({ "text": text }), || text.clone());
-        Ok(0)
+        common.succeed(&json!({ "text": text }), || text.clone())
     }
 }
 

@@ -1,9 +1,6 @@
 //! `swarm mcp`
 
-use anyhow::Result;
-use clap::Args;
-
-use super::Context;
+use super::prelude::*;
 
 /// Serve this workspace to an agent, by the Model Context Protocol on stdin and stdout
 #[derive(Args)]

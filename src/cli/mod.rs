@@ -1,5 +1,20 @@
 //! The command line: arguments in, one library call, output. A file for each command.
 
+/// Makes the enum of a group's commands, and the method that runs whichever was typed.
+macro_rules! commands {
+    ($(#[$attribute:meta])* $($name:ident($arguments:ty),)*) => {
+        #[derive(Subcommand)]
+        $(#[$attribute])*
+        enum Command { $($name($arguments),)* }
+
+        impl Command {
+            fn run(self, context: &Context) -> Result<u8> {
+                match self { $(Self::$name(command) => command.run(context),)* }
+            }
+        }
+    };
+}
+
 mod answer;
 mod apply;
 mod approve;
@@ -25,6 +40,7 @@ mod man;
 mod mcp;
 mod overview;
 mod pools;
+mod prelude;
 mod reject;
 mod resume;
 mod run;
@@ -41,7 +57,7 @@ mod verify;
 mod wait;
 mod watch;
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc};
+use std::{ops::Deref, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -54,7 +70,7 @@ use crate::{
     lua::{Setting, router},
     model::{Failure, Kind, Report, Status},
     report,
-    router::PoolStatus,
+    router::{PoolStatus, Router},
     store::RunRecord,
     supervisor::detach::Caller,
     workspace::Workspace,
@@ -87,9 +103,8 @@ struct Common {
     verbose: u8,
 }
 
-#[derive(Subcommand)]
-#[command(defer = true)]
-enum Command {
+commands! {
+    #[command(defer = true)]
     Script(script::Script),
     Run(run::Run),
     Resume(resume::Resume),
@@ -156,8 +171,8 @@ impl Context {
         Ok(checked.unwrap_or(run))
     }
 
-    fn output(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
-        self.common.output(document, text);
+    fn router(&self) -> Result<Router> {
+        router(&self.host.settings, &self.host.store)
     }
 
     /// The journal holds the script and its inputs, so the header is read from them again.
@@ -165,11 +180,19 @@ impl Context {
         let (host, mut program) = (&self.host, run.program.clone());
         program.inherited = program.inputs.keys().cloned().collect();
         let header = crate::authoring::check::check(&Setting::new(host, &run.workspace), &program, None)?;
-        Dossier::open(host, &router(&host.settings, &host.store)?, run, header.gates, &header.allow.secrets)
+        Dossier::open(host, &self.router()?, run, header.gates, &header.allow.secrets)
     }
 
     fn pools(&self, afresh: bool) -> Result<Vec<PoolStatus>> {
-        router(&self.host.settings, &self.host.store)?.statuses_blocking(afresh)
+        self.router()?.statuses_blocking(afresh)
+    }
+}
+
+impl Deref for Context {
+    type Target = Common;
+
+    fn deref(&self) -> &Common {
+        &self.common
     }
 }
 
@@ -177,6 +200,12 @@ impl Common {
     /// `text` has been made inert.
     fn output(&self, document: &impl Serialize, text: impl FnOnce() -> String) {
         if self.json { report::print_json(document) } else { report::print_styled(&text()) }
+    }
+
+    /// The last output of a command that has done its work.
+    fn succeed(&self, document: &impl Serialize, text: impl FnOnce() -> String) -> Result<u8> {
+        self.output(document, text);
+        Ok(0)
     }
 }
 
@@ -247,52 +276,15 @@ fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
     let mut host = Host::new(settings)?;
     host.observer = Arc::new(report::say_notes);
     let context = Context { common, host, caller };
-    let code = match command {
-        Command::Script(command) => command.run(&context),
-        Command::Run(command) => command.run(&context),
-        Command::Resume(command) => command.run(&context),
-        Command::Runs(command) => command.run(&context),
-        Command::Approve(command) => command.run(&context),
-        Command::Reject(command) => command.run(&context),
-        Command::Answer(command) => command.run(&context),
-        Command::Steer(command) => command.run(&context),
-        Command::Cancel(command) => command.run(&context),
-        Command::Apply(command) => command.run(&context),
-        Command::Undo(command) => command.run(&context),
-        Command::Check(command) => command.run(&context),
-        Command::Docs(command) => command.run(&context),
-        Command::Goal(command) => command.run(&context),
-        Command::Wait(command) => command.run(&context),
-        Command::Mcp(command) => command.run(&context),
-        Command::Integrate(command) => command.run(&context),
-        Command::List(command) => command.run(&context),
-        Command::Draft(command) => command.run(&context),
-        Command::Init(command) => command.run(&context),
-        Command::Lib(command) => command.run(&context),
-        Command::Test(command) => command.run(&context),
-        Command::Verify(command) => command.run(&context),
-        Command::Watch(command) => command.run(&context),
-        Command::Tui(command) => command.run(&context),
-        Command::Cas(command) => command.run(&context),
-        Command::Gc(command) => command.run(&context),
-        Command::Session(command) => command.run(&context),
-        Command::Import(command) => command.run(&context),
-        Command::Pools(command) => command.run(&context),
-        Command::Strategy(command) => command.run(&context),
-        Command::Health(command) => command.run(&context),
-        Command::Doctor(_) | Command::Setup(_) | Command::Completions(_) | Command::Man(_) => {
-            unreachable!("they have returned")
-        }
-    };
+    let code = command.run(&context);
     context.host.store.leave();
     code
 }
 
 fn refuse(failure: Failure, json: bool) -> u8 {
-    if json {
-        report::print_json(&Report::refused(failure))
-    } else {
-        report::say(&report::problem(&failure))
+    match json {
+        true => report::print_json(&Report::refused(failure)),
+        false => report::say(&report::problem(&failure)),
     }
     Status::Refused.exit_code()
 }

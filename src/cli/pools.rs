@@ -1,16 +1,9 @@
 //! `swarm pools`
 
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
-use clap::{Args, Subcommand};
-
-use super::Context;
+use super::prelude::*;
 use crate::{
     agent::Meter,
-    lua::router,
     model::{now, parse_duration, suggest},
-    report,
     router::PoolRecords,
 };
 
@@ -49,17 +42,14 @@ fn window(text: &str) -> Result<u32, String> {
 }
 
 pub fn percent(text: &str) -> Result<f64, String> {
-    text.trim_end_matches('%')
-        .parse()
-        .ok()
-        .filter(|share| (0.0..=100.0).contains(share))
-        .ok_or_else(|| "give a percentage, from 0 to 100".into())
+    let share = text.trim_end_matches('%').parse().ok().filter(|share| (0.0..=100.0).contains(share));
+    share.ok_or_else(|| "give a percentage, from 0 to 100".into())
 }
 
 impl Pools {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         if let Some(Command::Meter { pool, window, percent, resets_in }) = self.command {
-            router(&context.host.settings, &context.host.store)?.pool(&pool)?;
+            context.router()?.pool(&pool)?;
             // A month may have 31 days.
             let fits = |left: Duration| (1..=u64::from(window) * 60 * 31 / 30).contains(&left.as_secs());
             ensure!(resets_in.is_none_or(fits), "`--resets-in` must be more than 0, and no longer than the window");
@@ -68,7 +58,6 @@ impl Pools {
             })?;
         }
         let pools = context.pools(self.refresh)?;
-        context.output(&pools, || report::pools(&pools));
-        Ok(0)
+        context.succeed(&pools, || report::pools(&pools))
     }
 }

@@ -1,9 +1,6 @@
 //! `swarm reject`
 
-use anyhow::Result;
-use clap::Args;
-
-use super::{Context, answer::reply};
+use super::{answer::reply, prelude::*};
 use crate::engine::Reply;
 
 /// Reject an outward action or a gate that a run waits for

@@ -1,17 +1,10 @@
 //! `swarm run`
 
-use std::path::PathBuf;
+use clap::builder::PossibleValuesParser;
 
-use anyhow::{Context as _, Result, ensure};
-use clap::{Args, builder::PossibleValuesParser};
-use serde_json::json;
-
-use super::{
-    Context,
-    foreground::{Foreground, RunFlags},
-};
+use super::prelude::*;
 use crate::{
-    authoring::{self, Start, built_in_workflow},
+    authoring::built_in_workflow,
     model::{Bytes, Effort, Failure, Globs, ROLES, RelPath},
 };
 
@@ -86,10 +79,8 @@ fn unquoted_operator(line: &str) -> Option<&str> {
 pub fn read_text(file: &std::path::Path) -> Result<String> {
     let text =
         if file.as_os_str() == "-" { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
-    Ok(text
-        .with_context(|| format!("cannot read `{}`", file.display()))?
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n"))
+    let text = text.with_context(|| format!("cannot read `{}`", file.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 impl Run {
@@ -129,12 +120,10 @@ pub(super) fn run_built_in(
 ) -> Result<u8> {
     let source =
         built_in_workflow(name).with_context(|| format!("the `{name}` workflow is missing from this build"))?;
-    let (workspace, mut inputs) = (context.common.workspace.clone(), flags.inputs());
-    inputs.extend(given.map(|(name, value)| (name.into(), value)));
-    let start = Start { source, workspace, inputs, grants: flags.grants(), stage: false, ceiling: None };
-    let launch = |host: &_, grants| authoring::start(host, &Start { grants, ..start.clone() });
+    let mut start = flags.start(source, &context.common.workspace);
+    start.inputs.extend(given.map(|(name, value)| (name.into(), value)));
     // A refusal is about the flags, not a line of the workflow.
-    Foreground::take()?.run(context, flags, launch).map_err(|mut refusal| {
+    Foreground::take()?.start(context, flags, &start).map_err(|mut refusal| {
         refusal.downcast_mut::<Failure>().into_iter().for_each(|failure| failure.site = Default::default());
         refusal
     })

@@ -1,20 +1,17 @@
 //! `swarm script`
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context as _, Result};
-use clap::{Args, CommandFactory};
+use clap::CommandFactory;
 use serde_json::Value;
 
 use super::{
-    Cli, Context,
     check::{exit_code, find_script, watched},
-    foreground::{Foreground, RunFlags},
+    prelude::*,
 };
 use crate::{
-    authoring::{self, About, Found, Start, rehearsal::rehearse},
+    authoring::{About, Found, Start, rehearsal::rehearse},
     model::plain_text,
-    report::{self, one_line},
 };
 
 /// Run a Lua workflow
@@ -42,27 +39,25 @@ pub struct Script {
 
 impl Script {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (workspace, inputs) = (context.common.workspace.clone(), self.flags.inputs());
+        let workspace = &context.common.workspace;
         let Some(file) = self.file else { return print_help() };
-        let Found { source, ceiling } = find_script(&file, &workspace)?;
+        let Found { source, ceiling } = find_script(&file, workspace)?;
         if self.help {
-            let about = authoring::describe(&context.host, &workspace, &source)?;
-            context.output(&about, || usage(&file, &about));
-            return Ok(0);
+            let about = authoring::describe(&context.host, workspace, &source)?;
+            return context.succeed(&about, || usage(&file, &about));
         }
-        let start = Start { source, workspace, inputs, grants: self.flags.grants(), stage: self.stage, ceiling };
+        let start = Start { stage: self.stage, ceiling, ..self.flags.start(source, workspace) };
         if self.dry_run {
             let rehearsal = rehearse(&watched(context), &start)?;
             context.output(&rehearsal, || report::diagnostics::rehearsal(&rehearsal));
             return Ok(exit_code(rehearsal.checked.ok));
         }
-        Foreground::take()?
-            .run(context, &self.flags, |host, grants| authoring::start(host, &Start { grants, ..start.clone() }))
+        Foreground::take()?.start(context, &self.flags, &start)
     }
 }
 
 fn print_help() -> Result<u8> {
-    let mut swarm = Cli::command();
+    let mut swarm = super::Cli::command();
     swarm.build();
     let help = swarm.find_subcommand_mut("script").context("there is no `script` command")?.render_help();
     report::print(help.to_string().as_bytes());
@@ -71,12 +66,11 @@ fn print_help() -> Result<u8> {
 
 fn usage(file: &Path, About { description, inputs }: &About) -> String {
     let flag = |name: &String, schema: &Value| {
-        let choices =
-            schema["enum"].as_array().map(|choices| choices.iter().map(plain_text).collect::<Vec<_>>().join("|"));
-        format!(
-            "--input {name}={}",
-            choices.unwrap_or_else(|| schema["type"].as_str().unwrap_or("value").to_uppercase())
-        )
+        let value = match schema["enum"].as_array() {
+            Some(choices) => choices.iter().map(plain_text).collect::<Vec<_>>().join("|"),
+            None => schema["type"].as_str().unwrap_or("value").to_uppercase(),
+        };
+        format!("--input {name}={value}")
     };
     let required = inputs.iter().filter(|(_, schema)| schema.get("default").is_none());
     let required: String = required.map(|(name, schema)| format!(" {}", flag(name, schema))).collect();
@@ -88,5 +82,5 @@ fn usage(file: &Path, About { description, inputs }: &About) -> String {
         lines.push(format!("  {}  ({default})", flag(name, schema)));
         lines.extend(schema["description"].as_str().map(|description| format!("      {description}")));
     }
-    lines.iter().map(|line| one_line(line) + "\n").collect()
+    lines.iter().map(|line| report::one_line(line) + "\n").collect()
 }

@@ -1,20 +1,12 @@
 //! `swarm session`
 
-use std::path::PathBuf;
-
-use anyhow::Result;
-use clap::{Args, Subcommand};
-
-use super::{
-    Context,
-    foreground::{Foreground, RunFlags},
-};
+use super::prelude::*;
 use crate::{
     agent::{self, describe_set_aside},
-    authoring::{self, Message},
-    lua::{load_connectors, router},
+    authoring::Message,
+    lua::load_connectors,
     model::count,
-    report, sessions,
+    sessions,
 };
 
 /// Bring a conversation in from an agent CLI, go on with it on any vendor, and hand it back
@@ -88,36 +80,28 @@ impl Session {
                 context.output(&all, || report::sessions::list(&all));
             }
             Action::Import { source, from } => {
-                let router = router(settings, store)?;
+                let router = context.router()?;
                 let imported = match from {
                     Some(pool) => sessions::import_from(store, &router, &pool, &source.to_string_lossy())?,
                     None => sessions::import_file(store, &router, &load_connectors(&settings.dirs)?, &source)?,
                 };
                 describe_set_aside(&imported.set_aside).into_iter().for_each(|note| context.host.note(note));
-                context.output(&imported, || {
-                    format!(
-                        "{}  {}  {}\n",
-                        imported.id,
-                        count(imported.events, "event"),
-                        report::one_line(&imported.title)
-                    )
-                });
+                let (events, title) = (count(imported.events, "event"), report::one_line(&imported.title));
+                context.output(&imported, || format!("{}  {events}  {title}\n", imported.id));
             }
             Action::Show { id } => {
                 let conversation = sessions::find_conversation(store, &id)?;
-                report::sessions::timeline(&conversation, context.common.json, |each| {
+                report::sessions::timeline(&conversation, context.json, |each| {
                     agent::Session::load(store, conversation.head)?.replay(store, each)
                 })?;
             }
             Action::Continue(message) => return message.run(context),
             Action::Export { id, to } => {
                 let (conversation, workspace) = (sessions::find_conversation(store, &id)?, context.workspace()?);
-                let exported = sessions::export(store, &router(settings, store)?, &conversation, &to, &workspace)?;
+                let exported = sessions::export(store, &context.router()?, &conversation, &to, &workspace)?;
                 if let lost @ 1.. = exported.history.left_out + exported.history.dropped + exported.history.clipped {
-                    context.host.note(format!(
-                        "{} had to be left out or shortened; `--json` has the counts",
-                        count(lost, "event")
-                    ));
+                    let lost = count(lost, "event");
+                    context.host.note(format!("{lost} had to be left out or shortened; `--json` has the counts"));
                 }
                 context.output(&exported, || format!("{}\n", report::one_line(&exported.command)));
             }
@@ -134,7 +118,7 @@ impl Continue {
         let code = Foreground::take()?.run(context, &self.flags, |host, grants| {
             authoring::send(host, &conversation, Message { grants, ..message.clone() })
         })?;
-        if !context.common.json {
+        if !context.json {
             report::say(&format!("timeline swarm session show {}\n", conversation.id));
         }
         Ok(code)

@@ -2,15 +2,10 @@
 
 use std::io::IsTerminal;
 
-use anyhow::{Context, Result, ensure};
-use clap::Args;
-use serde_json::json;
-
-use super::Common;
+use super::prelude::*;
 use crate::{
     config::{self, Config, Saving, Settings, save},
     lua::load_connectors,
-    report,
     router::Router,
     store::Store,
 };
@@ -42,10 +37,8 @@ impl Setup {
         let found = Router::new(&connectors, &settings, &store)?.statuses_blocking(true)?;
         let mut added = Vec::new();
         for pool in &found {
-            let known = configured
-                .pools
-                .iter()
-                .any(|(name, known)| *name == pool.name || known.connector.as_ref() == Some(&pool.name));
+            let mut listed = configured.pools.iter();
+            let known = listed.any(|(name, known)| *name == pool.name || known.connector.as_ref() == Some(&pool.name));
             if !known && self.agrees(&format!("{}Use it?", report::pools(std::slice::from_ref(pool))))? {
                 added.push(pool.name.as_str());
             }
@@ -57,12 +50,8 @@ impl Setup {
         );
         let text = config::with_pools(&mended, &added);
         settings.config = toml::from_str(&text)?;
-        if !repairs.is_empty() {
-            ensure!(
-                self.agrees(&format!("{}\nTurn those lines into comments?", report::inert(&repairs.join("\n"))))?,
-                "nothing was written"
-            );
-        }
+        let question = format!("{}\nTurn those lines into comments?", report::inert(&repairs.join("\n")));
+        ensure!(repairs.is_empty() || self.agrees(&question)?, "nothing was written");
         if !added.is_empty() || !repairs.is_empty() || old.is_empty() || str::from_utf8(&old).is_err() {
             save(&file, text.as_bytes(), Saving::Settings)?;
         }
@@ -72,19 +61,10 @@ impl Setup {
             true => format!("next     install one of {}, sign in, and run this again\n", programs.join(", ")),
             false => String::new(),
         };
-        common.output(
-            &json!({ "config": file.to_string_lossy(), "added": added, "repaired": repairs, "pools": pools }),
-            || {
-                format!(
-                    "{}{}config   {}\n{}",
-                    report::path_lines("disabled", &repairs),
-                    report::pools(&pools),
-                    file.display(),
-                    report::inert(&next)
-                )
-            },
-        );
-        Ok(0)
+        let (file, disabled) = (file.to_string_lossy(), report::path_lines("disabled", &repairs));
+        common.succeed(&json!({ "config": file, "added": added, "repaired": repairs, "pools": pools }), || {
+            format!("{disabled}{}config   {file}\n{}", report::pools(&pools), report::inert(&next))
+        })
     }
 
     fn agrees(&self, question: &str) -> Result<bool> {

@@ -1,11 +1,7 @@
 //! `swarm steer`
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::Context;
-use crate::{authoring, model::Status};
+use super::prelude::*;
+use crate::model::Status;
 
 /// Send guidance to a run, which its script takes at its next decision
 #[derive(Args)]
@@ -26,10 +22,9 @@ impl Steer {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let run = context.find_run(&self.run)?;
         let id = authoring::steer(&context.host.store, &run, &self.text, self.replace)?;
-        context.output(&json!({ "run": run.id, "id": id, "replace": self.replace }), || match run.status {
+        context.succeed(&json!({ "run": run.id, "id": id, "replace": self.replace }), || match run.status {
             Status::Running => format!("sent to run {}\n", run.id),
             _ => format!("kept for run {0}\nnext     swarm resume {0}\n", run.id),
-        });
-        Ok(0)
+        })
     }
 }

@@ -1,14 +1,9 @@
 //! `swarm strategy`
 
-use std::time::Duration;
-
-use anyhow::{Context as _, Result, ensure};
-use clap::{Args, Subcommand};
-
-use super::{Context, pools::percent};
+use super::{pools::percent, prelude::*};
 use crate::{
     model::{Effort, Millis, now, parse_duration, suggest},
-    report, router,
+    router,
 };
 
 /// Choose which model serves low, medium and high effort
@@ -86,7 +81,6 @@ impl Strategy {
             Ok(())
         })??;
         let (pools, strategy) = (context.pools(false)?, router::Strategy::load(store)?);
-        context.output(&strategy, || report::strategy(&strategy, &pools));
-        Ok(0)
+        context.succeed(&strategy, || report::strategy(&strategy, &pools))
     }
 }

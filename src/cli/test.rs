@@ -1,20 +1,13 @@
 //! `swarm test`
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::path::Path;
 
-use anyhow::Result;
-use clap::Args;
-
-use super::Context;
+use super::{foreground::until_stuck, prelude::*};
 use crate::{
     authoring::testing::{Selection, Tested, replay, run_tests},
     config::Grant,
-    model::{Event, parse_duration},
-    report::{self, tests},
+    model::parse_duration,
+    report::tests,
 };
 
 /// Test workflows, with stubs for agents and a virtual clock
@@ -44,20 +37,18 @@ pub struct Test {
 
 impl Test {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (mut host, json) = (context.host.clone(), context.common.json);
+        let (mut host, json) = (context.host.clone(), context.json);
         host.settings.config.allow.extend(self.allow);
         // However this ends, an earlier run's results must not pass for its own.
         write_junit(self.junit.as_deref(), "")?;
         let junit = self.junit.clone();
-        host.observer = Arc::new(move |event| {
-            if let Event::Stuck(failure) = event {
-                let file = failure.site.file.clone().unwrap_or_default();
-                let stuck = [Tested { file, name: "(the script)".into(), error: Some(failure), ..Tested::default() }];
-                if let Err(error) = write_junit(junit.as_deref(), &tests::junit(&stuck)) {
-                    tracing::error!("{error:#}");
-                }
-                std::process::exit(conclude(&stuck, json).into());
+        host.observer = until_stuck(drop, move |failure| {
+            let file = failure.site.file.clone().unwrap_or_default();
+            let stuck = [Tested { file, name: "(the script)".into(), error: Some(failure), ..Tested::default() }];
+            if let Err(error) = write_junit(junit.as_deref(), &tests::junit(&stuck)) {
+                tracing::error!("{error:#}");
             }
+            conclude(&stuck, json)
         });
         let show = |test: &Tested| {
             if !json {
@@ -83,10 +74,9 @@ fn write_junit(file: Option<&Path>, xml: &str) -> Result<()> {
 }
 
 fn conclude(results: &[Tested], json: bool) -> u8 {
-    if json {
-        report::print_json(&tests::document(results));
-    } else {
-        report::print_styled(&tests::closing(results));
+    match json {
+        true => report::print_json(&tests::document(results)),
+        false => report::print_styled(&tests::closing(results)),
     }
     u8::from(!tests::all_passed(results))
 }

@@ -1,13 +1,9 @@
 //! `swarm tui`
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc};
 
-use anyhow::{Context as _, Result, bail, ensure};
-use clap::Args;
-
-use super::Context;
+use super::prelude::*;
 use crate::{
-    engine::{self, answer_as_typed},
     model::{Report, RunId},
     report::tui::{self, Action},
     router::block_on,
@@ -28,7 +24,7 @@ pub struct Tui {
 
 impl Tui {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        ensure!(!context.common.json, "`swarm tui` is for a terminal; `swarm watch RUN --json` follows a run as JSON");
+        ensure!(!context.json, "`swarm tui` is for a terminal; `swarm watch RUN --json` follows a run as JSON");
         let (store, first) = (context.host.store.clone(), self.run.map(|run| context.find_run(&run)).transpose()?);
         tui::run(&context.host.store, first, Arc::new(move |action| carry_out(&store, action))).map(|()| 0)
     }
@@ -37,7 +33,7 @@ impl Tui {
 fn carry_out(store: &Store, action: Action) -> Result<String> {
     match action {
         Action::Answer(run, wait, typed) => {
-            answer_as_typed(store, &run, &wait, typed.trim())?;
+            engine::answer_as_typed(store, &run, &wait, typed.trim())?;
             Ok(if store.is_live(&run) { "answered".into() } else { format!("answered; r resumes run {run}") })
         }
         Action::Cancel(run, effect) => engine::cancel(store, &run, effect).map(|_| "it has stopped".into()),
@@ -52,5 +48,5 @@ fn resume(run: &RunId) -> Result<()> {
         return Ok(());
     }
     let refusal = serde_json::from_slice::<Report>(&finished.stdout).ok().and_then(|report| report.error);
-    bail!(refusal.with_context(|| format!("cannot resume run {run}; `swarm resume {run}` says why"))?)
+    anyhow::bail!(refusal.with_context(|| format!("cannot resume run {run}; `swarm resume {run}` says why"))?)
 }

@@ -1,14 +1,8 @@
 //! `swarm verify`
 
-use anyhow::Result;
-use clap::Args;
-
-use super::{
-    Context,
-    foreground::{Foreground, RunFlags},
-};
+use super::prelude::*;
 use crate::{
-    authoring::{self, ScriptSource, Start},
+    authoring::ScriptSource,
     evidence::{Recheck, recheck},
     model::list,
 };
@@ -31,9 +25,6 @@ impl Verify {
             context.host.note(format!("reviews and approvals are not asked for again: {}", list(&left_out)));
         }
         let source = ScriptSource::Text { name, text: script.into() };
-        foreground.run(context, &self.flags, |host, grants| {
-            let (source, workspace, inputs) = (source.clone(), run.workspace.clone(), self.flags.inputs());
-            authoring::start(host, &Start { source, workspace, inputs, grants, stage: false, ceiling: None })
-        })
+        foreground.start(context, &self.flags, &self.flags.start(source, &run.workspace))
     }
 }

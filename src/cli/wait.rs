@@ -1,18 +1,11 @@
 //! `swarm wait`
 
-use std::{
-    io::ErrorKind,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
-use anyhow::Result;
-use clap::Args;
-
-use super::{Context, detached::printed_file};
+use super::{detached::printed_file, prelude::*};
 use crate::{
-    engine::last_report,
+    config::if_there,
     model::{Report, RunId, Status, parse_duration},
-    report::{self, conclude},
 };
 
 const POLL: Duration = Duration::from_millis(25);
@@ -32,19 +25,20 @@ pub struct Wait {
 
 impl Wait {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (run, json) = (context.find_run(&self.run)?.id, context.common.json);
+        let (run, json) = (context.find_run(&self.run)?.id, context.json);
         let report = watch(context, &run, self.timeout.unwrap_or(Duration::MAX))?;
         if report.status == Status::Running && !json {
             report::say(&still_running(&run, &report));
             return Ok(report.status.exit_code());
         }
-        match fs_err::read(printed_file(&context.host.store, &context.find_run(&run.0)?)) {
-            Ok(printed) if json => report::say(&report::inert(&String::from_utf8_lossy(&printed))),
-            Ok(printed) => report::print(&printed),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(error.into()),
+        let printed = if_there(fs_err::read(printed_file(&context.host.store, &context.find_run(&run.0)?)))?;
+        let printed = printed.unwrap_or_default();
+        if json {
+            report::say(&report::inert(&String::from_utf8_lossy(&printed)))
+        } else {
+            report::print(&printed)
         }
-        Ok(conclude(&report, json))
+        Ok(report::conclude(&report, json))
     }
 }
 
@@ -55,7 +49,7 @@ fn watch(context: &Context, run: &RunId, timeout: Duration) -> Result<Report> {
         // In this order, an owner that ends meanwhile is not taken for one that died.
         let (owned, status) = (store.is_live(run), context.find_run(&run.0)?.status);
         if !owned && status != Status::Running {
-            return last_report(store, run);
+            return engine::last_report(store, run);
         }
         let waiting: Vec<_> = store.waits(run, true)?.into_iter().map(|asked| asked.wait).collect();
         if waiting.is_empty() || status != Status::Running {

@@ -1,16 +1,11 @@
 //! `swarm watch`
 
-use std::sync::Arc;
-
-use anyhow::Result;
-use clap::Args;
 use nix::sys::signal::Signal;
 
-use super::{Context, runs::print_events};
+use super::{prelude::*, runs::print_events};
 use crate::{
-    engine::last_report,
     model::{RunId, Status},
-    report::{self, Terminal, TerminalOptions, conclude},
+    report::Terminal,
 };
 
 /// Follow a run until it stops, and exit as it did; leaving does not stop the run
@@ -25,22 +20,22 @@ impl Watch {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let (store, run) = (&context.host.store, context.find_run(&self.run)?.id);
         let after = store.earlier_events(&run)?;
-        match context.common.json {
+        match context.json {
             true => print_events(context, &run, after, true)?,
             false => show_events(context, &run, after)?,
         }
         if !report::is_read() {
             return Ok(0);
         }
-        let result = last_report(store, &run)?;
-        Ok(if context.common.json { result.status.exit_code() } else { conclude(&result, false) })
+        let result = engine::last_report(store, &run)?;
+        Ok(if context.json { result.status.exit_code() } else { report::conclude(&result, false) })
     }
 }
 
 fn show_events(context: &Context, run: &RunId, after: i64) -> Result<()> {
     let signals = Signal::SIGINT | Signal::SIGTERM;
     signals.thread_block()?;
-    let terminal = Arc::new(Terminal::open(TerminalOptions { stdout_is_taken: false, answerer: None }));
+    let terminal = Terminal::open(false, None);
     let (theirs, farewell) = (terminal.clone(), format!("run {run} goes on; `swarm cancel {run}` stops it\n"));
     std::thread::spawn(move || {
         let _ = signals.wait();

@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 pub use environment::Environment;
 pub use grants::{Grant, Grants};
 pub use repair::{repair, with_pools};
-pub use save::{Saving, save};
+pub use save::{Saving, if_there, save};
 
 use crate::model::Price;
 

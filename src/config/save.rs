@@ -1,6 +1,10 @@
-//! Writes a file that a person also edits.
+//! Reads and writes a file that a person also edits.
 
-use std::{io::Write, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    io::{self, ErrorKind, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 
@@ -11,6 +15,11 @@ pub enum Saving {
     Source,
     /// A file that is there already stays.
     NewSource,
+}
+
+/// None for a file that does not exist.
+pub fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    result.map(Some).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }
 
 /// Writes all or nothing, and says which. A link, as from a folder of dotfiles, stays a link, and a file keeps its mode.
@@ -28,7 +37,7 @@ pub fn save(path: &Path, bytes: &[u8], saving: Saving) -> Result<bool> {
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         match if saving == Saving::NewSource { file.persist_noclobber(&path) } else { file.persist(&path) } {
-            Err(taken) if taken.error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
+            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => Ok(false),
             saved => anyhow::Ok(saved.map(|_| true)?),
         }
     };

@@ -20,7 +20,7 @@ use crate::model::{
 /// An observer for commands that run no script.
 pub fn say_notes(event: Event) {
     if let Event::Note(_) = event {
-        say(&(Board::new(false).take(event, Instant::now()).unwrap_or_default() + "\n"));
+        say(&(Board::new(false, false).take(event, Instant::now()).unwrap_or_default() + "\n"));
     }
 }
 
@@ -32,7 +32,7 @@ struct Running {
 
 pub struct Board {
     /// With a live picture, what it shows needs no lines of its own.
-    live: bool,
+    pub live: bool,
     /// Questions are put at a prompt, so they need no lines that say how to answer.
     pub prompts: bool,
     started: Instant,
@@ -47,8 +47,8 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(live: bool) -> Self {
-        let (prompts, run, phase, running, waits, done, failed, reused, queued) = Default::default();
+    pub fn new(live: bool, prompts: bool) -> Self {
+        let (run, phase, running, waits, done, failed, reused, queued) = Default::default();
         Self { live, prompts, started: Instant::now(), run, phase, running, waits, done, failed, reused, queued }
     }
 

@@ -20,6 +20,6 @@ pub use history::{effect_detail, preview, run_detail, run_list};
 pub use logs::{LogReader, Piece};
 pub use pools::{findings, health, pools, strategy};
 pub use summary::{conclude, problem, summary};
-pub use terminal::{Answerer, Terminal, TerminalOptions};
+pub use terminal::{Answerer, Terminal};
 pub use text::{inert, one_line, output_fault, path_lines, print, print_json, print_styled, say};
 pub use watch::{event_line, follow, is_read};

@@ -18,39 +18,17 @@ use super::{
     text::{inert, paint, print, say},
 };
 use crate::{
-    model::{Event, Millis, Observer, RunId, Wait, list, millis, now},
+    model::{Event, Millis, RunId, Wait, list, millis, now},
     store::locked,
 };
 
 const TICK: Duration = Duration::from_millis(50);
+const ERASE: &str = "\r\x1b[J";
 /// Past this much unwritten output of its own, the script waits, as any program does at a full pipe.
 const BACKLOG: usize = 8 << 20;
 
 /// Passes on what was typed in reply to a wait. An error is shown, and the question is put again.
 pub type Answerer = Box<dyn Fn(&RunId, &Wait, &str) -> anyhow::Result<()> + Send>;
-
-pub struct TerminalOptions {
-    /// The script's `print` goes to stderr too.
-    pub stdout_is_taken: bool,
-    pub answerer: Option<Answerer>,
-}
-
-#[derive(Default)]
-struct Inbox {
-    events: Mutex<Vec<(Instant, Event)>>,
-    backlog: AtomicUsize,
-    closed: AtomicBool,
-}
-
-impl Inbox {
-    fn add(&self, at: Instant, event: Event) {
-        while weight(&event) > 0 && self.backlog.load(Relaxed) > BACKLOG && !self.closed.load(Relaxed) {
-            thread::sleep(Duration::from_millis(5));
-        }
-        self.backlog.fetch_add(weight(&event), Relaxed);
-        locked(&self.events).push((at, event));
-    }
-}
 
 fn weight(event: &Event) -> usize {
     match event {
@@ -61,55 +39,74 @@ fn weight(event: &Event) -> usize {
 }
 
 pub struct Terminal {
-    inbox: Arc<Inbox>,
+    inbox: Mutex<Vec<(Instant, Event)>>,
+    /// The weight of the events that have yet to be written.
+    backlog: AtomicUsize,
+    closed: AtomicBool,
     /// None once it is closed.
-    screen: Arc<Mutex<Option<Screen>>>,
+    screen: Mutex<Option<Screen>>,
 }
 
 impl Terminal {
-    pub fn open(options: TerminalOptions) -> Self {
-        let inbox = Arc::<Inbox>::default();
+    /// With `stdout_is_taken`, the script's `print` goes to stderr too.
+    pub fn open(stdout_is_taken: bool, answerer: Option<Answerer>) -> Arc<Self> {
         let live = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        let mut board = Board::new(live);
-        board.prompts = options.answerer.is_some();
-        let screen =
-            Screen { options, live, board, drawn: false, held: String::new(), asking: None, answered: Vec::new() };
-        let terminal = Self { inbox: inbox.clone(), screen: Arc::new(Mutex::new(Some(screen))) };
-        let screen = terminal.screen.clone();
+        let (board, (drawn, held, asking, answered)) = (Board::new(live, answerer.is_some()), Default::default());
+        let screen = Mutex::new(Some(Screen { stdout_is_taken, answerer, board, drawn, held, asking, answered }));
+        let terminal = Arc::new(Self { inbox: Mutex::default(), backlog: 0.into(), closed: false.into(), screen });
+        let theirs = terminal.clone();
         thread::spawn(move || {
             loop {
                 thread::sleep(TICK);
-                let Some(screen) = &mut *locked(&screen) else { return };
-                screen.tick(&inbox, false);
+                let Some(screen) = &mut *locked(&theirs.screen) else { return };
+                theirs.tick(screen, false);
             }
         });
         terminal
     }
 
-    pub fn observer(&self) -> Observer {
-        let inbox = self.inbox.clone();
-        Arc::new(move |event| inbox.add(Instant::now(), event))
+    pub fn tell(&self, event: Event) {
+        self.add(Instant::now(), event);
     }
 
     /// For an event that was read from the journal.
     pub fn show(&self, at: Millis, event: Event) {
-        let ago = millis(now() - at);
-        self.inbox.add(Instant::now().checked_sub(ago).unwrap_or_else(Instant::now), event);
+        self.add(Instant::now().checked_sub(millis(now() - at)).unwrap_or_else(Instant::now), event);
+    }
+
+    fn add(&self, at: Instant, event: Event) {
+        while weight(&event) > 0 && self.backlog.load(Relaxed) > BACKLOG && !self.closed.load(Relaxed) {
+            thread::sleep(Duration::from_millis(5));
+        }
+        self.backlog.fetch_add(weight(&event), Relaxed);
+        locked(&self.inbox).push((at, event));
     }
 
     /// Writes what is left, clears the live picture, and says which run it was.
     pub fn close(&self) -> Option<RunId> {
-        self.inbox.closed.store(true, Relaxed);
+        self.closed.store(true, Relaxed);
         let mut open = locked(&self.screen);
         let mut screen = open.take()?;
-        screen.tick(&self.inbox, true);
+        self.tick(&mut screen, true);
         screen.board.run
+    }
+
+    fn tick(&self, screen: &mut Screen, closed: bool) {
+        let events = std::mem::take(&mut *locked(&self.inbox));
+        let taken = events.iter().map(|(_, event)| weight(event)).sum();
+        screen.take(events);
+        self.backlog.fetch_sub(taken, Relaxed);
+        screen.listen(closed);
+        // While a person types, nothing may move.
+        if screen.asking.is_none() {
+            screen.draw(closed);
+        }
     }
 }
 
 struct Screen {
-    options: TerminalOptions,
-    live: bool,
+    stdout_is_taken: bool,
+    answerer: Option<Answerer>,
     board: Board,
     /// Whether the picture is on the screen.
     drawn: bool,
@@ -120,28 +117,14 @@ struct Screen {
 }
 
 impl Screen {
-    fn tick(&mut self, inbox: &Inbox, closed: bool) {
-        let events = std::mem::take(&mut *locked(&inbox.events));
-        let taken = events.iter().map(|(_, event)| weight(event)).sum();
-        if self.asking.is_none() {
-            self.erase();
-        }
-        self.take(events);
-        inbox.backlog.fetch_sub(taken, Relaxed);
-        self.listen(closed);
-        // While a person types, nothing may move.
-        if self.asking.is_none() {
-            self.draw(closed);
-        }
-    }
-
     fn take(&mut self, events: Vec<(Instant, Event)>) {
+        if self.asking.is_none() && std::mem::take(&mut self.drawn) {
+            self.held += ERASE;
+        }
         let mut printed = Vec::new();
         for (at, event) in events {
             match event {
-                Event::Print(bytes) if self.options.stdout_is_taken => {
-                    self.held += &inert(&String::from_utf8_lossy(&bytes))
-                }
+                Event::Print(bytes) if self.stdout_is_taken => self.held += &inert(&String::from_utf8_lossy(&bytes)),
                 Event::Print(bytes) => printed.extend(bytes),
                 other => {
                     let Some(line) = self.board.take(other, at) else { continue };
@@ -161,22 +144,16 @@ impl Screen {
         }
     }
 
-    fn erase(&mut self) {
-        if std::mem::take(&mut self.drawn) {
-            self.held += "\r\x1b[J";
-        }
-    }
-
     fn draw(&mut self, closed: bool) {
         let unanswered = |wait: &&Wait| wait.kind.needs_answer() && !self.answered.contains(&wait.id);
-        let next =
-            self.board.waits.values().find(unanswered).filter(|_| !closed && self.options.answerer.is_some()).cloned();
+        let next = self.board.waits.values().find(unanswered).filter(|_| !closed && self.answerer.is_some()).cloned();
         if let Some(wait) = next {
             // What was typed before the question was shown is no answer to it.
             let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-            self.held += &prompt(&wait);
+            let mark = paint(format!("? {}", wait.id)).yellow().bold();
+            self.held += &format!("{mark} {}\n{}: ", inert(&wait.message), answer_form(&wait));
             self.asking = Some(wait);
-        } else if self.live && !closed && self.board.run.is_some() {
+        } else if self.board.live && !closed && self.board.run.is_some() {
             let (rows, columns) = Term::stderr().size();
             let picture = self.board.picture(usize::from(rows).saturating_sub(2).min(20));
             for line in &picture {
@@ -192,7 +169,7 @@ impl Screen {
     }
 
     fn listen(&mut self, closed: bool) {
-        let (Some(wait), Some(answerer), Some(run)) = (&self.asking, &self.options.answerer, &self.board.run) else {
+        let (Some(wait), Some(answerer), Some(run)) = (&self.asking, &self.answerer, &self.board.run) else {
             return;
         };
         let stdin = std::io::stdin();
@@ -203,7 +180,7 @@ impl Screen {
             return;
         } else if !matches!(stdin.lock().read_line(&mut line), Ok(1..)) {
             self.held.insert_str(0, &format!("\nAnswer from another terminal; `swarm runs show {run}` says how.\n"));
-            (self.options.answerer, self.board.prompts) = (None, false);
+            (self.answerer, self.board.prompts) = (None, false);
         } else {
             match answerer(run, wait, line.trim()) {
                 Ok(()) => self.answered.push(wait.id),
@@ -224,9 +201,4 @@ pub(super) fn answer_form(wait: &Wait) -> String {
     let default = wait.question.as_ref().and_then(|question| question.default.as_ref());
     let default = default.map(|value| format!(" (Enter for {value})")).unwrap_or_default();
     inert(&(form + &default))
-}
-
-fn prompt(wait: &Wait) -> String {
-    let mark = paint(format!("? {}", wait.id)).yellow().bold();
-    format!("{mark} {}\n{}: ", inert(&wait.message), answer_form(wait))
 }

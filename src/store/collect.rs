@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    io::{self, ErrorKind},
+    io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -11,7 +11,10 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{Held, Store, hash_at, roots::Roots};
-use crate::model::{Change, Hash, Millis};
+use crate::{
+    config::if_there,
+    model::{Change, Hash, Millis},
+};
 
 /// Rows deleted in one transaction, which live runs have to wait for.
 const STEP: usize = 256;
@@ -27,10 +30,7 @@ pub struct Freed {
 }
 
 pub(super) fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    match fs_err::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries?.map(|entry| Ok(entry?.path())).collect(),
-    }
+    if_there(fs_err::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
 fn modified(file: &Path) -> Option<Millis> {

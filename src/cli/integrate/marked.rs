@@ -6,8 +6,6 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use toml_edit::DocumentMut;
 
-use super::holds;
-
 /// Raise it when the form of what is between the markers changes.
 const VERSION: u32 = 1;
 
@@ -55,6 +53,11 @@ pub fn without_skill(text: &str) -> Result<Option<String>> {
     let Some(block) = MARKDOWN.find(text)? else { return Ok(Some(text.into())) };
     let rest = [&text[..block.start], &text[block.end..]].concat();
     Ok(Some(rest).filter(|rest| rest != FRONT_MATTER))
+}
+
+/// Whether a server's entry has all that `ours` has, whatever has been added to it.
+pub fn holds(entry: &Value, ours: &Value) -> bool {
+    ours.as_object().map_or(entry == ours, |ours| ours.iter().all(|(name, value)| entry.get(name) == Some(value)))
 }
 
 /// What others have added to swarm's table stays.

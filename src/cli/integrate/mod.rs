@@ -6,17 +6,14 @@ mod target;
 
 use std::io::IsTerminal;
 
-use anyhow::{Context as _, Result, ensure};
-use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use serde_json::Value;
 use target::{Part, Target};
 
-use super::{Context, foreground::agrees};
+use super::{foreground::agrees, prelude::*};
 use crate::{
     agent::{Registration, Server},
     lua::router,
     model::suggest,
-    report,
 };
 
 /// Register swarm's MCP server and skill with the agent CLIs that are installed
@@ -54,17 +51,18 @@ struct Choice {
 impl Integrate {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let targets = targets(context)?;
-        match self.command {
+        let rows = match self.command {
             Command::Install(choice) => choice.apply(context, targets, true)?,
             Command::Remove(choice) => choice.apply(context, targets, false)?,
-            Command::Status => show(context, &targets.iter().map(|target| row(target, &state(target))).collect()),
-        }
-        Ok(0)
+            Command::Status => targets.iter().map(|target| row(target, &state(target))).collect(),
+        };
+        let none = || "no agent CLI that takes an MCP server is installed\n".into();
+        context.succeed(&rows, || if rows.is_empty() { none() } else { rows.iter().map(line).collect() })
     }
 }
 
 impl Choice {
-    fn apply(self, context: &Context, mut targets: Vec<Target>, install: bool) -> Result<()> {
+    fn apply(self, context: &Context, mut targets: Vec<Target>, install: bool) -> Result<Vec<Value>> {
         for name in &self.pool {
             let known = || targets.iter().map(|target| &target.pool);
             ensure!(known().any(|pool| pool == name), "`{name}` takes no registration; {}", suggest(name, known()));
@@ -92,8 +90,7 @@ impl Choice {
             // A folder that an earlier file needed may hold a later one.
             false => targets.iter().rev().try_for_each(|target| target.remove(store))?,
         }
-        show(context, &rows);
-        Ok(())
+        Ok(rows)
     }
 }
 
@@ -102,7 +99,7 @@ fn targets(context: &Context) -> Result<Vec<Target>> {
     let (mut settings, store) = (context.host.settings.clone(), &context.host.store);
     let program = std::env::current_exe()?.to_str().context("the path of swarm's program is not UTF-8")?.into();
     let server = Server { program, args: vec!["mcp".into()], env: Server::VARIABLES };
-    let configured = router(&settings, store)?;
+    let configured = context.router()?;
     settings.config.pools.clear();
     let installed = router(&settings, store)?;
 
@@ -126,11 +123,6 @@ fn targets(context: &Context) -> Result<Vec<Target>> {
     }
     targets.extend(recorded);
     Ok(targets)
-}
-
-/// Whether a server's entry has all that `ours` has, whatever has been added to it.
-fn holds(entry: &Value, ours: &Value) -> bool {
-    ours.as_object().map_or(entry == ours, |ours| ours.iter().all(|(name, value)| entry.get(name) == Some(value)))
 }
 
 /// With no lines of context, since settings hold credentials.
@@ -159,14 +151,8 @@ fn row(target: &Target, state: &str) -> Value {
     json!({ "pool": target.pool, "what": target.what(), "file": target.file.to_string_lossy(), "state": state })
 }
 
-fn show(context: &Context, rows: &Value) {
-    let line = |row: &Value| {
-        let [pool, what, state, file] =
-            ["pool", "what", "state", "file"].map(|name| report::one_line(row[name].as_str().unwrap_or_default()));
-        format!("{pool:<10} {what:<7} {state:<10} {file}\n")
-    };
-    context.output(rows, || match rows.as_array().filter(|rows| !rows.is_empty()) {
-        Some(rows) => rows.iter().map(line).collect(),
-        None => "no agent CLI that takes an MCP server is installed\n".into(),
-    });
+fn line(row: &Value) -> String {
+    let [pool, what, state, file] =
+        ["pool", "what", "state", "file"].map(|name| report::one_line(row[name].as_str().unwrap_or_default()));
+    format!("{pool:<10} {what:<7} {state:<10} {file}\n")
 }

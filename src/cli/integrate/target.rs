@@ -1,17 +1,14 @@
 //! A file that swarm adds itself to, and the record of what was there before.
 
-use std::{
-    io::ErrorKind,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{holds, json::Json, marked};
+use super::{json::Json, marked};
 use crate::{
-    config::{Saving, save},
+    config::{Saving, if_there, save},
     store::Store,
 };
 
@@ -124,7 +121,7 @@ impl Target {
     }
 
     fn has_set(&self, entry: &Value) -> bool {
-        self.before.iter().flat_map(|before| &before.ours).any(|ours| holds(entry, ours))
+        self.before.iter().flat_map(|before| &before.ours).any(|ours| marked::holds(entry, ours))
     }
 
     /// A TOML file's text, less the markers if someone has put their own entry between them.
@@ -142,7 +139,7 @@ impl Target {
         }
         let json = Json::new(or_empty(text))?;
         match (json.get(key)?, value) {
-            (Some((_, entry)), _) if holds(&entry, value) => Ok(or_empty(text).into()),
+            (Some((_, entry)), _) if marked::holds(&entry, value) => Ok(or_empty(text).into()),
             (Some((_, entry)), Value::Object(members)) if self.has_set(&entry) => {
                 members.iter().try_fold(or_empty(text).to_owned(), |text, (name, member)| {
                     Json::new(&text)?.set(&[key, std::slice::from_ref(name)].concat(), member)
@@ -198,10 +195,7 @@ fn record_file(store: &Store) -> PathBuf {
 }
 
 fn read(file: &Path) -> Result<Option<String>> {
-    match fs_err::read_to_string(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        text => Ok(Some(text?)),
-    }
+    Ok(if_there(fs_err::read_to_string(file))?)
 }
 
 fn save_settings(file: &Path, text: &str) -> Result<()> {

@@ -1,10 +1,6 @@
 //! `swarm runs delete`
 
-use anyhow::{Result, ensure};
-use clap::Args;
-use serde_json::json;
-
-use crate::{cli::Context, maintenance::delete_run};
+use crate::{cli::prelude::*, maintenance::delete_run};
 
 /// Forget a run that is not running; the files that it changed stay as they are
 #[derive(Args)]
@@ -23,7 +19,6 @@ impl Delete {
         let id = &run.id;
         ensure!(self.yes, "a deleted run cannot be resumed, undone or applied; to delete run {id}, add `--yes`");
         delete_run(&context.host, &run)?;
-        context.output(&json!({ "deleted": id }), || format!("deleted run {id}; `swarm gc` frees its blobs\n"));
-        Ok(0)
+        context.succeed(&json!({ "deleted": id }), || format!("deleted run {id}; `swarm gc` frees its blobs\n"))
     }
 }

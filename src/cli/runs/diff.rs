@@ -1,14 +1,7 @@
 //! `swarm runs diff`
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
 use crate::{
-    cli::Context,
-    engine,
-    model::EffectId,
-    report,
+    cli::prelude::*,
     workspace::{from_repository_top, patch},
 };
 
@@ -28,11 +21,11 @@ impl Diff {
         let (store, run, mut text) = (&context.host.store, context.find_work(&self.run)?, Vec::new());
         let change = engine::run_change(store, &run, self.effect)?;
         patch(&from_repository_top(&change, &run.workspace), store, &mut text)?;
-        match context.common.json {
-            true => report::print_json(
-                &json!({ "run": run.id, "changed": change.paths(), "diff": String::from_utf8_lossy(&text) }),
-            ),
-            false => report::print(&text),
+        let document = || json!({ "run": run.id, "changed": change.paths(), "diff": String::from_utf8_lossy(&text) });
+        if context.json {
+            report::print_json(&document())
+        } else {
+            report::print(&text)
         }
         Ok(0)
     }

@@ -1,9 +1,6 @@
 //! `swarm runs events`
 
-use anyhow::Result;
-use clap::Args;
-
-use crate::{cli::Context, model::RunId, report};
+use crate::{cli::prelude::*, model::RunId};
 
 /// Print a run's events in order, one to a line
 #[derive(Args)]

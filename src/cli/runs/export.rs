@@ -1,19 +1,10 @@
 //! `swarm runs export`
 
-use std::path::PathBuf;
-
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
 use crate::{
-    cli::Context,
+    cli::prelude::*,
     evidence::export,
     model::count,
-    report::{
-        evidence::{markdown, page},
-        one_line,
-    },
+    report::evidence::{markdown, page},
 };
 
 /// Write a run's report, and each effect's command and output, into a new folder
@@ -37,9 +28,8 @@ impl Export {
             ("report.html", page(&evidence)?),
         ];
         let (effects, dir) = (export(&dossier, &documents, &self.dir)?, self.dir.to_string_lossy());
-        context.output(&json!({ "run": run.id, "dir": dir, "effects": effects }), || {
-            format!("wrote the report and {} to {}\n", count(effects, "effect"), one_line(&dir))
-        });
-        Ok(0)
+        context.succeed(&json!({ "run": run.id, "dir": dir, "effects": effects }), || {
+            format!("wrote the report and {} to {}\n", count(effects, "effect"), report::one_line(&dir))
+        })
     }
 }

@@ -1,13 +1,8 @@
 //! `swarm runs logs`
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
 use crate::{
-    cli::Context,
-    model::EffectId,
-    report::{self, LogReader, Piece},
+    cli::prelude::*,
+    report::{LogReader, Piece},
 };
 
 /// Print what an effect's command or agent wrote to stdout and stderr
@@ -25,7 +20,7 @@ pub struct Logs {
 
 impl Logs {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (run, json) = (context.find_run(&self.run)?.id, context.common.json);
+        let (run, json) = (context.find_run(&self.run)?.id, context.json);
         let mut reader = LogReader::new(&context.host.store, &run, self.effect);
         let show = |piece: Piece| match piece.stream {
             _ if json => report::print_json(&piece),

@@ -8,20 +8,16 @@ mod logs;
 mod report;
 mod show;
 
-use std::time::Duration;
+use serde_json::Value;
 
-use anyhow::Result;
-use clap::{Args, Subcommand};
-use serde_json::{Value, json};
-
-pub(super) use events::print_events;
-
-use super::Context;
+use super::prelude::*;
 use crate::{
     model::{Status, now, parse_duration, suggest},
     report::{run_list, say},
     store::{RunFilter, RunRecord},
 };
+
+pub(super) use events::print_events;
 
 /// List this workspace's active runs, or look into one
 #[derive(Args)]
@@ -54,8 +50,7 @@ fn status(text: &str) -> Result<Status, String> {
     all.into_iter().find(|status| status.name() == text).ok_or_else(|| suggest(text, all.map(Status::name)))
 }
 
-#[derive(Subcommand)]
-enum Command {
+commands! {
     Show(show::Show),
     Logs(logs::Logs),
     Events(events::Events),
@@ -72,19 +67,9 @@ fn overview(run: &RunRecord) -> Value {
 
 impl Runs {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
-        match self.command {
-            None => self.list(context),
-            Some(Command::Show(command)) => command.run(context),
-            Some(Command::Logs(command)) => command.run(context),
-            Some(Command::Events(command)) => command.run(context),
-            Some(Command::Diff(command)) => command.run(context),
-            Some(Command::Report(command)) => command.run(context),
-            Some(Command::Export(command)) => command.run(context),
-            Some(Command::Delete(command)) => command.run(context),
+        if let Some(command) = self.command {
+            return command.run(context);
         }
-    }
-
-    fn list(self, context: &Context) -> Result<u8> {
         let only_active = !self.all && self.status.is_empty() && self.name.is_none() && self.since.is_none();
         let filter = RunFilter {
             workspace: (!self.all).then(|| context.workspace()).transpose()?,
@@ -93,17 +78,16 @@ impl Runs {
             since: self.since.map(|ago| now() - ago.as_millis() as i64),
         };
         let mut runs = context.host.store.matching_runs(&filter, self.limit.saturating_add(1))?;
-        if runs.drain(self.limit.min(runs.len())..).len() > 0 && !context.common.json {
+        if runs.drain(self.limit.min(runs.len())..).len() > 0 && !context.json {
             say(&format!("these are the newest {}; `--limit` lists more\n", self.limit));
         }
-        if runs.is_empty() && !context.common.json {
+        if runs.is_empty() && !context.json {
             say(match (only_active, self.all) {
                 (true, _) => "no run is active here; `swarm runs --all` lists the rest\n",
                 (_, false) => "no run here matches; `--all` looks in every workspace\n",
                 (_, true) => "no run matches; `swarm script FILE` starts one\n",
             });
         }
-        context.output(&runs.iter().map(overview).collect::<Value>(), || run_list(&runs, self.all));
-        Ok(0)
+        context.succeed(&runs.iter().map(overview).collect::<Value>(), || run_list(&runs, self.all))
     }
 }

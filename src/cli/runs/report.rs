@@ -1,17 +1,8 @@
 //! `swarm runs report`
 
-use std::path::{Path, PathBuf};
-
-use anyhow::{Result, ensure};
-use clap::Args;
-use serde_json::json;
-
 use crate::{
-    cli::Context,
-    report::{
-        evidence::{is_page, markdown, page},
-        one_line,
-    },
+    cli::prelude::*,
+    report::evidence::{is_page, markdown, page},
 };
 
 /// Say what a run changed and proved, and whether that still holds
@@ -25,28 +16,18 @@ pub struct Report {
     html: Option<PathBuf>,
 }
 
-/// An earlier page may be replaced, and so may an empty file such as `mktemp` makes.
-fn holds_other_work(file: &Path) -> Result<bool> {
-    Ok(file.metadata().is_ok_and(|meta| meta.is_file() && meta.len() > 0) && !is_page(fs_err::File::open(file)?)?)
-}
-
 impl Report {
     pub(super) fn run(self, context: &Context) -> Result<u8> {
         let evidence = context.dossier(&context.find_work(&self.run)?)?.evidence()?;
-        match self.html {
-            None => context.output(&evidence, || markdown(&evidence)),
-            Some(file) => {
-                ensure!(
-                    !holds_other_work(&file)?,
-                    "`{}` is there already, and is not the page of a report; name another file",
-                    file.display()
-                );
-                fs_err::write(&file, page(&evidence)?)?;
-                let file = file.to_string_lossy();
-                context
-                    .output(&json!({ "run": evidence.run, "html": file }), || format!("wrote {}\n", one_line(&file)));
-            }
-        }
-        Ok(0)
+        let Some(file) = self.html else { return context.succeed(&evidence, || markdown(&evidence)) };
+        // An earlier page may be replaced, and so may an empty file such as `mktemp` makes.
+        let (name, is_filled) = (file.to_string_lossy(), file.metadata().is_ok_and(|it| it.is_file() && it.len() > 0));
+        ensure!(
+            !is_filled || is_page(fs_err::File::open(&file)?)?,
+            "`{name}` is there already, and is not the page of a report; name another file"
+        );
+        fs_err::write(&file, page(&evidence)?)?;
+        let document = json!({ "run": evidence.run, "html": name });
+        context.succeed(&document, || format!("wrote {}\n", report::one_line(&name)))
     }
 }

@@ -1,15 +1,11 @@
 //! `swarm runs show`
 
-use anyhow::Result;
-use clap::Args;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::overview;
 use crate::{
-    cli::Context,
-    model::{EffectId, Report, Wait},
-    report,
+    cli::prelude::*,
+    model::{Report, Wait},
     store::{EffectDetail, Page, RunRecord, Totals},
 };
 
@@ -58,13 +54,13 @@ impl Show {
         if let Some(effect) = self.effect {
             return show_effect(context, &run, effect);
         }
-        let whole = context.common.json && self.after.is_none() && self.limit.is_none();
+        let whole = context.json && self.after.is_none() && self.limit.is_none();
         let page = Page { after: self.after, most: if whole { 0 } else { self.limit.unwrap_or(PAGE) } };
         let (result, waiting) = (store.report(&run.id)?, store.open_waits(&run.id)?);
         let outline = store.outline(&run.id, page)?;
-        if context.common.json {
+        if context.json {
             let effects = if whole { store.effect_details(&run.id, None)? } else { outline.effects };
-            let (overview, totals) = (overview(&run), outline.totals);
+            let (overview, totals) = (super::overview(&run), outline.totals);
             report::print_json(&RunDocument { overview, report: result, waiting, totals, effects });
         } else {
             report::print_styled(&report::run_detail(&run, result.as_ref(), &outline, self.after.is_some(), &waiting));
@@ -80,6 +76,5 @@ fn show_effect(context: &Context, run: &RunRecord, id: EffectId) -> Result<u8> {
     let mut actions: Vec<_> = activity.into_iter().filter(|(by, _)| *by == id).map(|(_, text)| text).collect();
     actions.drain(..actions.len().saturating_sub(MOST_ACTIONS));
     let document = EffectDocument { effect, actions };
-    context.output(&document, || report::effect_detail(run, &document.effect, &document.actions));
-    Ok(0)
+    context.succeed(&document, || report::effect_detail(run, &document.effect, &document.actions))
 }

@@ -1,6 +1,6 @@
 //! `swarm.toml`, which people write, and `swarm.lock`, which swarm does.
 
-use std::{collections::BTreeMap, io::ErrorKind, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, InlineTable};
 
 use super::with_endings_of;
 use crate::{
-    config::{Saving, save},
+    config::{Saving, if_there, save},
     lua::names::{NAME_RULE, is_name},
     model::{Allow, Globs, Hash, list},
 };
@@ -107,13 +107,6 @@ pub fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs_err::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        bytes => Ok(Some(bytes?)),
-    }
-}
-
 fn read_lock(bytes: &[u8]) -> Result<Lock> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -126,7 +119,8 @@ fn read_lock(bytes: &[u8]) -> Result<Lock> {
 
 impl Project {
     pub fn read(root: &Path) -> Result<Self> {
-        Self::parse(read_if_there(&root.join(MANIFEST))?.as_ref(), read_if_there(&root.join(LOCK))?.as_ref())
+        let read = |file| if_there(fs_err::read(root.join(file)));
+        Self::parse(read(MANIFEST)?.as_ref(), read(LOCK)?.as_ref())
     }
 
     pub fn parse(manifest: Option<&Vec<u8>>, lock: Option<&Vec<u8>>) -> Result<Self> {
@@ -154,7 +148,7 @@ impl Project {
         let before = Self::read(root)?;
         let (old, new) = (&before.manifest.libraries, &self.manifest.libraries);
         if old != new {
-            let text = String::from_utf8(read_if_there(&root.join(MANIFEST))?.unwrap_or_default())?;
+            let text = String::from_utf8(if_there(fs_err::read(root.join(MANIFEST)))?.unwrap_or_default())?;
             let mut document: DocumentMut = text.parse()?;
             let table = document.entry("libraries").or_insert(toml_edit::table());
             let table = table.as_table_like_mut().context("`libraries` is not a table")?;

@@ -1,0 +1,13 @@
+//! What the commands' files have in common.
+
+pub use std::{path::PathBuf, time::Duration};
+
+pub use anyhow::{Context as _, Result, ensure};
+pub use clap::{Args, Subcommand};
+pub use serde_json::json;
+
+pub(super) use super::{
+    Common, Context,
+    foreground::{Foreground, RunFlags},
+};
+pub use crate::{authoring, engine, model::EffectId, report};
