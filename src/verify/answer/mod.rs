@@ -2,7 +2,10 @@
 
 mod json;
 
+use std::sync::LazyLock;
+
 pub use json::structured;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::agent::{Setback, Signatures};
@@ -27,57 +30,20 @@ impl NonAnswer {
 /// Anything longer has something to say, unless it is one error with its JSON body.
 const SHORT: usize = 600;
 
-#[rustfmt::skip]
-const ERRORS: &[&str] = &[
-    "api error", "apierror", "apiconnectionerror", "ratelimiterror", "authenticationerror", "error code", "request failed",
-    "request timed out", "execution error", "connection error", "stream error", "stream disconnected", "provider returned error",
-    "an error occurred while processing your request", "rate limit exceeded", "rate limit reached", "quota exceeded",
-    "usage limit reached", "resource has been exhausted", "resource_exhausted", "you've hit your usage limit", "you've hit your limit",
-    "you have reached your usage limit", "you exceeded your current quota", "credit balance is too low", "your credit balance is too low",
-    "invalid api key", "not logged in", "overloaded", "the model is overloaded", "prompt is too long",
-    "you've reached your usage limit", "you have hit your usage limit", "upstream connect error or disconnect/reset before headers",
-];
+/// `lua/answers.toml` says what each list is for.
+#[derive(Deserialize)]
+struct Phrases {
+    errors: Vec<String>,
+    placeholders: Vec<String>,
+    intentions: Vec<String>,
+    work: Vec<String>,
+    findings: Vec<String>,
+    stalling: Vec<String>,
+    filler: Vec<String>,
+}
 
-/// What CLIs print when the model said nothing.
-const PLACEHOLDERS: &[&str] = &["(no content)", "(no response)", "(empty response)"];
-
-#[rustfmt::skip]
-const INTENTIONS: &[&str] = &[
-    "i'll", "i will", "i'm going to", "i am going to", "i'm about to", "i need to", "i'd be happy to", "i can help", "let me", "let's",
-];
-
-/// "I'm seeing a deadlock" is a finding, where "I'm checking" is not.
-const FINDINGS: &[&str] = &["seeing", "getting", "finding", "thinking", "running into"];
-
-#[rustfmt::skip]
-const WORK: &[&str] = &[
-    "start", "begin", "look", "take a", "have a look", "check", "read", "examin", "investigat", "analy", "review", "search", "run",
-    "fix", "implement", "updat", "write", "writing", "creat", "add", "explor", "inspect", "find", "open", "see", "get", "dig", "work",
-    "make", "making", "proceed", "go ahead", "go through", "gather", "do that", "do it", "do this", "try", "help", "refactor", "verify",
-    "scan", "report back", "think", "with that", "on it", "debug", "locat", "understand", "apply", "edit",
-];
-
-const FILLER: &[&str] = &[
-    "sure",
-    "ok",
-    "okay",
-    "alright",
-    "great",
-    "certainly",
-    "of course",
-    "got it",
-    "understood",
-    "i understand",
-    "first",
-    "now",
-    "next",
-    "then",
-];
-#[rustfmt::skip]
-const STALLING: &[&str] = &[
-    "working on it", "on it", "looking into it", "looking into this", "checking", "investigating", "one moment", "just a moment",
-    "please wait", "hold on", "stand by", "starting",
-];
+static PHRASES: LazyLock<Phrases> =
+    LazyLock::new(|| toml::from_str(include_str!("../../../lua/answers.toml")).expect("it is part of the binary"));
 
 /// `worked` says that the agent changed files, which makes a bare announcement harmless.
 pub fn non_answer(text: &str, worked: bool, signatures: &Signatures) -> Option<NonAnswer> {
@@ -87,7 +53,7 @@ pub fn non_answer(text: &str, worked: bool, signatures: &Signatures) -> Option<N
     }
     let (short, text) = (text.len() <= SHORT, text.replace('’', "'"));
     let lower = text.to_lowercase();
-    if PLACEHOLDERS.contains(&lower.as_str()) {
+    if PHRASES.placeholders.contains(&lower) {
         return Some(NonAnswer::Empty);
     }
     // A CLI with events reports most errors through them, so the doubt goes to a writer that it says has finished.
@@ -119,14 +85,14 @@ fn is_provider_error(text: &str, signatures: &Signatures, trusted: bool) -> bool
     // A second paragraph is the agent's comment on the error.
     !text.contains("\n\n")
         && (matches!(status_after("error:"), Some(401 | 403 | 429 | 500 | 502..=504 | 529))
-            || is_message(text, ERRORS, signatures, trusted))
+            || is_message(text, &PHRASES.errors, signatures, trusted))
 }
 
 /// Whether it is an error message that begins with one of the `common` phrases, or one of the connector's.
-fn is_message(text: &str, common: &[&str], signatures: &Signatures, trusted: bool) -> bool {
+fn is_message(text: &str, common: &[String], signatures: &Signatures, trusted: bool) -> bool {
     let bare = without_marks(text);
     let labelled = after(bare, "error:").map(str::trim_start);
-    let begins = |phrase: &str| {
+    let begins = |phrase: &String| {
         after(labelled.unwrap_or(bare), phrase)
             .is_some_and(|rest| labelled.is_some() || goes_on_as_message(rest, trusted, phrase == "error code"))
     };
@@ -134,7 +100,7 @@ fn is_message(text: &str, common: &[&str], signatures: &Signatures, trusted: boo
         let rest = after(text, start).or_else(|| after(bare, start));
         rest.is_some_and(|rest| !trusted || start.ends_with(':') || !rest.starts_with(char::is_lowercase))
     };
-    common.iter().copied().chain(signatures.all().map(String::as_str)).any(begins)
+    common.iter().chain(signatures.all()).any(begins)
         || (labelled.is_some() && signatures.find(text).is_some())
         || signatures.error.iter().any(begins_own)
 }
@@ -169,15 +135,15 @@ fn only_announces(text: &str) -> bool {
     let broken = ends.iter().fold(text.to_owned(), |text, end| text.replace(end, "\n"));
     let sentences: Vec<&str> = broken.lines().map(without_filler).filter(|sentence| !sentence.is_empty()).collect();
     let announces = |sentence: &&str| {
-        let after = |start: &&str| Some(without_filler(sentence.strip_prefix(start)?.strip_prefix(' ')?));
+        let after = |start: &str| Some(without_filler(sentence.strip_prefix(start)?.strip_prefix(' ')?));
         let under_way = |rest: &&str| {
             (*rest == "on it" || rest.split(' ').next().is_some_and(|word| word.ends_with("ing")))
-                && !FINDINGS.iter().any(|finding| rest.starts_with(finding))
+                && !PHRASES.findings.iter().any(|finding| rest.starts_with(finding))
         };
-        let mut plans =
-            INTENTIONS.iter().filter_map(after).chain(["i'm", "i am"].iter().filter_map(after).filter(under_way));
-        STALLING.contains(&sentence.trim_end_matches(" now"))
-            || plans.any(|plan| WORK.iter().any(|verb| plan.starts_with(verb)))
+        let intended = PHRASES.intentions.iter().filter_map(|start| after(start));
+        let mut plans = intended.chain(["i'm", "i am"].into_iter().filter_map(after).filter(under_way));
+        PHRASES.stalling.iter().any(|phrase| phrase == sentence.trim_end_matches(" now"))
+            || plans.any(|plan| PHRASES.work.iter().any(|verb| plan.starts_with(verb)))
     };
     !sentences.is_empty() && sentences.iter().all(announces)
 }
@@ -185,8 +151,8 @@ fn only_announces(text: &str) -> bool {
 fn without_filler(mut sentence: &str) -> &str {
     loop {
         sentence = sentence.trim_matches([' ', ',', '.', '!', ':', '…']);
-        let after = |word: &&str| sentence.strip_prefix(word).filter(|rest| !rest.starts_with(char::is_alphanumeric));
-        match FILLER.iter().find_map(after) {
+        let after = |word| sentence.strip_prefix(word).filter(|rest| !rest.starts_with(char::is_alphanumeric));
+        match PHRASES.filler.iter().find_map(after) {
             Some(rest) => sentence = rest,
             None => return sentence,
         }
