@@ -12,6 +12,7 @@ pub mod rehearsal;
 mod source;
 mod steering;
 pub mod testing;
+mod tokens;
 
 pub use catalog::{About, Found, Listed, describe, find_workflow, list_workflows, locate};
 pub use launch::{Continuation, Start, Version, preview, resume, start};

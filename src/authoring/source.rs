@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::import::read_as_lua;
+use super::{check::sources, import::read_as_lua};
 use crate::{
     lua::{
         builtin,
@@ -19,17 +19,11 @@ use crate::{
     store::{Program, Source, Store},
 };
 
+/// `name` is what messages call it.
 #[derive(Clone)]
 pub enum ScriptSource {
-    /// `name` is what messages call it.
-    File {
-        name: String,
-        path: PathBuf,
-    },
-    Text {
-        name: String,
-        text: Vec<u8>,
-    },
+    File { name: String, path: PathBuf },
+    Text { name: String, text: Vec<u8> },
 }
 
 impl ScriptSource {
@@ -72,10 +66,5 @@ pub fn edited(program: &Program) -> Vec<&str> {
         let file = source.path.as_ref().map(Bytes::as_path).filter(|path| path.is_file());
         file.is_some_and(|path| !read_as_lua(path).is_ok_and(|text| Hash::of(&text) == source.hash))
     };
-    [&program.script]
-        .into_iter()
-        .chain(program.modules.values())
-        .filter(differs)
-        .map(|source| source.name.as_str())
-        .collect()
+    sources(program).filter(differs).map(|source| source.name.as_str()).collect()
 }

@@ -26,11 +26,8 @@ fn takes_steering(store: &Store, run: &RunRecord) -> Result<bool> {
     let mut own = run.program.clone();
     // A child's modules have a `:` in their names, and a child is refused steering.
     own.modules.retain(|name, _| !name.contains(':'));
-    let has_taken = |rows: Vec<Recorded>| {
-        rows.iter()
-            .filter(|row| !row.superseded)
-            .filter_map(Recorded::latest)
-            .any(|receipt| matches!(receipt.answer, Answer::Guidance(_)))
+    let has_taken = |row: &Recorded| {
+        !row.superseded && row.latest().is_some_and(|receipt| matches!(receipt.answer, Answer::Guidance(_)))
     };
-    Ok(uses_call(store, &own, "steering")? || has_taken(store.recorded(&run.id)?))
+    Ok(uses_call(store, &own, "steering")? || store.recorded(&run.id)?.iter().any(has_taken))
 }

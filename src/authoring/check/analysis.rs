@@ -20,12 +20,16 @@ use super::{
     flow::Facts,
     spots::Marked,
     text_of,
-    tree::{DEEPEST, Tree, arguments, has_name, is_assigned, key_name, parse_if_shallow},
+    tree::{DEEPEST, Tree, arguments, is_assigned, key, method, parse_if_shallow},
+    when,
 };
 use crate::{
+    authoring::tokens::code,
     lua::{
         Setting, definitions,
+        errors::lua_error,
         machine::Machine,
+        options::invalid,
         sources::{compile, find_module, module_name},
     },
     model::{Failure, Kind, Site},
@@ -64,9 +68,18 @@ impl Lints<'_> {
     pub fn callee(&self, call: &LuaCallExpr) -> Option<String> {
         let in_module = || {
             let LuaExpr::IndexExpr(index) = self.tree.origin(&call.get_prefix_expr()?) else { return None };
-            Some(format!("{}.{}", self.required(&self.tree.producer(&index)?)?, key_name(index.get_index_key())?))
+            Some(format!("{}.{}", self.required(&self.tree.producer(&index)?)?, key(&index)?))
         };
-        self.tree.callee(call).or_else(in_module).or_else(|| Some(format!("string.{}", Tree::method(call)?)))
+        self.tree.callee(call).or_else(in_module).or_else(|| Some(format!("string.{}", method(call)?)))
+    }
+
+    /// Whether the script or a module has this text anywhere.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.modules.values().any(|source| source.contains(text))
+    }
+
+    pub fn may_be_handled(&self, node: &LuaSyntaxNode) -> bool {
+        self.facts.catches && self.tree.is_protected(node, &mut HashSet::new())
     }
 
     /// Nobody reads this far, so advice that takes a search can be left out.
@@ -74,34 +87,42 @@ impl Lints<'_> {
         self.found.borrow().len() > 100
     }
 
-    /// Applies a lint to every node of the type that it takes.
-    pub fn each<N: LuaAstNode>(&self, lint: fn(&Self, &N) -> Option<()>) {
+    /// Applies lints to every node of the type that they take.
+    pub fn each<N: LuaAstNode>(&self, lints: &[fn(&Self, &N) -> Option<()>]) {
         for node in self.tree.all() {
-            lint(self, &node);
+            lints.iter().for_each(|lint| _ = lint(self, &node));
         }
     }
 
     /// A mistake that the script may handle is never an error, though nobody means to handle a misspelling.
-    pub fn report(&self, node: &LuaSyntaxNode, failure: Failure, sure: bool) {
-        let is_handled = sure && (self.is_optional || self.tree.may_be_handled(node, self.facts));
-        if is_handled && failure.message.contains("; did you mean") {
-            self.warn(node, failure.message, true);
-        } else {
-            self.report_regardless(node, failure, sure && !is_handled);
+    pub fn report(&self, node: &LuaSyntaxNode, failure: Failure, sure: bool) -> Option<()> {
+        let is_handled = sure && (self.is_optional || self.may_be_handled(node));
+        match is_handled && failure.message.contains("; did you mean") {
+            true => self.futile(node, failure.message),
+            false => self.report_regardless(node, failure, sure && !is_handled),
         }
     }
 
-    /// For code that runs, and does not do what it seems to. It `is_futile` if there is no other way to read it.
-    pub fn warn(&self, node: &LuaSyntaxNode, message: String, is_futile: bool) -> Option<()> {
-        let kind = if is_futile && !self.is_optional { FUTILE } else { Kind::SCRIPT };
-        self.report_regardless(node, kind.because(message), false);
-        Some(())
+    /// For a call that the host is sure to refuse.
+    pub fn refuse(&self, node: &LuaSyntaxNode, message: String) -> Option<()> {
+        self.report(node, invalid(message), true)
     }
 
-    pub fn report_regardless(&self, node: &LuaSyntaxNode, failure: Failure, sure: bool) {
+    /// For code that runs, and does not do what it seems to. It `is_futile` if there is no other way to read it.
+    pub fn warn(&self, node: &LuaSyntaxNode, message: impl Into<String>, is_futile: bool) -> Option<()> {
+        let kind = if is_futile && !self.is_optional { FUTILE } else { Kind::SCRIPT };
+        self.report_regardless(node, kind.because(message), false)
+    }
+
+    pub fn futile(&self, node: &LuaSyntaxNode, message: impl Into<String>) -> Option<()> {
+        self.warn(node, message, true)
+    }
+
+    pub fn report_regardless(&self, node: &LuaSyntaxNode, failure: Failure, sure: bool) -> Option<()> {
         let (line, column) = self.tree.place(node);
         let failure = failure.at(Site { file: Some(self.name.into()), line: Some(line) });
-        self.found.borrow_mut().push(Diagnostic { column: Some(column), ..Diagnostic::new(failure, sure) });
+        self.found.borrow_mut().push(Diagnostic::new(failure, sure).at_column(Some(column)));
+        Some(())
     }
 }
 
@@ -133,10 +154,6 @@ fn study<T: Send>(store: &Store, program: &Program, with: impl FnOnce(Files) -> 
     })
 }
 
-pub fn lint(setting: &Setting, program: &Program, envelope: &Envelope) -> Result<Vec<Diagnostic>> {
-    study(&setting.host.store, program, |files| lint_files(setting, program, envelope, files))
-}
-
 pub fn mark(store: &Store, program: &Program) -> Result<Marked> {
     study(store, program, |Files { sources, texts, trees, .. }| {
         let mut marked = Marked::default();
@@ -155,32 +172,35 @@ pub fn uses_call(store: &Store, program: &Program, name: &str) -> Result<bool> {
             tree.all::<LuaIndexExpr>().any(|it| !is_assigned(it.syntax()) && tree.path(&LuaExpr::IndexExpr(it)) == path)
         };
         // A file that is too large or deep for a tree still has tokens.
-        Ok(texts.iter().any(|(module, text)| trees.get(module).map_or_else(|| has_name(text, name), reads)))
+        let has_name = |text| code(text).any(|token| token.text == name);
+        Ok(texts.iter().any(|(module, text)| trees.get(module).map_or_else(|| has_name(text), reads)))
     })
 }
 
+pub fn lint(setting: &Setting, program: &Program, envelope: &Envelope) -> Result<Vec<Diagnostic>> {
+    study(&setting.host.store, program, |files| lint_files(setting, program, envelope, files))
+}
+
 fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope, files: Files) -> Result<Vec<Diagnostic>> {
-    let Files { sources, texts, analysis, trees, facts } = files;
+    let Files { sources, texts: modules, analysis, trees, ref facts } = files;
     let (store, sandbox) = (&setting.host.store, Machine::new(setting, program)?);
     let (mut found, mut seen, mut waiting) = (Vec::new(), HashSet::new(), vec![(String::new(), false)]);
     while let Some((module, is_optional)) = waiting.pop() {
         if module.starts_with("std.") || !seen.insert(module.clone()) {
             continue;
         }
-        let source = sources[&*module];
-        if let Err(failure) = compile(sandbox.lua(), &source.name, &store.get(source.hash)?, None) {
+        let (lua, Source { name, hash, .. }, is_module) = (sandbox.lua(), sources[&*module], !module.is_empty());
+        if let Err(failure) = compile(lua, name, &store.get(*hash)?, None) {
             found.push(Diagnostic::new(failure, !is_optional));
             continue;
         }
         let Some(tree) = trees.get(&*module) else {
             let message =
                 format!("only the syntax is checked of a file over {} KiB, or {DEEPEST} levels deep", LARGEST >> 10);
-            let site = Site { file: Some(source.name.clone()), line: None };
+            let site = Site { file: Some(name.clone()), line: None };
             found.push(Diagnostic::new(Kind::SCRIPT.because(message).at(site), false));
             continue;
         };
-        let (lua, name, is_module) = (sandbox.lua(), &*source.name, !module.is_empty());
-        let (facts, modules) = (&facts, texts);
         let lints =
             Lints { tree, facts, envelope, lua, modules, is_module, name, is_optional, found: RefCell::default() };
         lints.names();
@@ -189,31 +209,24 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope, files: 
         lints.commands();
         lints.verdicts();
         lints.waste();
-        lints.each(Lints::prompts);
-        lints.each(Lints::schemas);
-        lints.calls().map_err(crate::lua::errors::lua_error)?;
+        lints.each(&[Lints::prompts, Lints::schemas]);
+        lints.calls().map_err(lua_error)?;
         for call in tree.all::<LuaCallExpr>() {
-            let Some(wanted) = lints.required(&call) else { continue };
+            let (Some(wanted), node) = (lints.required(&call), call.syntax()) else { continue };
             if program.modules.contains_key(&wanted) {
-                waiting.push((wanted, is_optional || tree.may_be_handled(call.syntax(), facts)));
+                waiting.push((wanted, is_optional || lints.may_be_handled(node)));
             } else if wanted == "swarm" {
-                lints.report(
-                    call.syntax(),
-                    Kind::INVALID.because("`swarm` is a global, not a module; drop this `require`"),
-                    true,
-                );
+                lints.refuse(node, "`swarm` is a global, not a module; drop this `require`".into());
             } else if wanted == "swarm.test" {
-                lints.report(call.syntax(), Kind::INVALID.because("this is a test; run it with `swarm test`"), false);
+                lints.report(node, Kind::INVALID.because("this is a test; run it with `swarm test`"), false);
             } else if let Err(error) = find_module(&program.script, &wanted, store) {
-                lints.report(call.syntax(), Failure::from_error(error, Kind::INVALID), true);
+                lints.report(node, Failure::from_error(error, Kind::INVALID), true);
             }
         }
-        let mut own = lints.found.into_inner();
+        let own = lints.found.into_inner();
         let flagged: HashSet<_> = own.iter().map(|diagnostic| diagnostic.line).collect();
-        own.extend(
-            type_doubts(analysis, tree.model.get_file_id(), name).filter(|doubt| !flagged.contains(&doubt.line)),
-        );
-        found.extend(own);
+        let doubts = type_doubts(analysis, tree.model.get_file_id(), name);
+        found.extend(own.into_iter().chain(doubts.filter(|doubt| !flagged.contains(&doubt.line))));
     }
     Ok(found)
 }
@@ -267,13 +280,10 @@ fn type_doubts(analysis: &EmmyLuaAnalysis, file: FileId, name: &str) -> impl Ite
     doubts.filter_map(move |doubt| {
         let message = doubt.message.split(". ").next()?.trim_end_matches('.');
         let found = message.rsplit("but found").next()?;
-        if ["?", "nil", "unknown", "any", "{", "("].iter().any(|vague| found.contains(vague))
-            || message.contains("`integer")
-        {
-            return None;
-        }
-        let site = Site { file: Some(name.into()), line: Some(doubt.range.start.line + 1) };
-        let diagnostic = Diagnostic::new(Kind::SCRIPT.because(message).at(site), false);
-        Some(Diagnostic { column: Some(doubt.range.start.character + 1), ..diagnostic })
+        let is_vague = ["?", "nil", "unknown", "any", "{", "("].iter().any(|vague| found.contains(vague));
+        when(!is_vague && !message.contains("`integer"))?;
+        let (line, column) = (Some(doubt.range.start.line + 1), Some(doubt.range.start.character + 1));
+        let failure = Kind::SCRIPT.because(message).at(Site { file: Some(name.into()), line });
+        Some(Diagnostic::new(failure, false).at_column(column))
     })
 }

@@ -31,7 +31,7 @@ pub fn remember(
     let key = format!("check/{}", &hash.short()[..3]);
     let slot: Slot = store.shared(&key)?;
     if slot.question == Some(hash) {
-        let restore = |(failure, column)| Diagnostic { column, ..Diagnostic::new(failure, false) };
+        let restore = |(failure, column)| Diagnostic::new(failure, false).at_column(column);
         return Ok(slot.answer.into_iter().map(restore).collect());
     }
     let diagnostics = answer()?;

@@ -7,6 +7,7 @@ use super::{
     analysis::Lints,
     flow::function_of,
     tree::{arguments, spreads},
+    when,
 };
 use crate::{
     lua::{
@@ -33,20 +34,13 @@ impl Lints<'_> {
         let calls: Vec<_> =
             self.tree.all::<LuaCallExpr>().filter_map(|call| Some((self.tree.api(&call)?, call))).collect();
         let certainty = self.header(&calls)?;
-        for (name, call) in &calls {
+        for (name, call) in calls.iter().filter(|_| !self.facts.globals.contains("swarm")) {
             let Some(definition) = definitions::find(&format!("swarm.{name}")).filter(|it| it.is_function) else {
                 continue;
             };
-            if self.facts.globals.contains("swarm") {
-                break;
-            }
             self.surplus(name, call, definition);
             if call.is_colon_call() {
-                self.report(
-                    call.syntax(),
-                    invalid(format!("`swarm.{name}` is not a method; call it with a dot")),
-                    true,
-                );
+                self.refuse(call.syntax(), format!("`swarm.{name}` is not a method; call it with a dot"));
             } else if let Some(subjects) = subjects_of(name) {
                 self.effect(name, call, subjects, certainty)?;
             } else {
@@ -62,8 +56,8 @@ impl Lints<'_> {
         let extra = arguments(call).into_iter().nth(most).filter(|it| name != "log" && !spreads(it))?;
         // An effect says for itself that its options are no table.
         let options = subjects_of(name).and_then(|position| self.plain_type(arguments(call).get(position)?));
-        let message = format!("`swarm.{name}` ignores this argument; see `swarm docs {name}`");
-        options.is_none_or(|it| it == "table" || it == "nil").then(|| self.warn(extra.syntax(), message, true))?
+        when(options.is_none_or(|it| it == "table" || it == "nil"))?;
+        self.futile(extra.syntax(), format!("`swarm.{name}` ignores this argument; see `swarm docs {name}`"))
     }
 
     fn header(&self, calls: &[(String, LuaCallExpr)]) -> mlua::Result<Certainty> {
@@ -86,10 +80,10 @@ impl Lints<'_> {
             let Some(header) = arguments(call).into_iter().next().filter(|_| name == "workflow") else { continue };
             let is_fixed = !self.is_module && is_plain(call) && self.tree.record(&header).is_some();
             let part = |key| self.tree.field(&header, key);
+            let is_written = |allow| self.literal(&allow).is_some();
             certainty = Certainty {
                 is_known: envelope.has_header,
-                allow: is_fixed
-                    && part("allow").is_none_or(|allow| self.tree.literal(self.lua, &allow, true).is_some()),
+                allow: is_fixed && part("allow").is_none_or(is_written),
                 gates: is_fixed && part("gates").is_none_or(|gates| self.tree.record(&gates).is_some()),
             };
             self.header_fields(&header, is_plain(call))?;
@@ -108,10 +102,7 @@ impl Lints<'_> {
                 None => vec![(None, field)],
             };
             for (name, field) in parts {
-                let Some(mut value) = field.get_value_expr().and_then(|it| self.tree.literal(self.lua, &it, true))
-                else {
-                    continue;
-                };
+                let Some(mut value) = field.get_value_expr().and_then(|it| self.literal(&it)) else { continue };
                 for key in name.iter().chain([&key]) {
                     value = Value::Table(self.lua.create_table_from([(&**key, value)])?);
                 }
@@ -123,87 +114,67 @@ impl Lints<'_> {
         Ok(())
     }
 
+    /// Its value, if all of it is written out.
+    pub fn literal(&self, expr: &LuaExpr) -> Option<Value> {
+        self.tree.literal(self.lua, expr, true)
+    }
+
     /// Its type in Lua's terms, where that is plain.
     fn plain_type(&self, expr: &LuaExpr) -> Option<&'static str> {
         match self.tree.origin(expr) {
             LuaExpr::ClosureExpr(_) => Some("function"),
             LuaExpr::TableExpr(_) => Some("table"),
             LuaExpr::CallExpr(call) => {
-                let gives_table = ["exec", "agent", "gate", "review", "map", "parallel", "isolate", "fs.list"];
-                gives_table.contains(&&*self.tree.api(&call)?).then_some("table")
+                self.tree.is_api(&call, "exec agent gate review map parallel isolate fs.list").then_some("table")
             }
-            other => self
-                .tree
-                .literal(self.lua, &other, true)
-                .map(|value| if value.is_integer() { "number" } else { value.type_name() }),
+            other => self.literal(&other).map(|value| if value.is_integer() { "number" } else { value.type_name() }),
         }
     }
 
-    fn expect(&self, expr: &LuaExpr, wanted: &str, what: &str) {
-        if let Some(found) = self.plain_type(expr).filter(|found| *found != wanted) {
-            let advice = if wanted == "function" { "; wrap it in `function() ... end`" } else { "" };
-            let article = if found == "nil" { "" } else { "a " };
-            self.report(
-                expr.syntax(),
-                invalid(format!("{what} must be a {wanted}, not {article}{found}{advice}")),
-                true,
-            );
-        }
+    fn expect(&self, expr: &LuaExpr, wanted: &str, what: &str) -> Option<()> {
+        let found = self.plain_type(expr).filter(|found| *found != wanted)?;
+        let advice = if wanted == "function" { "; wrap it in `function() ... end`" } else { "" };
+        let article = if found == "nil" { "" } else { "a " };
+        self.refuse(expr.syntax(), format!("{what} must be a {wanted}, not {article}{found}{advice}"))
     }
 
     /// A call that the prelude implements, against its definition.
-    fn pattern(&self, name: &str, call: &LuaCallExpr, parameters: &[Member]) {
+    fn pattern(&self, name: &str, call: &LuaCallExpr, parameters: &[Member]) -> Option<()> {
         let given = arguments(call);
-        let is_open = given.last().is_some_and(spreads);
-        for (position, parameter) in parameters.iter().enumerate() {
-            let Some(argument) = given.get(position) else {
-                if !parameter.optional && !is_open {
-                    let names: Vec<_> = parameters.iter().map(|it| it.name).collect();
-                    let message = format!(
-                        "`swarm.{name}` lacks its `{}`; write swarm.{name}({})",
-                        parameter.name,
-                        names.join(", ")
-                    );
-                    self.report(call.syntax(), invalid(message), true);
-                }
-                return;
-            };
-            let what = format!("`{}` of `swarm.{name}`", parameter.name);
-            let table = self.tree.table(argument);
-            match parameter.name {
-                "fn" => self.expect(argument, "function", &what),
-                "title" => self.expect(argument, "string", &what),
-                "places" => self.expect(argument, "number", &what),
-                "items" => {
-                    self.expect(argument, "table", &what);
-                    if self.tree.record(argument).is_some_and(|fields| !fields.is_empty()) {
-                        self.report(
-                            argument.syntax(),
-                            invalid(format!("{what} must be a list; for named tasks use `swarm.parallel`")),
-                            true,
-                        );
-                    }
-                }
-                "branches" => {
-                    self.expect(argument, "table", &what);
-                    for field in table.iter().flat_map(|table| table.get_fields()) {
-                        let key = field.get_field_key().map(|key| key.get_path_part()).unwrap_or_default();
-                        if let Some(branch) = field.get_value_expr().filter(|it| it.get_text() != "nil") {
-                            self.expect(&branch, "function", &format!("branch `{key}` of `swarm.{name}`"));
-                        }
-                    }
-                }
-                "options" => {
-                    let known = parameter.class().map(|class| class.fields()).unwrap_or_default();
-                    for (key, field) in self.tree.record(argument).into_iter().flatten() {
-                        if !known.contains(&&*key) {
-                            let message = format!("`swarm.{name}` has no option `{key}`; {}", suggest(&key, &known));
-                            self.report(field.syntax(), invalid(message), true);
-                        }
-                    }
-                }
-                _ => {}
+        given.iter().zip(parameters).for_each(|(argument, parameter)| _ = self.argument(name, argument, parameter));
+        let missing = parameters.get(given.len()).filter(|it| !it.optional && !given.last().is_some_and(spreads))?.name;
+        let names = parameters.iter().map(|it| it.name).collect::<Vec<_>>().join(", ");
+        self.refuse(call.syntax(), format!("`swarm.{name}` lacks its `{missing}`; write swarm.{name}({names})"))
+    }
+
+    fn argument(&self, name: &str, argument: &LuaExpr, parameter: &Member) -> Option<()> {
+        let what = format!("`{}` of `swarm.{name}`", parameter.name);
+        match parameter.name {
+            "fn" => self.expect(argument, "function", &what)?,
+            "title" => self.expect(argument, "string", &what)?,
+            "places" => self.expect(argument, "number", &what)?,
+            "items" if self.tree.record(argument).is_some_and(|fields| !fields.is_empty()) => {
+                self.refuse(argument.syntax(), format!("{what} must be a list; for named tasks use `swarm.parallel`"))?
             }
+            "items" => self.expect(argument, "table", &what)?,
+            "branches" => {
+                self.expect(argument, "table", &what);
+                for field in self.tree.table(argument)?.get_fields() {
+                    let key = field.get_field_key().map(|key| key.get_path_part()).unwrap_or_default();
+                    if let Some(branch) = field.get_value_expr().filter(|it| it.get_text() != "nil") {
+                        self.expect(&branch, "function", &format!("branch `{key}` of `swarm.{name}`"));
+                    }
+                }
+            }
+            "options" => {
+                let known = parameter.class().map(|class| class.fields()).unwrap_or_default();
+                for (key, field) in self.tree.record(argument)?.iter().filter(|(key, _)| !known.contains(&&**key)) {
+                    let advice = suggest(key, &known);
+                    self.refuse(field.syntax(), format!("`swarm.{name}` has no option `{key}`; {advice}"));
+                }
+            }
+            _ => {}
         }
+        None
     }
 }

@@ -3,39 +3,19 @@
 use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaTableField};
 
 use super::{
-    among,
+    WORDS, among,
     analysis::Lints,
-    tree::{Has, arguments, key_name},
+    tree::{arguments, has_key},
     usage::compared_with,
+    when,
+    words::List,
 };
-use crate::model::Kind;
 
 const SHELL: &str = r#"for a shell line, write { "sh", "-c", line }"#;
-const SIGNS: &str = "| || && ; > >> < 2> 2>&1 2>/dev/null >/dev/null";
-/// These have a use of their own for a sign.
-const TAKES_SIGNS: &str = "echo printf test [ expr find python python3 node";
-/// So have these, for a first operand.
-const TAKES_PATTERNS: &str = "grep rg tr awk sed cut paste column jq";
-const FILTERS: &str = "grep wc head tail sort uniq tee xargs tr sed awk cut jq cat";
-/// These take names of files, and expand nothing.
-const TAKES_FILES: &str = "ls cat wc rm cp mv head tail touch chmod black gofmt";
-const BUILT_INS: &str = "cd export source set unset alias";
-
-/// Each begins with a program, and the other words follow it in any order.
-const EDITS: &str = "sed -i,sed --in-place,cargo fmt,go fmt,gofmt -w,black,isort,ruff format,ruff --fix,\
-    prettier --write,eslint --fix,npx --write,npx --fix,clang-format -i,rustfmt,git apply";
-const ONLY_LOOKS: &str = "--check --check-only --diff --version --help --dry-run --stat -";
-const PUBLISHES: &str =
-    "git commit,git push,git merge,git rebase,git pull,git cherry-pick,git checkout -b,git switch -c";
-/// These need the network for a URL, and the next ones in any case.
-const FETCHES: &str = "git clone,git ls-remote,curl,wget";
-const DOWNLOADS: &str = "git fetch,pip install,pip3 install,gh pr,gh issue,gh api,gh release,npm publish,cargo publish";
-/// These may get by on a cache.
-const INSTALLS: &str = "npm install,npm ci,yarn install,pnpm install,cargo fetch,cargo update,go get,go mod,uv sync";
 
 /// The first of `commands` that `words` are a case of.
-fn known<'a>(commands: &'a str, words: &[&str]) -> Option<&'a str> {
-    commands.split(',').find(|command| {
+fn known<'a>(commands: &'a List, words: &[&str]) -> Option<&'a String> {
+    commands.iter().find(|command| {
         let mut wanted = command.split(' ');
         wanted.next() == words.first().copied()
             && wanted.all(|it| if it.starts_with('-') { words.contains(&it) } else { words.get(1) == Some(&it) })
@@ -44,8 +24,8 @@ fn known<'a>(commands: &'a str, words: &[&str]) -> Option<&'a str> {
 
 /// What a shell would have made something of, and whether the program can have no use for it.
 fn shell_syntax(words: &[&str]) -> Option<(String, bool)> {
-    let (program, rest) = words.split_first()?;
-    if among(BUILT_INS, program) || program.contains('=') && !program.contains('/') {
+    let ((&program, rest), shell) = (words.split_first()?, &WORDS.shell);
+    if shell.built_ins.contains(program) || program.contains('=') && !program.contains('/') {
         return Some((format!("`{program}` is for a shell, and is no program; use `cwd` or `env`, or, {SHELL}"), true));
     }
     if among("sh bash", program) {
@@ -56,26 +36,19 @@ fn shell_syntax(words: &[&str]) -> Option<(String, bool)> {
         };
         return is_unread.then(|| (format!("`{program}` takes a whole line as one word, after `-c`; {SHELL}"), true));
     }
-    let operands = || rest.iter().enumerate().filter(|(_, word)| !word.starts_with('-'));
-    let found = operands().find_map(|(at, word)| {
-        let patterns = if *program == "tr" { 2 } else { usize::from(among(TAKES_PATTERNS, program)) };
-        let is_pattern = operands().take(patterns).any(|it| it.0 == at);
-        let is_value = at > 0 && among("-d -F -e -t -s --delimiter --separator", rest[at - 1]);
+    let patterns = if program == "tr" { 2 } else { usize::from(shell.takes_patterns.contains(program)) };
+    let operands = rest.iter().enumerate().filter(|(_, word)| !word.starts_with('-'));
+    operands.enumerate().find_map(|(nth, (at, &word))| {
+        let is_value = nth < patterns || at > 0 && among("-d -F -e -t -s --delimiter --separator", rest[at - 1]);
         let next = rest.get(at + 1).copied();
-        let is_sure = if among(SIGNS, word) && !is_value && !is_pattern && (next.is_some() || word.len() > 2) {
-            let leads_on = next.is_some_and(|next| among(FILTERS, next) || word.contains('>') && next.contains('.'));
-            leads_on && !among("test [ expr", program) || !among(TAKES_SIGNS, program)
-        } else if among(TAKES_FILES, program) && (word.contains('*') || word.starts_with(['$', '~']))
-            || at == 0 && among("git cargo npm go", program) && word.contains(' ')
-        {
-            true
+        let is_sure = if shell.signs.contains(word) && !is_value && (next.is_some() || word.len() > 2) {
+            let leads_on = next.is_some_and(|it| shell.filters.contains(it) || word.contains('>') && it.contains('.'));
+            leads_on && !among("test [ expr", program) || !shell.takes_signs.contains(program)
         } else {
-            return None;
+            let expands = shell.takes_files.contains(program) && (word.contains('*') || word.starts_with(['$', '~']));
+            (expands || at == 0 && among("git cargo npm go", program) && word.contains(' ')).then_some(true)?
         };
-        Some((word, is_sure))
-    });
-    found.map(|(word, is_sure)| {
-        (format!("no shell reads the words, so `{program}` gets `{word}` as an argument; {SHELL}"), is_sure)
+        Some((format!("no shell reads the words, so `{program}` gets `{word}` as an argument; {SHELL}"), is_sure))
     })
 }
 
@@ -97,33 +70,23 @@ fn written<'a>(words: &[&'a str]) -> Option<&'a str> {
 
 impl Lints<'_> {
     pub fn commands(&self) {
-        for call in self.tree.all::<LuaCallExpr>() {
-            match (self.tree.api(&call).as_deref(), arguments(&call).first()) {
-                (Some("exec"), Some(argv)) => {
-                    self.shell_line(argv, self.tree.has_option(&call, 1, "try") == Has::No);
-                    self.needs(&call, argv);
-                }
-                (Some("fs.read" | "fs.remove"), Some(path))
-                    if self.tree.string(path).is_some_and(|it| it.contains('*')) =>
-                {
-                    self.warn(
-                        path.syntax(),
-                        "this takes one path, and no glob; go through `swarm.fs.list`".into(),
-                        true,
-                    );
-                }
-                (Some("workflow" | "add_gate"), _) => {
-                    let checks = call.descendants::<LuaTableField>();
-                    let checks = checks.filter(|field| key_name(field.get_field_key()).as_deref() == Some("check"));
-                    for check in checks.filter_map(|field| field.get_value_expr()) {
-                        self.shell_line(&check, true);
-                    }
-                }
-                _ => {}
+        self.each(&[Self::command_of, Self::needs]);
+        self.each(&[Self::line_break]);
+    }
+
+    fn command_of(&self, call: &LuaCallExpr) -> Option<()> {
+        let first = arguments(call).into_iter().next()?;
+        match &*self.tree.api(call)? {
+            "exec" => self.shell_line(&first, self.tree.lacks(call, "try")),
+            "fs.read" | "fs.remove" if self.tree.string(&first)?.contains('*') => {
+                self.futile(first.syntax(), "this takes one path, and no glob; go through `swarm.fs.list`")
             }
-        }
-        for expr in self.tree.all::<LuaExpr>() {
-            self.line_break(&expr);
+            "workflow" | "add_gate" => {
+                let checks = call.descendants::<LuaTableField>().filter(|field| has_key(field, "check"));
+                checks.filter_map(|field| field.get_value_expr()).for_each(|check| _ = self.shell_line(&check, true));
+                None
+            }
+            _ => None,
         }
     }
 
@@ -145,9 +108,8 @@ impl Lints<'_> {
         let (message, is_futile) = if program.contains(' ') && !program.rsplit(' ').next()?.contains('/') {
             let advice = "give each word as an item of its own";
             let message = format!("`{program}` would be taken for the name of one program; {advice}");
-            if must_pass && !program.contains('/') && !self.tree.may_be_handled(argv.syntax(), self.facts) {
-                self.report(argv.syntax(), Kind::INVALID.because(message), true);
-                return None;
+            if must_pass && !program.contains('/') && !self.may_be_handled(argv.syntax()) {
+                return self.refuse(argv.syntax(), message);
             }
             (message, !program.split(' ').next()?.contains('/') || program.contains(" -"))
         } else {
@@ -156,55 +118,49 @@ impl Lints<'_> {
         self.warn(argv.syntax(), message, is_futile)
     }
 
-    fn needs(&self, call: &LuaCallExpr, argv: &LuaExpr) -> Option<()> {
-        let words = self.words(argv)?;
+    fn needs(&self, call: &LuaCallExpr) -> Option<()> {
+        let argv = arguments(call).into_iter().next().filter(|_| self.tree.is_api(call, "exec"))?;
+        let (words, commands) = (self.words(&argv)?, &WORDS.commands);
         let words: Vec<_> = words.iter().map(String::as_str).collect();
-        let lacks = |options: &[&str]| options.iter().all(|it| self.tree.has_option(call, 1, it) == Has::No);
+        let lacks = |options| self.tree.lacks(call, options);
         let is_remote =
             |word: &&str| word.starts_with("http") && !word.contains("//localhost") && !word.contains("//127.");
         let (allow, is_shell) = (&self.envelope.allow, among("sh bash zsh", words.first()?));
-        let mut secrets = allow.secrets.iter().filter(|_| !is_shell || lacks(&["secrets", "env", "external"]));
+        let mut secrets = allow.secrets.iter().filter(|_| !is_shell || lacks("secrets env external"));
         if let Some(name) = secrets.find(|name| words.iter().any(|word| word.contains(&format!("${name}")))) {
             let message = format!("`${name}` needs a shell to expand it, and `{name}` among the call's own `secrets`");
             return self.warn(argv.syntax(), message, is_shell || !words.iter().any(|it| among("-c -e", it)));
         }
-        if !lacks(&["external"]) || words.iter().any(|word| among(ONLY_LOOKS, word) || word.starts_with("/tmp")) {
-            return None;
-        }
-        let message = if let Some(command) = known(EDITS, &words).filter(|_| lacks(&["write", "scratch", "stdin"])) {
+        when(lacks("external") && !words.iter().any(|it| commands.only_looks.contains(*it) || it.starts_with("/tmp")))?;
+        let message = if let Some(command) = known(&commands.edits, &words).filter(|_| lacks("write scratch stdin")) {
             format!("`{command}` edits files, and without `write` that fails with `scope`; name them in `write`")
-        } else if let Some(path) = written(&words).filter(|_| lacks(&["write", "scratch", "cwd"])) {
+        } else if let Some(path) = written(&words).filter(|_| lacks("write scratch cwd")) {
             format!("this changes `{path}`, and without `write` that fails with `scope`; name it in `write`")
         } else if words[0] != "git" && allow.external.iter().any(|it| it == words[0]) && !self.asks_for("external") {
             "the header allows this program as `external`, which a call must still ask for; pass `external = true`"
                 .into()
-        } else if allow.network && !self.asks_for("network") && known(INSTALLS, &words).is_some() {
+        } else if allow.network && !self.asks_for("network") && known(&commands.installs, &words).is_some() {
             "the header allows the network, which a call must still ask for; pass `network = true`".into()
-        } else if let Some(command) = known(PUBLISHES, &words).filter(|_| lacks(&["cwd"])) {
+        } else if let Some(command) = known(&commands.publishes, &words).filter(|_| lacks("cwd")) {
             format!("`{command}` cannot change the repository from a private view; pass `external = true`")
         } else {
-            let command = known(FETCHES, &words).filter(|_| lacks(&["network"]) && words.iter().any(is_remote));
+            let fetch = known(&commands.fetches, &words).filter(|_| words.iter().any(is_remote));
             let is_offline = words.iter().any(|word| among("--no-index -e .", word) || word.ends_with(".whl"));
-            let command = command.or(known(DOWNLOADS, &words).filter(|_| lacks(&["network"]) && !is_offline))?;
+            let command = fetch.or(known(&commands.downloads, &words).filter(|_| !is_offline))?;
+            when(lacks("network"))?;
             format!("`{command}` needs the network, and a command has none by default; pass `network = true`")
         };
-        self.warn(argv.syntax(), message, lacks(&["try"]) && !self.tree.may_be_handled(call.syntax(), self.facts))
+        self.warn(argv.syntax(), message, lacks("try") && !self.may_be_handled(call.syntax()))
     }
 
     /// As in `branch.stdout == "main"`.
     fn line_break(&self, expr: &LuaExpr) -> Option<()> {
-        let wanted = self.tree.string(&compared_with(expr.syntax())?)?;
-        let index = LuaIndexExpr::cast(self.tree.origin(expr).syntax().clone())?;
-        let call = self.tree.producer(&index).filter(|call| self.tree.api(call).as_deref() == Some("exec"))?;
-        let words = self.words(arguments(&call).first()?)?;
-        let prints_lines =
-            "git branch,git rev-parse,git rev-list,git describe,git config,echo,uname,whoami,wc,grep,date";
-        let command = known(prints_lines, &words.iter().map(String::as_str).collect::<Vec<_>>())?;
-        let is_unequal = key_name(index.get_index_key())? == "stdout"
-            && !wanted.is_empty()
-            && !wanted.ends_with('\n')
-            && !words.iter().any(|word| among("-n -z -e", word));
+        self.tree.string(&compared_with(expr.syntax())?).filter(|text| !text.is_empty() && !text.ends_with('\n'))?;
+        let index = LuaIndexExpr::cast(self.tree.origin(expr).syntax().clone()).filter(|it| has_key(it, "stdout"))?;
+        let call = self.tree.producer(&index).filter(|call| self.tree.is_api(call, "exec"))?;
+        let words = self.words(arguments(&call).first()?).filter(|all| !all.iter().any(|it| among("-n -z -e", it)))?;
+        let command = known(&WORDS.commands.prints_lines, &words.iter().map(String::as_str).collect::<Vec<_>>())?;
         let message = format!("what `{command}` prints ends with a line break, so it never equals this; trim it first");
-        is_unequal.then(|| self.warn(expr.syntax(), message, true))?
+        self.futile(expr.syntax(), message)
     }
 }

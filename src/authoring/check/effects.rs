@@ -1,14 +1,15 @@
 //! Lints for effects: what is written out in a call goes through the code that reads and admits it in a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr, LuaSyntaxNode};
+use emmylua_parser::{BinaryOperator, LuaAstNode, LuaCallExpr, LuaExpr, LuaSyntaxNode};
 use mlua::{IntoLua, Table, Value};
 
 use super::{
     analysis::Lints,
     calls::Certainty,
-    tree::{Has, arguments, key_name, spreads},
+    tree::{Has, arguments, key, spreads},
+    when,
 };
 use crate::{
     admission::{admit, check_within},
@@ -16,7 +17,7 @@ use crate::{
         options::{Options, invalid},
         requests::{options_of, read_call},
     },
-    model::{Failure, Gate, Hash, Kind, Request, suggest},
+    model::{Failure, Gate, Hash, Kind, RelPath, Request, suggest},
 };
 
 /// Stands in for text that is computed.
@@ -51,18 +52,17 @@ impl Lints<'_> {
     /// A command keeps its shape, even where its words are computed.
     fn command(&self, expr: &LuaExpr) -> Option<Value> {
         if let LuaExpr::BinaryExpr(joined) = self.tree.origin(expr)
-            && joined.get_op_token()?.get_op() == emmylua_parser::BinaryOperator::OpConcat
+            && joined.get_op_token()?.get_op() == BinaryOperator::OpConcat
         {
             let start = self.tree.string(&joined.get_left_expr()?).unwrap_or_default();
             return (start + SOMETHING).into_lua(self.lua).ok();
         }
         let (fields, words) = (self.tree.table(expr)?.get_fields(), self.lua.create_table().ok()?);
         for (position, field) in (1..).zip(fields) {
-            let word = self.tree.literal(self.lua, &field.get_value_expr()?, true);
-            let word = word.or_else(|| SOMETHING.into_lua(self.lua).ok())?;
+            let word = self.literal(&field.get_value_expr()?).or_else(|| SOMETHING.into_lua(self.lua).ok())?;
             match field.is_value_field() {
                 true => words.raw_set(position, word).ok()?,
-                false => words.raw_set(key_name(field.get_field_key())?, word).ok()?,
+                false => words.raw_set(key(&field)?, word).ok()?,
             }
         }
         Some(Value::Table(words))
@@ -70,8 +70,7 @@ impl Lints<'_> {
 
     pub fn effect(&self, name: &str, call: &LuaCallExpr, count: usize, certainty: Certainty) -> mlua::Result<()> {
         let (given, stand_ins) = (arguments(call), self.stand_ins(name)?);
-        let is_open = given.last().is_some_and(spreads);
-        let tries = self.tree.has_option(call, count, "try") != Has::No;
+        let (is_open, tries) = (given.last().is_some_and(spreads), !self.tree.lacks(call, "try"));
         let mut is_sound = true;
         let mut judge = |node: &LuaSyntaxNode, failure: Option<Failure>| {
             let Some(failure) = failure else { return };
@@ -86,59 +85,41 @@ impl Lints<'_> {
             let value = match given.get(position) {
                 None => (!is_open).then_some(Value::Nil),
                 Some(argument) if name == "gate" && self.tree.string(argument).is_some() => None,
-                Some(argument) if name == "exec" => {
-                    self.tree.literal(self.lua, argument, true).or_else(|| self.command(argument))
-                }
-                Some(argument) => self.tree.literal(self.lua, argument, true),
+                Some(argument) if name == "exec" => self.literal(argument).or_else(|| self.command(argument)),
+                Some(argument) => self.literal(argument),
             };
             *subject = value.unwrap_or_else(|| subject.clone());
         }
-        let first = given.first().map_or(call.syntax(), LuaAstNode::syntax);
-        judge(first, read(name, &self.least_options(name)?, &subjects).err());
-
         let (options, owner) = (self.least_options(name)?, format!("`swarm.{name}`"));
-        let written = given.get(count).map(|options| (options, self.tree.record(options)));
-        match &written {
-            Some((argument, None)) => {
-                let value = self.tree.literal(self.lua, argument, true).unwrap_or(Value::Nil);
-                judge(argument.syntax(), Options::new(&value, &owner, options_of(name)).err());
+        judge(given.first().map_or(call.syntax(), LuaAstNode::syntax), read(name, &options, &subjects).err());
+
+        if let Some(argument) = given.get(count) {
+            let (whole, fields) = (self.literal(argument), self.tree.record(argument));
+            if let (Some(value), None) = (&whole, &fields) {
+                judge(argument.syntax(), Options::new(value, &owner, options_of(name)).err());
             }
-            Some((argument, Some(fields))) => {
-                let is_whole = self.tree.literal(self.lua, argument, true).is_some();
-                for (key, field) in fields {
-                    let (alone, bare) = (self.least_options(name)?, self.lua.create_table_from([(&**key, true)])?);
-                    let value = field.get_value_expr().and_then(|value| self.tree.literal(self.lua, &value, false));
-                    // A default is judged by the other options, which must then be known.
-                    if let Some(value) = value.filter(|_| key != "default" || is_whole) {
-                        alone.raw_set(&**key, &value)?;
-                        options.raw_set(&**key, value)?;
-                    }
-                    let known = Options::new(&Value::Table(bare), &owner, options_of(name));
-                    judge(field.syntax(), known.and_then(|_| read(name, &alone, &stand_ins)).err());
+            for (key, field) in fields.iter().flatten() {
+                let (alone, bare) = (self.least_options(name)?, self.lua.create_table_from([(&**key, true)])?);
+                let value = field.get_value_expr().and_then(|value| self.tree.literal(self.lua, &value, false));
+                // A default is judged by the other options, which must then be known.
+                if let Some(value) = value.filter(|_| key != "default" || whole.is_some()) {
+                    alone.raw_set(&**key, &value)?;
+                    options.raw_set(&**key, value)?;
                 }
+                let known = Options::new(&Value::Table(bare), &owner, options_of(name));
+                judge(field.syntax(), known.and_then(|_| read(name, &alone, &stand_ins)).err());
             }
-            None => {}
         }
-        if name == "review" && self.tree.has_option(call, count, "subject") == Has::No {
+        if name == "review" && self.tree.lacks(call, "subject") {
             judge(call.syntax(), read(name, &self.lua.create_table()?, &stand_ins).err());
         }
         if name == "gate" {
-            given.first().into_iter().for_each(|gate| self.gate(gate, certainty));
+            self.gate(given.first(), certainty);
         } else if is_sound {
             match read(name, &options, &subjects) {
-                Ok(request) if certainty.is_known => {
-                    let has_mode = self.tree.has_option(call, count, "external") != Has::Perhaps;
-                    if let Err(denied) = self.admission(&request, has_mode) {
-                        self.report(
-                            call.syntax(),
-                            denied,
-                            !tries && (certainty.allow || self.is_inevitable(call.syntax())),
-                        );
-                    }
-                }
-                Ok(_) => {}
+                Ok(request) => self.denied(call, &request, certainty),
                 Err(failure) => self.report(call.syntax(), failure, true),
-            }
+            };
         }
         Ok(())
     }
@@ -148,9 +129,17 @@ impl Lints<'_> {
         !self.is_module && self.envelope.invented.is_empty() && self.tree.is_reached(node)
     }
 
+    fn denied(&self, call: &LuaCallExpr, request: &Request, certainty: Certainty) -> Option<()> {
+        when(certainty.is_known)?;
+        let denied = self.admission(request, self.tree.has_option(call, "external") != Has::Perhaps).err()?;
+        let sure = self.tree.lacks(call, "try") && (certainty.allow || self.is_inevitable(call.syntax()));
+        self.report(call.syntax(), denied, sure)
+    }
+
     /// `has_mode` says that it is known whether a command is `external`.
     fn admission(&self, request: &Request, has_mode: bool) -> Result<(), Failure> {
         let mut allow = self.envelope.allow.clone();
+        let may_fit = |path: &RelPath| path.to_string() == SOMETHING && !allow.write.is_empty();
         match request {
             Request::Exec(exec) if !has_mode || exec.argv[0].text() == SOMETHING => {
                 allow.exec = None;
@@ -159,26 +148,19 @@ impl Lints<'_> {
                 }
                 allow.network |= !has_mode;
             }
-            Request::Write { path, .. } | Request::Remove(path)
-                if path.to_string() == SOMETHING && !allow.write.is_empty() =>
-            {
-                return Ok(());
-            }
+            Request::Write { path, .. } | Request::Remove(path) if may_fit(path) => return Ok(()),
             Request::Expand(child) => return check_within(&child.allow, &allow),
             _ => {}
         }
         admit(request, &allow, false)
     }
 
-    fn gate(&self, argument: &LuaExpr, certainty: Certainty) {
-        let Some(name) = self.tree.string(argument).filter(|_| certainty.is_known) else { return };
-        let mut known: Vec<_> =
+    fn gate(&self, argument: Option<&LuaExpr>, certainty: Certainty) -> Option<()> {
+        let (name, node) = (self.tree.string(argument?)?, argument?.syntax());
+        let known: BTreeSet<_> =
             self.envelope.gates.keys().chain(&self.envelope.inherited_gates).chain(&self.facts.added_gates).collect();
-        known.sort();
-        if !known.contains(&&name) {
-            let message = format!("`swarm.workflow` declares no gate `{name}`; {}", suggest(&name, known));
-            let sure = !self.facts.hides_gates && (certainty.gates || self.is_inevitable(argument.syntax()));
-            self.report(argument.syntax(), invalid(message), sure);
-        }
+        when(certainty.is_known && !known.contains(&name))?;
+        let message = format!("`swarm.workflow` declares no gate `{name}`; {}", suggest(&name, known));
+        self.report(node, invalid(message), !self.facts.hides_gates && (certainty.gates || self.is_inevitable(node)))
     }
 }

@@ -32,13 +32,8 @@ pub struct Envelope {
 }
 
 fn mentions_header(setting: &Setting, program: &Program) -> Result<bool> {
-    for source in sources(program) {
-        let text = text_of(source, &setting.host.store)?;
-        if [".workflow", "\"workflow\"", "'workflow'"].iter().any(|sign| text.contains(sign)) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    let texts = sources(program).map(|source| text_of(source, &setting.host.store)).collect::<Result<Vec<_>>>()?;
+    Ok(texts.iter().any(|text| [".workflow", "\"workflow\"", "'workflow'"].iter().any(|sign| text.contains(sign))))
 }
 
 impl Envelope {

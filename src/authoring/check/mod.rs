@@ -14,9 +14,10 @@ mod prompts;
 mod schemas;
 pub(super) mod spots;
 mod tree;
-pub(super) mod usage;
+mod usage;
 mod verdicts;
 mod waste;
+mod words;
 
 use std::collections::BTreeMap;
 
@@ -27,7 +28,8 @@ use self::envelope::Envelope;
 pub(super) use self::{
     analysis::{mark, uses_call},
     schemas::refusal_of,
-    tree::{arguments, parse_if_shallow},
+    tree::{arguments, is, parse_if_shallow},
+    words::{WORDS, has_any},
 };
 use crate::{
     lua::{Setting, builtin, sources::as_compiled},
@@ -41,6 +43,11 @@ pub(super) const FUTILE: Kind = Kind(std::borrow::Cow::Borrowed("futile"));
 /// Whether `word` is one of `words`, which have spaces between them.
 fn among(words: &str, word: &str) -> bool {
     words.split(' ').any(|it| it == word)
+}
+
+/// Lets `?` leave a function unless the condition holds.
+fn when(condition: bool) -> Option<()> {
+    condition.then_some(())
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -63,6 +70,10 @@ impl Diagnostic {
     pub fn new(Failure { kind, message, site }: Failure, sure: bool) -> Self {
         let severity = if sure { "error" } else { "warning" };
         Self { severity, message, file: site.file, line: site.line, column: None, kind, excerpt: None }
+    }
+
+    pub(super) fn at_column(self, column: Option<u32>) -> Self {
+        Self { column, ..self }
     }
 
     pub fn is_error(&self) -> bool {
@@ -110,9 +121,8 @@ impl Checked {
             if own.peek().is_some() {
                 let text = text_of(source, store)?;
                 let lines: Vec<_> = text.lines().collect();
-                own.for_each(|it| {
-                    it.excerpt = it.line.and_then(|line| Some((*lines.get((line as usize).checked_sub(1)?)?).into()))
-                });
+                let line = |number: u32| Some(lines.get((number as usize).checked_sub(1)?)?.to_string());
+                own.for_each(|it| it.excerpt = it.line.and_then(line));
             }
         }
         Ok(())
@@ -126,7 +136,7 @@ fn refusal(diagnostics: &[Diagnostic]) -> Option<Failure> {
     Some(first)
 }
 
-fn sources(program: &Program) -> impl Iterator<Item = &Source> {
+pub(super) fn sources(program: &Program) -> impl Iterator<Item = &Source> {
     [&program.script].into_iter().chain(program.modules.values())
 }
 

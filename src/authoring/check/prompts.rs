@@ -3,19 +3,14 @@
 use emmylua_parser::{BinaryOperator, LuaAstNode, LuaCallExpr, LuaExpr, LuaReturnStat};
 
 use super::{
-    among,
+    WORDS, among,
     analysis::Lints,
     flow::function_of,
-    tree::{Has, Tree, arguments, receiver},
+    has_any,
+    tree::{arguments, method, receiver},
     usage::{is_ignored, operator},
+    when,
 };
-
-const EDITS: &str = "fix edit modify refactor implement rename update add remove delete rewrite create migrate apply \
-    format reformat repair patch replace convert port change upgrade bump correct make write append save";
-/// These can ask for an answer as well as for an edit, unless a file is named.
-const VAGUE: &str = "write create make convert format save";
-const WANTS_TEXT: &str = "reply answer return respond suggest propose describe explain list print output show say tell \
-    not don't without nothing plan";
 
 fn is_path(word: &str) -> bool {
     let has_extension = |(stem, end): (&str, &str)| {
@@ -26,11 +21,11 @@ fn is_path(word: &str) -> bool {
 
 impl Lints<'_> {
     pub fn prompts(&self, call: &LuaCallExpr) -> Option<()> {
-        let api = self.tree.api(call).filter(|api| ["agent", "ask", "review"].contains(&&**api))?;
+        when(self.tree.is_api(call, "agent ask review"))?;
         let prompt = arguments(call).into_iter().next()?;
-        let text = self.outline(&prompt, false, 0);
-        self.interpolation(&prompt, &text);
-        (api == "agent").then(|| self.edit_without_write(call, &self.outline(&prompt, true, 0).to_lowercase()))?
+        self.interpolation(&prompt, &self.outline(&prompt, false, 0));
+        when(self.tree.is_api(call, "agent"))?;
+        self.edit_without_write(call, &self.outline(&prompt, true, 0).to_lowercase())
     }
 
     /// The text, with `…` for what is computed.
@@ -44,12 +39,10 @@ impl Lints<'_> {
                 inner(left) + &inner(right)
             }
             LuaExpr::CallExpr(call) if with_templates => match call.get_prefix_expr() {
-                Some(LuaExpr::IndexExpr(it)) if Tree::method(&call).as_deref() == Some("format") => {
+                Some(LuaExpr::IndexExpr(it)) if method(&call).as_deref() == Some("format") => {
                     inner(it.get_prefix_expr())
                 }
-                _ if self.tree.callee(&call).as_deref() == Some("string.format") => {
-                    inner(arguments(&call).first().cloned())
-                }
+                _ if self.tree.is_call(&call, "string.format") => inner(arguments(&call).first().cloned()),
                 _ => inner(None),
             },
             LuaExpr::NameExpr(name) if with_templates && among("path file filename", &name.get_text()) => {
@@ -66,43 +59,41 @@ impl Lints<'_> {
         let is_forgotten = |path: &&str| {
             let local = scopes.find_local_decl(path.split('.').next().unwrap_or_default(), prompt.get_position());
             let is_meant = path.contains('.') || text.contains(&format!("${{{path}}}"));
-            local.is_some_and(|local| is_meant || !self.tree.is_used(local.get_id()))
+            local.is_some_and(|local| is_meant || self.tree.uses(local.get_id()).next().is_none())
         };
         let path = names.take(20).find(is_forgotten)?;
-        self.warn(prompt.syntax(), format!("Lua puts no value in place of `{{{path}}}`; join it with `..`"), true)
+        self.futile(prompt.syntax(), format!("Lua puts no value in place of `{{{path}}}`; join it with `..`"))
     }
 
     fn edit_without_write(&self, call: &LuaCallExpr, text: &str) -> Option<()> {
-        let lacks = |option| self.tree.has_option(call, 1, option) == Has::No;
         let words: Vec<_> = text.split_whitespace().map(|it| it.trim_matches(|c: char| !c.is_alphanumeric())).collect();
         let starts =
             text.split_inclusive(['\n', ':']).flat_map(|line| line.split(". ")).flat_map(|it| it.split(" and "));
         let mut verbs =
             starts.filter_map(|it| it.trim_start().trim_start_matches("please ").split([' ', ':', '.']).next());
-        let names_file = words.iter().any(|word| is_path(word));
+        let (names_file, known) = (words.iter().any(|word| is_path(word)), &WORDS.prompts);
         let is_edit = |verb: &str| {
-            among(EDITS, verb) && (!among(VAGUE, verb) || names_file || verb == "make" && words.contains(&"pass"))
+            known.edits.contains(verb)
+                || known.vague.contains(verb) && (names_file || verb == "make" && words.contains(&"pass"))
         };
-        (verbs.any(is_edit) && ["write", "scratch", "schema"].into_iter().all(lacks)).then_some(())?;
-        (!words.iter().any(|word| among(WANTS_TEXT, word))).then_some(())?;
+        when(verbs.any(is_edit) && self.tree.lacks(call, "write scratch schema"))?;
+        when(!words.iter().any(|word| known.wants_text.contains(*word)))?;
 
         let may_write = !self.envelope.allow.write.is_empty();
+        let writes = self.asks_for("write") || self.facts.writes_files;
         let is_explicit = words.windows(2).any(|two| among("edit modify", two[0]) && is_path(two[1]))
-            || ["by editing", "edit the file", "modify the file"].iter().any(|it| text.contains(it))
+            || has_any(text, &known.explicit)
             || names_file && text.contains("in place");
-        let role = arguments(call).get(1).and_then(|options| self.tree.string(&self.tree.field(options, "role")?));
+        let role = self.tree.option(call, "role").and_then(|role| self.tree.string(&role));
         let mapped = call.get_parent::<LuaReturnStat>().and_then(|it| receiver(&function_of(it.syntax())?));
         let is_dropped = is_ignored(self.tree, call)
-            || mapped.is_some_and(|it| self.tree.api(&it).as_deref() == Some("map") && is_ignored(self.tree, &it));
+            || mapped.is_some_and(|it| self.tree.is_api(&it, "map") && is_ignored(self.tree, &it));
         let is_futile = is_explicit
-            || (is_dropped || role.as_deref() == Some("implement") && !self.writes()) && (may_write || names_file)
-            || may_write && self.modules.keys().all(|it| it.is_empty() || it.starts_with("std.")) && !self.writes();
+            || (is_dropped || role.as_deref() == Some("implement") && !writes) && (may_write || names_file)
+            || may_write && !writes && self.modules.keys().all(|it| it.is_empty() || it.starts_with("std."));
+        when(is_futile || names_file && !writes)?;
         let message = "this agent is told to change files, and without `write` it can change none; \
             name them in `write`, and in the header's `allow.write`";
-        (is_futile || names_file && !self.writes()).then(|| self.warn(call.syntax(), message.into(), is_futile))?
-    }
-
-    fn writes(&self) -> bool {
-        self.asks_for("write") || self.facts.writes_files
+        self.warn(call.syntax(), message, is_futile)
     }
 }

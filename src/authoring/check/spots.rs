@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use emmylua_parser::{
-    LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLiteralExpr, LuaNameExpr, LuaSyntaxKind as Syntax,
-    LuaSyntaxNode, LuaTableExpr, LuaTableField,
+    LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaNameExpr, LuaSyntaxKind as Syntax, LuaSyntaxNode,
+    LuaTableExpr, LuaTableField,
 };
 use serde_json::Value;
 
 use super::{
-    tree::{Tree, arguments, is_assigned, key_name},
-    usage::{compared_with, has_fallback, is, is_called, is_condition, is_length, is_probed, is_tested, parent_is},
+    tree::{Tree, arguments, has_key, is, is_assigned, key, method},
+    usage::{compared_with, has_fallback, is_called, is_condition, is_length, is_probed, is_tested, parent_is},
 };
 use crate::model::Site;
 
@@ -26,13 +26,7 @@ pub struct Spot {
 }
 
 pub enum Role {
-    /// A field of it is read. A number stands for that position, and `?` for a variable.
-    Read {
-        key: String,
-        is_probed: bool,
-        is_tested: bool,
-        is_parameter: bool,
-    },
+    Read(Read),
     /// Its truth is tested, and nothing looks at its `ok`.
     Tested {
         source: Source,
@@ -48,10 +42,16 @@ pub enum Role {
         matters: bool,
     },
     Converted,
-    Compared {
-        literal: Value,
-        source: Source,
-    },
+    Compared(Value, Source),
+}
+
+/// A field of the value is read.
+pub struct Read {
+    /// A number stands for that position, and `?` for a variable.
+    pub key: String,
+    pub is_probed: bool,
+    pub is_tested: bool,
+    pub is_parameter: bool,
 }
 
 /// Where a compared value comes from.
@@ -82,88 +82,48 @@ pub struct Marked {
 
 impl Marked {
     pub(super) fn add(&mut self, module: &str, file: &str, text: &str, tree: &Tree) {
-        self.words.extend(tree.all::<LuaTableField>().filter_map(|field| key_name(field.get_field_key())));
-        let strings = tree.all::<LuaLiteralExpr>().filter(|it| compared_with(it.syntax()).is_none());
-        self.words.extend(strings.filter_map(|it| tree.string(&LuaExpr::LiteralExpr(it))));
-        for expr in tree.all::<LuaExpr>() {
-            self.has_children |= matches!(tree.path(&expr).as_deref(), Some("swarm.expand" | "swarm.call"));
-            let Some(text) = tree.string(&expr).filter(|_| matches!(expr, LuaExpr::LiteralExpr(_))) else { continue };
-            let call = expr.syntax().parent().and_then(|it| it.parent()).and_then(LuaCallExpr::cast);
-            let name = call.and_then(|call| tree.callee(&call).or_else(|| Tree::method(&call))).unwrap_or_default();
-            if compared_with(expr.syntax()).is_some() {
-                self.cues.push(text);
-            } else if name.ends_with("find") || name.ends_with("match") {
-                self.cues.push(matching(&text));
-            } else if name == "table.insert" || parent_is(expr.syntax(), &[Syntax::TableFieldValue, Syntax::AssignStat])
-            {
-                self.items.insert(text);
-            }
-        }
-
+        self.note_words(tree);
         // Each with the length of what it wraps, so that an outer call opens first and closes last.
         let mut insertions = Vec::new();
         let mut wrap = |node: &LuaSyntaxNode, open: String, close: &str| {
             let (start, end) = (usize::from(node.text_range().start()), usize::from(node.text_range().end()));
-            insertions.push((start, (end - start) as isize, open));
-            insertions.push((end, isize::MAX, close.into()));
+            insertions.extend([(start, (end - start) as isize, open), (end, isize::MAX, close.into())]);
+        };
+        // `before` is the Lua for the arguments between the spot's number and the value.
+        let mut mark = |expr: &LuaExpr, role: Role, function: &str, before: &str| {
+            let (number, (line, column)) = (self.spots.len(), tree.place(expr.syntax()));
+            wrap(expr.syntax(), format!(" __watch.{function}({number}, {before}"), ")");
+            let site = Site { file: Some(file.into()), line: Some(line) };
+            self.spots.push(Spot { site, column, text: brief(expr), role });
+            number
         };
         let mut reads = HashMap::new();
-        let mut mark = |spots: &mut Vec<Spot>, expr: &LuaExpr, role: Role, key: Option<String>| {
-            let open = match key {
-                Some(name) if matches!(&role, Role::Read { key, .. } if key == "?") => {
-                    format!(" __watch.look_up({}, {name}, ", spots.len())
-                }
-                Some(key) => format!(" __watch.read({}, {key}, ", spots.len()),
-                None => format!(" __watch.see({}, ", spots.len()),
-            };
-            wrap(expr.syntax(), open, ")");
-            let (line, column) = tree.place(expr.syntax());
-            spots.push(Spot {
-                site: Site { file: Some(file.into()), line: Some(line) },
-                column,
-                text: brief(expr),
-                role,
-            });
-        };
         for index in tree.all::<LuaIndexExpr>() {
-            if let Some((owner, role, key)) = read(tree, &index) {
-                reads.insert(index.get_range(), self.spots.len());
-                mark(&mut self.spots, &owner, role, Some(key));
+            if let Some((owner, read, key)) = read(tree, &index) {
+                let function = if read.key == "?" { "look_up" } else { "read" };
+                reads.insert(index.get_range(), mark(&owner, Role::Read(read), function, &format!("{key}, ")));
             }
         }
-        let judged = tree
-            .all::<LuaIndexExpr>()
-            .filter(|index| matches!(key_name(index.get_index_key()).as_deref(), Some("ok" | "error" | "code")));
+        let judged = tree.all::<LuaIndexExpr>().filter(|index| has_key(index, "ok error code"));
         let judged: HashSet<_> = judged.filter_map(|index| Some(brief(&index.get_prefix_expr()?))).collect();
-        for expr in tree.all::<LuaExpr>() {
-            if !matches!(expr, LuaExpr::NameExpr(_) | LuaExpr::IndexExpr(_) | LuaExpr::CallExpr(_)) {
-                continue;
-            }
+        let may_vary = |it: &LuaExpr| matches!(it, LuaExpr::NameExpr(_) | LuaExpr::IndexExpr(_) | LuaExpr::CallExpr(_));
+        for expr in tree.all().filter(may_vary) {
+            let node = expr.syntax();
             let source = || match tree.origin(&expr) {
-                LuaExpr::IndexExpr(index) => {
-                    reads.get(&index.get_range()).map_or(Source::Unknown, |it| Source::Field(*it))
-                }
-                LuaExpr::CallExpr(call) if tree.api(&call).as_deref() == Some("ask") => {
-                    Source::Answer(tree.place(call.syntax()).0)
-                }
+                LuaExpr::IndexExpr(it) => reads.get(&it.get_range()).map_or(Source::Unknown, |it| Source::Field(*it)),
+                LuaExpr::CallExpr(call) if tree.is_api(&call, "ask") => Source::Answer(tree.place(call.syntax()).0),
                 _ => Source::Unknown,
             };
-            let role = if let Some(literal) = compared_with(expr.syntax()).and_then(|other| tree.scalar(&other)) {
-                Some(Role::Compared { literal, source: source() })
-            } else if is_condition(tree, expr.syntax(), true) {
-                let is_alone = is_condition(tree, expr.syntax(), false) && has_fallback(tree, expr.syntax());
-                // What is handed over or assigned may be nil on a path that no rehearsal takes.
-                let is_held = matches!(tree.origin(&expr), LuaExpr::NameExpr(it) if !is_declared_as(tree, &LuaExpr::NameExpr(it.clone()), Syntax::ForRangeStat));
-                // As in `result and result.text`.
-                let guarded = expr.syntax().next_sibling().filter(|_| parent_is(expr.syntax(), &[Syntax::BinaryExpr]));
-                let is_guard = guarded
-                    .is_some_and(|it| it.descendants().any(|part| part != it && part.text() == expr.syntax().text()));
-                (!is_held && !is_guard && !judged.contains(&brief(&expr)))
-                    .then(|| Role::Tested { source: source(), is_alone })
+            let role = if let Some(literal) = compared_with(node).and_then(|other| tree.scalar(&other)) {
+                Some(Role::Compared(literal, source()))
+            } else if is_condition(tree, node, true) {
+                let is_alone = is_condition(tree, node, false) && has_fallback(tree, node);
+                let is_judged = is_guard(tree, &expr) || judged.contains(&brief(&expr));
+                (!is_judged).then(|| Role::Tested { source: source(), is_alone })
             } else {
                 use_of(tree, &expr, text)
             };
-            role.into_iter().for_each(|role| mark(&mut self.spots, &expr, role, None));
+            role.into_iter().for_each(|role| _ = mark(&expr, role, "see", ""));
         }
         for table in tree.all::<LuaTableExpr>() {
             let is_bare = table.syntax().parent().is_some_and(|it| it.text_range() == table.get_range())
@@ -180,6 +140,37 @@ impl Marked {
         }
         self.texts.insert(module.into(), copy + &text[copied..]);
     }
+
+    fn note_words(&mut self, tree: &Tree) {
+        self.words.extend(tree.all::<LuaTableField>().filter_map(|field| key(&field)));
+        for expr in tree.all::<LuaExpr>() {
+            self.has_children |= matches!(tree.path(&expr).as_deref(), Some("swarm.expand" | "swarm.call"));
+            let Some(text) = tree.string(&expr).filter(|_| matches!(expr, LuaExpr::LiteralExpr(_))) else { continue };
+            let node = expr.syntax();
+            if compared_with(node).is_some() {
+                self.cues.push(text);
+                continue;
+            }
+            let call = node.ancestors().nth(2).and_then(LuaCallExpr::cast);
+            let name = call.and_then(|call| tree.callee(&call).or_else(|| method(&call))).unwrap_or_default();
+            if name.ends_with("find") || name.ends_with("match") {
+                self.cues.push(matching(&text));
+            } else if name == "table.insert" || parent_is(node, &[Syntax::TableFieldValue, Syntax::AssignStat]) {
+                self.items.insert(text.clone());
+            }
+            self.words.insert(text);
+        }
+    }
+}
+
+/// Whether a test of it may only be asking whether it is there.
+fn is_guard(tree: &Tree, expr: &LuaExpr) -> bool {
+    let (node, origin) = (expr.syntax(), tree.origin(expr));
+    // What is handed over or assigned may be nil on a path that no rehearsal takes.
+    let is_held = matches!(origin, LuaExpr::NameExpr(_)) && !is_declared_as(tree, &origin, Syntax::ForRangeStat);
+    // As in `result and result.text`.
+    let guarded = node.next_sibling().filter(|_| parent_is(node, &[Syntax::BinaryExpr]));
+    is_held || guarded.is_some_and(|it| it.descendants().skip(1).any(|part| part.text() == node.text()))
 }
 
 /// Text that a simple Lua pattern matches.
@@ -194,14 +185,10 @@ fn matching(pattern: &str) -> String {
                 other if other.is_alphabetic() => 'a',
                 other => other,
             })),
-            '[' => text.extend(
-                rest.by_ref()
-                    .take_while(|it| *it != ']')
-                    .collect::<String>()
-                    .chars()
-                    .next()
-                    .map(|it| if it.is_alphanumeric() { it } else { 'a' }),
-            ),
+            '[' => {
+                let set: Vec<_> = rest.by_ref().take_while(|it| *it != ']').collect();
+                text.extend(set.first().map(|first| if first.is_alphanumeric() { *first } else { 'a' }));
+            }
             '^' | '$' | '(' | ')' | '+' | '*' | '?' | '-' => {}
             other => text.push(other),
         }
@@ -214,26 +201,22 @@ fn brief(expr: &LuaExpr) -> String {
 }
 
 /// The table, and the key as Lua source.
-fn read(tree: &Tree, index: &LuaIndexExpr) -> Option<(LuaExpr, Role, String)> {
+fn read(tree: &Tree, index: &LuaIndexExpr) -> Option<(LuaExpr, Read, String)> {
     let (owner, node) = (index.get_prefix_expr()?, index.syntax());
-    let (key, source) = match index.get_index_key()? {
-        LuaIndexKey::Integer(number) => {
-            (number.get_number_value().as_integer().filter(|it| *it <= 1)?.to_string(), None)
-        }
-        LuaIndexKey::Expr(LuaExpr::NameExpr(name)) => ("?".into(), name.get_name_text()),
-        LuaIndexKey::Expr(other) => (tree.scalar(&other)?.as_i64()?.to_string(), None),
-        key => {
-            let is_name = |key: &String| key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-            key_name(Some(key)).filter(is_name).map(|key| (key.clone(), Some(format!("'{key}'"))))?
-        }
+    let position = |number: i64| (number.to_string(), number.to_string());
+    let is_name = |key: &String| key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+    let (source, key) = match index.get_index_key()? {
+        LuaIndexKey::Integer(number) => position(number.get_number_value().as_integer().filter(|it| *it <= 1)?),
+        LuaIndexKey::Expr(LuaExpr::NameExpr(name)) => (name.get_name_text()?, "?".into()),
+        LuaIndexKey::Expr(other) => position(tree.scalar(&other)?.as_i64()?),
+        _ => key(index).filter(is_name).map(|key| (format!("'{key}'"), key))?,
     };
-    let source = source.unwrap_or_else(|| key.clone());
     let names_function =
         node.ancestors().find(|it| !is(it, &[Syntax::IndexExpr])).is_some_and(|it| is(&it, &[Syntax::FuncStat]));
     let is_api = tree.path(&owner).is_some_and(|path| path == "swarm" || path.starts_with("swarm."));
     let is_parameter = is_declared_as(tree, &owner, Syntax::ParamName);
-    let role = Role::Read { key, is_probed: is_probed(node), is_tested: is_tested(node), is_parameter };
-    (!names_function && !is_api && !is_assigned(node) && !is_called(node)).then_some((owner, role, source))
+    let read = Read { key, is_probed: is_probed(node), is_tested: is_tested(node), is_parameter };
+    (!names_function && !is_api && !is_assigned(node) && !is_called(node)).then_some((owner, read, source))
 }
 
 /// Of the variable that it begins with.
@@ -254,7 +237,7 @@ fn use_of(tree: &Tree, expr: &LuaExpr, text: &str) -> Option<Role> {
     }
     let call = node.parent().filter(|it| is(it, &[Syntax::CallArgList]))?.parent().and_then(LuaCallExpr::cast)?;
     let is_first = arguments(&call).first()?.syntax() == node;
-    match tree.callee(&call).or_else(|| Some(format!("string.{}", Tree::method(&call)?)))?.as_str() {
+    match tree.callee(&call).or_else(|| Some(format!("string.{}", method(&call)?)))?.as_str() {
         "ipairs" | "table.concat" | "table.sort" | "table.unpack" if is_first => counted(false),
         "tonumber" if is_first => Some(Role::Converted),
         "print" | "string.format" => Some(Role::Shown { matters: true }),

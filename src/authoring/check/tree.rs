@@ -7,11 +7,14 @@ use std::{
 
 use emmylua_code_analysis::{LuaDeclId, SemanticModel};
 use emmylua_parser::{
-    LuaAssignStat, LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLabelStat, LuaLexer,
-    LuaLiteralToken, LuaLocalName, LuaLocalStat, LuaNameExpr, LuaParser, LuaReturnStat, LuaSyntaxKind, LuaSyntaxNode,
-    LuaTableExpr, LuaTableField, LuaTokenData, LuaTokenKind, ParserConfig, Reader,
+    LuaAssignStat, LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLabelStat,
+    LuaLiteralToken, LuaLocalStat, LuaNameExpr, LuaParser, LuaReturnStat, LuaSyntaxKind as Syntax, LuaSyntaxNode,
+    LuaTableExpr, LuaTableField, LuaTokenKind, ParserConfig,
 };
 use mlua::{Lua, Value};
+
+use super::among;
+use crate::{authoring::tokens::code, lua::requests::subjects_of};
 
 pub struct Tree<'a> {
     pub model: SemanticModel<'a>,
@@ -28,32 +31,18 @@ pub struct Tree<'a> {
 /// Inference takes quadratic time over a chain of operators or calls.
 pub const DEEPEST: usize = 500;
 
-fn tokens(text: &str) -> Vec<LuaTokenData> {
-    LuaLexer::new(Reader::new(text), ParserConfig::default().lexer_config(), None).tokenize()
-}
-
-/// Whether `name` stands outside comments and strings.
-pub fn has_name(text: &str, name: &str) -> bool {
-    let names = tokens(text).into_iter().filter(|token| token.kind == LuaTokenKind::TkName);
-    names.map(|token| token.range).any(|range| text[range.start_offset..range.end_offset()] == *name)
-}
-
 /// The most operators, fields and calls that follow each other in one expression.
 fn longest_chain(text: &str) -> usize {
-    use LuaTokenKind as Token;
+    use LuaTokenKind::*;
     let (mut outer, mut chain, mut longest, mut is_complete) = (Vec::new(), 0, 0, false);
-    for token in tokens(text).iter().map(|token| token.kind) {
+    for token in code(text).map(|token| token.kind) {
         match token {
-            Token::TkWhitespace | Token::TkEndOfLine | Token::TkShortComment | Token::TkLongComment => continue,
-            Token::TkLeftParen | Token::TkLeftBracket | Token::TkLeftBrace => {
-                outer.push(std::mem::take(&mut chain) + 1)
-            }
-            Token::TkRightParen | Token::TkRightBracket | Token::TkRightBrace => chain = outer.pop().unwrap_or(0),
-            Token::TkComma | Token::TkAssign | Token::TkSemicolon | Token::TkEnd | Token::TkLocal => chain = 0,
-            Token::TkName if is_complete => chain = 0,
+            TkLeftParen | TkLeftBracket | TkLeftBrace => outer.push(std::mem::take(&mut chain) + 1),
+            TkRightParen | TkRightBracket | TkRightBrace => chain = outer.pop().unwrap_or(0),
+            TkComma | TkAssign | TkSemicolon | TkEnd | TkLocal => chain = 0,
+            TkName if is_complete => chain = 0,
             _ => chain += usize::from(is_complete),
         }
-        use Token::{TkFloat, TkInt, TkLongString, TkName, TkRightBrace, TkRightBracket, TkRightParen, TkString};
         is_complete = [TkName, TkInt, TkFloat, TkString, TkLongString, TkRightParen, TkRightBracket, TkRightBrace]
             .contains(&token);
         longest = longest.max(chain);
@@ -83,12 +72,30 @@ pub enum Has {
     Perhaps,
 }
 
-pub fn key_name(key: Option<LuaIndexKey>) -> Option<String> {
+pub fn is(node: &LuaSyntaxNode, kinds: &[Syntax]) -> bool {
+    kinds.contains(&node.kind().into())
+}
+
+/// The name of the field that `node` reads or, in a constructor, gives, if that is written out.
+pub fn key(node: &impl LuaAstNode) -> Option<String> {
+    let key = match LuaIndexExpr::cast(node.syntax().clone()) {
+        Some(index) => index.get_index_key(),
+        None => LuaTableField::cast(node.syntax().clone())?.get_field_key(),
+    };
     match key? {
         LuaIndexKey::Name(name) => Some(name.get_name_text().into()),
         LuaIndexKey::String(text) => Some(text.get_value()),
         _ => None,
     }
+}
+
+pub fn has_key(node: &impl LuaAstNode, names: &str) -> bool {
+    key(node).is_some_and(|key| among(names, &key))
+}
+
+/// The name after the colon, for a call that has one.
+pub fn method(call: &LuaCallExpr) -> Option<String> {
+    key(&call.get_prefix_expr().filter(|_| call.is_colon_call())?)
 }
 
 pub fn arguments(call: &LuaCallExpr) -> Vec<LuaExpr> {
@@ -109,17 +116,14 @@ pub fn receiver(node: &LuaSyntaxNode) -> Option<LuaCallExpr> {
 
 pub fn is_assigned(node: &LuaSyntaxNode) -> bool {
     let is_target = |it: LuaAssignStat| it.get_var_and_expr_list().0.iter().any(|target| target.syntax() == node);
-    node.parent()
-        .is_some_and(|it| it.kind() == LuaSyntaxKind::FuncStat.into() || LuaAssignStat::cast(it).is_some_and(is_target))
+    node.parent().is_some_and(|it| is(&it, &[Syntax::FuncStat]) || LuaAssignStat::cast(it).is_some_and(is_target))
 }
 
 impl<'a> Tree<'a> {
     pub fn new(model: SemanticModel<'a>) -> Self {
-        let has_labels = model.get_root().descendants::<LuaLabelStat>().next().is_some();
         let root = model.get_root();
-        let is_exit =
-            |it: &LuaSyntaxNode| matches!(it.kind().into(), LuaSyntaxKind::ReturnStat | LuaSyntaxKind::GotoStat);
-        let exits = root.syntax().descendants().filter(is_exit).collect();
+        let has_labels = root.descendants::<LuaLabelStat>().next().is_some();
+        let exits = root.syntax().descendants().filter(|it| is(it, &[Syntax::ReturnStat, Syntax::GotoStat])).collect();
         let returns_several = root.descendants::<LuaReturnStat>().any(|it| it.get_expr_list().nth(1).is_some());
         let assigned = root.descendants::<LuaIndexExpr>().filter(|it| is_assigned(it.syntax()));
         let replaced = assigned.map(|it| it.get_text()).filter(|it| it.starts_with("swarm.")).collect();
@@ -137,12 +141,9 @@ impl<'a> Tree<'a> {
         (!db.get_decl_index().get_decl(&id)?.is_global()).then_some(id)
     }
 
-    pub fn declared(&self, name: &LuaLocalName) -> LuaDeclId {
-        self.declared_at(name.get_position().into())
-    }
-
-    pub fn declared_at(&self, offset: u32) -> LuaDeclId {
-        LuaDeclId::new(self.model.get_file_id(), offset.into())
+    /// The local that a name in a `local` statement or a list of parameters makes.
+    pub fn declared(&self, name: &impl LuaAstNode) -> LuaDeclId {
+        LuaDeclId::new(self.model.get_file_id(), name.get_position())
     }
 
     /// The name in a `local` statement, a parameter, or a loop.
@@ -151,20 +152,15 @@ impl<'a> Tree<'a> {
         self.model.get_root().syntax().covering_element(range).parent()
     }
 
-    pub fn is_used(&self, local: LuaDeclId) -> bool {
-        self.uses(local).next().is_some()
+    /// Whether anything mentions the local that is declared there.
+    pub fn is_used(&self, name: &impl LuaAstNode) -> bool {
+        self.uses(self.declared(name)).next().is_some()
     }
 
     /// Its line and column.
     pub fn place(&self, node: &LuaSyntaxNode) -> (u32, u32) {
         let (line, column) = self.model.get_document().get_line_col(node.text_range().start()).unwrap_or_default();
         (line as u32 + 1, column as u32 + 1)
-    }
-
-    /// The name after the colon, for a call that has one.
-    pub fn method(call: &LuaCallExpr) -> Option<String> {
-        let LuaExpr::IndexExpr(index) = call.get_prefix_expr().filter(|_| call.is_colon_call())? else { return None };
-        key_name(index.get_index_key())
     }
 
     pub fn uses(&self, local: LuaDeclId) -> impl Iterator<Item = LuaSyntaxNode> {
@@ -178,11 +174,9 @@ impl<'a> Tree<'a> {
         let (db, id) = (self.model.get_db(), self.local(name)?);
         let references = db.get_reference_index().get_decl_references(&id.file_id, &id)?;
         if references.mutable {
-            use LuaSyntaxKind::{ClosureExpr, ForRangeStat, ForStat, RepeatStat, WhileStat};
+            use Syntax::{ClosureExpr, ForRangeStat, ForStat, RepeatStat, WhileStat};
             let mut since = name.syntax().ancestors().take_while(|it| it.text_range().start() > id.position);
-            let may_recur = |it: LuaSyntaxNode| {
-                matches!(it.kind().into(), ClosureExpr | WhileStat | RepeatStat | ForStat | ForRangeStat)
-            };
+            let may_recur = |it| is(&it, &[ClosureExpr, WhileStat, RepeatStat, ForStat, ForRangeStat]);
             let mut writes = references.cells.iter().filter(|cell| cell.is_write);
             if since.any(may_recur) || writes.any(|cell| cell.range.start() <= name.get_position()) || self.has_labels {
                 return None;
@@ -207,9 +201,7 @@ impl<'a> Tree<'a> {
     pub fn path(&self, expr: &LuaExpr) -> Option<String> {
         match self.origin(expr) {
             LuaExpr::NameExpr(name) if self.local(&name).is_none() => name.get_name_text(),
-            LuaExpr::IndexExpr(index) => {
-                Some(format!("{}.{}", self.path(&index.get_prefix_expr()?)?, key_name(index.get_index_key())?))
-            }
+            LuaExpr::IndexExpr(index) => Some(format!("{}.{}", self.path(&index.get_prefix_expr()?)?, key(&index)?)),
             _ => None,
         }
     }
@@ -221,6 +213,19 @@ impl<'a> Tree<'a> {
     /// As in `fs.read`, for a call of the API.
     pub fn api(&self, call: &LuaCallExpr) -> Option<String> {
         self.callee(call).filter(|it| !self.replaced.contains(it))?.strip_prefix("swarm.").map(Into::into)
+    }
+
+    pub fn is_call(&self, call: &LuaCallExpr, callees: &str) -> bool {
+        self.callee(call).is_some_and(|callee| among(callees, &callee))
+    }
+
+    pub fn is_api(&self, call: &LuaCallExpr, names: &str) -> bool {
+        self.api(call).is_some_and(|api| among(names, &api))
+    }
+
+    /// Whether such a call is made anywhere in `code`.
+    pub fn has_call(&self, code: &LuaSyntaxNode, callees: &str) -> bool {
+        code.descendants().filter_map(LuaCallExpr::cast).any(|call| self.is_call(&call, callees))
     }
 
     /// The call whose result is being indexed.
@@ -262,27 +267,44 @@ impl<'a> Tree<'a> {
 
     /// A table's keys and fields, if all of its keys are written out.
     pub fn record(&self, expr: &LuaExpr) -> Option<Vec<(String, LuaTableField)>> {
-        self.table(expr)?.get_fields().map(|field| Some((key_name(field.get_field_key())?, field))).collect()
+        self.table(expr)?.get_fields().map(|field| Some((key(&field)?, field))).collect()
+    }
+
+    pub fn values(&self, expr: &LuaExpr) -> Option<Vec<LuaExpr>> {
+        Some(self.table(expr)?.get_fields().filter_map(|field| field.get_value_expr()).collect())
     }
 
     pub fn field(&self, expr: &LuaExpr, name: &str) -> Option<LuaExpr> {
         self.record(expr)?.into_iter().rfind(|(key, _)| key == name)?.1.get_value_expr()
     }
 
-    /// `position` is that of the options among the arguments.
-    pub fn has_option(&self, call: &LuaCallExpr, position: usize, name: &str) -> Has {
-        let Some(options) = arguments(call).into_iter().nth(position) else {
-            let is_unpacked =
-                |last: &LuaExpr| spreads(last) && ["...", "unpack"].iter().any(|sign| last.get_text().contains(sign));
-            let is_own_call = |last: &LuaExpr| {
+    /// The argument that holds a call's options. A function outside the API is taken to have them second.
+    fn options(&self, call: &LuaCallExpr) -> Option<LuaExpr> {
+        let position = self.callee(call).and_then(|callee| match callee.strip_prefix("swarm.")? {
+            "map" => Some(2),
+            api => subjects_of(api),
+        });
+        arguments(call).into_iter().nth(position.unwrap_or(1))
+    }
+
+    pub fn option(&self, call: &LuaCallExpr, name: &str) -> Option<LuaExpr> {
+        self.field(&self.options(call)?, name)
+    }
+
+    pub fn has_option(&self, call: &LuaCallExpr, name: &str) -> Has {
+        self.has_among(call, self.options(call), name)
+    }
+
+    /// As `has_option`, for a call whose `options` are known to be that argument.
+    pub fn has_among(&self, call: &LuaCallExpr, options: Option<LuaExpr>, name: &str) -> Has {
+        let Some(options) = options else {
+            let may_hold_them = |last: &LuaExpr| {
                 let function = LuaCallExpr::cast(last.syntax().clone()).and_then(|it| it.get_prefix_expr());
-                self.returns_several && matches!(function, Some(LuaExpr::NameExpr(name)) if self.local(&name).is_some())
+                let is_own = matches!(function, Some(LuaExpr::NameExpr(name)) if self.local(&name).is_some());
+                let is_unpacked = spreads(last) && ["...", "unpack"].iter().any(|sign| last.get_text().contains(sign));
+                is_unpacked || is_own && self.returns_several
             };
-            return if arguments(call).last().is_some_and(|last| is_unpacked(last) || is_own_call(last)) {
-                Has::Perhaps
-            } else {
-                Has::No
-            };
+            return if arguments(call).last().is_some_and(may_hold_them) { Has::Perhaps } else { Has::No };
         };
         match self.field(&options, name).map(|value| value.get_text()).as_deref() {
             None if self.record(&options).is_none() => Has::Perhaps,
@@ -290,6 +312,11 @@ impl<'a> Tree<'a> {
             Some("true") => Has::Yes,
             Some(_) => Has::Perhaps,
         }
+    }
+
+    /// Whether the call is sure to have none of these options.
+    pub fn lacks(&self, call: &LuaCallExpr, names: &str) -> bool {
+        names.split(' ').all(|name| self.has_option(call, name) == Has::No)
     }
 
     /// Its value, if that is written out. Unless it must be `whole`, named fields that are computed are left out.
@@ -302,7 +329,7 @@ impl<'a> Tree<'a> {
                     length += 1;
                     table.raw_set(length, value?).ok()?;
                 } else if whole || value.is_some() {
-                    table.raw_set(key_name(field.get_field_key())?, value?).ok()?;
+                    table.raw_set(key(&field)?, value?).ok()?;
                 }
             }
             return Some(Value::Table(table));

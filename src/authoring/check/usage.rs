@@ -7,10 +7,11 @@ use emmylua_parser::{
     LuaSyntaxNode, LuaUnaryExpr, UnaryOperator,
 };
 
-use super::tree::{Tree, receiver};
+use super::tree::{Tree, is, receiver};
 
-pub fn is(node: &LuaSyntaxNode, kinds: &[LuaSyntaxKind]) -> bool {
-    kinds.contains(&node.kind().into())
+/// The statements, or other nodes, that come after it in its parent.
+pub fn following(node: &LuaSyntaxNode) -> impl Iterator<Item = LuaSyntaxNode> + use<> {
+    std::iter::successors(node.next_sibling(), LuaSyntaxNode::next_sibling)
 }
 
 pub fn parent_is(node: &LuaSyntaxNode, kinds: &[LuaSyntaxKind]) -> bool {
@@ -43,6 +44,10 @@ pub fn compared_with(node: &LuaSyntaxNode) -> Option<LuaExpr> {
     parent.children().filter(|side| side != node).find_map(LuaExpr::cast)
 }
 
+fn is_compared_with_nil(node: &LuaSyntaxNode) -> bool {
+    compared_with(node).is_some_and(|other| other.syntax().text() == "nil")
+}
+
 /// The script is ready for it to be nil.
 pub fn is_probed(node: &LuaSyntaxNode) -> bool {
     let is_in = |op| node.parent().is_some_and(|parent| operator(&parent) == Some(op));
@@ -50,7 +55,7 @@ pub fn is_probed(node: &LuaSyntaxNode) -> bool {
     let has_default = || node.parent().and_then(|it| it.parent()).is_some_and(|it| operator(&it) == Some(OpOr));
     is_in(OpOr) && node.prev_sibling().is_none_or(|first| operator(&first) != Some(OpAnd))
         || is_in(OpAnd) && node.prev_sibling().is_some() && has_default()
-        || compared_with(node).is_some_and(|other| other.syntax().text() == "nil")
+        || is_compared_with_nil(node)
         || receiver(node).is_some_and(is_typed)
 }
 
@@ -61,7 +66,7 @@ pub fn is_tested(node: &LuaSyntaxNode) -> bool {
 }
 
 /// Whether nothing but its truth is looked at. With `in_part`, it may be one of several that decide.
-pub(super) fn is_condition(tree: &Tree, node: &LuaSyntaxNode, in_part: bool) -> bool {
+pub fn is_condition(tree: &Tree, node: &LuaSyntaxNode, in_part: bool) -> bool {
     let Some(parent) = node.parent() else { return false };
     match parent.kind().into() {
         IfStat | ElseIfClauseStat | WhileStat | RepeatStat => true,
@@ -71,47 +76,30 @@ pub(super) fn is_condition(tree: &Tree, node: &LuaSyntaxNode, in_part: bool) -> 
             let decides = operator(&parent) == Some(OpAnd) && node.prev_sibling().is_none();
             in_part && (decides || matches!(operator(&parent), Some(OpAnd | OpOr)) && is_condition(tree, &parent, true))
         }
-        CallArgList => {
-            node.prev_sibling().is_none()
-                && receiver(node).is_some_and(|call| {
-                    tree.callee(&call).as_deref() == Some("assert") && parent_is(call.syntax(), &[CallExprStat])
-                })
-        }
+        CallArgList if node.prev_sibling().is_none() => receiver(node)
+            .is_some_and(|call| tree.is_call(&call, "assert") && parent_is(call.syntax(), &[CallExprStat])),
         _ => false,
     }
 }
 
 /// Whether it alone decides an `if` that has something to do, other than raise an error, when it is false or nil.
-pub(super) fn has_fallback(tree: &Tree, node: &LuaSyntaxNode) -> bool {
-    let fallback = || {
-        let parent = node.parent()?;
-        let is_nil_test =
-            operator(&parent) == Some(OpEq) && compared_with(node).is_some_and(|other| other.syntax().text() == "nil");
-        match is_negation(&parent) || is_nil_test {
-            true => Some(LuaIfStat::cast(parent.parent()?)?.get_block()?.syntax().clone()),
-            false => {
-                let test = LuaIfStat::cast(parent)?;
-                let leaves =
-                    test.get_block()?.get_stats().last().is_some_and(|it| is(it.syntax(), &[ReturnStat, BreakStat]));
-                let rest = test.get_else_clause().map(|it| it.syntax().clone());
-                rest.or_else(|| {
-                    std::iter::successors(test.syntax().next_sibling(), LuaSyntaxNode::next_sibling)
-                        .find(|it| leaves && !is(it, &[Comment]))
-                })
-            }
-        }
-    };
-    fallback().is_some_and(|code| !raises(tree, &code))
+pub fn has_fallback(tree: &Tree, node: &LuaSyntaxNode) -> bool {
+    fallback(node).is_some_and(|code| !tree.has_call(&code, "error"))
 }
 
-pub(super) fn raises(tree: &Tree, code: &LuaSyntaxNode) -> bool {
-    code.descendants().filter_map(LuaCallExpr::cast).any(|call| tree.callee(&call).as_deref() == Some("error"))
+fn fallback(node: &LuaSyntaxNode) -> Option<LuaSyntaxNode> {
+    let parent = node.parent()?;
+    if is_negation(&parent) || operator(&parent) == Some(OpEq) && is_compared_with_nil(node) {
+        return Some(LuaIfStat::cast(parent.parent()?)?.get_block()?.syntax().clone());
+    }
+    let test = LuaIfStat::cast(parent)?;
+    let leaves = test.get_block()?.get_stats().last().is_some_and(|it| is(it.syntax(), &[ReturnStat, BreakStat]));
+    let rest = || following(test.syntax()).find(|it| leaves && !is(it, &[Comment]));
+    test.get_else_clause().map(|it| it.syntax().clone()).or_else(rest)
 }
 
 /// Its result is dropped, or goes to a local that nothing uses.
-pub(super) fn is_ignored(tree: &Tree, call: &LuaCallExpr) -> bool {
-    let is_unused = |statement: LuaLocalStat| {
-        statement.get_local_name_list().all(|name| name.get_text() != "_" && !tree.is_used(tree.declared(&name)))
-    };
-    parent_is(call.syntax(), &[CallExprStat]) || call.get_parent::<LuaLocalStat>().is_some_and(is_unused)
+pub fn is_ignored(tree: &Tree, call: &LuaCallExpr) -> bool {
+    let is_unused = |it: LuaLocalStat| it.get_local_name_list().all(|it| it.get_text() != "_" && !tree.is_used(&it));
+    parent_is(call.syntax(), &[CallExprStat]) || call.get_parent().is_some_and(is_unused)
 }

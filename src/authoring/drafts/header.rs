@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result};
 
-use super::lexer::{Token, tokens};
-use crate::model::lua_text::{quote, quote_list};
+use crate::{
+    authoring::tokens::{Token, code},
+    model::lua_text::{quote, quote_list},
+};
 
 /// Where the value of `name` begins, in the table that `table` begins with.
 fn field<'a, 'b>(table: &'a [Token<'b>], name: &str) -> Option<&'a [Token<'b>]> {
@@ -37,7 +39,7 @@ fn insert_first(text: &str, table: &[Token], item: &str) -> String {
 
 /// None if `text` has no `swarm.workflow`.
 pub fn allow_write(text: &str, glob: &str) -> Result<Option<String>> {
-    let code: Vec<_> = tokens(text)?.into_iter().filter(|token| !token.is_comment()).collect();
+    let code: Vec<_> = code(text).collect();
     let is_call = |three: &[Token]| three.iter().map(|token| token.text).eq(["swarm", ".", "workflow"]);
     let Some(call) = code.windows(3).position(is_call) else { return Ok(None) };
     let computed = || format!("the header's `allow.write` is not written out, so add `{glob}` to it by hand");

@@ -2,7 +2,6 @@
 
 mod baseline;
 mod header;
-mod lexer;
 mod notebook;
 mod text;
 

@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{
-    header::allow_write,
-    lexer::{Token, tokens},
-};
+use super::header::allow_write;
 use crate::{
+    authoring::tokens::{self, Token, draft_tokens},
     lua::{
         library::with_endings_of,
         names::{NAME_RULE, is_name},
@@ -54,7 +52,7 @@ impl Step {
             Action::Prompt(prompt) => call("agent", quote(&prompt.0), "text"),
             Action::Command(argv) => call("exec", quote_list(argv.iter().map(|word| &word.0)), "stdout"),
         };
-        let tokens = tokens(&code)?;
+        let tokens = draft_tokens(&code)?;
         ensure!(!tokens.iter().all(Token::is_comment), "the step `{name}` is empty");
         ensure!(!tokens.iter().any(|token| marked(&code, token).is_some()), "a step cannot hold a `-- step:` line");
         Ok(self.phase.iter().map(|title| format!("swarm.phase({})\n", quote(title))).collect::<String>() + &code)
@@ -94,7 +92,7 @@ impl Text {
         let (mut sections, mut current) = (Vec::<Section>::new(), open("", 0, 0));
         // Where the comments began that have followed a blank line, with no code since.
         let (mut comments, mut last_end) = (None, 0);
-        for token in tokens(&text)? {
+        for token in draft_tokens(&text)? {
             if text[last_end..token.start].matches('\n').count() > 1 {
                 comments = Some(token.start);
             }
@@ -133,22 +131,18 @@ impl Text {
     }
 
     /// Whether `at` lies inside a statement, as it may when a parenthesis comes next.
-    fn runs_on(&self, at: usize) -> Result<bool> {
+    fn runs_on(&self, at: usize) -> bool {
         let (lua, (before, after)) = (mlua::Lua::new(), self.text.split_at(at));
         let compiles = |text: &str| compile(&lua, "draft", text.as_bytes(), None).is_ok();
-        let next = tokens(after)?.into_iter().find(|token| !token.is_comment());
+        let Some(next) = tokens::code(after).next() else { return false };
         // One `;` could also stand between the fields of a table.
-        Ok(next.is_some_and(|token| {
-            token.text == "(" || compiles(&self.text) && !compiles(&format!("{before}\n;;{after}"))
-        }))
+        next.text == "(" || compiles(&self.text) && !compiles(&format!("{before}\n;;{after}"))
     }
 
     /// Puts a paragraph between two sections.
     fn insert(&self, at: usize, paragraph: &str) -> Result<Self> {
-        ensure!(
-            !self.runs_on(at)?,
-            "a statement runs on across a `-- step:` line; finish it before that line, with `;` if need be"
-        );
+        let advice = "finish it before that line, with `;` if need be";
+        ensure!(!self.runs_on(at), "a statement runs on across a `-- step:` line; {advice}");
         let before = &self.text[..at];
         let breaks = before[before.trim_end().len()..].matches('\n').count();
         let gap = if before.is_empty() { String::new() } else { "\n".repeat(2usize.saturating_sub(breaks)) };
@@ -174,8 +168,8 @@ impl Text {
     /// The step keeps its phase unless it is given another, and moves if `before` says so.
     pub fn set(&self, step: &Step, before: Option<&str>) -> Result<Self> {
         let (section, mut code) = (self.step(&step.name)?, step.code()?);
-        let old = tokens(&self.text[section.code.clone().unwrap_or_default()])?;
-        if let ["swarm", ".", "phase", "(", title, ")", ..] = old.iter().map(|token| token.text).collect::<Vec<_>>()[..]
+        let old = tokens::code(&self.text[section.code.clone().unwrap_or_default()]).map(|token| token.text);
+        if let ["swarm", ".", "phase", "(", title, ")", ..] = old.collect::<Vec<_>>()[..]
             && !code.starts_with("swarm.phase")
         {
             code = format!("swarm.phase({title})\n{code}");
@@ -218,7 +212,7 @@ impl Text {
 
     /// Declares `steps` if a step uses it and nothing does.
     fn with_results(self) -> Result<Self> {
-        let words: Vec<_> = tokens(&self.text)?.iter().map(|token| token.text).collect();
+        let words: Vec<_> = tokens::code(&self.text).map(|token| token.text).collect();
         let used = words.windows(3).any(|three| matches!(three, [before, "steps", "." | "["] if *before != "."));
         match used && !words.windows(2).any(|two| two == ["local", "steps"]) {
             true => self.insert(self.sections[0].whole.end, RESULTS),

@@ -1,7 +1,7 @@
 //! Tells whether a job's check is a command or a criterion in prose.
 
-const PROSE_WORDS: &str = "an the is are was were be been has have does must should not no every each that this with \
-    without sure pass passes succeeds exists compiles builds works stays remains still unchanged documented updated";
+use crate::authoring::check::WORDS;
+
 const SHELL_MARKS: [char; 13] = ['|', '&', ';', '<', '>', '$', '`', '*', '?', '(', '~', '#', '\n'];
 
 /// The words to run, if it is a command. In doubt it is one: prose that is run fails loudly, whereas a command that
@@ -45,8 +45,7 @@ fn is_script(lines: &[&str]) -> bool {
 }
 
 fn is_prose_word(word: &str) -> bool {
-    let word = word.trim_end_matches(['.', ',']).to_lowercase();
-    PROSE_WORDS.split(' ').any(|known| known == word)
+    WORDS.prose.contains(&word.trim_end_matches(['.', ',']).to_lowercase())
 }
 
 fn is_file(word: &str) -> bool {

@@ -5,10 +5,18 @@
 use std::collections::HashSet;
 
 use emmylua_parser::{
-    LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaIndexKey, LuaSyntaxKind, LuaSyntaxNode, LuaTokenKind,
+    LuaAssignStat, LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaIndexKey,
+    LuaSyntaxKind::{
+        AssignStat, ElseIfClauseStat, ForRangeStat, ForStat, FuncStat, IfStat, LocalFuncStat, LocalName, LocalStat,
+        ParamName, RepeatStat, TableFieldAssign, WhileStat,
+    },
+    LuaSyntaxNode, LuaTokenKind,
 };
 
-use crate::{authoring::check::usage::is, store::Program};
+use crate::{
+    authoring::check::{arguments, is},
+    store::Program,
+};
 
 /// Fields that hold made-up text, and calls that take text apart or give what only a real run can know.
 const SOURCES: &str = "stdout stderr text output summary diff changed files concerns match gmatch find tonumber \
@@ -32,6 +40,11 @@ pub fn names(node: &LuaSyntaxNode) -> impl Iterator<Item = String> + use<> {
     tokens.filter(|token| token.kind() == LuaTokenKind::TkName.into()).map(|token| token.text().to_owned())
 }
 
+/// As it is written.
+pub fn callee(call: &LuaCallExpr) -> String {
+    call.get_prefix_expr().map(|callee| callee.get_text()).unwrap_or_default()
+}
+
 pub fn expressions(node: &LuaSyntaxNode) -> impl Iterator<Item = LuaSyntaxNode> + use<> {
     node.children().filter(|child| LuaExpr::can_cast(child.kind().into()))
 }
@@ -41,15 +54,12 @@ impl Doubt {
     pub fn follow(root: LuaSyntaxNode, program: &Program, is_called: bool, was_loose: bool) -> Self {
         let made_up = SOURCES.split_whitespace().chain(was_loose.then_some("value")).map(String::from);
         let sources = made_up.chain(program.values.keys().cloned()).chain(is_called.then(|| "inputs".into())).collect();
-        let parameters = root.descendants().filter(|node| is_called && is(node, &[LuaSyntaxKind::ParamName]));
+        let parameters = root.descendants().filter(|node| is_called && is(node, &[ParamName]));
         let doubtful = parameters.flat_map(|node| names(&node)).collect();
-        let loops = root.descendants().filter(|node| is(node, &[LuaSyntaxKind::ForStat]));
-        let counters = loops.filter_map(|node| names(&node).next()).collect();
+        let counters = root.descendants().filter(|it| is(it, &[ForStat])).filter_map(|it| names(&it).next()).collect();
         let is_choice = |node: &LuaSyntaxNode| match node.kind().into() {
-            LuaSyntaxKind::TableFieldAssign => names(node).skip(1).take(3).any(|name| name == "enum"),
-            LuaSyntaxKind::LocalStat => {
-                names(node).nth(2).is_some_and(|it| it == "ask") && names(node).any(|it| it == "choices")
-            }
+            TableFieldAssign => names(node).skip(1).take(3).any(|name| name == "enum"),
+            LocalStat => names(node).nth(2).is_some_and(|it| it == "ask") && names(node).any(|it| it == "choices"),
             _ => false,
         };
         let choices = root.descendants().filter(is_choice).filter_map(|node| names(&node).next()).collect();
@@ -69,11 +79,7 @@ impl Doubt {
             Some(LuaExpr::NameExpr(_)) => {
                 names(node).any(|name| self.doubtful.contains(&name) || name == "tonumber" || name == "load")
             }
-            Some(LuaExpr::CallExpr(call))
-                if call.get_prefix_expr().is_some_and(|it| SHAPED.contains(&&*it.get_text())) =>
-            {
-                return false;
-            }
+            Some(LuaExpr::CallExpr(call)) if SHAPED.contains(&&*callee(&call)) => return false,
             Some(LuaExpr::IndexExpr(index)) => match index.get_index_key() {
                 Some(LuaIndexKey::Name(name)) => self.sources.contains(name.get_name_text()),
                 // Made-up lists are short, and a made-up key finds nothing.
@@ -93,16 +99,12 @@ impl Doubt {
 
     /// Whether it runs only if something doubtful says so.
     fn is_steered(&self, node: &LuaSyntaxNode) -> bool {
-        use LuaSyntaxKind::*;
-        let mut conditions = node
-            .ancestors()
-            .filter(|it| is(it, &[IfStat, ElseIfClauseStat, WhileStat, RepeatStat, ForStat, ForRangeStat]));
-        conditions.any(|it| expressions(&it).any(|condition| self.is_doubtful(&condition)))
+        let is_branch = |it: &_| is(it, &[IfStat, ElseIfClauseStat, WhileStat, RepeatStat, ForStat, ForRangeStat]);
+        node.ancestors().filter(is_branch).flat_map(|it| expressions(&it)).any(|it| self.is_doubtful(&it))
     }
 
     /// The variables that `node` puts something doubtful in.
     fn infected_by(&self, node: &LuaSyntaxNode) -> Vec<String> {
-        use LuaSyntaxKind::*;
         let has_doubt = || expressions(node).any(|it| self.is_doubtful(&it));
         let first = |it: LuaSyntaxNode| names(&it).next();
         match node.kind().into() {
@@ -111,7 +113,7 @@ impl Doubt {
             }
             FuncStat if has_doubt() => expressions(node).take(1).filter_map(first).collect(),
             AssignStat if has_doubt() || self.is_steered(node) => {
-                let targets = emmylua_parser::LuaAssignStat::cast(node.clone()).map(|it| it.get_var_and_expr_list().0);
+                let targets = LuaAssignStat::cast(node.clone()).map(|it| it.get_var_and_expr_list().0);
                 targets.into_iter().flatten().filter_map(|target| first(target.syntax().clone())).collect()
             }
             ForRangeStat if has_doubt() => {
@@ -123,7 +125,7 @@ impl Doubt {
     }
 
     fn infected_by_call(&self, call: &LuaCallExpr) -> Option<Vec<String>> {
-        let (callee, arguments) = (call.get_prefix_expr()?, call.get_args_list()?.get_args().collect::<Vec<_>>());
+        let (callee, arguments) = (call.get_prefix_expr()?, arguments(call));
         let is_data = |argument: &&LuaExpr| !matches!(argument, LuaExpr::ClosureExpr(_));
         let has_doubt = arguments.iter().filter(is_data).any(|argument| self.is_doubtful(argument.syntax()));
         if callee.get_text() == "table.insert" && (has_doubt || self.is_steered(call.syntax())) {
@@ -134,17 +136,12 @@ impl Doubt {
         }
         // The functions that it is given, and those that it names.
         let named: Vec<_> = arguments.iter().chain([&callee]).filter_map(|it| names(it.syntax()).last()).collect();
-        let functions = self.root.descendants().filter_map(LuaClosureExpr::cast).filter(|function| {
+        let is_reached = |function: &LuaClosureExpr| {
+            let name = || names(&function.syntax().prev_sibling()?).last();
             arguments.iter().any(|argument| argument.syntax() == function.syntax())
-                || has_doubt
-                    && function
-                        .syntax()
-                        .prev_sibling()
-                        .and_then(|name| names(&name).last())
-                        .is_some_and(|name| named.contains(&name))
-        });
-        Some(
-            functions.filter_map(|function| function.get_params_list()).flat_map(|list| names(list.syntax())).collect(),
-        )
+                || has_doubt && name().is_some_and(|name| named.contains(&name))
+        };
+        let functions = self.root.descendants().filter_map(LuaClosureExpr::cast).filter(is_reached);
+        Some(functions.filter_map(|it| it.get_params_list()).flat_map(|list| names(list.syntax())).collect())
     }
 }

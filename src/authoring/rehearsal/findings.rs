@@ -1,12 +1,12 @@
 //! Turns the ways in which the paths ended into diagnostics.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use serde_json::Value;
 
 use super::{
     blame::Blame,
+    judge::{Answers, judge},
     stage::{FAILURE, Side},
     take::{Ending, MOST_CALLS, Plan, Take},
     watch::Watch,
@@ -23,10 +23,7 @@ pub struct Findings<'a> {
     texts: BTreeMap<String, String>,
     blames: HashMap<(String, bool), Blame>,
     by_line: BTreeMap<(Option<String>, Option<u32>), Diagnostic>,
-    answers: HashSet<(u32, Value)>,
-    was_loose: bool,
-    /// Where an answer with only its required parts stopped the script.
-    stops: Vec<Site>,
+    answers: Answers,
     /// The limit that the passing path went over.
     spent: Option<Failure>,
     /// Some path got to the end with no failure.
@@ -37,17 +34,17 @@ impl<'a> Findings<'a> {
     pub fn new(program: &'a Program, store: &Store) -> Result<Self> {
         let own = program.modules.iter().filter(|(name, _)| !name.starts_with("std.")).map(|(_, source)| source);
         let texts = own.chain([&program.script]).map(|source| Ok((source.name.clone(), text_of(source, store)?)));
-        let (blames, by_line, answers, stops, spent, can_finish) = Default::default();
-        let (texts, was_loose) = (texts.collect::<Result<_>>()?, !program.values.is_empty());
-        Ok(Self { program, texts, blames, by_line, answers, was_loose, stops, spent, can_finish })
+        let answers = Answers { was_loose: !program.values.is_empty(), ..Answers::default() };
+        let (blames, by_line, spent, can_finish) = Default::default();
+        Ok(Self { program, texts: texts.collect::<Result<_>>()?, blames, by_line, answers, spent, can_finish })
     }
 
     /// `caught` are the failures that a `try` of tasks hid.
     pub fn learn(&mut self, plan: &Plan, take: Take, caught: Vec<Failure>) {
-        self.answers.extend(take.answers);
+        self.answers.schemas.extend(take.answers);
+        self.answers.was_loose |= take.was_loose;
         self.texts.extend(take.children);
-        self.was_loose |= take.was_loose;
-        let doubts = (take.is_made_up || !self.program.values.is_empty(), take.was_loose || plan.is_probe());
+        let doubts = (!take.calls.is_empty() || !self.program.values.is_empty(), take.was_loose || plan.is_probe());
         for failure in caught.into_iter().filter(|failure| !failure.message.contains(FAILURE)) {
             self.judge(failure, plan, doubts).filter(Diagnostic::is_error).into_iter().for_each(|it| self.note(it));
         }
@@ -56,15 +53,13 @@ impl<'a> Findings<'a> {
                 self.can_finish |= !plan.has(Side::Fail) && !plan.has(Side::FailOnce) && !plan.is_probe()
             }
             Ending::Raised(failure) => {
-                self.stops.extend(plan.has(Side::Sparse).then(|| failure.site.clone()));
+                self.answers.stops.extend(plan.has(Side::Sparse).then(|| failure.site.clone()));
                 let found = self.judge(failure, plan, doubts).filter(|it| it.is_error() || !plan.is_probe());
                 found.into_iter().for_each(|it| self.note(it));
             }
             Ending::Spent(limit, site) if plan.is_plain() => {
-                let name = limit.name();
-                let message = format!(
-                    "with every call passing, the script uses up its {name}; raise `limits.{name}`, or do less"
-                );
+                let (name, cause) = (limit.name(), "with every call passing");
+                let message = format!("{cause}, the script uses up its {name}; raise `limits.{name}`, or do less");
                 self.spent = Some(Kind::LIMIT.because(message).at(site));
             }
             Ending::Endless(site) if plan.is_plain() => {
@@ -83,8 +78,7 @@ impl<'a> Findings<'a> {
             failure.message += if sure { "" } else { "; made-up results may be the cause" };
             self.note(Diagnostic::new(failure, sure));
         }
-        let answers: Vec<_> = self.answers.drain().collect();
-        for finding in watch.findings(&answers, self.was_loose, &self.stops) {
+        for finding in judge(&watch.marked, &watch.notes(), &self.answers) {
             // A value that is wrong says more than the error that it leads to.
             if finding.is_error() {
                 self.by_line.remove(&(finding.file.clone(), finding.line));
@@ -109,12 +103,8 @@ impl<'a> Findings<'a> {
         self.blames.entry((file.clone(), was_loose)).or_insert_with(study)
     }
 
-    fn judge(
-        &mut self,
-        mut failure: Failure,
-        plan: &Plan,
-        (is_made_up, was_loose): (bool, bool),
-    ) -> Option<Diagnostic> {
+    fn judge(&mut self, mut failure: Failure, plan: &Plan, doubts: (bool, bool)) -> Option<Diagnostic> {
+        let (is_made_up, was_loose) = doubts;
         let blame = self.blame(&failure.site, was_loose);
         if !blame.is_accident(&failure) {
             // Giving up is a fair answer to a failure, and perhaps to made-up text.

@@ -4,7 +4,6 @@ mod blame;
 mod doubt;
 mod findings;
 mod judge;
-mod notes;
 mod shapes;
 mod stage;
 mod take;
@@ -80,11 +79,8 @@ pub fn rehearse(host: &Host, start: &Start) -> Result<Rehearsal> {
         let is_at = |a: &Diagnostic, b: &Diagnostic| (&a.file, a.line) == (&b.file, b.line);
         found.retain(|new| !known.iter().any(|old| old.is_error() && is_at(old, new)));
         // What the checker only suspected has now happened.
-        known.retain(|old| {
-            !found.iter().any(|new| {
-                is_at(old, new) && (new.is_error() || new.message.split(';').next() == old.message.split(';').next())
-            })
-        });
+        let start = |it: &Diagnostic| it.message.split(';').next().map(String::from);
+        known.retain(|old| !found.iter().any(|new| is_at(old, new) && (new.is_error() || start(new) == start(old))));
         rehearsal.checked.add(found, &program, &host.store)?;
     }
     Ok(rehearsal)
@@ -140,10 +136,10 @@ impl Rehearsal {
             self.paths += 1;
             if !plan.is_probe() {
                 self.complete &= !matches!(take.ending, Ending::OutOfTime);
-                self.agents.most = self.agents.most.max(take.agents);
+                self.agents.most = self.agents.most.max(take.props.agents);
             }
             if plan.is_plain() {
-                self.agents.passing = take.agents;
+                self.agents.passing = take.props.agents;
             }
             if let Some(worst) = worst.as_mut().filter(|_| !matches!(take.ending, Ending::Unhandled)) {
                 worst.turns.extend(plan.turns.clone().into_iter().filter(|(_, side)| *side == Side::Fail));
@@ -155,7 +151,7 @@ impl Rehearsal {
                     if next.is_probe() { &mut probes } else { &mut plans }.push_back(next);
                 }
             }
-            findings.learn(&plan, take, watch.take_caught());
+            findings.learn(&plan, take, std::mem::take(&mut watch.notes().caught));
         }
         Ok(findings.conclude(&watch, self.complete))
     }

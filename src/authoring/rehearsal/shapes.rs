@@ -1,9 +1,8 @@
 //! Which fields the tables that a script is given can have: the API's classes, and its own schemas' objects.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Map, Value, json};
 
+use super::watch::Seen;
 use crate::lua::definitions::{Entry, Member, classes};
 
 const ANSWER: &str = "this answer's schema";
@@ -82,13 +81,14 @@ impl Shapes {
         self.all.iter().any(|shape| shape.fields.contains_key(field))
     }
 
-    /// The shapes that a table with these keys could have, with the closest first.
-    pub fn fitting(&self, keys: &BTreeSet<String>) -> Vec<&Shape> {
+    /// The shapes that a table could have, with the closest first. One that the script made has none.
+    pub fn fitting(&self, Seen { r#type, keys, is_own, is_list, .. }: &Seen) -> Vec<&Shape> {
         let fits = |shape: &&Shape| {
             let may_have = |key| shape.fields.contains_key(key) || shape.is_open && shape.is_class();
             shape.required.iter().all(|key| keys.contains(key)) && keys.iter().all(may_have)
         };
-        let mut fitting: Vec<_> = self.all.iter().filter(fits).collect();
+        let is_given = r#type == "table" && !is_own && !is_list;
+        let mut fitting: Vec<_> = self.all.iter().take_while(|_| is_given).filter(fits).collect();
         fitting.sort_by_key(|shape| (shape.name == "a `swarm.Result`", shape.fields.len()));
         fitting
     }

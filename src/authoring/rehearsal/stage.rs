@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::{
@@ -113,13 +113,9 @@ pub struct Props {
 
 /// A path that the globs match, if one is easily had.
 fn example(globs: &Globs) -> Vec<RelPath> {
-    let candidates =
-        globs.texts().into_iter().map(|glob| glob.replace("**/", "").replace("**", NAME).replace('*', NAME));
-    candidates
-        .filter_map(|path| RelPath::parse(path.as_bytes()).ok())
-        .find(|path| globs.matches(path))
-        .into_iter()
-        .collect()
+    let candidates = globs.texts().into_iter().map(|it| it.replace("**/", "").replace("**", NAME).replace('*', NAME));
+    let mut paths = candidates.filter_map(|path| RelPath::parse(path.as_bytes()).ok());
+    Vec::from_iter(paths.find(|path| globs.matches(path)))
 }
 
 impl<'a> Stage<'a> {
@@ -157,72 +153,50 @@ impl<'a> Stage<'a> {
             sparse: side == Side::Sparse,
             number: if let Side::Number(number) = side { Some(number) } else { None },
         };
-        let failed = |kind: Kind, answer| Receipt {
-            outcome: Outcome::Failed(kind.because(FAILURE)),
-            answer,
-            ..Receipt::default()
-        };
+        let failed = |kind: Kind, receipt| Ok(Receipt { outcome: Outcome::Failed(kind.because(FAILURE)), ..receipt });
         let mut writing = |globs: &Globs, answer: Answer| {
             let changed = example(globs);
             let change = (!globs.is_empty()).then(|| store.put_change(&Change::default())).transpose()?;
             if !changed.is_empty() {
                 props.last_changed.clone_from(&changed);
             }
-            anyhow::Ok(Receipt { changed, change, ..answer.into() })
+            Ok(Receipt { changed, change, ..answer.into() })
         };
         let answer = match request {
             Request::Exec(_) | Request::Agent(_) if KINDS.contains(&said) => {
-                let mut receipt = self.receipt(request, Side::Fail, props)?;
-                receipt.outcome = Outcome::Failed(Kind(said.to_owned().into()).because(FAILURE));
-                return Ok(receipt);
+                return failed(Kind(said.to_owned().into()), self.receipt(request, Side::Fail, props)?);
             }
             Request::Exec(exec) => {
                 let answer = Answer::Command { code: i32::from(!ok), stdout: Some(text), stderr: Some(text) };
-                return if ok { writing(&exec.access.write, answer) } else { Ok(failed(Kind::EXIT, answer)) };
+                return if ok { writing(&exec.access.write, answer) } else { failed(Kind::EXIT, answer.into()) };
             }
-            Request::Agent(agent) if agent.session == Some(text.to_string()) => {
-                return Err(anyhow!("`session` must be the `session` of an earlier result, not its `ref`"));
+            Request::Agent(agent) => {
+                if let Some(name) = agent.session.as_ref().filter(|it| **it != Hash::of(NAME.as_bytes()).to_string()) {
+                    let is_ref = *name == text.to_string();
+                    ensure!(!is_ref, "`session` must be the `session` of an earlier result, not its `ref`");
+                    resolve_session(store, name)?;
+                }
+                let value = agent.schema.as_ref().filter(|_| ok).map(|schema| sample(schema, variant).to_string());
+                let value = value.map(|json| store.put(json.as_bytes())).transpose()?;
+                let answer = Answer::Agent(Box::new(AgentAnswer { value, ..agent_answer(value.unwrap_or(text)) }));
+                return if ok { writing(&agent.access.write, answer) } else { failed(Kind::TIMEOUT, answer.into()) };
             }
-            Request::Agent(agent)
-                if let Some(name) =
-                    agent.session.as_ref().filter(|name| **name != Hash::of(NAME.as_bytes()).to_string())
-                    && let Err(error) = resolve_session(store, name) =>
-            {
-                return Err(error);
-            }
-            Request::Apply(change) if store.has_blob(*change)? && store.get_change(*change).is_err() => {
-                return Err(anyhow!(
-                    "the change of `swarm.apply` must come from `swarm.isolate`; an agent's own edits land by themselves"
-                ));
-            }
-            Request::Agent(agent) if ok => {
-                let value =
-                    agent.schema.as_ref().map(|schema| store.put(sample(schema, variant).to_string().as_bytes()));
-                let value = value.transpose()?;
-                let answer = AgentAnswer { value, ..agent_answer(value.unwrap_or(text)) };
-                return writing(&agent.access.write, Answer::Agent(Box::new(answer)));
-            }
-            Request::Agent(_) => return Ok(failed(Kind::TIMEOUT, Answer::Agent(Box::new(agent_answer(text))))),
+            Request::Apply(change) if store.has_blob(*change)? && store.get_change(*change).is_err() => bail!(
+                "the change of `swarm.apply` must come from `swarm.isolate`; an agent's own edits land by themselves"
+            ),
             Request::Gate { .. } => {
                 Answer::Gate(GateAnswer { ok, output: Some(text), revision: Some(text), ..GateAnswer::default() })
             }
             Request::Review(_) => {
-                let concerns = if ok { Vec::new() } else { vec![TEXT.into()] };
+                let (summary, concerns) = (TEXT.into(), Vec::from_iter((!ok).then(|| TEXT.into())));
                 let by = agent_answer(text);
-                Answer::Review(Box::new(ReviewAnswer {
-                    ok,
-                    summary: TEXT.into(),
-                    concerns,
-                    subject: text,
-                    independent: true,
-                    by,
-                }))
+                Answer::Review(Box::new(ReviewAnswer { ok, summary, concerns, subject: text, independent: true, by }))
             }
             Request::Steering => {
                 Answer::Guidance(Vec::from_iter((!ok).then(|| Guidance { id: 1, text: TEXT.into(), replace: false })))
             }
-            Request::Write { .. } | Request::Apply(_) if !ok => return Ok(failed(Kind::CONFLICT, Answer::None)),
-            _ if !ok => return Ok(failed(Kind::INVALID, Answer::None)),
+            Request::Write { .. } | Request::Apply(_) if !ok => return failed(Kind::CONFLICT, Receipt::default()),
+            _ if !ok => return failed(Kind::INVALID, Receipt::default()),
             Request::Ask(question) => Answer::Value(match (question.choices.get(variant.choice), &question.schema) {
                 (Some(choice), None) => json!(choice),
                 (_, Some(schema)) => sample(schema, variant),
@@ -233,14 +207,8 @@ impl<'a> Stage<'a> {
                 Answer::Value(json!([pool]))
             }
             Request::Pick(wanted, _) => {
-                let (pool, family) = (Some(NAME.into()), Some(NAME.into()));
-                Answer::Value(json!(Pick {
-                    pool,
-                    family,
-                    floor: wanted.floor(),
-                    reason: TEXT.into(),
-                    ..Pick::default()
-                }))
+                let (pool, family, floor) = (Some(NAME.into()), Some(NAME.into()), wanted.floor());
+                Answer::Value(json!(Pick { pool, family, floor, reason: TEXT.into(), ..Pick::default() }))
             }
             Request::Apply(_) => return Ok(Receipt { changed: props.last_changed.clone(), ..Receipt::default() }),
             Request::Read(path) => Answer::Blob(match props.written.get(path) {
@@ -266,7 +234,7 @@ impl<'a> Stage<'a> {
             }
             Request::Put(data) => Answer::Ref(store.put(&data.bytes)?),
             Request::Get(blob) if store.has_blob(*blob)? => Answer::Blob(*blob),
-            Request::Get(blob) => return Err(anyhow!("nothing is stored as {blob}")),
+            Request::Get(blob) => bail!("nothing is stored as {blob}"),
             Request::Sleep(duration) => {
                 props.slept = props.slept.saturating_add(*duration);
                 Answer::None
@@ -288,15 +256,6 @@ fn agent_answer(text: Hash) -> AgentAnswer {
     let used = &mut usage.amounts;
     (used.input, used.output, used.cache_read, used.cache_write, used.cost) =
         (Some(1), Some(1), Some(1), Some(1), Some(0.0));
-    let (pool, family, model) = (NAME.into(), NAME.into(), Some(NAME.into()));
-    AgentAnswer {
-        text,
-        finished: true,
-        pool,
-        family,
-        model,
-        session: Some(Hash::of(NAME.as_bytes())),
-        usage,
-        ..AgentAnswer::default()
-    }
+    let (pool, family, model, session) = (NAME.into(), NAME.into(), Some(NAME.into()), Some(Hash::of(NAME.as_bytes())));
+    AgentAnswer { text, finished: true, pool, family, model, session, usage, ..AgentAnswer::default() }
 }

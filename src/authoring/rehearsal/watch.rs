@@ -1,19 +1,16 @@
 //! Runs a marked copy of a script, and notes the values that pass through its spots.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard},
+};
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{
-    judge::Judge,
-    notes::{Notes, Seen},
-    shapes::Shapes,
-};
 use crate::{
     authoring::check::{
-        Diagnostic, mark,
+        mark,
         spots::{Marked, WATCH},
     },
     lua::Setting,
@@ -21,13 +18,40 @@ use crate::{
     store::{self, Program, locked},
 };
 
+/// A value, as `watch.lua` describes it.
+#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(default)]
+pub struct Seen {
+    /// Lua's, or `object` for a table whose metatable may give it any field.
+    pub r#type: String,
+    pub text: Option<String>,
+    pub keys: BTreeSet<String>,
+    /// The script made it, and not the API.
+    pub is_own: bool,
+    pub is_list: bool,
+    pub is_text: bool,
+    pub says_no: bool,
+    /// For the results of `swarm.parallel`, its branches' names.
+    pub branches: Option<Vec<String>>,
+}
+
+/// What has been reported, by the number of the spot.
+#[derive(Default)]
+pub struct Notes {
+    pub seen: BTreeMap<usize, BTreeSet<Seen>>,
+    /// The field that is read there had a value.
+    pub found: BTreeSet<usize>,
+    /// It had one in the table's `value`.
+    pub inside: BTreeSet<usize>,
+    /// The failures that a `try` of tasks has hidden.
+    pub caught: Vec<Failure>,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Report {
     Seen(usize, Seen),
-    /// The field that is read there had a value.
     Found(usize),
-    /// It had one in the table's `value`.
     Inside(usize),
     Caught(String, String, String, u32),
 }
@@ -65,21 +89,7 @@ impl Watch {
         Ok(Self { program, setting, marked, notes })
     }
 
-    /// The failures that a `try` of tasks has hidden since the last call.
-    pub fn take_caught(&self) -> Vec<Failure> {
-        std::mem::take(&mut locked(&self.notes).caught)
-    }
-
-    /// The arguments are the judge's.
-    pub fn findings(&self, answers: &[(u32, Value)], was_loose: bool, stops: &[Site]) -> Vec<Diagnostic> {
-        let (notes, shapes) = (locked(&self.notes), Shapes::new(answers.iter().map(|it| &it.1)));
-        let judge = Judge { marked: &self.marked, notes: &notes, shapes, answers, was_loose, stops };
-        let finding = |(number, seen): (&usize, _)| {
-            let spot = self.marked.spots.get(*number)?;
-            let (message, sure) = judge.spot(*number, spot, seen)?;
-            let diagnostic = Diagnostic::new(Kind::SCRIPT.because(message).at(spot.site.clone()), sure);
-            Some(Diagnostic { column: Some(spot.column), ..diagnostic })
-        };
-        notes.seen.iter().filter_map(finding).collect()
+    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+        locked(&self.notes)
     }
 }
