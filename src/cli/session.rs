@@ -1,13 +1,7 @@
 //! `swarm session`
 
 use super::prelude::*;
-use crate::{
-    agent::{self, describe_set_aside},
-    authoring::Message,
-    lua::load_connectors,
-    model::count,
-    sessions,
-};
+use crate::{agent::describe_set_aside, authoring::Message, lua::load_connectors, model::count, sessions};
 
 /// Bring a conversation in from an agent CLI, go on with it on any vendor, and hand it back
 #[derive(Args)]
@@ -90,10 +84,7 @@ impl Session {
                 context.output(&imported, || format!("{}  {events}  {title}\n", imported.id));
             }
             Action::Show { id } => {
-                let conversation = sessions::find_conversation(store, &id)?;
-                report::sessions::timeline(&conversation, context.json, |each| {
-                    agent::Session::load(store, conversation.head)?.replay(store, each)
-                })?;
+                report::sessions::timeline(store, &sessions::find_conversation(store, &id)?, context.json)?
             }
             Action::Continue(message) => return message.run(context),
             Action::Export { id, to } => {

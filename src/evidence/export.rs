@@ -14,11 +14,8 @@ use crate::{
 /// Writes `documents` and a folder for each effect into `dir`. Returns the number of effects.
 pub fn export(dossier: &Dossier, documents: &[(&str, String)], dir: &Path) -> Result<usize> {
     let taken = dir.symlink_metadata().is_ok() && !dir.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    ensure!(
-        !taken,
-        "`{}` is there already, and an export overwrites nothing; name a new or empty folder",
-        dir.display()
-    );
+    let name = dir.display();
+    ensure!(!taken, "`{name}` is there already, and an export overwrites nothing; name a new or empty folder");
     fs_err::create_dir_all(dir)?;
     for (name, text) in documents {
         fs_err::File::create_new(dir.join(name))?.write_all(text.as_bytes())?;
@@ -27,13 +24,11 @@ pub fn export(dossier: &Dossier, documents: &[(&str, String)], dir: &Path) -> Re
     for effect in &dossier.effects {
         let folder = dir.join(format!("effects/{:0width$}-{}", effect.id, effect.kind));
         fs_err::create_dir_all(&folder)?;
-        let (stdout, stderr) = dossier.streams(effect)?;
-        let status = format!("{:#}\n", status(effect)).into_bytes();
         let files = [
-            ("command.txt", dossier.command(effect)?),
-            ("stdout.txt", stdout),
-            ("stderr.txt", stderr),
-            ("status.json", status),
+            ("command.txt", command(dossier, effect)?),
+            ("stdout.txt", dossier.store.printed(effect, 0)?),
+            ("stderr.txt", dossier.store.printed(effect, 1)?),
+            ("status.json", format!("{:#}\n", status(effect)).into_bytes()),
         ];
         for (name, bytes) in files {
             fs_err::write(folder.join(name), dossier.secrets.redact(&bytes))?;
@@ -52,30 +47,19 @@ fn status(effect: &EffectDetail) -> Value {
     status
 }
 
-impl Dossier<'_> {
-    /// A command line, a prompt, or what else was asked for.
-    fn command(&self, effect: &EffectDetail) -> Result<Vec<u8>> {
-        let mut text = match effect.read_request() {
-            // Quoting could change a secret's spelling, so each word is masked before that.
-            Ok(Request::Exec(exec) | Request::Gate { definition: Gate::Check(exec, _), .. }) => {
-                shell_words::join(exec.argv.iter().map(|word| self.mask(&word.0))).into_bytes()
-            }
-            Ok(Request::Agent(agent)) => self.store.get(agent.prompt.hash)?,
-            Ok(
-                Request::Review(Review { criteria, .. }) | Request::Gate { definition: Gate::Review(criteria, _), .. },
-            ) => criteria.into_bytes(),
-            _ => format!("{} {}", effect.kind, effect.label).into_bytes(),
-        };
-        text.push(b'\n');
-        Ok(text)
-    }
-
-    fn streams(&self, effect: &EffectDetail) -> Result<(Vec<u8>, Vec<u8>)> {
-        let (mut out, mut err) = (Vec::new(), Vec::new());
-        for [stdout, stderr] in effect.receipt.iter().flat_map(|receipt| receipt.answer.streams()) {
-            stdout.map_or(Ok(()), |blob| self.store.copy_blob(blob, &mut out))?;
-            stderr.map_or(Ok(()), |blob| self.store.copy_blob(blob, &mut err))?;
+/// A command line, a prompt, or what else was asked for.
+fn command(dossier: &Dossier, effect: &EffectDetail) -> Result<Vec<u8>> {
+    let mut text = match effect.read_request() {
+        // Quoting could change a secret's spelling, so each word is masked before that.
+        Ok(Request::Exec(exec) | Request::Gate { definition: Gate::Check(exec, _), .. }) => {
+            shell_words::join(exec.argv.iter().map(|word| dossier.mask(&word.0))).into_bytes()
         }
-        Ok((out, err))
-    }
+        Ok(Request::Agent(agent)) => dossier.store.get(agent.prompt.hash)?,
+        Ok(Request::Review(Review { criteria, .. }) | Request::Gate { definition: Gate::Review(criteria, _), .. }) => {
+            criteria.into_bytes()
+        }
+        _ => format!("{} {}", effect.kind, effect.label).into_bytes(),
+    };
+    text.push(b'\n');
+    Ok(text)
 }

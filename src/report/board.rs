@@ -10,7 +10,6 @@ use console::{StyledObject, style};
 use super::{
     summary::waiting,
     text::{inert, one_line, paint, say},
-    watch::is_worth_showing,
 };
 use crate::model::{
     Answer, EffectId, EffectInfo, Event, Outcome, Receipt, RunId, Wait, WaitKind, count, excerpt, show_duration,
@@ -56,13 +55,9 @@ impl Board {
     pub fn take(&mut self, event: Event, at: Instant) -> Option<String> {
         match event {
             Event::Began { run, name, resumed } => {
-                let line = format!(
-                    "{} {} (run {run})",
-                    if resumed { "resuming" } else { "running" },
-                    paint(one_line(&name)).bold()
-                );
-                self.run = Some(run);
-                self.started = at;
+                let verb = if resumed { "resuming" } else { "running" };
+                let line = format!("{verb} {} (run {run})", paint(one_line(&name)).bold());
+                (self.run, self.started) = (Some(run), at);
                 return Some(if self.phase.is_empty() { line } else { format!("{line}\n{}", self.phase_line()) });
             }
             Event::Phase(title) if one_line(&title) != self.phase => {
@@ -106,7 +101,8 @@ impl Board {
     fn ended(&mut self, effect: EffectId, receipt: &Receipt, at: Instant) -> Option<String> {
         let Running { info, since, .. } = self.running.remove(&effect)?;
         // The journal has every effect, where a run's own observer hears only of those that are worth a line.
-        if !is_worth_showing(info.kind) && receipt.is_ok() && receipt.change.is_none() {
+        let is_work = matches!(info.kind, "agent" | "exec" | "external" | "gate" | "review");
+        if !is_work && receipt.is_ok() && receipt.change.is_none() {
             return None;
         }
         self.done += u64::from(receipt.is_ok());
@@ -148,10 +144,8 @@ impl Board {
         ];
         let counts = counts.iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!("{number} {word}"));
         let phase = (!self.phase.is_empty()).then(|| paint(&self.phase).bold().to_string());
-        lines.push(format!(
-            "{spinner} {}",
-            phase.into_iter().chain(counts).chain([show_duration(elapsed)]).collect::<Vec<_>>().join(" · ")
-        ));
+        let facts: Vec<_> = phase.into_iter().chain(counts).chain([show_duration(elapsed)]).collect();
+        lines.push(format!("{spinner} {}", facts.join(" · ")));
         lines
     }
 }
@@ -172,11 +166,8 @@ fn outcome(receipt: &Receipt) -> (StyledObject<&'static str>, String) {
         (Outcome::Ok, _) if receipt.changed.is_empty() => (style("ok").green(), String::new()),
         (Outcome::Ok, _) => (style("ok").green(), format!(" → {}", count(receipt.changed.len(), "file"))),
         (Outcome::Failed(failure), _) => {
-            let first = failure.message.lines().next().unwrap_or_default().trim_end_matches(':');
-            (
-                style("failed").red(),
-                format!("\n         {}: {}", one_line(&failure.kind.0), one_line(&excerpt(first, 300))),
-            )
+            let first = excerpt(failure.message.lines().next().unwrap_or_default().trim_end_matches(':'), 300);
+            (style("failed").red(), format!("\n         {}: {}", one_line(&failure.kind.0), one_line(&first)))
         }
         (Outcome::Cancelled, _) => (style("stopped").dim(), kept),
         (Outcome::Abandoned(why), _) => (style("stopped").yellow(), format!(": {}{kept}", one_line(why))),

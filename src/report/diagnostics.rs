@@ -29,12 +29,8 @@ pub fn rehearsal(Rehearsal { checked, paths, complete, agents, .. }: &Rehearsal)
 
 fn findings(checked: &Checked) -> String {
     let problems: String = checked.diagnostics.iter().map(diagnostic).collect();
-    problems
-        + &if checked.has_envelope {
-            envelope(checked)
-        } else {
-            "the header could not be read, so what the script may do is not known\n".into()
-        }
+    let unknown = "the header could not be read, so what the script may do is not known\n";
+    problems + &if checked.has_envelope { envelope(checked) } else { unknown.into() }
 }
 
 fn tally(checked: &Checked) -> String {
@@ -49,7 +45,7 @@ fn diagnostic(diagnostic: &Diagnostic) -> String {
     let (message, file) = (inert(&diagnostic.message), one_line(diagnostic.file.as_deref().unwrap_or_default()));
     let (problem, advice) = message.split_once("; ").unzip();
     let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
-    let mut group = Group::with_title(level.primary_title(problem.unwrap_or(&message)));
+    let group = Group::with_title(level.primary_title(problem.unwrap_or(&message)));
     let line = diagnostic.excerpt.as_deref().unwrap_or_default();
     let column = diagnostic.column.and_then(|column| line.char_indices().nth(column as usize - 1));
     let (before, rest) = line.split_at(column.map_or(line.len() - line.trim_start().len(), |(at, _)| at));
@@ -57,15 +53,13 @@ fn diagnostic(diagnostic: &Diagnostic) -> String {
     let word =
         rest.find(|c: char| !c.is_alphanumeric() && !"_.:\"'".contains(c)).filter(|end| *end > 0 && column.is_some());
     let (span, source) = (before.len()..before.len() + word.unwrap_or(rest.len()), before + &rest);
-    group = match diagnostic.line.filter(|_| diagnostic.excerpt.is_some()) {
-        Some(number) => group.element(
-            Snippet::source(&source)
-                .line_start(number as usize)
-                .path(&file)
-                .annotation(AnnotationKind::Primary.span(span)),
-        ),
-        None => group
-            .element(diagnostic.line.into_iter().fold(Origin::path(&file), |origin, line| origin.line(line as usize))),
+    let group = match (diagnostic.line, &diagnostic.excerpt) {
+        (Some(line), Some(_)) => {
+            let snippet = Snippet::source(&source).line_start(line as usize).path(&file);
+            group.element(snippet.annotation(AnnotationKind::Primary.span(span)))
+        }
+        (Some(line), None) => group.element(Origin::path(&file).line(line as usize)),
+        (None, _) => group.element(Origin::path(&file)),
     };
     let renderer = if console::colors_enabled() { Renderer::styled() } else { Renderer::plain() };
     renderer.render(&[group.elements(advice.map(|advice| Level::HELP.message(advice)))]) + "\n\n"
@@ -93,8 +87,7 @@ fn envelope(Checked { allow, limits, gates, invented, .. }: &Checked) -> String 
         Gate::Approval(question) => ("gate", format!("{name}: approval of \"{}\"", excerpt(question, 100))),
     }));
     rows.extend(gates.is_empty().then(|| ("gates", "none".into())));
-    rows.extend(
-        (!invented.is_empty()).then(|| ("made up", format!("{}, which `--input` can give", list(invented.keys())))),
-    );
+    let made_up = || format!("{}, which `--input` can give", list(invented.keys()));
+    rows.extend((!invented.is_empty()).then(|| ("made up", made_up())));
     rows.into_iter().map(|(heading, value)| format!("{heading:<9} {}\n", one_line(&value))).collect()
 }

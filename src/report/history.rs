@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use console::style;
+use console::{Color, style};
 
 use super::{
     summary::{status_word, waiting},
@@ -19,28 +19,23 @@ pub fn run_list(runs: &[RunRecord], with_workspace: bool) -> String {
     let row = |run: &RunRecord| {
         let place =
             if with_workspace { format!("  {}", one_line(&run.workspace.to_string_lossy())) } else { String::new() };
-        format!(
-            "{}  {:<11}  {:>7} ago  {}{place}\n",
-            run.id,
-            status_word(run.status),
-            between(run.created, now()),
-            one_line(&run.name)
-        )
+        let (status, age) = (status_word(run.status), between(run.created, now()));
+        format!("{}  {status:<11}  {age:>7} ago  {}{place}\n", run.id, one_line(&run.name))
     };
     runs.iter().map(row).collect()
 }
 
 fn row_line(row: &Row) -> String {
-    let (word, indent) = (style(row.word).fg(row.tone.colour()), "  ".repeat(row.depth));
-    let title = if row.is_heading() { style(&row.title).cyan() } else { style(&row.title) };
+    let colour = [Color::Green, Color::Red, Color::Yellow, Color::Cyan][row.tone as usize];
+    let (word, indent) = (style(row.word).fg(colour), "  ".repeat(row.depth));
+    let title = if row.effect.is_none() { style(&row.title).cyan() } else { style(&row.title) };
     let facts = (!row.facts.is_empty()).then(|| format!(" {}", style(format!("({})", row.facts)).dim()));
     format!("{word:>8} {indent}{title}{}\n", facts.unwrap_or_default())
 }
 
 pub fn effect_detail(run: &RunRecord, effect: &EffectDetail, actions: &[String]) -> String {
     let facts = tree::particulars(effect, run.status == Status::Running, actions);
-    let text: String = facts.iter().map(|(name, fact)| format!("{name:<8} {fact}\n")).collect();
-    text + &format!("next     swarm runs logs {} {}\n", run.id, effect.id)
+    format!("{facts}next     swarm runs logs {} {}\n", run.id, effect.id)
 }
 
 /// `in_order` says that the outline is a page of effects, and not a choice of them.
@@ -52,14 +47,10 @@ pub fn run_detail(
     waits: &[Wait],
 ) -> String {
     let mut text = format!("{} {}  {}\n", style(&run.id).bold(), one_line(&run.name), status_word(run.status));
-    text += &format!(
-        "script   {}\nin       {}\n",
-        one_line(&run.program.script.name),
-        one_line(&run.workspace.to_string_lossy())
-    );
-    text.extend(
-        run.program.inputs.iter().map(|(name, value)| format!("input    {}\n", one_line(&format!("{name}={value}")))),
-    );
+    let inputs: Vec<_> = run.program.inputs.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    text += &path_lines("script", &[&run.program.script.name]);
+    text += &path_lines("in", &[run.workspace.display()]);
+    text += &path_lines("input", &inputs);
     text += &format!("in all   {}\n", tree::totals(&outline.totals));
     text.extend(tree::rows(&outline.effects, run.status == Status::Running).iter().map(row_line));
     if (outline.effects.len() as u64) < outline.totals.effects {
@@ -84,14 +75,8 @@ pub fn preview(preview: &Preview) -> String {
     let mut text = format!("would reuse {}{}\n", count(preview.reused.len(), "effect"), kinds.replacen(',', ":", 1));
     for next in preview.next.iter().take(50) {
         let was = next.effect.map(|id| format!(" (was #{id})")).unwrap_or_default();
-        let line = format!(
-            "would run {} {} at {}{was}: {}",
-            next.kind,
-            next.label,
-            next.site,
-            next.reason.as_deref().unwrap_or_default()
-        );
-        text += &(one_line(&line) + "\n");
+        let reason = next.reason.as_deref().unwrap_or_default();
+        text += &(one_line(&format!("would run {} {} at {}{was}: {reason}", next.kind, next.label, next.site)) + "\n");
     }
     text + &match preview.next.len() {
         0 => "nothing would run, but for gates that lack a result on this revision\n".into(),

@@ -47,11 +47,8 @@ impl<'a> LogReader<'a> {
         self.ended = effect.receipt.is_some() || effect.superseded;
         let mut pieces = Vec::new();
         for (stream, read) in self.read.iter_mut().enumerate() {
-            let (mut bytes, from) = (Vec::new(), *read);
-            if let Some(receipt) = &effect.receipt {
-                for blob in receipt.answer.streams().into_iter().filter_map(|blobs| blobs[stream]) {
-                    store.copy_blob(blob, &mut bytes)?;
-                }
+            let (mut bytes, from) = (store.printed(&effect, stream)?, *read);
+            if effect.receipt.is_some() {
                 *read = bytes.len().saturating_sub(most).max(*read);
                 bytes.drain(..bytes.len().min(*read));
             } else if let Ok(mut file) = File::open(&store.live_log(run, id)[stream]) {

@@ -52,18 +52,9 @@ pub fn pools(pools: &[PoolStatus]) -> String {
 pub fn strategy(strategy: &Strategy, pools: &[PoolStatus]) -> String {
     let mut text = String::new();
     for pool in pools {
-        let plan = strategy
-            .subscriptions
-            .get(&pool.name)
-            .and_then(|subscription| subscription.plan.as_deref())
-            .unwrap_or("no plan stated");
-        text += &format!(
-            "{}  {}, cost {}, reserve {}%\n",
-            style(one_line(&pool.name)).bold(),
-            one_line(plan),
-            pool.cost,
-            pool.reserve
-        );
+        let plan = strategy.subscriptions.get(&pool.name).and_then(|subscription| subscription.plan.as_deref());
+        let (name, plan) = (style(one_line(&pool.name)).bold(), one_line(plan.unwrap_or("no plan stated")));
+        text += &format!("{name}  {plan}, cost {}, reserve {}%\n", pool.cost, pool.reserve);
         for effort in Effort::ALL {
             let [assigned, proposed] =
                 [&strategy.assigned, &strategy.proposed].map(|choices| choices.get(&pool.name)?.get(&effort));
@@ -100,16 +91,9 @@ pub fn findings(findings: &[Finding]) -> String {
 pub fn health(health: &Health) -> String {
     let mut text = String::new();
     for odd in &health.disagreements {
-        let turn = odd
-            .fault_now
-            .map_or("was refused then, and passes now".into(), |fault| format!("passed then, but {fault}"));
-        text += &format!(
-            "run {} effect {} on `{}` {turn}: {}\n",
-            odd.run,
-            odd.effect,
-            one_line(&odd.pool),
-            one_line(&odd.text)
-        );
+        let turn = odd.fault_now.map(|fault| format!("passed then, but {fault}"));
+        let (turn, pool) = (turn.unwrap_or("was refused then, and passes now".into()), one_line(&odd.pool));
+        text += &format!("run {} effect {} on `{pool}` {turn}: {}\n", odd.run, odd.effect, one_line(&odd.text));
     }
     for cluster in &health.clusters {
         text += &format!("{} close together:\n", count(cluster.len(), "benching"));

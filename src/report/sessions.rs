@@ -6,27 +6,22 @@ use serde_json::json;
 
 use super::text::{inert, one_line, print_styled};
 use crate::{
-    agent::Said,
+    agent::{Said, Session},
     model::{count, excerpt},
     sessions::{Conversation, Delivery},
+    store::Store,
 };
 
 pub fn list(conversations: &[Conversation]) -> String {
-    let line = |found: &Conversation| {
-        format!("{}  {:>12}  {}\n", found.id, count(found.length, "event"), one_line(&found.title))
-    };
-    if conversations.is_empty() {
-        "no sessions yet; take one in with `swarm session import`\n".into()
-    } else {
-        conversations.iter().map(line).collect()
+    let line = |it: &Conversation| format!("{}  {:>12}  {}\n", it.id, count(it.length, "event"), one_line(&it.title));
+    match conversations {
+        [] => "no sessions yet; take one in with `swarm session import`\n".into(),
+        all => all.iter().map(line).collect(),
     }
 }
 
-pub fn timeline(
-    conversation: &Conversation,
-    json: bool,
-    replay: impl FnOnce(&mut dyn FnMut(Option<&str>, Said)) -> Result<()>,
-) -> Result<()> {
+pub fn timeline(store: &Store, conversation: &Conversation, json: bool) -> Result<()> {
+    let session = Session::load(store, conversation.head)?;
     let (mut held, mut first, mut last_pool) = (String::new(), true, None);
     let mut write = |text: String| {
         held += &text;
@@ -38,7 +33,7 @@ pub fn timeline(
         true => format!("{},\"events\":[", json!(conversation).to_string().strip_suffix('}').unwrap_or_default()),
         false => format!("{} {}\n", style(&conversation.id).bold(), one_line(&conversation.title)),
     });
-    replay(&mut |pool, event| {
+    session.replay(store, |pool, event| {
         if json {
             let mut record = json!(event);
             record["pool"] = pool.into();
@@ -48,11 +43,9 @@ pub fn timeline(
         if last_pool.replace(origin.clone()).is_none_or(|last| last != origin) {
             write(format!("{}\n", style(format!("== {}", one_line(&origin))).cyan()));
         }
-        let spoken = matches!(event, Said::User { .. } | Said::Assistant { .. });
-        let text = if spoken {
-            inert(event.text().trim()).replace('\n', "\n              ")
-        } else {
-            one_line(&excerpt(&event.text(), 200))
+        let text = match event {
+            Said::User { .. } | Said::Assistant { .. } => inert(event.text().trim()).replace('\n', "\n              "),
+            _ => one_line(&excerpt(&event.text(), 200)),
         };
         write(format!("{:>12}  {text}\n", style(event.speaker()).dim()));
     })?;

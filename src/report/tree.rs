@@ -1,6 +1,5 @@
 //! Effects as a tree of phases, tasks, effects and attempts, for the terminal and the TUI alike. All text is inert.
 
-use console::Color;
 use indexmap::IndexMap;
 
 use super::text::{inert, one_line};
@@ -24,28 +23,16 @@ pub enum Tone {
     Busy,
 }
 
-impl Tone {
-    pub fn colour(self) -> Color {
-        [Color::Green, Color::Red, Color::Yellow, Color::Cyan][self as usize]
-    }
-}
-
 #[derive(Default)]
 pub struct Row {
     pub depth: usize,
-    /// The effect that it is, or says more about.
+    /// The effect that it is, or says more about. A heading has none.
     pub effect: Option<EffectId>,
     /// How the effect stands. Only its own row has one.
     pub word: &'static str,
     pub tone: Tone,
     pub title: String,
     pub facts: String,
-}
-
-impl Row {
-    pub fn is_heading(&self) -> bool {
-        self.effect.is_none()
-    }
 }
 
 pub fn between(start: Millis, end: Millis) -> String {
@@ -166,14 +153,12 @@ fn trouble(effect: &EffectDetail) -> Option<Fact> {
 }
 
 /// All that is known of one effect. A fact may have several lines.
-pub fn particulars(effect: &EffectDetail, live: bool, actions: &[String]) -> Vec<Fact> {
+pub fn particulars(effect: &EffectDetail, live: bool, actions: &[String]) -> String {
     let started = jiff::Timestamp::from_millisecond(effect.started).map(|at| format!("from {at:.0}"));
+    let called = [effect.site.to_string(), effect.phase.clone().unwrap_or_default(), show_task(&effect.task)];
     let mut facts = vec![
         (status_word(effect, live).0, one_line(&format!("#{} {} {}", effect.id, effect.kind, effect.label))),
-        (
-            "called",
-            joined([effect.site.to_string(), effect.phase.clone().unwrap_or_default(), show_task(&effect.task)]),
-        ),
+        ("called", joined(called)),
         ("time", joined([time(effect, live), started.unwrap_or_default()])),
     ];
     facts.extend(actions.iter().map(|action| ("action", one_line(action))));
@@ -189,6 +174,5 @@ pub fn particulars(effect: &EffectDetail, live: bool, actions: &[String]) -> Vec
         facts.extend(receipt.kept.map(|kept| ("kept", kept.to_string())));
     }
     facts.push(("request", one_line(&effect.request.to_string())));
-    facts.retain(|(_, fact)| !fact.is_empty());
-    facts
+    facts.iter().filter(|(_, fact)| !fact.is_empty()).map(|(name, fact)| format!("{name:<8} {fact}\n")).collect()
 }

@@ -14,11 +14,6 @@ use crate::{
 
 pub const POLL: Duration = Duration::from_millis(50);
 
-/// Whether an effect of this kind gets a line even when it succeeds and changes nothing.
-pub fn is_worth_showing(kind: &str) -> bool {
-    matches!(kind, "agent" | "exec" | "external" | "gate" | "review")
-}
-
 /// False once stdout is a pipe whose reader has gone.
 pub fn is_read() -> bool {
     poll(&mut [PollFd::new(&std::io::stdout(), PollFlags::empty())], Some(&Timespec::default())) != Ok(1)

@@ -34,6 +34,13 @@ pub struct Outline {
 }
 
 impl Store {
+    /// All that an effect's processes wrote to stdout (0) or stderr (1).
+    pub fn printed(&self, effect: &EffectDetail, stream: usize) -> Result<Vec<u8>> {
+        let (processes, mut bytes) = (effect.receipt.iter().flat_map(|receipt| receipt.answer.streams()), Vec::new());
+        processes.filter_map(|blobs| blobs[stream]).try_for_each(|blob| self.copy_blob(blob, &mut bytes))?;
+        Ok(bytes)
+    }
+
     pub fn outline(&self, run: &RunId, page: Page) -> Result<Outline> {
         let sql = "SELECT id, standing, tokens, cost, kind IN ('agent', 'review', 'gate', 'external')
                    FROM effects WHERE run = ? ORDER BY id";

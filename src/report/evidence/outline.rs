@@ -91,6 +91,10 @@ fn of_check(check: &Check) -> Item {
     Item { badge, names: vec![check.name.clone(), check.definition.clone()], note, effect: check.effect, quote }
 }
 
+fn quoting(badge: &'static str, quote: &str) -> Item {
+    Item { badge, quote: quote.into(), ..Item::default() }
+}
+
 fn of_entry(entry: &Entry, badge: &'static str, note: &str) -> Item {
     let names = [Some(&entry.label), entry.pool.as_ref()].into_iter().flatten().cloned().collect();
     let notes = [note, if entry.superseded { "tried again later" } else { "" }];
@@ -107,13 +111,10 @@ fn sections<const N: usize>(parts: [(&'static str, &'static str, Vec<Item>); N])
 /// What a reader needs first.
 pub fn opening(evidence: &Evidence) -> Vec<Section> {
     let error = evidence.error.iter().map(|error| Item {
-        badge: "error",
         names: vec![error.kind.0.to_string(), error.site.to_string()],
-        quote: error.message.clone(),
-        ..Item::default()
+        ..quoting("error", &error.message)
     });
-    let waits =
-        evidence.waiting.iter().map(|wait| Item { badge: "waiting", quote: wait.message.clone(), ..Item::default() });
+    let waits = evidence.waiting.iter().map(|wait| quoting("waiting", &wait.message));
     let unproven = evidence.unproven.iter().map(|point| Item {
         names: point.subject.iter().cloned().collect(),
         note: point.reason.into(),
@@ -148,21 +149,13 @@ pub fn details(evidence: &Evidence) -> Vec<Section> {
         of_entry(&review.entry, badge, &format!("subject {}, by {family}", review.subject.short()))
     });
     let plain = |entries: &[Entry]| entries.iter().map(|entry| of_entry(entry, entry.outcome, "")).collect();
-    let value = claimed.value.iter().map(|value| Item {
-        badge: "returned",
-        note: "by the script".into(),
-        quote: value.clone(),
-        ..Item::default()
-    });
+    let value = claimed.value.iter().map(|value| Item { note: "by the script".into(), ..quoting("returned", value) });
     let statements = claimed.statements.iter().map(|entry| of_entry(entry, "said", ""));
+    let caution = "The words of the script and its agents prove nothing.";
     sections([
         ("Reviews", "swarm saw who judged what. The judgement is the reviewer's.", reviews.collect()),
         ("Failures", "Those that the script handled are here too.", plain(&observed.failures)),
         ("Outward actions", "", plain(&observed.outward)),
-        (
-            "Claimed, not observed",
-            "The words of the script and its agents prove nothing.",
-            value.chain(statements).collect(),
-        ),
+        ("Claimed, not observed", caution, value.chain(statements).collect()),
     ])
 }

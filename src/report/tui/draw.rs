@@ -11,7 +11,7 @@ use ratatui::{
     widgets::{Block, BorderType, Clear, List, ListState, Paragraph},
 };
 
-use super::state::{Dialog, Pane, State};
+use super::state::{Action, Pane, State};
 use crate::{
     model::{Status, now},
     report::{
@@ -40,11 +40,8 @@ fn status_tint(status: Status) -> Style {
 
 fn boxed<'a>(title: impl Into<Line<'a>>, focused: bool) -> Block<'a> {
     let border = if focused { tint(Tone::Busy) } else { Style::new().dim() };
-    Block::bordered()
-        .border_type(BorderType::Rounded)
-        .border_style(border)
-        .title(title)
-        .title_style(Style::new().not_dim())
+    let block = Block::bordered().border_type(BorderType::Rounded).border_style(border);
+    block.title(title).title_style(Style::new().not_dim())
 }
 
 pub fn all(frame: &mut Frame, state: &mut State) {
@@ -76,13 +73,8 @@ fn runs(frame: &mut Frame, state: &State, area: Rect) {
         Line::from(vec![format!("{} ", run.id).into(), status, format!(" {}", one_line(&run.name)).into()])
     });
     let focused = state.effect.is_none();
-    choice(
-        frame,
-        area,
-        List::new(lines).block(boxed(" Runs ", focused).title_bottom(&*state.older)),
-        Some(state.selected),
-        focused,
-    );
+    let block = boxed(" Runs ", focused).title_bottom(&*state.older);
+    choice(frame, area, List::new(lines).block(block), Some(state.selected), focused);
 }
 
 fn pools(state: &State) -> Vec<Line<'static>> {
@@ -108,18 +100,16 @@ fn pools(state: &State) -> Vec<Line<'static>> {
 }
 
 fn effects(frame: &mut Frame, state: &State, area: Rect) {
-    let (Some(run), Some(viewed)) = (state.run(), &state.viewed) else {
-        return frame.render_widget(
-            Paragraph::new("No runs yet. Start one with `swarm script`.").block(boxed("", false)),
-            area,
-        );
+    let (Some(run), viewed) = (state.run(), &state.viewed) else {
+        let hint = Paragraph::new("No runs yet. Start one with `swarm script`.");
+        return frame.render_widget(hint.block(boxed("", false)), area);
     };
     let (mut lines, mut selected) = (Vec::new(), None);
     for row in &state.rows {
         let indent = "  ".repeat(row.depth);
         selected = selected.or((row.effect.is_some() && row.effect == state.effect).then_some(lines.len()));
         lines.push(match row.word {
-            _ if row.is_heading() => Line::styled(format!("{indent}{}", row.title), tint(Tone::Busy).bold()),
+            _ if row.effect.is_none() => Line::styled(format!("{indent}{}", row.title), tint(Tone::Busy).bold()),
             "" => format!("{indent}        {}", row.title).dim().into(),
             word => Line::from(vec![
                 Span::styled(format!("{indent}{word:<8}"), tint(row.tone)),
@@ -195,14 +185,14 @@ fn detail(frame: &mut Frame, state: &mut State, area: Rect) {
 
 fn dialog(frame: &mut Frame, state: &mut State, area: Rect) {
     let (title, text, typed) = match &state.dialog {
-        Some(Dialog::Answer { run, wait, typed }) => {
+        Some(Action::Answer(run, wait, typed)) => {
             (format!(" Run {run} asks "), format!("{}\n\n{}", inert(&wait.message), answer_form(wait)), Some(typed))
         }
-        Some(Dialog::Cancel { run, effect }) => {
+        Some(Action::Cancel(run, effect)) => {
             let part = effect.map(|effect| format!("effect {effect} of ")).unwrap_or_default();
             (" Cancel ".into(), format!("Stop {part}run {}? (y or n)", run.id), None)
         }
-        None => return,
+        Some(Action::Resume(_)) | None => return,
     };
     let [question, reply] = Layout::vertical([Fill(1), Length(if typed.is_some() { 3 } else { 0 })]).areas(area);
     let (text, width) = (text.replace('\t', "    "), area.width.saturating_sub(2));

@@ -2,10 +2,7 @@
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::{
-    Action,
-    state::{Dialog, Pane, State},
-};
+use super::state::{Action, Pane, State};
 use crate::model::{EffectId, Status};
 
 const PAGE: usize = 5;
@@ -28,7 +25,7 @@ impl State {
     }
 
     pub fn paste(&mut self, text: &str) {
-        if let Some(Dialog::Answer { typed, .. }) = &mut self.dialog {
+        if let Some(Action::Answer(.., typed)) = &mut self.dialog {
             typed.push_str(text);
         }
     }
@@ -50,17 +47,13 @@ impl State {
             KeyCode::Char('d') => self.pane = Pane::Diff,
             KeyCode::Char('l') => self.pane = Pane::Logs,
             KeyCode::Char('a') => {
-                let viewed = self.viewed.as_ref()?;
-                match viewed.waits.iter().find(|wait| wait.kind.needs_answer()).cloned() {
-                    Some(wait) => {
-                        self.dialog = Some(Dialog::Answer { run: viewed.run.clone(), wait, typed: String::new() })
-                    }
-                    None => self.notice = format!("run {} is not waiting for an answer", viewed.run),
+                let (run, wait) = (self.run()?.id.clone(), self.viewed.waits.iter().find(|it| it.kind.needs_answer()));
+                match wait {
+                    Some(wait) => self.dialog = Some(Action::Answer(run, wait.clone(), String::new())),
+                    None => self.notice = format!("run {run} is not waiting for an answer"),
                 }
             }
-            KeyCode::Char('c') => {
-                self.dialog = Some(Dialog::Cancel { run: self.run()?.clone().into(), effect: self.effect })
-            }
+            KeyCode::Char('c') => self.dialog = Some(Action::Cancel(self.run()?.clone(), self.effect)),
             KeyCode::Char('r') => {
                 let (id, status) = self.run().map(|run| (run.id.clone(), run.status))?;
                 let can_go_on = status != Status::Running && !status.is_success();
@@ -75,19 +68,15 @@ impl State {
 
     fn press_in_dialog(&mut self, code: KeyCode) -> Option<Action> {
         match (&mut self.dialog, code) {
-            (Some(Dialog::Answer { typed, .. }), KeyCode::Char(c)) => typed.push(c),
-            (Some(Dialog::Answer { typed, .. }), KeyCode::Backspace) => drop(typed.pop()),
-            (Some(Dialog::Answer { .. }), KeyCode::Enter) | (Some(Dialog::Cancel { .. }), KeyCode::Char('y')) => {
+            (Some(Action::Answer(.., typed)), KeyCode::Char(c)) => typed.push(c),
+            (Some(Action::Answer(.., typed)), KeyCode::Backspace) => drop(typed.pop()),
+            (Some(action @ Action::Answer(..)), KeyCode::Enter)
+            | (Some(action @ Action::Cancel(..)), KeyCode::Char('y')) => {
+                self.notice = if matches!(action, Action::Cancel(..)) { "stopping" } else { "" }.into();
                 self.scroll = 0;
-                return Some(match self.dialog.take()? {
-                    Dialog::Answer { run, wait, typed } => Action::Answer(run, wait, typed),
-                    Dialog::Cancel { run, effect } => {
-                        self.notice = "stopping".into();
-                        Action::Cancel(*run, effect)
-                    }
-                });
+                return self.dialog.take();
             }
-            (Some(Dialog::Cancel { .. }), _) | (_, KeyCode::Esc) => (self.dialog, self.scroll) = (None, 0),
+            (Some(Action::Cancel(..)), _) | (_, KeyCode::Esc) => (self.dialog, self.scroll) = (None, 0),
             _ => {}
         }
         None

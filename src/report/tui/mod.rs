@@ -23,20 +23,15 @@ use ratatui::{
     },
 };
 
-use crate::{
-    model::{EffectId, RunId, Status, Wait},
-    store::{RunRecord, Store},
-};
+pub use state::Action;
 use state::State;
 
-const REFRESH: Duration = Duration::from_millis(250);
+use crate::{
+    model::Status,
+    store::{RunRecord, Store},
+};
 
-pub enum Action {
-    /// With what was typed.
-    Answer(RunId, Wait, String),
-    Cancel(RunRecord, Option<EffectId>),
-    Resume(RunId),
-}
+const REFRESH: Duration = Duration::from_millis(250);
 
 /// Carries an action out, and says what came of it. It is called on a thread of its own, so it may take its time.
 pub type Controls = Arc<dyn Fn(Action) -> Result<String> + Send + Sync>;
@@ -47,19 +42,22 @@ pub fn run(store: &Store, first: Option<RunRecord>, controls: Controls) -> Resul
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "`swarm tui` needs a terminal; `swarm runs` and `swarm watch` do not"
     );
-    let mut state = State::new(store.clone(), first)?;
-    let _screen = Screen::take()?;
+    let state = State::new(store, first)?;
+    let outcome = take_screen().and_then(|()| interact(store, state, &controls));
+    restore();
+    outcome
+}
+
+fn interact(store: &Store, mut state: State, controls: &Controls) -> Result<()> {
     let mut terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
     let ((sender, outcomes), mut refreshed) = (mpsc::channel(), Instant::now());
     while !state.quit {
         terminal.draw(|frame| draw::all(frame, &mut state))?;
         if event::poll(REFRESH)? {
             match event::read()? {
-                Event::Key(key) => {
-                    if let Some(action) = state.press(key) {
-                        let (controls, sender) = (controls.clone(), sender.clone());
-                        std::thread::spawn(move || sender.send(controls(action)));
-                    }
+                Event::Key(key) if let Some(action) = state.press(key) => {
+                    let (controls, sender) = (controls.clone(), sender.clone());
+                    std::thread::spawn(move || sender.send(controls(action)));
                 }
                 // Pasted text must not pass for keys that approve or cancel.
                 Event::Paste(text) => state.paste(&text),
@@ -70,7 +68,7 @@ pub fn run(store: &Store, first: Option<RunRecord>, controls: Controls) -> Resul
             state.notice = outcome.unwrap_or_else(|error| format!("{error:#}"));
         }
         let due = refreshed.elapsed() >= REFRESH;
-        if let Err(error) = if due { state.refresh() } else { state.load_selection() } {
+        if let Err(error) = if due { state.refresh(store) } else { state.load_selection(store) } {
             state.notice = format!("{error:#}");
         }
         refreshed = if due { Instant::now() } else { refreshed };
@@ -78,38 +76,28 @@ pub fn run(store: &Store, first: Option<RunRecord>, controls: Controls) -> Resul
     Ok(())
 }
 
-/// The terminal is given back when this is dropped, on a signal, and on a panic.
-struct Screen;
-
-impl Screen {
-    fn take() -> Result<Self> {
-        let signals = Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP | Signal::SIGQUIT;
-        signals.thread_block()?;
-        let earlier = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            let _nothing_more_is_drawn = io::stdout().lock();
-            restore();
-            earlier(panic);
-        }));
-        let screen = Self;
-        enable_raw_mode()?;
-        execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
-        std::thread::spawn(move || {
-            let _ = signals.wait();
-            let _nothing_more_is_drawn = io::stdout().lock();
-            restore();
-            std::process::exit(Status::Interrupted.exit_code().into());
-        });
-        let crash = cfg!(debug_assertions) && std::env::var("SWARM_CRASH_AT").is_ok_and(|place| place == "tui");
-        assert!(!crash, "a test asked for this panic");
-        Ok(screen)
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
+/// The terminal is given back on a signal and on a panic too.
+fn take_screen() -> Result<()> {
+    let signals = Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP | Signal::SIGQUIT;
+    signals.thread_block()?;
+    let earlier = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let _nothing_more_is_drawn = io::stdout().lock();
         restore();
-    }
+        earlier(panic);
+    }));
+
+    enable_raw_mode()?;
+    execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
+    std::thread::spawn(move || {
+        let _ = signals.wait();
+        let _nothing_more_is_drawn = io::stdout().lock();
+        restore();
+        std::process::exit(Status::Interrupted.exit_code().into());
+    });
+    let crash = cfg!(debug_assertions) && std::env::var("SWARM_CRASH_AT").is_ok_and(|place| place == "tui");
+    assert!(!crash, "a test asked for this panic");
+    Ok(())
 }
 
 fn restore() {
