@@ -36,17 +36,16 @@ pub trait Connector {
     fn launch(&self, brief: &Brief) -> Result<Launch>;
     /// None for a CLI whose whole output is its answer.
     fn parser(&self) -> Result<Option<Parser>>;
-    /// Differs whenever the connector does.
-    fn identity(&self) -> Hash;
+
     fn inspect(&self, outputs: &BTreeMap<String, ProbeOutput>, environment: &Environment) -> Result<Inventory>;
-    fn keeps_history(&self) -> bool;
+
     /// None if its conversations cannot be read or written.
     fn codec(&self) -> Result<Option<Rc<dyn Codec>>> {
         Ok(None)
     }
     /// A glob, below the first state folder, for a conversation's file.
     fn history(&self, session: &str) -> Result<Option<String>>;
-    fn reads_meters(&self) -> bool;
+
     /// For a line of that file.
     fn meters(&self, line: &[u8]) -> Result<Vec<AgentEvent>>;
     /// None for a CLI that takes no MCP server. `environment` has `HOME`.
@@ -108,6 +107,13 @@ pub struct Facts {
     /// Figures that cover the whole of a continued conversation.
     pub cumulative: Vec<String>,
     pub probes: BTreeMap<String, Probe>,
+    /// Differs whenever the connector does. The host fills in this and the next two.
+    #[serde(skip)]
+    pub identity: Hash,
+    #[serde(skip)]
+    pub keeps_history: bool,
+    #[serde(skip)]
+    pub reads_meters: bool,
 }
 
 /// Something that a call can ask for, and that only some CLIs can enforce.
@@ -189,8 +195,7 @@ impl Signatures {
     pub fn find(&self, error: &str) -> Option<Setback> {
         let error = error.to_lowercase();
         let all = [(Setback::Auth, &self.auth), (Setback::Quota, &self.quota), (Setback::Rate, &self.rate)];
-        all.into_iter()
-            .find(|(_, phrases)| phrases.iter().any(|phrase| error.contains(&phrase.to_lowercase())))
-            .map(|found| found.0)
+        let shows = |phrase: &String| error.contains(&phrase.to_lowercase());
+        all.into_iter().find_map(|(setback, phrases)| phrases.iter().any(shows).then_some(setback))
     }
 }

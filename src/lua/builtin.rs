@@ -43,8 +43,5 @@ pub fn workflow(name: &str) -> Option<&'static [u8]> {
 }
 
 pub fn workflow_names() -> impl Iterator<Item = &'static str> {
-    WORKFLOWS
-        .files()
-        .filter_map(|file| file.path().to_str()?.strip_suffix(".lua"))
-        .filter(|name| !name.ends_with("_test"))
+    WORKFLOWS.files().filter_map(|file| super::names::workflow_name(file.path().to_str()?))
 }

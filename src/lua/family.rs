@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{
@@ -14,8 +14,8 @@ use crate::{
     admission::{check_within, lend},
     engine::{CallId, Delivery, Order, Script, TaskId},
     model::{
-        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Header, Kind, Outcome, Receipt, Request, Site,
-        tail,
+        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Header, Kind, Limits, Outcome, Receipt, Request,
+        Site, tail,
     },
     store::{Program, Source},
 };
@@ -64,7 +64,10 @@ struct Origin {
 
 /// A call whose result is not just passed on.
 enum Pending {
-    Expansion { origin: Origin, expansion: Box<Expansion>, child: Box<Child> },
+    /// The child starts once the call is on record.
+    Expansion(Origin, Box<Child>),
+    /// The member that it started.
+    Started(u64),
     AddGate(String, Gate),
     OwnGate(String),
 }
@@ -73,6 +76,9 @@ struct Child {
     program: Program,
     namespace: String,
     lent: Allow,
+    limits: Limits,
+    /// Its task's.
+    key: String,
 }
 
 pub struct Family {
@@ -81,8 +87,7 @@ pub struct Family {
     modules: BTreeMap<String, Source>,
     members: HashMap<u64, Member>,
     last_member: u64,
-    /// By the call that started each.
-    children: HashMap<CallId, u64>,
+
     pending: HashMap<CallId, Pending>,
     /// Results that the family has made itself.
     ready: Vec<Delivery>,
@@ -99,8 +104,8 @@ impl Member {
 impl Family {
     pub fn new(setting: Setting, program: &Program, catalog: &'static dyn Children) -> Result<Self> {
         let members = HashMap::from([(0, Member::new(Machine::new(&setting, program)?, program.script.clone()))]);
-        let (modules, (children, pending, ready, orders)) = (program.modules.clone(), Default::default());
-        Ok(Self { setting, catalog, modules, members, last_member: 0, children, pending, ready, orders })
+        let (modules, (pending, ready, orders)) = (program.modules.clone(), Default::default());
+        Ok(Self { setting, catalog, modules, members, last_member: 0, pending, ready, orders })
     }
 
     fn member(&mut self, number: u64) -> &mut Member {
@@ -116,11 +121,8 @@ impl Family {
             match order {
                 Order::Header(mut header) if number == 0 => {
                     if let Some(ceiling) = &self.setting.ceiling {
-                        self.orders.extend(
-                            check_within(&header.allow, ceiling)
-                                .err()
-                                .map(|denied| Order::Refuse(denied.at(header.site.clone()))),
-                        );
+                        let denied = check_within(&header.allow, ceiling).err();
+                        self.orders.extend(denied.map(|denied| Order::Refuse(denied.at(header.site.clone()))));
                         header.allow = header.allow.within(ceiling);
                     }
                     self.member(0).allow = header.allow.clone();
@@ -159,39 +161,34 @@ impl Family {
 
     fn call(&mut self, id: CallId, task: TaskId, mut call: Box<Call>, isolate: Option<TaskId>) {
         self.member(owner(id)).open.insert(id);
-        let checks_only = matches!(call.request, Request::Check(_));
-        match &mut call.request {
-            Request::Expand(expansion) | Request::Check(expansion) => {
-                let answer = self.prepare(owner(id), expansion).and_then(|(child, checked, refusal)| match refusal {
-                    _ if checks_only => Ok(Some(checked)),
-                    Some(refusal) => Err(refusal.into()),
-                    None => {
-                        let origin = Origin { call: id, task, effect: None, site: call.site.clone() };
-                        self.pending.insert(
-                            id,
-                            Pending::Expansion { origin, expansion: expansion.clone(), child: Box::new(child) },
-                        );
-                        Ok(None)
-                    }
-                });
-                let receipt = answer.map(|checked| checked.map(|checked| Answer::Value(checked).into()));
-                if let Some(receipt) =
-                    receipt.unwrap_or_else(|error| Some(Failure::from_error(error, Kind::INVALID).into()))
-                {
-                    return self.ready.push(Delivery { call: id, effect: None, receipt });
-                }
+        let receipt = match self.intercept(id, task, &mut call) {
+            Ok(None) => return self.orders.push(Order::Call { id, task, call, isolate }),
+            Ok(Some(value)) => Answer::Value(value).into(),
+            Err(error) => Failure::from_error(error, Kind::INVALID).into(),
+        };
+        self.ready.push(Delivery { call: id, effect: None, receipt });
+    }
+
+    /// The answer, if the call does not go on to the engine.
+    fn intercept(&mut self, id: CallId, task: TaskId, call: &mut Call) -> Result<Option<Value>> {
+        let pending = match &mut call.request {
+            Request::Check(expansion) => return Ok(Some(self.prepare(owner(id), expansion)?.1)),
+            Request::Expand(expansion) => {
+                let (child, _, refusal) = self.prepare(owner(id), expansion)?;
+                refusal.map_or(Ok(()), Err)?;
+                Pending::Expansion(Origin { call: id, task, effect: None, site: call.site.clone() }, Box::new(child))
             }
             Request::AddGate { name, definition } => {
-                if self.gate_of_a_child(&self.members[&owner(id)], name).is_some_and(|gate| gate != *definition) {
-                    let denied =
-                        Kind::DENIED.because(format!("gate `{name}` is declared already, and cannot be changed"));
-                    return self.ready.push(Delivery { call: id, effect: None, receipt: denied.into() });
-                }
-                self.pending.insert(id, Pending::AddGate(name.clone(), definition.clone()));
+                ensure!(
+                    self.gate_of_a_child(&self.members[&owner(id)], name).is_none_or(|gate| gate == *definition),
+                    Kind::DENIED.because(format!("gate `{name}` is declared already, and cannot be changed"))
+                );
+                Pending::AddGate(name.clone(), definition.clone())
             }
-            _ => {}
-        }
-        self.orders.push(Order::Call { id, task, call, isolate });
+            _ => return Ok(None),
+        };
+        self.pending.insert(id, pending);
+        Ok(None)
     }
 
     /// What `name` means to `member`, if a child's header gave it that meaning. The engine does not know these gates.
@@ -219,10 +216,9 @@ impl Family {
             Some(name) => {
                 if !self.modules.contains_key(&namespace) {
                     let Program { script, modules, .. } = self.catalog.find(&setting, &caller, name)?;
-                    modules
-                        .into_iter()
-                        .chain([(String::new(), script)])
-                        .for_each(|(name, source)| self.keep_module(format!("{namespace}{name}"), source));
+                    for (name, source) in modules.into_iter().chain([(String::new(), script)]) {
+                        self.keep_module(format!("{namespace}{name}"), source);
+                    }
                 }
                 let script = self.modules[&namespace].clone();
                 if let Some(library) = Library::of(&script)? {
@@ -232,36 +228,33 @@ impl Family {
                 Program { script, ..Program::default() }
             }
         };
-        let own = self
-            .modules
-            .iter()
-            .filter_map(|(name, source)| Some((name.strip_prefix(&namespace)?.to_owned(), source.clone())));
-        program.modules.extend(own.filter(|(name, _)| !name.is_empty()));
+        let own = self.modules.iter().filter_map(|(name, source)| Some((name.strip_prefix(&namespace)?, source)));
+        program.modules.extend(own.filter(|it| !it.0.is_empty()).map(|(name, source)| (name.into(), source.clone())));
         program.values = expansion.inputs.clone();
         let (checked, refusal) = self.catalog.check(&setting, &program, &lent)?;
-        Ok((Child { program, namespace, lent }, checked, refusal))
+        let key = expansion.name.clone().unwrap_or_else(|| "expansion".into());
+        Ok((Child { program, namespace, lent, limits: expansion.limits.clone(), key }, checked, refusal))
     }
 
-    fn begin(&mut self, origin: Origin, expansion: &Expansion, child: Child) -> Result<()> {
+    fn begin(&mut self, origin: Origin, Child { program, namespace, lent, limits, key }: Child) -> Result<()> {
         let setting = self.setting_for_child_of(owner(origin.call));
-        let mut machine = Machine::new(&setting, &child.program)?;
+        let mut machine = Machine::new(&setting, &program)?;
         let orders = machine.advance(None);
         if let Some(Order::Refuse(refusal)) = orders.last() {
             return Err(refusal.clone().into());
         }
         let header: Option<&Header> =
             orders.iter().find_map(|order| if let Order::Header(header) = order { Some(&**header) } else { None });
-        let allow = lend(&child.lent, header, &setting.gates)?;
-        let limits = header.map_or_else(|| expansion.limits.clone(), |header| header.limits.within(&expansion.limits));
+        let allow = lend(&lent, header, &setting.gates)?;
+        let limits = header.map(|header| header.limits.within(&limits)).unwrap_or(limits);
         self.last_member += 1;
-        let (number, key) = (self.last_member, expansion.name.clone().unwrap_or_else(|| "expansion".into()));
+        let number = self.last_member;
         self.orders.push(Order::Fork { task: number << SHIFT, parent: origin.task, key, isolated: false });
         self.orders.push(Order::Lend { task: number << SHIFT, allow: Box::new(allow.clone()), limits });
-        self.children.insert(origin.call, number);
+        self.pending.insert(origin.call, Pending::Started(number));
         let own_gates = header.map(|header| header.gates.clone()).unwrap_or_default();
-        let member = Member::new(machine, child.program.script);
-        self.members
-            .insert(number, Member { allow, namespace: child.namespace, origin: Some(origin), own_gates, ..member });
+        let member = Member::new(machine, program.script);
+        self.members.insert(number, Member { allow, namespace, origin: Some(origin), own_gates, ..member });
         self.relay(number, orders);
         Ok(())
     }
@@ -274,25 +267,19 @@ impl Family {
         for (index, (name, definition)) in (1..).zip(std::mem::take(&mut member.own_gates)) {
             let (id, deadlines) = (((number + 1) << SHIFT) - index, definition.deadlines());
             self.pending.insert(id, Pending::OwnGate(name.clone()));
-            let call = Call {
-                request: Request::Gate { name, definition },
-                deadlines,
-                label: None,
-                phase: None,
-                site: site.clone(),
-            };
+            let request = Request::Gate { name, definition };
+            let call = Call { request, deadlines, label: None, phase: None, site: site.clone() };
             self.call(id, number << SHIFT, Box::new(call), None);
         }
         self.end_if_quiet(number);
     }
 
     fn cancel(&mut self, call: CallId) {
-        if let Some(child) = self.children.get(&call).copied() {
-            return self.stop(child, Outcome::Cancelled.into());
-        }
-        // If its record is made all the same, the child must not start.
-        if matches!(self.pending.get(&call), Some(Pending::Expansion { .. })) {
-            self.pending.remove(&call);
+        match self.pending.get(&call) {
+            Some(&Pending::Started(child)) => return self.stop(child, Outcome::Cancelled.into()),
+            // If its record is made all the same, the child must not start.
+            Some(Pending::Expansion(..)) => drop(self.pending.remove(&call)),
+            _ => {}
         }
         self.orders.push(Order::Cancel(call));
     }
@@ -310,7 +297,7 @@ impl Family {
         if self.members.get(&number).is_some_and(|member| member.ending.is_some() && member.open.is_empty())
             && let Some(Member { origin: Some(origin), ending: Some(receipt), .. }) = self.members.remove(&number)
         {
-            self.children.remove(&origin.call);
+            self.pending.remove(&origin.call);
             self.orders.push(Order::Join { task: origin.task, child: number << SHIFT });
             self.ready.push(Delivery { call: origin.call, effect: origin.effect, receipt });
         }
@@ -319,21 +306,16 @@ impl Family {
     fn deliver(&mut self, Delivery { call, effect, mut receipt }: Delivery) {
         let number = owner(call);
         match self.pending.remove(&call) {
-            Some(Pending::Expansion { origin, expansion, child })
-                if receipt.is_ok() && self.member(number).ending.is_none() =>
-            {
-                let Err(error) = self.begin(Origin { effect, ..origin }, &expansion, *child) else { return };
+            Some(Pending::Expansion(origin, child)) if receipt.is_ok() && self.member(number).ending.is_none() => {
+                let Err(error) = self.begin(Origin { effect, ..origin }, *child) else { return };
                 receipt = Failure::from_error(error, Kind::INVALID).into();
             }
             Some(Pending::AddGate(name, gate)) if receipt.is_ok() => {
                 let others = self.members.values().filter(|member| self.gate_of_a_child(member, &name).is_none());
                 others.for_each(|member| member.machine.know_gate(&name, &gate))
             }
-            Some(Pending::OwnGate(name)) => {
-                if let Some(failure) = self
-                    .gate_failure(&name, &receipt)
-                    .filter(|_| self.member(number).ending.as_ref().is_some_and(Receipt::is_ok))
-                {
+            Some(Pending::OwnGate(name)) if self.member(number).ending.as_ref().is_some_and(Receipt::is_ok) => {
+                if let Some(failure) = self.gate_failure(&name, &receipt) {
                     self.member(number).ending = Some(failure.into());
                 }
             }

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     engine::{CallId, Host, Order, TaskId},
-    model::{Bytes, Event, Failure, Gate, Hash, Kind, Site, excerpt, list, suggest},
+    model::{Bytes, Event, Failure, Gate, Hash, Kind, Site, list, suggest},
     store::{Program, locked},
     workspace::patch,
 };
@@ -62,12 +62,6 @@ pub struct Probe {
 
 pub const HEADER_ORDER: &str =
     "`swarm.inputs` and then `swarm.workflow` come once each, before any effect; move this call up";
-
-type Place = (Option<String>, Option<u32>);
-
-fn site((file, line): Place) -> Site {
-    Site { file, line }
-}
 
 impl State {
     pub fn trip(&self, end: Order) {
@@ -126,10 +120,10 @@ impl State {
     }
 
     /// A mistake in the header refuses the whole script, and cannot be caught.
-    fn header_part<T>(&self, stage: u8, place: Place, read: impl FnOnce(Site) -> Result<T, Failure>) -> Option<T> {
+    fn header_part<T>(&self, stage: u8, site: Site, read: impl FnOnce(Site) -> Result<T, Failure>) -> Option<T> {
         let late = std::mem::replace(&mut self.inner.borrow_mut().stage, stage) >= stage;
-        let result = if late { Err(invalid(HEADER_ORDER.into())) } else { read(site(place.clone())) };
-        result.map_err(|failure| self.trip(Order::Refuse(failure.at(site(place))))).ok()
+        let result = if late { Err(invalid(HEADER_ORDER.into())) } else { read(site.clone()) };
+        result.map_err(|failure| self.trip(Order::Refuse(failure.at(site)))).ok()
     }
 
     fn module(&self, lua: &Lua, name: &Value) -> Result<Function, Failure> {
@@ -154,21 +148,13 @@ impl State {
 
     fn finish(&self, value: &Value, failure: Option<Table>) -> Result<serde_json::Value, Failure> {
         let Some(raised) = failure else {
-            let unfit = |why| {
-                Kind::SCRIPT
-                    .because(format!("the script's result cannot be written as JSON: {why}"))
-                    .at(self.last_seen())
-            };
-            return json::from_lua(value, Leniency::Text).map_err(unfit);
+            let unfit = |why| Kind::SCRIPT.because(format!("the script's result cannot be written as JSON: {why}"));
+            return json::from_lua(value, Leniency::Text).map_err(|why| unfit(why).at(self.last_seen()));
         };
         let text = |field: &str| String::read(&raised.raw_get(field).unwrap_or(Value::Nil), "").ok();
         let kind = text("kind").map_or(Kind::SCRIPT, |kind| Kind(kind.into()));
         let site = Site { file: text("file"), line: raised.raw_get("line").ok() };
         Err(kind.because(text("message").unwrap_or_else(|| "an error was raised with no message".into())).at(site))
-    }
-
-    fn say(&self, text: &LuaString) -> Vec<u8> {
-        self.host.secrets().redact(&text.as_bytes())
     }
 }
 
@@ -216,7 +202,7 @@ impl Builder<'_> {
 
     fn add_output(&self, name: &str, event: impl Fn(Vec<u8>) -> Event + 'static) -> mlua::Result<()> {
         self.add(name, move |_, state, text: LuaString| {
-            state.host.tell(event(state.say(&text)));
+            state.host.tell(event(state.host.secrets().redact(&text.as_bytes())));
             Ok(())
         })
     }
@@ -240,12 +226,12 @@ pub fn table(lua: &Lua, state: &Rc<State>) -> mlua::Result<Table> {
 
 fn add_limits(host: &Builder) -> mlua::Result<()> {
     host.add("tripped", |_, state, ()| Ok(state.inner.borrow().tripped.is_some()))?;
-    host.add("mark", |_, state, place: Place| {
-        *locked(&state.watchdog.last_seen) = site(place);
+    host.add("mark", |_, state, (file, line)| {
+        *locked(&state.watchdog.last_seen) = Site { file, line };
         Ok(())
     })?;
-    host.add("out_of_memory", |_, state, place: Place| {
-        state.trip(Order::End(Err(out_of_memory().at(site(place)))));
+    host.add("out_of_memory", |_, state, (file, line)| {
+        state.trip(Order::End(Err(out_of_memory().at(Site { file, line }))));
         Ok(())
     })
 }
@@ -254,14 +240,15 @@ fn add_header(host: &Builder) -> mlua::Result<()> {
     host.add("inputs", |lua, state, (declared, file, line): (Value, _, _)| {
         state.inner.borrow_mut().inputs_read = true;
         let mut invented = state.inner.borrow().probe.as_ref().and_then(|probe| probe.invented.clone());
-        let values = state.header_part(1, (file, line), |_| read_inputs(&declared, &state.program, invented.as_mut()));
+        let values =
+            state.header_part(1, Site { file, line }, |_| read_inputs(&declared, &state.program, invented.as_mut()));
         if let Some(probe) = state.inner.borrow_mut().probe.as_mut().filter(|_| values.is_some()) {
             probe.invented = invented;
         }
         values.map(|values| json::to_lua(lua, &values)).transpose()
     })?;
     host.add("workflow", |_, state, (declared, file, line): (Value, _, _)| {
-        Ok(state.header_part(2, (file, line), |site| read_header(&declared, site)).map(|header| {
+        Ok(state.header_part(2, Site { file, line }, |site| read_header(&declared, site)).map(|header| {
             state.inner.borrow_mut().gates.extend(header.gates.clone());
             state.order(Order::Header(Box::new(header)));
             let goes_on = state.inner.borrow().probe.is_none();
@@ -285,7 +272,7 @@ fn add_tasks(host: &Builder) -> mlua::Result<()> {
     host.add("call", |lua, state, (name, task, phase, file, line, isolate, options, subjects): Arguments| {
         let gates = if name == "gate" { state.inner.borrow().gates.clone() } else { BTreeMap::new() };
         let id = read_call(&name.to_str()?, &options, &subjects, &gates).map(|mut call| {
-            (call.phase, call.site) = (phase.map(|phase| phase.to_string_lossy()), site((file, line)));
+            (call.phase, call.site) = (phase.map(|phase| phase.to_string_lossy()), Site { file, line });
             locked(&state.watchdog.last_seen).clone_from(&call.site);
             let kind = if call.request.is_external() { "exec" } else { call.request.kind().name() };
             let bytes = call.request.bodies().iter().map(|body| body.bytes.len()).sum();
@@ -299,10 +286,8 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
     host.table.raw_set("array", json::array_marker(host.lua)?)?;
     host.table.raw_set("null", Value::NULL)?;
     host.add("suggest", |_, _, (unknown, known): (LuaString, Vec<Value>)| {
-        Ok(suggest(
-            &unknown.to_string_lossy(),
-            known.iter().filter_map(|name| Some(name.as_string()?.to_string_lossy())),
-        ))
+        let known = known.iter().filter_map(|name| Some(name.as_string()?.to_string_lossy()));
+        Ok(suggest(&unknown.to_string_lossy(), known))
     })?;
     host.add("reference", |_, _, ()| Ok(reference()))?;
     host.add("fingerprint", |lua, _, value: Value| either(lua, fingerprint(&value)))?;
@@ -311,20 +296,12 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
         either(lua, text.map_err(|why| invalid(format!("cannot encode as JSON: {why}"))))
     })?;
     host.add("decode", |lua, _, text: Value| {
-        let value = Bytes::read(&text, "the argument of `swarm.json.decode`").and_then(|text| {
-            let exact = |value| {
-                json::oversized(&text.0)
-                    .map(|number| format!("{} is too large for a Lua integer", excerpt(number, 40)))
-                    .map_or(Ok(value), Err)
-            };
-            json::parse(&text.0).and_then(exact).map_err(|why| invalid(format!("cannot decode as JSON: {why}")))
-        });
-        either(
-            lua,
-            value
-                .map(|value| json::to_lua(lua, &value))
-                .map_or_else(|failure| Ok(Err(failure)), |built| built.map(Ok))?,
-        )
+        let decode =
+            |text: Bytes| json::parse_exactly(&text.0).map_err(|why| invalid(format!("cannot decode as JSON: {why}")));
+        match Bytes::read(&text, "the argument of `swarm.json.decode`").and_then(decode) {
+            Ok(value) => json::to_lua(lua, &value)?.into_lua_multi(lua),
+            Err(failure) => either(lua, Err::<Value, _>(failure)),
+        }
     })?;
     host.add("blob", |lua, state, blob: String| {
         state.load(lua, || state.host.store.get(blob.parse().map_err(anyhow::Error::msg)?))

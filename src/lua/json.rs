@@ -3,7 +3,7 @@
 use mlua::{Function, Lua, Table, Value as LuaValue};
 use serde_json::{Map, Value};
 
-use crate::model::json_fault;
+use crate::model::{excerpt, json_fault};
 
 const DEEPEST: usize = 100;
 /// A table that appears twice is written twice, so a small one can stand for a great deal of JSON.
@@ -48,10 +48,8 @@ struct Encoder {
 
 impl Encoder {
     fn spend(&mut self, bytes: usize) -> Result<(), String> {
-        self.bytes_left = self
-            .bytes_left
-            .checked_sub(bytes)
-            .ok_or_else(|| format!("it would take more than {} MiB", LARGEST >> 20))?;
+        let left = self.bytes_left.checked_sub(bytes);
+        self.bytes_left = left.ok_or_else(|| format!("it would take more than {} MiB", LARGEST >> 20))?;
         Ok(())
     }
 
@@ -118,10 +116,9 @@ impl Encoder {
             return Ok(list.into());
         }
         if !items.is_empty() {
-            let problem = if fields.is_empty() {
-                "a list has a gap; fill it with `swarm.json.null`"
-            } else {
-                "a table mixes list items and named fields"
+            let problem = match fields.is_empty() {
+                true => "a list has a gap; fill it with `swarm.json.null`",
+                false => "a table mixes list items and named fields",
             };
             self.unless_lenient(problem.into())?;
             fields.extend(items.into_iter().map(|(index, value)| (format!("[{index}]"), value)));
@@ -132,10 +129,9 @@ impl Encoder {
 
 /// Lua cannot tell an empty list from an empty object, so the keywords that take a list say which it is.
 pub fn schema_from_lua(value: &LuaValue) -> Result<Value, String> {
-    from_lua(value, Leniency::None).map(|mut schema| {
-        mend_schema(&mut schema);
-        schema
-    })
+    let mut schema = from_lua(value, Leniency::None)?;
+    mend_schema(&mut schema);
+    Ok(schema)
 }
 
 /// Makes a list of each empty table that stands for one.
@@ -190,9 +186,9 @@ pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
         Value::String(text) => LuaValue::String(lua.create_string(text)?),
         Value::Array(items) => {
             let list = array::<bool>(lua, [])?;
-            items
-                .iter()
-                .try_for_each(|item| list.raw_push(if item.is_null() { LuaValue::NULL } else { to_lua(lua, item)? }))?;
+            for item in items {
+                list.raw_push(if item.is_null() { LuaValue::NULL } else { to_lua(lua, item)? })?;
+            }
             LuaValue::Table(list)
         }
         Value::Object(fields) => {
@@ -203,11 +199,13 @@ pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
     })
 }
 
-/// The first integer in valid JSON that Lua would have to round. Once parsed, it could not be told from a float.
-pub fn oversized(text: &[u8]) -> Option<&str> {
+/// Also refuses an integer that Lua would have to round. Once parsed, it could not be told from a float.
+pub fn parse_exactly(text: &[u8]) -> Result<Value, String> {
+    let value = parse(text)?;
     let mut quoted = quotes();
     let words = text.split(|&byte| quoted(byte) || !(byte.is_ascii_alphanumeric() || b"+-.".contains(&byte)));
     let is_integer = |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
     let mut integers = words.filter_map(|word| std::str::from_utf8(word).ok()).filter(is_integer);
-    integers.find(|word| !word.is_empty() && word.parse::<i64>().is_err())
+    let oversized = integers.find(|word| !word.is_empty() && word.parse::<i64>().is_err());
+    oversized.map_or(Ok(value), |number| Err(format!("{} is too large for a Lua integer", excerpt(number, 40))))
 }

@@ -115,11 +115,8 @@ impl Machine {
         };
         let name = self.state.answered(call);
         let result = results::result(&self.lua, &self.state.host.store, name, &receipt)?;
-        let failure = receipt
-            .failure()
-            .map(|failure| results::failure(&self.lua, failure, effect, receipt.kept))
-            .transpose()
-            .map_err(lua_error)?;
+        let failure = receipt.failure().map(|failure| results::failure(&self.lua, failure, effect, receipt.kept));
+        let failure = failure.transpose().map_err(lua_error)?;
         watchdog.timed(|| self.deliver.call((call, result, failure))).map_err(lua_error)
     }
 }

@@ -19,6 +19,10 @@ pub fn mismatch(what: &str, expected: &str, value: &Value) -> Failure {
     invalid(format!("{what} must be {expected}, not {got}"))
 }
 
+fn pairs(table: &Table) -> impl Iterator<Item = (Value, Value)> {
+    table.pairs().flatten()
+}
+
 /// `what` names the value in a message.
 pub trait FromScript: Sized {
     fn read(value: &Value, what: &str) -> Result<Self, Failure>;
@@ -35,10 +39,8 @@ impl Options {
             other => return Err(mismatch(&format!("the options of {owner}"), "a table", other)),
         };
         let known = || known.iter().copied().flatten();
-        let names = table
-            .pairs::<Value, Value>()
-            .flatten()
-            .map(|(key, _)| String::read(&key, "").unwrap_or_else(|_| key.type_name().into()));
+        let name = |key: Value| String::read(&key, "").unwrap_or_else(|_| key.type_name().into());
+        let names = pairs(table).map(|(key, _)| name(key));
         match names.filter(|name| !known().any(|known| known == name)).min() {
             Some(name) if name.parse::<f64>().is_ok() => {
                 Err(invalid(format!("{owner} takes named options, as in {{ name = value }}, not a list")))
@@ -53,10 +55,8 @@ impl Options {
     }
 
     pub fn get<T: FromScript>(&self, name: &str) -> Result<Option<T>, Failure> {
-        Some(self.raw(name))
-            .filter(|value| !value.is_nil())
-            .map(|value| T::read(&value, &format!("`{name}`")))
-            .transpose()
+        let value = self.raw(name);
+        (!value.is_nil()).then(|| T::read(&value, &format!("`{name}`"))).transpose()
     }
 
     pub fn or_default<T: FromScript + Default>(&self, name: &str) -> Result<T, Failure> {
@@ -79,16 +79,12 @@ impl FromScript for bool {
 /// Numbers and agents' results stand for their text, as they do in a concatenation.
 impl FromScript for Bytes {
     fn read(value: &Value, what: &str) -> Result<Self, Failure> {
-        let concatenates =
-            |table: &Table| table.metatable().is_some_and(|meta| meta.contains_key("__concat").unwrap_or(false));
+        let has = |table: &Table, method| table.metatable().is_some_and(|it| it.contains_key(method).unwrap_or(false));
         match value {
             Value::String(text) => Ok(Self(text.as_bytes().to_vec())),
             Value::Integer(number) => Ok(Self(number.to_string().into())),
             Value::Number(number) => Ok(Self(format!("{number:?}").into())),
-            Value::Table(table)
-                if concatenates(table)
-                    && table.metatable().is_some_and(|meta| meta.contains_key("__tostring").unwrap_or(false)) =>
-            {
+            Value::Table(table) if has(table, "__concat") && has(table, "__tostring") => {
                 value.to_string().map(|text| Self(text.into())).map_err(|_| mismatch(what, "a string", value))
             }
             _ => Err(mismatch(what, "a string", value)),
@@ -119,10 +115,8 @@ impl FromScript for RelPath {
 
 impl FromScript for Hash {
     fn read(value: &Value, what: &str) -> Result<Self, Failure> {
-        String::read(value, what)
-            .map_err(|_| mismatch(what, "a ref", value))?
-            .parse()
-            .map_err(|why| invalid(format!("{what} is not a ref: {why}")))
+        let text = String::read(value, what).map_err(|_| mismatch(what, "a ref", value))?;
+        text.parse().map_err(|why| invalid(format!("{what} is not a ref: {why}")))
     }
 }
 
@@ -144,9 +138,8 @@ impl FromScript for Globs {
 }
 
 /// Lua holds a repeated string once, but each item is copied out of it.
-fn check_size(table: &mlua::Table, what: &str) -> Result<(), Failure> {
-    let texts =
-        table.pairs::<Value, Value>().flatten().filter_map(|(_, item)| Some(item.as_string()?.as_bytes().len()));
+fn check_size(table: &Table, what: &str) -> Result<(), Failure> {
+    let texts = pairs(table).filter_map(|(_, item)| Some(item.as_string()?.as_bytes().len()));
     match texts.sum::<usize>() > 64 << 20 {
         true => Err(invalid(format!("{what} holds more than 64 MiB of text; pass it in a file"))),
         false => Ok(()),
@@ -162,10 +155,9 @@ impl<T: FromScript> FromScript for Vec<T> {
             other => return Err(mismatch(what, "a list of strings", other)),
         };
         check_size(table, what)?;
-        let keys: Vec<Value> = table.pairs::<Value, Value>().flatten().map(|pair| pair.0).collect();
-        if let Some(name) =
-            keys.iter().filter(|key| !key.is_integer()).map(|key| String::read(key, "").unwrap_or_default()).min()
-        {
+        let keys: Vec<Value> = pairs(table).map(|pair| pair.0).collect();
+        let named = keys.iter().filter(|key| !key.is_integer());
+        if let Some(name) = named.map(|key| String::read(key, "").unwrap_or_default()).min() {
             return Err(invalid(format!(
                 "{what} must be a plain list, but has a field `{name}`; options go in a table of their own, after it"
             )));
@@ -180,15 +172,11 @@ impl<T: FromScript> FromScript for BTreeMap<String, T> {
         let expected = "a table of names and values, as in { name = value }";
         let table = value.as_table().ok_or_else(|| mismatch(what, expected, value))?;
         check_size(table, what)?;
-        let named = table
-            .pairs::<Value, Value>()
-            .flatten()
-            .map(|(key, value)| Some((key.as_string()?.to_string_lossy(), value)));
+        let named = pairs(table).map(|(key, value)| Some((key.as_string()?.to_string_lossy(), value)));
         let sorted: BTreeMap<_, _> =
             named.collect::<Option<_>>().ok_or_else(|| invalid(format!("{what} must be {expected}")))?;
-        sorted
-            .into_iter()
-            .map(|(name, value)| T::read(&value, &format!("`{name}` in {what}")).map(|read| (name, read)))
-            .collect()
+        let read =
+            |(name, value): (String, Value)| T::read(&value, &format!("`{name}` in {what}")).map(|it| (name, it));
+        sorted.into_iter().map(read).collect()
     }
 }

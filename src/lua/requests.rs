@@ -54,27 +54,18 @@ pub fn read_call(
     gates: &BTreeMap<String, Gate>,
 ) -> Result<Call, Failure> {
     let owner = format!("`swarm.{name}`");
-    let subject = subjects.first().unwrap_or(&Value::Nil);
+    let [subject, second] = [0, 1].map(|index| subjects.get(index).unwrap_or(&Value::Nil));
     let what = |noun: &str| format!("the {noun} of {owner}");
     if name == "exec" {
         check_not_a_string(subject)?;
     }
     let options = Options::new(options, &owner, options_of(name))?;
     options.get::<bool>("try")?;
-    let mut deadlines = Deadlines { timeout: options.get("timeout")?, idle: options.get("idle")? };
+    let stated = Deadlines { timeout: options.get("timeout")?, idle: options.get("idle")? };
     let request = match name {
-        "exec" => {
-            deadlines.timeout.get_or_insert(Deadlines::COMMAND);
-            Request::Exec(Box::new(read_exec(subject, &what("command"), &options)?))
-        }
-        "agent" => {
-            deadlines = deadlines.or(Deadlines::AGENT);
-            Request::Agent(Box::new(read_agent(Body::read(subject, &what("prompt"))?, &options)?))
-        }
-        "review" => {
-            deadlines = deadlines.or(Deadlines::AGENT);
-            Request::Review(read_review(String::read(subject, &what("criteria"))?, &options.raw("subject"))?)
-        }
+        "exec" => Request::Exec(Box::new(read_exec(subject, &what("command"), &options)?)),
+        "agent" => Request::Agent(Box::new(read_agent(Body::read(subject, &what("prompt"))?, &options)?)),
+        "review" => Request::Review(read_review(String::read(subject, &what("criteria"))?, &options.raw("subject"))?),
         "expand" => Request::Expand(read_expansion(Body::read(subject, &what("source"))?, None, &options)?),
         "check" => Request::Check(read_expansion(Body::read(subject, &what("source"))?, None, &options)?),
         "call" => {
@@ -82,7 +73,7 @@ pub fn read_call(
         }
         "add_gate" => {
             let name = String::read(subject, &what("name"))?;
-            Request::AddGate { definition: read_gate(&name, subjects.get(1).unwrap_or(&Value::Nil))?, name }
+            Request::AddGate { definition: read_gate(&name, second)?, name }
         }
         "steering" => Request::Steering,
         "router.pools" => Request::Pools,
@@ -91,16 +82,14 @@ pub fn read_call(
             let name = String::read(subject, &what("name"))?;
             let unknown =
                 || invalid(format!("`swarm.workflow` declares no gate `{name}`; {}", suggest(&name, gates.keys())));
-            let definition = gates.get(&name).ok_or_else(unknown)?.clone();
-            deadlines = definition.deadlines();
-            Request::Gate { name, definition }
+            Request::Gate { definition: gates.get(&name).ok_or_else(unknown)?.clone(), name }
         }
         "ask" => Request::Ask(read_question(String::read(subject, &what("question"))?, &options)?),
         "apply" => Request::Apply(FromScript::read(subject, &what("change"))?),
         "fs.read" => Request::Read(FromScript::read(subject, &what("path"))?),
         "fs.list" => Request::List(FromScript::read(subject, &what("glob"))?),
         "fs.write" => {
-            let data = Body::read(subjects.get(1).unwrap_or(&Value::Nil), &what("data"))?;
+            let data = Body::read(second, &what("data"))?;
             Request::Write { path: FromScript::read(subject, &what("path"))?, data }
         }
         "fs.remove" => Request::Remove(FromScript::read(subject, &what("path"))?),
@@ -110,6 +99,12 @@ pub fn read_call(
         "now" => Request::Now,
         "budget" => Request::Budget,
         _ => return Err(invalid(format!("there is no {owner}"))),
+    };
+    let deadlines = match &request {
+        Request::Exec(_) => stated.or(Deadlines { timeout: Some(Deadlines::COMMAND), idle: None }),
+        Request::Agent(_) | Request::Review(_) => stated.or(Deadlines::AGENT),
+        Request::Gate { definition, .. } => definition.deadlines(),
+        _ => stated,
     };
     let label = options.get::<String>("label")?.map(|label| excerpt(&label, 200));
     Ok(Call { request, deadlines, label, phase: None, site: Site::default() })
@@ -124,15 +119,8 @@ fn read_agent(prompt: Body, options: &Options) -> Result<Agent, Failure> {
         .map(|(name, value)| Body::read(&by_ref(value), &format!("`{name}` in `context`")).map(|body| (name, body)));
     let (access, may_skip, wanted) = (read_access(options)?, options.or_default("may_skip")?, read_wanted(options)?);
     let schema = read_schema(options)?.map(|(json, _)| json);
-    Ok(Agent {
-        prompt,
-        access,
-        may_skip,
-        context: context.collect::<Result<_, _>>()?,
-        schema,
-        session: read_session(options)?,
-        wanted,
-    })
+    let (context, session) = (context.collect::<Result<_, _>>()?, read_session(options)?);
+    Ok(Agent { prompt, access, may_skip, context, schema, session, wanted })
 }
 
 /// An agent's result would otherwise stand for its text.
@@ -144,20 +132,13 @@ fn read_session(options: &Options) -> Result<Option<String>, Failure> {
 }
 
 fn read_expansion(source: Body, name: Option<String>, options: &Options) -> Result<Box<Expansion>, Failure> {
-    let input = |(name, value): (String, Value)| {
-        json::from_lua(&value, Leniency::Text)
-            .map(|json| (name.clone(), json))
-            .map_err(|why| invalid(format!("input `{name}` is not JSON: {why}")))
-    };
-    let inputs =
-        options.or_default::<BTreeMap<String, Value>>("inputs")?.into_iter().map(input).collect::<Result<_, _>>()?;
-    Ok(Box::new(Expansion {
-        name,
-        source,
-        inputs,
-        allow: read_allow(&options.raw("allow"))?,
-        limits: read_limits(&options.raw("limits"))?,
-    }))
+    let mut inputs = BTreeMap::new();
+    for (name, value) in options.or_default::<BTreeMap<String, Value>>("inputs")? {
+        let json = json::from_lua(&value, Leniency::Text);
+        inputs.insert(name.clone(), json.map_err(|why| invalid(format!("input `{name}` is not JSON: {why}")))?);
+    }
+    let (allow, limits) = (read_allow(&options.raw("allow"))?, read_limits(&options.raw("limits"))?);
+    Ok(Box::new(Expansion { name, source, inputs, allow, limits }))
 }
 
 fn field(value: &Value, name: &str) -> Option<Value> {
@@ -176,11 +157,8 @@ fn read_review(criteria: String, subject: &Value) -> Result<Review, Failure> {
     // An agent that changed files is judged by its change.
     let change = field(subject, "change");
     let account = change.as_ref().and(field(subject, "ref")).map(|text| Hash::read(&text, "`subject`")).transpose()?;
-    Ok(Review {
-        criteria,
-        subject: Body::read(&change.unwrap_or_else(|| by_ref(subject.clone())), "`subject`")?,
-        account,
-    })
+    let subject = Body::read(&change.unwrap_or_else(|| by_ref(subject.clone())), "`subject`")?;
+    Ok(Review { criteria, subject, account })
 }
 
 fn one_of<T: Copy>(options: &Options, name: &str, known: &[(&str, T)]) -> Result<Option<T>, Failure> {
@@ -230,20 +208,17 @@ fn read_schema(options: &Options) -> Result<Option<(serde_json::Value, Schema)>,
 }
 
 fn read_question(text: String, options: &Options) -> Result<Question, Failure> {
-    let wrong = |option: &'static str| move |why: String| invalid(format!("`{option}`: {why}"));
+    let wrong = |why: String| invalid(format!("`default`: {why}"));
     let (schema, rules) = read_schema(options)?.unzip();
-    let default = options
-        .get::<Value>("default")?
-        .map(|value| json::from_lua(&value, Leniency::None))
-        .transpose()
-        .map_err(wrong("default"))?;
+    let default = options.get::<Value>("default")?.map(|value| json::from_lua(&value, Leniency::None));
+    let default = default.transpose().map_err(wrong)?;
     if let one @ Value::String(_) = options.raw("choices") {
         return Err(mismatch("`choices`", "a list", &one));
     }
     let choices: Vec<String> = options.or_default("choices")?;
 
     if let Some(default) = &default {
-        rules.map_or(Ok(()), |rules| rules.check(default)).map_err(wrong("default"))?;
+        rules.map_or(Ok(()), |rules| rules.check(default)).map_err(wrong)?;
         if !choices.is_empty() && schema.is_none() && !choices.iter().any(|choice| default == choice) {
             return Err(invalid(format!("`default` is {default}, which is not one of `choices`")));
         }

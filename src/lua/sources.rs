@@ -61,16 +61,10 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 /// A guess from the text: a name that it misses is stored when it is required, and a wrong one finds no file.
 fn required_names(file: &str, text: &[u8]) -> Vec<String> {
     let name = |after: &str| {
-        Some(
-            after.trim_start_matches([' ', '(']).strip_prefix(['"', '\''])?.split(['"', '\'', '\n']).next()?.to_owned(),
-        )
+        let quoted = after.trim_start_matches([' ', '(']).strip_prefix(['"', '\''])?;
+        Some(module_name(file, quoted.split(['"', '\'', '\n']).next()?))
     };
-    String::from_utf8_lossy(text)
-        .split("require")
-        .skip(1)
-        .filter_map(name)
-        .map(|name| module_name(file, &name))
-        .collect()
+    String::from_utf8_lossy(text).split("require").skip(1).filter_map(name).collect()
 }
 
 /// The run's name for what `file` requires as `name`. A library's names are its own: they go under the library's.
@@ -126,9 +120,8 @@ fn files_for(name: &str) -> Vec<String> {
 }
 
 fn project_files_for(name: &str) -> impl Iterator<Item = String> {
-    MODULE_FOLDERS
-        .into_iter()
-        .flat_map(move |folder| files_for(name).into_iter().map(move |file| format!("{folder}{file}")))
+    let files_in = move |folder| files_for(name).into_iter().map(move |file| format!("{folder}{file}"));
+    MODULE_FOLDERS.into_iter().flat_map(files_in)
 }
 
 fn in_library(library: Library, name: &str) -> Result<Result<Module>> {

@@ -80,7 +80,7 @@ fn identity(pool: &Pool, program: &Path) -> Result<Hash> {
         file.len(),
         file.ctime(),
         file.ctime_nsec(),
-        pool.connector.identity(),
+        pool.connector.facts().identity,
         pool.environment(false),
     );
     Ok(Hash::of(&serde_json::to_vec(&parts)?))

@@ -16,7 +16,7 @@ use crate::{
         json::{self, Leniency},
         options::{FromScript, Options, invalid, mismatch},
     },
-    model::{Failure, Hash, now, suggest},
+    model::{Failure, now, suggest},
 };
 
 const FAULTS: [&str; 5] = ["quota", "rate", "auth", "timeout", "crash"];
@@ -177,24 +177,12 @@ impl Connector for Stub {
         Ok(Vec::new())
     }
 
-    fn identity(&self) -> Hash {
-        Hash::default()
-    }
-
     fn inspect(&self, _: &BTreeMap<String, ProbeOutput>, _: &Environment) -> Result<Inventory> {
         Ok(Inventory::default())
     }
 
-    fn keeps_history(&self) -> bool {
-        false
-    }
-
     fn history(&self, _: &str) -> Result<Option<String>> {
         Ok(None)
-    }
-
-    fn reads_meters(&self) -> bool {
-        false
     }
 
     fn meters(&self, _: &[u8]) -> Result<Vec<AgentEvent>> {

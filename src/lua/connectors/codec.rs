@@ -2,49 +2,25 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
-use mlua::{Function, IntoLuaMulti, LuaString, Table};
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result, ensure};
+use mlua::LuaString;
 
-use super::vm::{Vm, convert};
+use super::vm::{Hooks, Vm};
 use crate::{
     agent::{Codec, Reader, Said, Target, Written},
     lua::errors::lua_error,
 };
 
-pub struct LuaCodec {
-    vm: Rc<Vm>,
-    file: String,
-    table: Table,
+pub fn load(vm: &Rc<Vm>, file: &str, text: &[u8]) -> Result<Rc<dyn Codec>> {
+    let owner = format!("codec `{file}`");
+    let codec = Hooks { vm: vm.clone(), table: vm.load(file, text).context(format!("cannot load {owner}"))?, owner };
+    for needed in ["recognises", "read", "write", "open"] {
+        ensure!(codec.has(needed), "{} lacks the function `{needed}`", codec.owner);
+    }
+    Ok(Rc::new(codec))
 }
 
-impl LuaCodec {
-    pub fn load(vm: &Rc<Vm>, file: String, text: &[u8]) -> Result<Self> {
-        let codec = Self {
-            vm: vm.clone(),
-            table: vm.load(&file, text).with_context(|| format!("cannot load codec `{file}`"))?,
-            file,
-        };
-        for needed in ["recognises", "read", "write", "open"] {
-            codec
-                .table
-                .raw_get::<Function>(needed)
-                .ok()
-                .with_context(|| format!("codec `{}` lacks the function `{needed}`", codec.file))?;
-        }
-        Ok(codec)
-    }
-
-    /// None if the codec lacks the function, or it returns nil.
-    fn ask<T: DeserializeOwned + Default>(&self, name: &str, arguments: impl IntoLuaMulti) -> Result<Option<T>> {
-        let Ok(function) = self.table.raw_get::<Function>(name) else { return Ok(None) };
-        let answer =
-            self.vm.call(&function, arguments).and_then(|value| (!value.is_nil()).then(|| convert(&value)).transpose());
-        answer.with_context(|| format!("`{name}` of codec `{}`", self.file))
-    }
-}
-
-impl Codec for LuaCodec {
+impl Codec for Hooks {
     fn recognises(&self, start: &[u8]) -> Result<bool> {
         Ok(self.ask("recognises", LuaString::wrap(start))? == Some(true))
     }

@@ -33,13 +33,8 @@ impl Vm {
             let text = text.as_bytes();
             json::to_lua(lua, &json::parse(&text).or_else(|_| json::parse(&well_formed(&text))).unwrap_or_default())
         };
-        lua.globals().raw_set(
-            "json",
-            lua.create_table_from([
-                ("encode", lua.create_function(encode)?),
-                ("decode", lua.create_function(decode)?),
-            ])?,
-        )?;
+        let functions = [("encode", lua.create_function(encode)?), ("decode", lua.create_function(decode)?)];
+        lua.globals().raw_set("json", lua.create_table_from(functions)?)?;
         let fuel = Rc::new(Cell::new(FUEL));
         let left = fuel.clone();
         lua.set_global_hook(HookTriggers::new().every_nth_instruction(1_000_000), move |_, _| {
@@ -54,23 +49,45 @@ impl Vm {
 
     /// Runs a file with globals of its own, and gives the table that it returns.
     pub fn load(&self, file: &str, text: &[u8]) -> Result<Table> {
-        let own_globals = || {
-            let globals = self.lua.create_table()?;
-            globals
-                .set_metatable(Some(self.lua.create_table_from([("__index", self.lua.globals())])?))
-                .map(|()| globals)
-        };
-        let returned = self.call(&compile(&self.lua, file, text, Some(own_globals().map_err(lua_error)?))?, ())?;
+        let globals = self.lua.create_table().map_err(lua_error)?;
+        self.inherit(&globals, self.lua.globals()).map_err(lua_error)?;
+        let returned = self.call(&compile(&self.lua, file, text, Some(globals))?, ())?;
         returned.as_table().cloned().context("it must return a table")
     }
 
-    pub fn call(&self, function: &Function, arguments: impl IntoLuaMulti) -> Result<Value> {
+    pub fn inherit(&self, table: &Table, from: Table) -> mlua::Result<()> {
+        table.set_metatable(Some(self.lua.create_table_from([("__index", from)])?))
+    }
+
+    fn call(&self, function: &Function, arguments: impl IntoLuaMulti) -> Result<Value> {
         self.fuel.set(FUEL);
         function.call(arguments).map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
     }
 
     pub fn value(&self, value: &impl serde::Serialize) -> Result<Value> {
         json::to_lua(&self.lua, &serde_json::to_value(value)?).map_err(lua_error)
+    }
+}
+
+/// The functions of a connector or a codec.
+#[derive(Clone)]
+pub struct Hooks {
+    pub vm: Rc<Vm>,
+    pub table: Table,
+    /// What messages call their file.
+    pub owner: String,
+}
+
+impl Hooks {
+    pub fn has(&self, name: &str) -> bool {
+        self.table.raw_get::<Function>(name).is_ok()
+    }
+
+    /// None if there is no such function, or it returns nil.
+    pub fn ask<T: DeserializeOwned + Default>(&self, name: &str, arguments: impl IntoLuaMulti) -> Result<Option<T>> {
+        let Ok(Some(function)) = self.table.raw_get::<Option<Function>>(name) else { return Ok(None) };
+        let answer = self.vm.call(&function, arguments).and_then(|it| (!it.is_nil()).then(|| convert(&it)).transpose());
+        answer.with_context(|| format!("`{name}` of {}", self.owner))
     }
 }
 

@@ -97,11 +97,8 @@ impl Library {
     }
 
     pub fn workflows(&self) -> Vec<String> {
-        self.contents
-            .files
-            .keys()
-            .filter_map(|file| Some(workflow_name(file.strip_prefix("workflows/")?)?.into()))
-            .collect()
+        let files = self.contents.files.keys().filter_map(|file| file.strip_prefix("workflows/"));
+        files.filter_map(workflow_name).map(Into::into).collect()
     }
 }
 

@@ -52,7 +52,7 @@ pub async fn hand_over(
             (Some(codec), Some(mirrored)) => unchanged(run, pool, &**codec, &id, mirrored).await?,
             // Its history did not show the turn, so a fork of it would not either.
             (Some(_), None) => None,
-            (None, _) => (file.is_some() || !pool.connector.keeps_history()).then(Fingerprints::default),
+            (None, _) => (file.is_some() || !pool.connector.facts().keeps_history).then(Fingerprints::default),
         };
         if let Some(handed) = forkable {
             let carried = Some(Carried { passage: Passage::Forked, ..Carried::default() });

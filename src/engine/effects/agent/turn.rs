@@ -291,7 +291,7 @@ fn meters_on_file(pool: &Pool, session: &str) -> Vec<Meter> {
         file.read_to_end(&mut bytes).ok().map(|_| bytes)
     };
     let (bytes, mut found) =
-        (pool.connector.reads_meters().then(tail).flatten().unwrap_or_default(), Transcript::default());
+        (pool.connector.facts().reads_meters.then(tail).flatten().unwrap_or_default(), Transcript::default());
     Lines::default().feed(&bytes, true, |line| {
         pool.connector.meters(line).into_iter().flatten().for_each(|event| found.take(event))
     });
