@@ -31,7 +31,7 @@ pub fn denied_gates(header: &Header, allow: &Allow) -> impl Iterator<Item = Fail
     })
 }
 
-fn require(allowed: bool, message: impl FnOnce() -> String) -> Result<(), Failure> {
+pub(super) fn require(allowed: bool, message: impl FnOnce() -> String) -> Result<(), Failure> {
     if allowed { Ok(()) } else { Err(Kind::DENIED.because(message())) }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::admit;
-use crate::model::{Allow, Failure, Gate, Header, Kind, Request, list};
+use super::authority::{admit, require};
+use crate::model::{Allow, Failure, Gate, Header, Request, list};
 
 /// Refuses what plainly asks for more than `held`. What only may, such as a wider glob, is narrowed when it is used.
 pub fn check_within(asked: &Allow, held: &Allow) -> Result<(), Failure> {
@@ -20,12 +20,7 @@ pub fn check_within(asked: &Allow, held: &Allow) -> Result<(), Failure> {
         more.extend((!beyond.is_empty()).then(|| format!("{what} {}", list(&beyond))));
     }
     more.extend((asked.network && !held.network).then(|| "the network".into()));
-    match more.is_empty() {
-        true => Ok(()),
-        false => {
-            Err(Kind::DENIED.because(format!("`allow` asks for more than this script was given: {}", more.join(", "))))
-        }
-    }
+    require(more.is_empty(), || format!("`allow` asks for more than this script was given: {}", more.join(", ")))
 }
 
 /// A child without a header gets all that is passed. `gates` are its ancestors'.
@@ -33,10 +28,9 @@ pub fn lend(passed: &Allow, header: Option<&Header>, gates: &BTreeMap<String, Ga
     let Some(header) = header else { return Ok(passed.clone()) };
     let allow = header.allow.within(passed);
     let sound = |(name, definition): (&String, &Gate)| match gates.get(name) {
-        Some(theirs) if theirs == definition => Ok(()),
-        Some(_) => {
-            Err(Kind::DENIED.because(format!("`{name}` is the parent's gate, which a child may call but not declare")))
-        }
+        Some(theirs) => require(theirs == definition, || {
+            format!("`{name}` is the parent's gate, which a child may call but not declare")
+        }),
         None => admit(&Request::Gate { name: name.clone(), definition: definition.clone() }, &allow, false),
     };
     let checked = check_within(&header.allow, passed).and_then(|()| header.gates.iter().try_for_each(sound));

@@ -32,9 +32,7 @@ impl Spent {
 
     /// The first of `which` that has nothing left, with its value.
     pub fn reached(&self, limits: &Limits, which: &[Limit]) -> Option<(Limit, f64)> {
-        which
-            .iter()
-            .find_map(|limit| limits.get(*limit).filter(|most| self.of(*limit) >= *most).map(|most| (*limit, most)))
+        which.iter().find_map(|&limit| Some((limit, limits.get(limit).filter(|most| self.of(limit) >= *most)?)))
     }
 
     pub fn finish_agent(&mut self, usage: &Usage) {

@@ -140,26 +140,21 @@ impl Shortener {
     pub fn finish(mut self) -> (Vec<Said>, Carried) {
         // No vendor takes a result without its call.
         let (mut calls, before) = (HashSet::new(), self.rest.len());
-        calls.extend(
-            self.first
-                .iter()
-                .filter_map(|event| if let Said::ToolCall { id, .. } = event { Some(id.clone()) } else { None }),
-        );
-        self.rest.retain(|event| match event {
-            Said::ToolCall { id, .. } => {
+        let mut is_whole = |event: &Said| {
+            if let Said::ToolCall { id, .. } = event {
                 calls.insert(id.clone());
-                true
             }
-            Said::ToolResult { id, .. } => calls.contains(id),
-            _ => true,
-        });
+            !matches!(event, Said::ToolResult { id, .. } if !calls.contains(id))
+        };
+        // The first stays whatever it is, but may be a call.
+        self.first.as_ref().map(&mut is_whole);
+        self.rest.retain(is_whole);
         let orphans = (before - self.rest.len()) as u64;
         *(if self.carried.dropped > 0 { &mut self.carried.dropped } else { &mut self.carried.left_out }) += orphans;
         let gap = (self.carried.dropped > 0).then(|| Said::Compaction {
             text: format!("{} earlier events were left out here, for length.", self.carried.dropped),
         });
-        let events: Vec<_> = self.first.into_iter().chain(gap).chain(self.rest).collect();
-        (events, self.carried)
+        (self.first.into_iter().chain(gap).chain(self.rest).collect(), self.carried)
     }
 }
 

@@ -36,16 +36,13 @@ pub trait Connector {
     fn launch(&self, brief: &Brief) -> Result<Launch>;
     /// None for a CLI whose whole output is its answer.
     fn parser(&self) -> Result<Option<Parser>>;
-
     fn inspect(&self, outputs: &BTreeMap<String, ProbeOutput>, environment: &Environment) -> Result<Inventory>;
-
     /// None if its conversations cannot be read or written.
     fn codec(&self) -> Result<Option<Rc<dyn Codec>>> {
         Ok(None)
     }
     /// A glob, below the first state folder, for a conversation's file.
     fn history(&self, session: &str) -> Result<Option<String>>;
-
     /// For a line of that file.
     fn meters(&self, line: &[u8]) -> Result<Vec<AgentEvent>>;
     /// None for a CLI that takes no MCP server. `environment` has `HOME`.

@@ -79,12 +79,8 @@ impl<F: FnMut(Said)> Write for EventSink<F> {
 
 impl Session {
     pub fn load(store: &Store, hash: Hash) -> Result<Self> {
-        let wrong = |_| {
-            Kind::INVALID
-                .because("`session` must be the `session` of an agent's result, or an id from `swarm session list`")
-                .into()
-        };
-        serde_json::from_slice(&store.get(hash)?).map_err(wrong)
+        let wrong = "`session` must be the `session` of an agent's result, or an id from `swarm session list`";
+        serde_json::from_slice(&store.get(hash)?).map_err(|_| Kind::INVALID.because(wrong).into())
     }
 
     /// What a stored turn needs. None if these bytes are not one.

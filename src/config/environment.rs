@@ -1,6 +1,9 @@
 //! Environment variables, and which of them a job may see.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +11,7 @@ use crate::model::Bytes;
 
 /// Who the user is and where their toolchains are. A trailing `*` stands for any ending.
 #[rustfmt::skip]
-const HARMLESS: &[&str] = &[
+pub(super) const HARMLESS: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "CI", "NO_COLOR",
     "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_DATA_DIRS", "XDG_STATE_HOME",
     "CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH",
@@ -50,13 +53,8 @@ impl Environment {
             let mut patterns = patterns.iter().map(AsRef::as_ref);
             patterns.any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start)))
         };
-        Self(
-            self.0.iter().filter(|(name, _)| wanted(name)).map(|(name, value)| (name.clone(), value.clone())).collect(),
-        )
-    }
-
-    pub(super) fn harmless(&self) -> Self {
-        self.only(HARMLESS)
+        let kept = self.0.iter().filter(|(name, _)| wanted(name));
+        Self(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 
     pub fn proxies(&self) -> Self {
@@ -73,9 +71,6 @@ impl Environment {
             return Some(program.as_path().to_owned()).filter(|path| path.exists());
         }
         let runnable = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() && path.is_file();
-        self.search_path()
-            .into_iter()
-            .map(|dir| std::path::Path::new(".").join(dir).join(program.as_path()))
-            .find(runnable)
+        self.search_path().iter().map(|dir| Path::new(".").join(dir).join(program.as_path())).find(runnable)
     }
 }

@@ -101,12 +101,8 @@ fn tier<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Err
 }
 
 fn percent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    let share = f64::deserialize(deserializer)?;
-    if (0.0..=100.0).contains(&share) {
-        Ok(Some(share))
-    } else {
-        Err(D::Error::custom("give a percentage, from 0 to 100"))
-    }
+    let share = Some(f64::deserialize(deserializer)?).filter(|share| (0.0..=100.0).contains(share));
+    share.map(Some).ok_or_else(|| D::Error::custom("give a percentage, from 0 to 100"))
 }
 
 /// Everything that a run takes from its surroundings.
@@ -130,23 +126,18 @@ impl Settings {
     pub fn with_config(self) -> Result<Self> {
         let file = self.dirs.config_file();
         let unreadable = || format!("cannot use `{}`; correct it, or run `swarm setup`", file.display());
-        let config = toml::from_str(&self.config_text().with_context(unreadable)?).with_context(unreadable)?;
-        Ok(Self { config, ..self })
-    }
-
-    /// Empty if there is no config, or if it is hidden because this process is in a view.
-    pub fn config_text(&self) -> Result<String> {
-        match std::fs::read_to_string(self.dirs.config_file()) {
-            Err(error) if error.kind() == ErrorKind::NotFound || self.depth() > 0 => Ok(String::new()),
-            text => Ok(text?),
-        }
+        let text = match std::fs::read_to_string(&file) {
+            // In a view, it is hidden.
+            Err(error) if error.kind() == ErrorKind::NotFound || self.depth() > 0 => String::new(),
+            text => text.with_context(unreadable)?,
+        };
+        Ok(Self { config: toml::from_str(&text).with_context(unreadable)?, ..self })
     }
 
     /// The variables that every job gets.
     pub fn job_environment(&self) -> Environment {
-        let mut environment = self.environment.harmless();
-        environment.merge(self.environment.only(&self.config.views.env));
-        environment
+        let added = self.config.views.env.iter().map(String::as_str);
+        self.environment.only(&environment::HARMLESS.iter().copied().chain(added).collect::<Vec<_>>())
     }
 
     /// How many runs this process is inside.

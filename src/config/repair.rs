@@ -16,11 +16,7 @@ pub fn repair(text: &str, connector_exists: impl Fn(&str) -> bool) -> Result<(St
     loop {
         let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
         let Some((offset, why)) = first_fault(&text, &connector_exists) else { return Ok((text, faults)) };
-        let at = text.as_bytes()[..offset.min(text.len())]
-            .iter()
-            .filter(|byte| **byte == b'\n')
-            .count()
-            .min(lines.len() - 1);
+        let at = text.bytes().take(offset).filter(|byte| *byte == b'\n').count().min(lines.len() - 1);
         let is_control = |c: char| c.is_control() && c != '\t';
         let bad = lines[..=at].iter().rposition(|line| is_live(line));
         let bad = bad.filter(|_| !lines[at].contains(is_control)).unwrap_or(at);
@@ -84,13 +80,8 @@ fn first_fault(text: &str, connector_exists: impl Fn(&str) -> bool) -> Option<(u
 }
 
 pub fn with_pools(text: &str, names: &[&str]) -> String {
-    let key = |name: &str| match name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-        true => name.into(),
-        false => toml::Value::from(name).to_string(),
-    };
-    let pool = |name: &&str| {
-        format!("\n[pools.{}]\n# reserve = 20    # percent of each quota window to leave for you\n", key(name))
-    };
+    let reserve = "# reserve = 20    # percent of each quota window to leave for you";
+    let pool = |name: &&str| format!("\n[pools.{}]\n{reserve}\n", toml_edit::Key::new(*name));
     if text.trim().is_empty() { HEADER } else { text }.to_owned() + &names.iter().map(pool).collect::<String>()
 }
 

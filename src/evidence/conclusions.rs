@@ -31,14 +31,12 @@ fn doubt(check: &Check) -> Option<&'static str> {
 impl Dossier<'_> {
     pub(super) fn unproven(&self, observed: &Observed, today: Option<Hash>) -> Vec<Unproven> {
         let (status, checks) = (self.run.status, &observed.checks);
+        let only_opinions = !checks.is_empty() && checks.iter().all(|check| check.kind != "check");
         let of_run = [
             (!status.is_success(), "the run has not reached a successful end"),
             (today.is_none(), "the workspace cannot be read, so nothing is known of it today"),
             (checks.is_empty(), "the run has no gate, so nothing has checked its work"),
-            (
-                !checks.is_empty() && checks.iter().all(|check| check.kind != "check"),
-                "no gate runs a command, so the verdict rests on opinions alone",
-            ),
+            (only_opinions, "no gate runs a command, so the verdict rests on opinions alone"),
         ];
         let mut open: Vec<_> = of_run.into_iter().filter(|point| point.0).map(|point| (None, point.1)).collect();
         open.extend(checks.iter().filter_map(|check| Some((Some(check.name.clone()), doubt(check)?))));

@@ -57,11 +57,10 @@ pub struct Costs {
 }
 
 pub fn outcome(effect: &EffectDetail) -> &'static str {
-    match EffectStatus::of(effect.receipt.as_ref()) {
+    let receipt = effect.receipt.as_ref();
+    match EffectStatus::of(receipt) {
         EffectStatus::Unended => "unended",
-        EffectStatus::Ok if effect.receipt.as_ref().is_some_and(|receipt| receipt.answer == Answer::Skipped) => {
-            "skipped"
-        }
+        EffectStatus::Ok if receipt.is_some_and(|receipt| receipt.answer == Answer::Skipped) => "skipped",
         EffectStatus::Ok => "ok",
         EffectStatus::No => "no",
         EffectStatus::Failed => "failed",
@@ -148,10 +147,7 @@ impl Dossier<'_> {
             costs.sort_by_key(|cost| std::cmp::Reverse((cost.usage.tokens(), cost.calls)));
             cut.first(costs, MOST_ITEMS, what)
         };
-        Costs {
-            total: Cost { name: "total".into(), ..total },
-            by_pool: dearest_first(pools, "pools"),
-            by_phase: dearest_first(phases, "phases"),
-        }
+        let (by_pool, by_phase) = (dearest_first(pools, "pools"), dearest_first(phases, "phases"));
+        Costs { total: Cost { name: "total".into(), ..total }, by_pool, by_phase }
     }
 }

@@ -87,7 +87,6 @@ pub struct Family {
     modules: BTreeMap<String, Source>,
     members: HashMap<u64, Member>,
     last_member: u64,
-
     pending: HashMap<CallId, Pending>,
     /// Results that the family has made itself.
     ready: Vec<Delivery>,

@@ -8,7 +8,7 @@ mod select;
 mod status;
 mod strategy;
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, iter::zip, rc::Rc};
 
 use anyhow::{Context, Result};
 use tokio::sync::OnceCell;
@@ -22,7 +22,7 @@ pub use status::{PoolState, PoolStatus};
 pub use strategy::{Strategy, Subscription};
 
 use crate::{
-    agent::Connector,
+    agent::{Connector, Model},
     config::{PoolConfig, Settings},
     model::{Price, now, suggest},
     store::Store,
@@ -54,11 +54,8 @@ impl Router {
         });
         let configured = configured.collect::<Result<Vec<_>>>()?;
         let state = plain.iter().chain(&configured).map(|pool| pool.paths.clone()).collect();
-        let pools = if configured.is_empty() {
-            plain.into_iter().filter(|pool| pool.program.is_some()).collect()
-        } else {
-            configured
-        };
+        let installed = plain.into_iter().filter(|pool| pool.program.is_some());
+        let pools = if configured.is_empty() { installed.collect() } else { configured };
         Ok(Self { pools, state, settings: settings.clone(), store: store.clone(), findings: OnceCell::new() })
     }
 
@@ -67,30 +64,21 @@ impl Router {
     }
 
     pub fn pool(&self, name: &str) -> Result<&Pool> {
-        let hint = || suggest(name, self.pools.iter().map(|pool| &pool.name));
-        self.pools
-            .iter()
-            .find(|pool| pool.name == name)
-            .with_context(|| format!("there is no pool `{name}`; {}", hint()))
+        let unknown = || format!("there is no pool `{name}`; {}", suggest(name, self.pools.iter().map(|it| &it.name)));
+        self.pools.iter().find(|pool| pool.name == name).with_context(unknown)
     }
 
     /// Probes each pool once in a process. With `afresh`, no cached finding is used, and benches without a stated end are lifted.
     pub async fn survey(&self, afresh: bool) -> Result<&[Findings]> {
         let findings = self.findings.get_or_try_init(|| async {
             let due = Strategy::load(&self.store)?.is_due(now());
-            let probes = self
-                .pools
-                .iter()
-                .map(|pool| probe::findings(pool, &self.state, &self.settings, &self.store, afresh || due));
-            let findings = futures_util::future::try_join_all(probes).await?;
+            let probe = |pool| probe::findings(pool, &self.state, &self.settings, &self.store, afresh || due);
+            let findings = futures_util::future::try_join_all(self.pools.iter().map(probe)).await?;
             if afresh {
                 PoolRecords::update(&self.store, PoolRecords::lift_guesses)?;
             }
             if due {
-                let models = self.pools.iter().zip(&findings).map(|(pool, found)| {
-                    PoolStatus::new(pool, found, &PoolRecord::default(), status::Plan::default(), now())
-                });
-                let statuses: Vec<_> = models.collect();
+                let statuses = Vec::from_iter(zip(&self.pools, &findings).map(|(pool, it)| PoolStatus::new(pool, it)));
                 Strategy::update(&self.store, |strategy| strategy.refresh(&statuses, now()))?;
             }
             anyhow::Ok(findings)
@@ -102,13 +90,8 @@ impl Router {
     pub fn statuses_with(&self, records: &PoolRecords, strategy: &Strategy) -> Vec<PoolStatus> {
         let (now, unused) = (now(), PoolRecord::default());
         let status = |(pool, found): (&Pool, _)| {
-            PoolStatus::new(
-                pool,
-                found,
-                records.pools.get(&pool.name).unwrap_or(&unused),
-                strategy.plan(&pool.name),
-                now,
-            )
+            let record = records.pools.get(&pool.name).unwrap_or(&unused);
+            strategy.apply(&pool.config, PoolStatus::new(pool, found)).with_record(record, now)
         };
         self.pools.iter().zip(self.findings.get().into_iter().flatten()).map(status).collect()
     }
@@ -126,9 +109,8 @@ impl Router {
     /// The config's price, or else that of the named model or the default one.
     pub fn price(&self, pool: &Pool, model: Option<&String>) -> Option<Price> {
         let mut models = self.findings_of(pool).into_iter().flat_map(|found| &found.inventory.models);
-        pool.config
-            .price
-            .or_else(|| models.find(|known| model.map_or(known.default, |name| *name == known.name))?.price)
+        let is_run = |known: &&Model| model.map_or(known.default, |name| *name == known.name);
+        pool.config.price.or_else(|| models.find(is_run)?.price)
     }
 
     fn findings_of(&self, pool: &Pool) -> Option<&Findings> {

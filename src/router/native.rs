@@ -121,28 +121,18 @@ impl Router {
             let import = Probe { stdin: written.text.as_str().into(), ..command(args) };
             let purpose = Purpose::Write(cwd, &written.env);
             let printed = run_program(pool, &import, purpose, &self.state, &self.settings, &self.store).await?;
-            ensure!(
-                printed.code == 0,
-                "`{}` did not take the conversation: {}",
-                pool.name,
-                tail(printed.stderr.as_bytes())
-            );
+            let why = tail(printed.stderr.as_bytes());
+            ensure!(printed.code == 0, "`{}` did not take the conversation: {why}", pool.name);
             return Ok((Native { id: written.id, file: None }, written.left_out));
         }
-        let place = written
-            .path
-            .zip(pool.paths.writable.first())
-            .context("the codec gave no `path`, or its connector has no `state`")?;
-        let file = RelPath::parse(place.0.as_bytes()).map_err(anyhow::Error::msg)?.under(place.1);
-        let folder = file.parent().unwrap_or(place.1);
+        let place = written.path.zip(pool.paths.writable.first());
+        let (path, state) = place.context("the codec gave no `path`, or its connector has no `state`")?;
+        let file = RelPath::parse(path.as_bytes()).map_err(anyhow::Error::msg)?.under(state);
+        let folder = file.parent().unwrap_or(state);
         // An agent can write here, and could have left a link that leads elsewhere.
         let nearest = folder.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
-        ensure!(
-            nearest.starts_with(place.1.canonicalize()?),
-            "`{}` leads out of `{}`",
-            folder.display(),
-            place.1.display()
-        );
+        let stays_inside = nearest.starts_with(state.canonicalize()?);
+        ensure!(stays_inside, "`{}` leads out of `{}`", folder.display(), state.display());
         fs_err::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(written.text.as_bytes())?;

@@ -73,12 +73,8 @@ impl Pool {
     }
 
     pub fn family(&self) -> &str {
-        let stated = self.config.family.as_ref().or(self
-            .connector
-            .facts()
-            .family
-            .as_ref()
-            .filter(|_| self.config.base_url.is_none()));
+        let vendors = self.connector.facts().family.as_ref().filter(|_| self.config.base_url.is_none());
+        let stated = self.config.family.as_ref().or(vendors);
         stated.or(self.config.model.as_ref()).or(self.config.connector.as_ref()).unwrap_or(&self.name)
     }
 

@@ -68,11 +68,8 @@ impl PoolRecord {
     pub fn set_meter(&mut self, minutes: u32, used: f64, resets_in: Option<Duration>, now: Millis) {
         let known = self.meters.iter().find(|old| old.minutes == minutes).map(|old| old.at(now).resets_at);
         let stated = resets_in.map(|left| now / SECOND + left.as_secs() as i64);
-        self.read_meter(Meter {
-            minutes,
-            used,
-            resets_at: stated.or(known).unwrap_or(now / SECOND + i64::from(minutes) * 30),
-        });
+        let resets_at = stated.or(known).unwrap_or(now / SECOND + i64::from(minutes) * 30);
+        self.read_meter(Meter { minutes, used, resets_at });
         self.bench.take_if(|bench| bench.setback == Setback::Quota && used < 100.0);
     }
 
@@ -135,25 +132,17 @@ impl PoolRecords {
     /// Calls that were in flight together fail together, and count as one benching.
     pub fn bench(&mut self, pool: &str, setback: Setback, resets: Option<Millis>, message: String, now: Millis) {
         let record = self.of(pool);
-        let full = record
-            .meters
-            .iter()
-            .filter(|meter| setback == Setback::Quota && meter.used >= 100.0)
-            .map(Meter::resets)
-            .max();
+        let full = record.meters.iter().filter(|meter| setback == Setback::Quota && meter.used >= 100.0);
+        let full = full.map(Meter::resets).max();
         let stated = resets.or(full).filter(|until| *until > now).map(|until| until.min(now + 32 * 24 * 60 * MINUTE));
         let (first, longest) =
             if setback == Setback::Rate { (2 * SECOND, 5 * MINUTE) } else { (10 * MINUTE, 60 * MINUTE) };
+        let until = stated.unwrap_or(now + (first << record.strikes.min(10)).min(longest));
         let already = record.bench_at(now).cloned();
-        let guess = now + (first << record.strikes.min(10)).min(longest);
-        if already
-            .as_ref()
-            .is_some_and(|bench| bench.setback == setback && stated.is_none() || bench.until >= stated.unwrap_or(guess))
-        {
+        if already.as_ref().is_some_and(|bench| bench.setback == setback && stated.is_none() || bench.until >= until) {
             return;
         }
-        record.bench =
-            Some(Bench { setback, until: stated.unwrap_or(guess), stated: stated.is_some(), message: message.clone() });
+        record.bench = Some(Bench { setback, until, stated: stated.is_some(), message: message.clone() });
         record.ramp = Some(1);
         if already.is_none() {
             record.strikes += 1;

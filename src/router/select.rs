@@ -21,7 +21,6 @@ pub struct Demand {
 }
 
 /// What a pool would run for a call.
-#[derive(Clone)]
 struct Offer {
     model: Option<String>,
     family: String,
@@ -63,39 +62,28 @@ pub fn select(pools: &[PoolStatus], demand: &Demand) -> Pick {
         pick.candidates.push(Candidate { pool: pool.name.clone(), eligible, won, reason: reason.unwrap_or_default() });
     }
     pick.waits = winner.is_none() && !fitting.is_empty();
-    pick.until = fitting
-        .iter()
-        .filter(|(pool, _)| pick.waits && !pool.needs_sign_in())
-        .map(|(pool, _)| pool.back_at.unwrap_or(0))
-        .min();
+    let awaited = fitting.iter().filter(|(pool, _)| pick.waits && !pool.needs_sign_in());
+    pick.until = awaited.map(|(pool, _)| pool.back_at.unwrap_or(0)).min();
     pick.reason = winner.map_or_else(|| none_because(pools, &pick, demand), |(_, why)| why);
     pick
 }
 
 /// What `pool` would run, or why it can never serve this call.
 fn offer(pool: &PoolStatus, Demand { wanted, allowed, .. }: &Demand) -> Result<Offer, String> {
-    let unfit = match () {
-        () if allowed.as_ref().is_some_and(|allowed| !allowed.contains(&pool.name)) => {
-            "it is not in `allow.agents`".into()
-        }
-        () if !wanted.pools.is_empty() && !wanted.pools.contains(&pool.name) => {
-            format!("the call is for {}", list(&wanted.pools))
-        }
-        () if wanted.independent.iter().any(|author| author.pool == pool.name) => {
-            "it wrote a result that the call must be independent of".into()
-        }
-        () if matches!(pool.state, PoolState::Unverified | PoolState::Unavailable) && pool.back_at.is_none() => {
-            format!(
-                "it is {}: {}; {}",
-                pool.state.name(),
-                pool.reason.as_deref().unwrap_or_default(),
-                pool.fix.as_deref().unwrap_or_default()
-            )
-        }
-        () if wanted.tools.is_some() && !pool.controls.contains(&Control::Tools) => "it cannot enforce `tools`".into(),
-        () => return choose_model(pool, wanted),
-    };
-    Err(unfit)
+    Err(if allowed.as_ref().is_some_and(|allowed| !allowed.contains(&pool.name)) {
+        "it is not in `allow.agents`".into()
+    } else if !wanted.pools.is_empty() && !wanted.pools.contains(&pool.name) {
+        format!("the call is for {}", list(&wanted.pools))
+    } else if wanted.independent.iter().any(|author| author.pool == pool.name) {
+        "it wrote a result that the call must be independent of".into()
+    } else if matches!(pool.state, PoolState::Unverified | PoolState::Unavailable) && pool.back_at.is_none() {
+        let [reason, fix] = [&pool.reason, &pool.fix].map(|text| text.as_deref().unwrap_or_default());
+        format!("it is {}: {reason}; {fix}", pool.state.name())
+    } else if wanted.tools.is_some() && !pool.controls.contains(&Control::Tools) {
+        "it cannot enforce `tools`".into()
+    } else {
+        return choose_model(pool, wanted);
+    })
 }
 
 fn choose_model(pool: &PoolStatus, wanted: &Wanted) -> Result<Offer, String> {
@@ -109,18 +97,13 @@ fn choose_model(pool: &PoolStatus, wanted: &Wanted) -> Result<Offer, String> {
         if known.is_some_and(|model| model.retains_data) && !pool.allow_data_retention {
             return Err(format!("{subject} retains data; to opt in, set `allow_data_retention = true` for the pool"));
         }
-        Ok(Offer {
-            model: name.cloned(),
-            family: known.and_then(|model| model.family.clone()).unwrap_or_else(|| pool.family.clone()),
-        })
+        let family = known.and_then(|model| model.family.as_ref()).unwrap_or(&pool.family);
+        Ok(Offer { model: name.cloned(), family: family.clone() })
     };
     let named = |model: &Model| passes(Some(&model.name), model.tier, Some(model));
     let usual = || {
-        passes(
-            pool.model.as_ref(),
-            pool.tier,
-            pool.model.as_ref().map_or_else(|| pool.models.iter().find(|model| model.default), find),
-        )
+        let known = pool.model.as_ref().map_or_else(|| pool.models.iter().find(|model| model.default), find);
+        passes(pool.model.as_ref(), pool.tier, known)
     };
     let can_choose = pool.controls.contains(&Control::Model);
     match &wanted.model {
@@ -133,9 +116,8 @@ fn choose_model(pool: &PoolStatus, wanted: &Wanted) -> Result<Offer, String> {
         None => {
             let effort = wanted.effort.unwrap_or(Effort::ALL[usize::from(floor.clamp(1, 3)) - 1]);
             let preferred = pool.preferred.get(&effort).and_then(find).and_then(|model| named(model).ok());
-            preferred
-                .map_or_else(usual, Ok)
-                .or_else(|why| pool.models.iter().find_map(|model| named(model).ok()).ok_or(why))
+            let any_other = |why| pool.models.iter().find_map(|model| named(model).ok()).ok_or(why);
+            preferred.map_or_else(usual, Ok).or_else(any_other)
         }
     }
 }
@@ -154,31 +136,19 @@ fn choose<'a>(ready: &[&'a PoolStatus], preference: &[String]) -> Option<(&'a Po
     let ahead = |a: &'a PoolStatus, b: &'a PoolStatus| if (b.surplus, -b.cost) > (a.surplus, -a.cost) { b } else { a };
     // A dearer pool that stood in for a cheaper one does not keep the work once that can serve again.
     let holds = |a: &'a PoolStatus, b: &'a PoolStatus| if (-b.cost, b.turn) > (-a.cost, a.turn) { b } else { a };
-    let Some(in_use) = ready.iter().copied().filter(|pool| pool.turn > 0).reduce(holds) else {
-        return ready
-            .iter()
-            .copied()
-            .reduce(ahead)
-            .map(|best| (best, format!("it is the most behind its pace ({})", pace(best))));
+    let in_use = ready.iter().copied().filter(|pool| pool.turn > 0).reduce(holds);
+    let beats =
+        |pool: &&PoolStatus| in_use.is_none_or(|it| pool.cost <= it.cost && pool.surplus >= it.surplus + SWITCH_MARGIN);
+    let (winner, why) = match (ready.iter().copied().filter(beats).reduce(ahead), in_use) {
+        (best, None) => (best?, "it is the most behind its pace".into()),
+        (Some(best), Some(in_use)) => {
+            (best, format!("it is at least {SWITCH_MARGIN} points further behind its pace than `{}`", in_use.name))
+        }
+        (None, Some(in_use)) => {
+            (in_use, format!("it is in use, and none that costs no more is {SWITCH_MARGIN} points further behind"))
+        }
     };
-    let beats = |pool: &&PoolStatus| pool.cost <= in_use.cost && pool.surplus >= in_use.surplus + SWITCH_MARGIN;
-    Some(match ready.iter().copied().filter(beats).reduce(ahead) {
-        Some(best) => (
-            best,
-            format!(
-                "it is at least {SWITCH_MARGIN} points further behind its pace than `{}` ({})",
-                in_use.name,
-                pace(best)
-            ),
-        ),
-        None => (
-            in_use,
-            format!(
-                "it is in use, and none that costs no more is {SWITCH_MARGIN} points further behind ({})",
-                pace(in_use)
-            ),
-        ),
-    })
+    Some((winner, format!("{why} ({})", pace(winner))))
 }
 
 fn lost_to(pool: &PoolStatus, winner: &PoolStatus, demand: &Demand) -> String {
@@ -200,9 +170,7 @@ fn none_because(pools: &[PoolStatus], pick: &Pick, demand: &Demand) -> String {
         unknown.map(|name| format!("there is no pool `{name}`; {}", suggest(name, names()))).collect();
     let asked =
         |candidate: &&Candidate| demand.wanted.pools.is_empty() || demand.wanted.pools.contains(&candidate.pool);
-    reasons.extend(
-        pick.candidates.iter().filter(asked).map(|candidate| format!("`{}`: {}", candidate.pool, candidate.reason)),
-    );
+    reasons.extend(pick.candidates.iter().filter(asked).map(|it| format!("`{}`: {}", it.pool, it.reason)));
     match pools {
         [] => "no agent CLI is on PATH; install one and sign in, and check with `swarm doctor`".into(),
         _ => format!("no pool can serve this call{}. {}", if pick.waits { " now" } else { "" }, reasons.join(". ")),

@@ -67,12 +67,25 @@ pub struct PoolStatus {
     pub turn: u64,
 }
 
-/// What the strategy says of one pool.
-#[derive(Default)]
-pub(super) struct Plan {
-    pub preferred: BTreeMap<Effort, String>,
-    pub cost: Option<f64>,
-    pub reserve: Option<f64>,
+/// What is wrong with a pool whatever its record: the state that this leaves it in, why, and the fix.
+fn fault(pool: &Pool, found: &Findings) -> Option<(PoolState, String, Option<String>)> {
+    let (facts, inventory) = (pool.connector.facts(), &found.inventory);
+    let (program, probed) = (&facts.command[0], !facts.probes.is_empty());
+    let signed_in = if pool.config.base_url.is_some() || !probed { Some(true) } else { inventory.signed_in };
+    let unverified = |why| (PoolState::Unverified, why, Some(format!("check that `{program}` runs, and update it")));
+    Some(if pool.program.is_none() {
+        (PoolState::Unavailable, format!("`{program}` is not on PATH"), Some(format!("install `{program}`")))
+    } else if probed && inventory.version.is_none() {
+        unverified(found.fault.clone().unwrap_or_else(|| "it did not give its version".into()))
+    } else if !inventory.missing.is_empty() {
+        unverified(format!("this version lacks {}", list(&inventory.missing)))
+    } else if signed_in == Some(false) {
+        (PoolState::Unavailable, "it is not signed in".into(), Some(format!("run `{program}` and sign in")))
+    } else if signed_in.is_none() {
+        (PoolState::Constrained, "its sign-in is not known until a call is made".into(), None)
+    } else {
+        return None;
+    })
 }
 
 /// Whether the pool runs it when a call names none.
@@ -95,7 +108,8 @@ fn models_of(config: &PoolConfig, discovered: &[Model]) -> Vec<Model> {
 }
 
 impl PoolStatus {
-    pub(super) fn new(pool: &Pool, found: &Findings, record: &PoolRecord, plan: Plan, now: Millis) -> Self {
+    /// By the config and the probes alone.
+    pub(super) fn new(pool: &Pool, found: &Findings) -> Self {
         let (facts, config, inventory) = (pool.connector.facts(), &pool.config, &found.inventory);
         let models = models_of(config, &inventory.models);
         let usual = models.iter().find(|model| is_usual(config, model));
@@ -110,45 +124,14 @@ impl PoolStatus {
             tier: config.tier.or(usual.map(|model| model.tier)).unwrap_or(otherwise),
             model: config.model.clone(),
             models,
-            preferred: plan.preferred,
             allow_data_retention: config.allow_data_retention,
             controls: facts.controls.clone(),
-            cost: config.cost.or(plan.cost).unwrap_or(0.0),
-            reserve: config.reserve.or(plan.reserve).unwrap_or(0.0),
             ..Self::default()
         };
-        let (program, probed) = (&facts.command[0], !facts.probes.is_empty());
-        let signed_in = if config.base_url.is_some() || !probed { Some(true) } else { inventory.signed_in };
-        let (update, sign_in) =
-            (format!("check that `{program}` runs, and update it"), format!("run `{program}` and sign in"));
-        match () {
-            () if pool.program.is_none() => status.set(
-                PoolState::Unavailable,
-                format!("`{program}` is not on PATH"),
-                format!("install `{program}`"),
-            ),
-            () if probed && inventory.version.is_none() => {
-                status.set(
-                    PoolState::Unverified,
-                    found.fault.clone().unwrap_or_else(|| "it did not give its version".into()),
-                    update,
-                );
-            }
-            () if !inventory.missing.is_empty() => {
-                status.set(PoolState::Unverified, format!("this version lacks {}", list(&inventory.missing)), update)
-            }
-            () if signed_in == Some(false) => status.set(PoolState::Unavailable, "it is not signed in".into(), sign_in),
-            () if signed_in.is_none() => {
-                (status.state, status.reason) =
-                    (PoolState::Constrained, Some("its sign-in is not known until a call is made".into()));
-            }
-            () => {}
+        if let Some((state, reason, fix)) = fault(pool, found) {
+            (status.state, status.reason, status.fix) = (state, Some(reason), fix);
         }
-        status.with_record(record, now)
-    }
-
-    fn set(&mut self, state: PoolState, reason: String, fix: String) {
-        (self.state, self.reason, self.fix) = (state, Some(reason), Some(fix));
+        status
     }
 
     pub fn with_record(mut self, record: &PoolRecord, now: Millis) -> Self {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::status::{Plan, PoolStatus};
+use super::PoolStatus;
 use crate::{
     agent::Control,
+    config::PoolConfig,
     model::{Effort, Millis, suggest},
     store::Store,
 };
@@ -60,25 +61,19 @@ impl Strategy {
             };
             Effort::ALL.into_iter().filter_map(|effort| Some((effort, nearest(effort)?.name.clone()))).collect()
         };
-        let choosing = pools
-            .iter()
-            .filter(|pool| pool.controls.contains(&Control::Model) && pool.model.is_none() && !pool.models.is_empty());
-        (self.proposed, self.refreshed) =
-            (choosing.map(|pool| (pool.name.clone(), choices(pool))).collect(), Some(now));
+        let chooses =
+            |it: &&PoolStatus| it.controls.contains(&Control::Model) && it.model.is_none() && !it.models.is_empty();
+        self.proposed = pools.iter().filter(chooses).map(|pool| (pool.name.clone(), choices(pool))).collect();
+        self.refreshed = Some(now);
     }
 
     /// Without `model`, takes an assignment back.
     pub fn assign(&mut self, pool: &PoolStatus, effort: Effort, model: Option<&str>) -> Result<()> {
         if let Some(name) = model {
-            ensure!(pool.controls.contains(&Control::Model), "`{}` cannot be told which model to run", pool.name);
-            ensure!(pool.model.is_none(), "`{}` runs the `model` in its config; take that out first", pool.name);
-            let known = || pool.models.iter().map(|model| &model.name);
-            ensure!(
-                known().any(|known| known == name),
-                "`{}` has no model `{name}`; {}",
-                pool.name,
-                suggest(name, known())
-            );
+            let (known, own) = (|| pool.models.iter().map(|model| &model.name), &pool.name);
+            ensure!(pool.controls.contains(&Control::Model), "`{own}` cannot be told which model to run");
+            ensure!(pool.model.is_none(), "`{own}` runs the `model` in its config; take that out first");
+            ensure!(known().any(|known| known == name), "`{own}` has no model `{name}`; {}", suggest(name, known()));
         }
         let assigned = self.assigned.entry(pool.name.clone()).or_default();
         assigned.remove(&effort);
@@ -86,18 +81,11 @@ impl Strategy {
         Ok(())
     }
 
-    pub(super) fn plan(&self, pool: &str) -> Plan {
-        let Subscription { cost, reserve, .. } = self.subscriptions.get(pool).cloned().unwrap_or_default();
-        Plan { preferred: self.preferences(pool), cost, reserve }
-    }
-
-    pub fn preferences(&self, pool: &str) -> BTreeMap<Effort, String> {
-        let proposed = self.proposed.get(pool).filter(|_| self.approved_for.is_some());
-        proposed
-            .into_iter()
-            .chain(self.assigned.get(pool))
-            .flatten()
-            .map(|(effort, model)| (*effort, model.clone()))
-            .collect()
+    pub(super) fn apply(&self, config: &PoolConfig, pool: PoolStatus) -> PoolStatus {
+        let Subscription { cost, reserve, .. } = self.subscriptions.get(&pool.name).cloned().unwrap_or_default();
+        let (cost, reserve) = (config.cost.or(cost).unwrap_or(0.0), config.reserve.or(reserve).unwrap_or(0.0));
+        let proposed = self.proposed.get(&pool.name).filter(|_| self.approved_for.is_some());
+        let preferred = proposed.into_iter().chain(self.assigned.get(&pool.name)).flat_map(Clone::clone).collect();
+        PoolStatus { preferred, cost, reserve, ..pool }
     }
 }

@@ -1,13 +1,11 @@
 //! Each run's events, numbered from 1 inside the transaction that commits them, so in order and without gaps.
 
-use std::{collections::BTreeSet, sync::Mutex};
-
 use anyhow::{Context, Result};
-use rusqlite::Connection;
+use rusqlite::{Connection, types::FromSqlError};
 use serde::{Deserialize, Serialize};
 
-use super::{Store, execute, json_at, locked, to_json};
-use crate::model::{EffectId, EffectInfo, Event, Millis, RunId, now};
+use super::{Store, execute, json_at, to_json};
+use crate::model::{EffectId, EffectInfo, EffectKind, Event, Millis, RunId, now};
 
 /// The most events in one row, and roughly in one page.
 const PAGE: usize = 1000;
@@ -53,15 +51,6 @@ pub fn append(journal: &Connection, events: &[Pending]) -> rusqlite::Result<()> 
     Ok(())
 }
 
-/// There are only a few kinds of effect, so each name is kept for good.
-fn lasting(kind: &str) -> &'static str {
-    static KINDS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut kinds = locked(&KINDS);
-    let known = kinds.get(kind).copied().unwrap_or_else(|| kind.to_owned().leak());
-    kinds.insert(known);
-    known
-}
-
 type Entries = Vec<(Millis, Entry)>;
 
 impl Store {
@@ -97,7 +86,7 @@ impl Store {
             Entry::Told(event) => return Ok(event),
             Entry::Started(id) => {
                 self.query("SELECT kind, label, task FROM effects WHERE run = ? AND id = ?", (&run.0, id), |row| {
-                    let kind = lasting(row.get_ref(0)?.as_str()?);
+                    let kind = EffectKind::named(row.get_ref(0)?.as_str()?).ok_or(FromSqlError::InvalidType)?.name();
                     Ok(Event::Started(EffectInfo { id, kind, label: row.get(1)?, task: row.get(2)? }))
                 })?
             }

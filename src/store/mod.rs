@@ -63,9 +63,9 @@ impl Store {
     pub fn open(dir: &Path) -> Result<Self> {
         let open = || {
             // The user may have made `dir` itself, with any mode.
-            ["logs", "probes", "runs", "workspaces"]
-                .into_iter()
-                .try_for_each(|folder| make_private(&dir.join(folder)))?;
+            for folder in ["logs", "probes", "runs", "workspaces"] {
+                make_private(&dir.join(folder))?;
+            }
             let dir = dir.canonicalize()?;
             let connection = Mutex::new(schema::open(&dir)?);
             let (writer, uncommitted, claim) = Default::default();

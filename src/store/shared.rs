@@ -9,11 +9,8 @@ use super::{Store, execute, schema::name_the_wait, to_json};
 fn read<T: DeserializeOwned + Default>(connection: &Connection, key: &str) -> Result<(T, Option<String>)> {
     let mut query = connection.prepare_cached("SELECT document FROM shared WHERE key = ?")?;
     let text: Option<String> = query.query_row([key], |row| row.get(0)).optional()?;
-    let document = text
-        .as_deref()
-        .map(serde_json::from_str)
-        .transpose()
-        .with_context(|| format!("cannot read `{key}` from the journal"))?;
+    let document = text.as_deref().map(serde_json::from_str).transpose();
+    let document = document.with_context(|| format!("cannot read `{key}` from the journal"))?;
     Ok((document.unwrap_or_default(), text))
 }
 

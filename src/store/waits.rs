@@ -24,9 +24,8 @@ impl Store {
     /// One wait, or all of the run's.
     pub fn close_waits(&self, run: &RunId, only: Option<u32>) {
         let values = (run.0.clone(), only.unwrap_or(0), only.unwrap_or(u32::MAX));
-        self.queue(|journal| {
-            execute(journal, "UPDATE waits SET open = 0 WHERE run = ? AND id BETWEEN ? AND ?", values)
-        });
+        let sql = "UPDATE waits SET open = 0 WHERE run = ? AND id BETWEEN ? AND ?";
+        self.queue(move |journal| execute(journal, sql, values));
     }
 
     /// All that the run ever asked, or only what still wants an answer.

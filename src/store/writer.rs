@@ -38,12 +38,6 @@ struct Batch {
     durable: bool,
 }
 
-impl Batch {
-    fn is_empty(&self) -> bool {
-        self.writes.is_empty() && self.events.is_empty()
-    }
-}
-
 #[derive(Default)]
 struct Queue {
     batch: Batch,
@@ -169,7 +163,8 @@ impl Shared {
             let awake = self.wake.wait_while(queue, |queue| queue.asleep).unwrap_or_else(PoisonError::into_inner);
             let lingering = self.wake.wait_timeout_while(awake, LINGER, |queue| !queue.urgent);
             let mut queue = lingering.unwrap_or_else(PoisonError::into_inner).0;
-            let (due, closed) = (std::mem::take(&mut queue.urgent) || !queue.batch.is_empty(), queue.closed);
+            let has_work = !queue.batch.writes.is_empty() || !queue.batch.events.is_empty();
+            let (due, closed) = (std::mem::take(&mut queue.urgent) || has_work, queue.closed);
             drop(queue);
             if due {
                 let _ = self.commit(false);
