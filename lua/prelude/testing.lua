@@ -66,3 +66,34 @@ function _G.require(name)
   end
   return loaded[name]
 end
+
+-- As in a script, reading an undefined global is an error. A misspelt name would otherwise equal any missing value.
+local assigned = {}
+setmetatable(_G, {
+  __newindex = function(globals, name, value)
+    assigned[name] = true
+    rawset(globals, name, value)
+  end,
+  __index = function(_, name)
+    if not assigned[name] then
+      error(("`%s` is not defined; declare it with `local`, or check its spelling"):format(name), 0)
+    end
+  end,
+})
+
+--- A refused run did nothing, so it meets any check that something did not happen. The fields that tell of the refusal
+--- are held back until one of them is read, which shows the host that the test knows.
+local function hold_back(run)
+  local held = { status = run.status, error = run.error }
+  run.status, run.error = nil, nil
+  setmetatable(run, {
+    __index = function(_, field)
+      if held[field] ~= nil then
+        run.status, run.error = held.status, held.error
+      end
+      return held[field]
+    end,
+  })
+end
+
+return hold_back

@@ -107,10 +107,14 @@ pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> 
 }
 
 fn load(host: &Host, workspace: &Path, program: &Program) -> Result<(Family, Router)> {
-    let setting = Setting { ceiling: program.ceiling.clone(), ..Setting::new(host, workspace) };
+    Ok((checked_family(Setting::new(host, workspace), program)?, router(&host.settings, &host.store)?))
+}
+
+/// The script, ready to run under its ceiling, unless the checker refuses it.
+pub(super) fn checked_family(setting: Setting, program: &Program) -> Result<Family> {
+    let setting = Setting { ceiling: program.ceiling.clone(), ..setting };
     before_run(&setting, program)?;
-    let router = router(&host.settings, &host.store)?;
-    Ok((family(setting, program)?, router))
+    family(setting, program)
 }
 
 fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord, Lock)> {

@@ -12,7 +12,7 @@ use mlua::{Function, Lua, Value as LuaValue};
 use serde_json::{Value, json};
 
 use super::{
-    stub::{Data, Reply, Stub},
+    stub::{Reply, Stub},
     vm,
 };
 use crate::{
@@ -24,7 +24,9 @@ use crate::{
         json,
         options::{FromScript, Options, invalid, mismatch},
     },
-    model::{Answer, Bytes, Event, Exec, Failure, Kind, Observer, Receipt, RunId, Wait, excerpt, plain_text, tail},
+    model::{
+        Answer, Bytes, Event, Exec, Failure, Kind, Observer, Receipt, Report, RunId, Wait, excerpt, plain_text, tail,
+    },
     store::locked,
     verify::{Exit, judge_exit},
 };
@@ -34,64 +36,60 @@ use crate::{
 pub struct Parts {
     agent: Option<LuaValue>,
     external: Option<Function>,
-    pools: Option<BTreeMap<String, PoolConfig>>,
+    pub pools: BTreeMap<String, PoolConfig>,
     pub secrets: BTreeMap<String, Bytes>,
-    shuffle: Option<u64>,
+    pub shuffle: Option<u64>,
 }
 
-struct Whole(u64);
-
-impl FromScript for Whole {
+impl FromScript for u64 {
     fn read(value: &LuaValue, what: &str) -> Result<Self, Failure> {
-        value.as_u64().map(Self).ok_or_else(|| mismatch(what, "a whole number from 0", value))
+        value.as_u64().ok_or_else(|| mismatch(what, "a whole number from 0", value))
     }
 }
 
-struct Tier(u8);
-
-impl FromScript for Tier {
+impl FromScript for Function {
     fn read(value: &LuaValue, what: &str) -> Result<Self, Failure> {
-        let tier = value.as_u64().filter(|tier| (1..=3).contains(tier));
-        tier.map(|tier| Self(tier as u8)).ok_or_else(|| invalid(format!("{what} must be 1, 2 or 3")))
+        value.as_function().cloned().ok_or_else(|| mismatch(what, "a function", value))
     }
 }
 
-struct StubPool(PoolConfig);
-
-impl FromScript for StubPool {
-    fn read(value: &LuaValue, what: &str) -> Result<Self, Failure> {
-        let options = Options::new(value, what, &[&["family", "tier", "models"]])?;
-        let models = options.or_default::<BTreeMap<String, Tier>>("models")?;
-        Ok(Self(PoolConfig {
-            family: options.get("family")?,
-            tier: options.get::<Tier>("tier")?.map(|tier| tier.0),
-            models: models.into_iter().map(|(name, tier)| (name, tier.0)).collect(),
-            ..PoolConfig::default()
-        }))
-    }
+fn read_pool(name: &str, value: &LuaValue) -> Result<PoolConfig, Failure> {
+    let options = Options::new(value, &format!("`{name}` in `pools`"), &[&["family", "tier", "models"]])?;
+    let tier = |value: LuaValue, what: String| match value.as_u64() {
+        Some(tier @ 1..=3) => Ok(tier as u8),
+        _ => Err(invalid(format!("{what} must be 1, 2 or 3"))),
+    };
+    let model = |(name, value): (String, _)| Ok((name.clone(), tier(value, format!("`{name}` in `models`"))?));
+    Ok(PoolConfig {
+        models: options
+            .or_default::<BTreeMap<_, _>>("models")?
+            .into_iter()
+            .map(model)
+            .collect::<Result<_, Failure>>()?,
+        family: options.get("family")?,
+        tier: options.get("tier")?.map(|value| tier(value, "`tier`".into())).transpose()?,
+        ..PoolConfig::default()
+    })
 }
 
 impl Parts {
-    pub fn updated(self, options: &Options) -> Result<Self, Failure> {
-        let external = match options.raw("external") {
-            LuaValue::Nil => self.external,
-            LuaValue::Function(external) => Some(external),
-            other => return Err(mismatch("`external`", "a function", &other)),
-        };
-        let pools = options.get::<BTreeMap<String, StubPool>>("pools")?;
-        Ok(Self {
-            agent: options.get("agent")?.or(self.agent),
-            pools: pools.map(|pools| pools.into_iter().map(|(name, pool)| (name, pool.0)).collect()).or(self.pools),
-            secrets: options.get("secrets")?.unwrap_or(self.secrets),
-            shuffle: options.get::<Whole>("shuffle")?.map(|seed| seed.0).or(self.shuffle),
-            external,
-        })
+    pub fn usual() -> Self {
+        Self {
+            pools: ["alpha", "beta", "gamma"].map(|name| (name.into(), PoolConfig::default())).into(),
+            ..Self::default()
+        }
     }
 
-    pub fn pools(&self) -> BTreeMap<String, PoolConfig> {
-        self.pools
-            .clone()
-            .unwrap_or_else(|| ["alpha", "beta", "gamma"].map(|name| (name.into(), PoolConfig::default())).into())
+    pub fn updated(self, options: &Options) -> Result<Self, Failure> {
+        let pool = |(name, value): (String, _)| read_pool(&name, &value).map(|pool| (name, pool));
+        let pools = options.get::<BTreeMap<_, _>>("pools")?.map(|pools| pools.into_iter().map(pool).collect());
+        Ok(Self {
+            agent: options.get("agent")?.or(self.agent),
+            external: options.get("external")?.or(self.external),
+            pools: pools.unwrap_or(Ok(self.pools))?,
+            secrets: options.get("secrets")?.unwrap_or(self.secrets),
+            shuffle: options.get("shuffle")?.or(self.shuffle),
+        })
     }
 }
 
@@ -148,7 +146,7 @@ pub struct Cast {
 
 impl Cast {
     pub fn new(lua: &Lua, parts: Parts, options: &Options, host: &Host, run: &RunId) -> Result<Self, Failure> {
-        let answers = Mutex::new(options.or_default::<Vec<Data>>("answers")?.into_iter().map(|data| data.0).collect());
+        let answers = Mutex::new(options.or_default::<Vec<_>>("answers")?.into());
         let (output, fault, calls, externals) = Default::default();
         let audience = Arc::new(Audience { host: host.clone(), run: run.clone(), answers, output, fault });
         Ok(Self { lua: lua.clone(), parts, audience, calls, externals })
@@ -162,8 +160,8 @@ impl Cast {
     pub fn connectors(self: &Rc<Self>) -> BTreeMap<String, Rc<dyn Connector>> {
         let cast = self.clone();
         let respond = Rc::new(move |call| cast.audience.unless_faulty(cast.reply(call)));
-        let connector = |pool: String| (pool.clone(), Rc::new(Stub::new(&pool, respond.clone())) as Rc<dyn Connector>);
-        self.parts.pools().into_keys().map(connector).collect()
+        let connector = |pool: &String| (pool.clone(), Rc::new(Stub::new(pool, respond.clone())) as Rc<dyn Connector>);
+        self.parts.pools.keys().map(connector).collect()
     }
 
     pub fn outside(self: &Rc<Self>) -> Outside {
@@ -200,7 +198,7 @@ impl Cast {
             return Ok(Kind::REJECTED.because(format!("{name} was rejected")).into());
         }
         self.externals.borrow_mut().push(argv);
-        let code = outcome.get::<Whole>("code")?.map_or(Ok(0), |code| i32::try_from(code.0))?;
+        let code = i32::try_from(outcome.or_default::<u64>("code")?)?;
         let (stdout, stderr): (Option<Bytes>, Option<Bytes>) = (outcome.get("stdout")?, outcome.get("stderr")?);
         let last_words = stderr.as_ref().or(stdout.as_ref()).map(|text| tail(&text.0)).unwrap_or_default();
         let keep = |text: Option<Bytes>| text.map(|text| self.audience.host.store.put(&text.0)).transpose();
@@ -211,23 +209,12 @@ impl Cast {
         })
     }
 
-    pub fn shuffle(&self) -> Option<u64> {
-        self.parts.shuffle
-    }
-
-    pub fn fault(&self) -> Option<Failure> {
-        locked(&self.audience.fault).take()
-    }
-
-    pub fn calls(&self) -> Value {
-        json!(self.calls.take())
-    }
-
-    pub fn externals(&self) -> Value {
-        json!(self.externals.take())
-    }
-
-    pub fn output(&self) -> String {
-        locked(&self.audience.output).clone()
+    /// The report with all that the cast has seen, unless the test was at fault.
+    pub fn account(&self, report: &Report) -> Result<Value, Failure> {
+        locked(&self.audience.fault).take().map_or(Ok(()), Err)?;
+        let (mut seen, output) = (json!(report), locked(&self.audience.output).clone());
+        (seen["calls"], seen["externals"], seen["output"]) =
+            (self.calls.take().into(), self.externals.take().into(), output.into());
+        Ok(seen)
     }
 }

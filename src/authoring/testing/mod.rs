@@ -2,7 +2,6 @@
 
 mod cast;
 mod files;
-mod refusal;
 mod replay;
 mod sandbox;
 mod stub;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Tested;
 use crate::{
-    authoring::{ScriptSource, built_in_workflow, check::before_run, children::family},
+    authoring::{ScriptSource, built_in_workflow, launch::checked_family},
     engine::{self, Delivery, Host, Order, Resume, Script, Upcoming},
     lua::{Setting, family::Family, router},
     model::{Answer, Failure, Gate, Kind, Report, RunId, Status, count, excerpt, list},
@@ -74,8 +74,7 @@ fn compare(host: &Host, record: RunRecord, report: &Report) -> Result<usize> {
     let setting = Setting::new(host, &record.workspace).quiet();
     let host = &setting.host.clone();
     let program = todays(host, &record.workspace, &record.program)?;
-    before_run(&setting, &program)?;
-    let mut script = Watched { family: family(setting, &program)?, gates: BTreeMap::new(), ending: None };
+    let mut script = Watched { family: checked_family(setting, &program)?, gates: BTreeMap::new(), ending: None };
     let rows = host.store.recorded(&record.id)?;
     // The last failures of a failed run would be tried again, not replayed.
     let record = RunRecord { program, status: Status::Finished, ..record };

@@ -47,28 +47,19 @@ impl FromScript for Reply {
         Options::new(&options.raw("usage"), "`usage`", &[&["input", "cache_read", "cache_write", "output", "cost"]])?;
         Ok(Self {
             text: options.get("text")?,
-            value: options.get::<Data>("value")?.map(|data| data.0),
+            value: options.get("value")?,
             write: options.or_default("write")?,
             takes: options.or_default("takes")?,
             resets: options.get("resets")?,
-            usage: Data::by_name(&options, "usage")?,
+            usage: options.or_default("usage")?,
             fail,
         })
     }
 }
 
-/// Any Lua value that JSON can hold.
-pub struct Data(pub Value);
-
-impl Data {
-    pub fn by_name(options: &Options, name: &str) -> Result<BTreeMap<String, Value>, Failure> {
-        Ok(options.or_default::<BTreeMap<String, Self>>(name)?.into_iter().map(|(name, data)| (name, data.0)).collect())
-    }
-}
-
-impl FromScript for Data {
+impl FromScript for Value {
     fn read(value: &LuaValue, what: &str) -> Result<Self, Failure> {
-        json::from_lua(value, Leniency::None).map(Self).map_err(|why| invalid(format!("{what}: {why}")))
+        json::from_lua(value, Leniency::None).map_err(|why| invalid(format!("{what}: {why}")))
     }
 }
 
@@ -121,10 +112,8 @@ impl Reply {
             let message = self.text.unwrap_or_else(|| format!("the stub failed with `{fault}`"));
             let resets_at = self.resets.map(|left| (now() as u64 + left.as_millis() as u64).div_ceil(1000));
             let setback = Some(fault).filter(|fault| fault != "crash");
-            return vec![
-                usage,
-                json!({ "type": "failed", "message": message, "setback": setback, "resets_at": resets_at }),
-            ];
+            let failed = json!({ "type": "failed", "message": message, "setback": setback, "resets_at": resets_at });
+            return vec![usage, failed];
         }
         let as_json = self.value.map(|mut value| {
             brief.schema.iter().for_each(|schema| mend_lists(&mut value, schema));

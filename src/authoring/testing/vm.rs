@@ -13,21 +13,6 @@ use crate::{
 /// How much of a value a failure shows.
 const SHOWN: usize = 2000;
 
-/// As in a script, reading an undefined global is an error. A misspelt name would otherwise equal any missing value.
-const STRICT_GLOBALS: &str = r#"
-local assigned = {}
-setmetatable(_G, {
-  __newindex = function(globals, name, value)
-    assigned[name] = true
-    rawset(globals, name, value)
-  end,
-  __index = function(_, name)
-    if not assigned[name] then
-      error(("`%s` is not defined; declare it with `local`, or check its spelling"):format(name), 0)
-    end
-  end,
-})"#;
-
 pub fn new() -> mlua::Result<Lua> {
     let lua = Lua::new_with(StdLib::MATH | StdLib::STRING | StdLib::TABLE | StdLib::UTF8, LuaOptions::default())?;
     ["dofile", "load", "loadfile"].into_iter().try_for_each(|name| lua.globals().raw_remove(name))?;
@@ -35,7 +20,6 @@ pub fn new() -> mlua::Result<Lua> {
         .load("local xpcall, locate = xpcall, ...; return function(f, ...) return xpcall(f, locate, ...) end")
         .call(lua.create_function(locate)?)?;
     lua.set_named_registry_value("guard", guard)?;
-    lua.load(STRICT_GLOBALS).exec()?;
     lua.set_memory_limit(MEMORY)?;
     Ok(lua)
 }
