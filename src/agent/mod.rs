@@ -32,19 +32,27 @@ pub type Parser = Box<dyn FnMut(Option<&[u8]>) -> Result<Vec<AgentEvent>>>;
 pub trait Connector {
     fn facts(&self) -> &Facts;
     /// The folders that the CLI writes, given its environment. They may begin with `~`.
-    fn state(&self, environment: &Environment) -> Result<Vec<String>>;
+    fn state(&self, _environment: &Environment) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
     fn launch(&self, brief: &Brief) -> Result<Launch>;
     /// None for a CLI whose whole output is its answer.
     fn parser(&self) -> Result<Option<Parser>>;
-    fn inspect(&self, outputs: &BTreeMap<String, ProbeOutput>, environment: &Environment) -> Result<Inventory>;
+    fn inspect(&self, _outputs: &BTreeMap<String, ProbeOutput>, _environment: &Environment) -> Result<Inventory> {
+        Ok(Inventory::default())
+    }
     /// None if its conversations cannot be read or written.
     fn codec(&self) -> Result<Option<Rc<dyn Codec>>> {
         Ok(None)
     }
     /// A glob, below the first state folder, for a conversation's file.
-    fn history(&self, session: &str) -> Result<Option<String>>;
+    fn history(&self, _session: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
     /// For a line of that file.
-    fn meters(&self, line: &[u8]) -> Result<Vec<AgentEvent>>;
+    fn meters(&self, _line: &[u8]) -> Result<Vec<AgentEvent>> {
+        Ok(Vec::new())
+    }
     /// None for a CLI that takes no MCP server. `environment` has `HOME`.
     fn register(&self, _server: &Server, _environment: &Environment) -> Result<Option<Registration>> {
         Ok(None)
@@ -58,12 +66,6 @@ pub struct Server {
     pub args: Vec<String>,
     /// Variables that it must inherit.
     pub env: &'static [&'static str],
-}
-
-impl Server {
-    /// They say where swarm's state is, and whether the CLI is itself inside a run.
-    pub const VARIABLES: &[&str] =
-        &["SWARM_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "SWARM_DEPTH", "SWARM_MAX_DEPTH"];
 }
 
 /// Where a CLI learns of an MCP server and of skills.

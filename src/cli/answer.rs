@@ -1,7 +1,7 @@
 //! `swarm answer`
 
 use super::prelude::*;
-use crate::{engine::Reply, model::Status};
+use crate::engine::Reply;
 
 /// Answer a run's question, or settle an unknown outcome with `repeat` or `skip`
 #[derive(Args)]

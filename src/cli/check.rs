@@ -1,7 +1,5 @@
 //! `swarm check`
 
-use std::path::Path;
-
 use super::{
     foreground::{pair, until_stuck},
     prelude::*,
@@ -12,7 +10,7 @@ use crate::{
         check::{Checked, Diagnostic, check},
     },
     lua::Setting,
-    model::{Failure, Kind, Site, Status},
+    model::{Failure, Kind, Site},
 };
 
 /// Find a script's mistakes and show the most that it may do, without running it

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::{check::exit_code, prelude::*, run::read_text};
 use crate::{
     authoring::drafts::{self, Drafts, Reuse, Step, Text},
-    model::{Bytes, count},
+    model::Bytes,
 };
 
 /// Build a workflow step by step, and run it like a notebook

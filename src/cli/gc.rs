@@ -1,7 +1,7 @@
 //! `swarm gc`
 
 use super::prelude::*;
-use crate::{maintenance::collect_garbage, model::count};
+use crate::maintenance::collect_garbage;
 
 /// Free the blobs, layers and views that no stored run needs
 #[derive(Args)]

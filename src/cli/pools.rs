@@ -1,11 +1,7 @@
 //! `swarm pools`
 
 use super::prelude::*;
-use crate::{
-    agent::Meter,
-    model::{now, parse_duration, suggest},
-    router::PoolRecords,
-};
+use crate::{agent::Meter, model::now, router::PoolRecords};
 
 /// Show each pool's state and quota
 #[derive(Args)]

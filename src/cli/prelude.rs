@@ -1,6 +1,9 @@
 //! What the commands' files have in common.
 
-pub use std::{path::PathBuf, time::Duration};
+pub use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 pub use anyhow::{Context as _, Result, ensure};
 pub use clap::{Args, Subcommand};
@@ -10,4 +13,8 @@ pub(super) use super::{
     Common, Context,
     foreground::{Foreground, RunFlags},
 };
-pub use crate::{authoring, engine, model::EffectId, report};
+pub(super) use crate::{
+    authoring, engine,
+    model::{EffectId, RunId, Status, count, parse_duration, suggest},
+    report,
+};

@@ -1,7 +1,5 @@
 //! `swarm script`
 
-use std::path::Path;
-
 use clap::CommandFactory;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! `swarm session`
 
 use super::prelude::*;
-use crate::{agent::describe_set_aside, authoring::Message, lua::load_connectors, model::count, sessions};
+use crate::{agent::describe_set_aside, authoring::Message, lua::load_connectors, sessions};
 
 /// Bring a conversation in from an agent CLI, go on with it on any vendor, and hand it back
 #[derive(Args)]
@@ -35,7 +35,22 @@ enum Action {
         /// An id, a unique prefix of one, or the `session` of an agent's result
         id: String,
     },
-    Continue(Continue),
+    /// Send a message in a conversation, on any pool
+    #[command(after_help = "Example:\n  swarm session continue 3fa9 --pool work --write 'src/**' 'Now fix it'")]
+    Continue {
+        /// An id, a unique prefix of one, or the `session` of an agent's result
+        id: String,
+        /// The message
+        text: String,
+        /// Use this pool; repeat it for fallbacks, in order
+        #[arg(long)]
+        pool: Vec<String>,
+        /// Let the agent change these paths
+        #[arg(long, value_name = "GLOB")]
+        write: Vec<String>,
+        #[command(flatten)]
+        flags: RunFlags,
+    },
     /// Write a conversation into a CLI's own catalog, and print the command that opens it
     #[command(after_help = "Example:\n  swarm session export 3fa9 --to work")]
     Export {
@@ -45,24 +60,6 @@ enum Action {
         #[arg(long, value_name = "POOL")]
         to: String,
     },
-}
-
-/// Send a message in a conversation, on any pool
-#[derive(Args)]
-#[command(after_help = "Example:\n  swarm session continue 3fa9 --pool work --write 'src/**' 'Now fix it'")]
-struct Continue {
-    /// An id, a unique prefix of one, or the `session` of an agent's result
-    id: String,
-    /// The message
-    text: String,
-    /// Use this pool; repeat it for fallbacks, in order
-    #[arg(long)]
-    pool: Vec<String>,
-    /// Let the agent change these paths
-    #[arg(long, value_name = "GLOB")]
-    write: Vec<String>,
-    #[command(flatten)]
-    flags: RunFlags,
 }
 
 impl Session {
@@ -86,7 +83,18 @@ impl Session {
             Action::Show { id } => {
                 report::sessions::timeline(store, &sessions::find_conversation(store, &id)?, context.json)?
             }
-            Action::Continue(message) => return message.run(context),
+            Action::Continue { id, text, pool: pools, write, flags } => {
+                let (conversation, workspace) =
+                    (sessions::find_conversation(store, &id)?, context.common.workspace.clone());
+                let message = Message { text, pools, write, workspace, ..Message::default() };
+                let code = Foreground::take()?.run(context, &flags, |host, grants| {
+                    authoring::send(host, &conversation, Message { grants, ..message.clone() })
+                })?;
+                if !context.json {
+                    report::say(&format!("timeline swarm session show {}\n", conversation.id));
+                }
+                return Ok(code);
+            }
             Action::Export { id, to } => {
                 let (conversation, workspace) = (sessions::find_conversation(store, &id)?, context.workspace()?);
                 let exported = sessions::export(store, &context.router()?, &conversation, &to, &workspace)?;
@@ -98,20 +106,5 @@ impl Session {
             }
         }
         Ok(0)
-    }
-}
-
-impl Continue {
-    fn run(self, context: &Context) -> Result<u8> {
-        let conversation = sessions::find_conversation(&context.host.store, &self.id)?;
-        let (text, pools, write, workspace) = (self.text, self.pool, self.write, context.common.workspace.clone());
-        let message = Message { text, pools, write, workspace, ..Message::default() };
-        let code = Foreground::take()?.run(context, &self.flags, |host, grants| {
-            authoring::send(host, &conversation, Message { grants, ..message.clone() })
-        })?;
-        if !context.json {
-            report::say(&format!("timeline swarm session show {}\n", conversation.id));
-        }
-        Ok(code)
     }
 }

@@ -1,7 +1,6 @@
 //! `swarm steer`
 
 use super::prelude::*;
-use crate::model::Status;
 
 /// Send guidance to a run, which its script takes at its next decision
 #[derive(Args)]

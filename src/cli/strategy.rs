@@ -2,7 +2,7 @@
 
 use super::{pools::percent, prelude::*};
 use crate::{
-    model::{Effort, Millis, now, parse_duration, suggest},
+    model::{Effort, Millis, now},
     router,
 };
 

@@ -1,12 +1,9 @@
 //! `swarm test`
 
-use std::path::Path;
-
 use super::{foreground::until_stuck, prelude::*};
 use crate::{
     authoring::testing::{Selection, Tested, replay, run_tests},
     config::Grant,
-    model::parse_duration,
     report::tests,
 };
 
@@ -48,7 +45,7 @@ impl Test {
             if let Err(error) = write_junit(junit.as_deref(), &tests::junit(&stuck)) {
                 tracing::error!("{error:#}");
             }
-            conclude(&stuck, json)
+            tests::conclude(&stuck, json)
         });
         let show = |test: &Tested| {
             if !json {
@@ -63,7 +60,7 @@ impl Test {
             }
         };
         write_junit(self.junit.as_deref(), &tests::junit(&results))?;
-        Ok(conclude(&results, json))
+        Ok(tests::conclude(&results, json))
     }
 }
 
@@ -71,12 +68,4 @@ fn write_junit(file: Option<&Path>, xml: &str) -> Result<()> {
     let Some(file) = file else { return Ok(()) };
     file.parent().map(fs_err::create_dir_all).transpose()?;
     Ok(fs_err::write(file, xml)?)
-}
-
-fn conclude(results: &[Tested], json: bool) -> u8 {
-    match json {
-        true => report::print_json(&tests::document(results)),
-        false => report::print_styled(&tests::closing(results)),
-    }
-    u8::from(!tests::all_passed(results))
 }

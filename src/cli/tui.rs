@@ -1,10 +1,10 @@
 //! `swarm tui`
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use super::prelude::*;
 use crate::{
-    model::{Report, RunId},
+    model::Report,
     report::tui::{self, Action},
     router::block_on,
     store::Store,

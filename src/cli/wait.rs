@@ -3,10 +3,7 @@
 use std::time::Instant;
 
 use super::{detached::printed_file, prelude::*};
-use crate::{
-    config::if_there,
-    model::{Report, RunId, Status, parse_duration},
-};
+use crate::{config::if_there, model::Report};
 
 const POLL: Duration = Duration::from_millis(25);
 /// A run that has just asked something is usually about to pause, and its report then says more.

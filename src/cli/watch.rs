@@ -3,10 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::{prelude::*, runs::print_events};
-use crate::{
-    model::{RunId, Status},
-    report::Terminal,
-};
+use crate::report::Terminal;
 
 /// Follow a run until it stops, and exit as it did; leaving does not stop the run
 #[derive(Args)]

@@ -65,18 +65,14 @@ fn may_protect(lines: &[String], lost: &Range<usize>) -> bool {
 
 /// Its offset in the text, and what is wrong.
 fn first_fault(text: &str, connector_exists: impl Fn(&str) -> bool) -> Option<(usize, String)> {
-    #[derive(serde::Deserialize)]
-    struct Placed {
-        pools: indexmap::IndexMap<toml::Spanned<String>, toml::Value>,
-    }
     let config = match toml::from_str::<Config>(text) {
         Ok(config) => config,
         Err(error) => return Some((error.span().map_or(text.len(), |span| span.start), error.message().into())),
     };
     let (name, _) =
         config.pools.iter().find(|(name, pool)| !connector_exists(pool.connector.as_ref().unwrap_or(name)))?;
-    let place = toml::from_str::<Placed>(text).ok()?.pools.into_keys().find(|key| key.get_ref() == name)?;
-    Some((place.span().start, format!("pool `{name}` has no connector")))
+    let place = toml_edit::Document::parse(text).ok()?.get("pools")?.as_table_like()?.key(name)?.span()?;
+    Some((place.start, format!("pool `{name}` has no connector")))
 }
 
 pub fn with_pools(text: &str, names: &[&str]) -> String {

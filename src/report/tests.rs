@@ -1,20 +1,13 @@
 //! The results of `swarm test`, as text, JSON and JUnit XML.
 
-use std::fmt::Write;
-
 use console::style;
 use serde_json::{Value, json};
 
-use super::{inert, one_line};
+use super::{inert, one_line, print_json, print_styled};
 use crate::authoring::testing::Tested;
 
 fn failed(tests: &[Tested]) -> usize {
     tests.iter().filter(|test| test.error.is_some()).count()
-}
-
-/// To find no test is no success.
-pub fn all_passed(tests: &[Tested]) -> bool {
-    !tests.is_empty() && failed(tests) == 0
 }
 
 fn title(test: &Tested) -> String {
@@ -27,23 +20,35 @@ pub fn line(test: &Tested) -> String {
 }
 
 /// Each failure in full, and the count.
-pub fn closing(tests: &[Tested]) -> String {
+fn closing(tests: &[Tested]) -> String {
     if tests.is_empty() {
         return "No test was found. Tests are in files named `*_test.lua`, and `--filter` looks at their files and names.\n"
             .into();
     }
     let mut text = String::new();
     for (test, error) in tests.iter().filter_map(|test| Some((test, test.error.as_ref()?))) {
-        let _ = writeln!(text, "\n{}", style(title(test)).red().bold());
-        for line in inert(&format!("{error}\n{}", test.output)).lines() {
-            let _ = writeln!(text, "  {line}");
-        }
+        text += &format!("\n{}\n", style(title(test)).red().bold());
+        text.extend(inert(&format!("{error}\n{}", test.output)).lines().map(|line| format!("  {line}\n")));
     }
     text + &format!("\n{} passed, {} failed\n", tests.len() - failed(tests), failed(tests))
 }
 
+/// To find no test is no success.
+fn all_passed(tests: &[Tested]) -> bool {
+    !tests.is_empty() && failed(tests) == 0
+}
+
 pub fn document(tests: &[Tested]) -> Value {
     json!({ "ok": all_passed(tests), "passed": tests.len() - failed(tests), "failed": failed(tests), "tests": tests })
+}
+
+/// Shows how the tests went, and gives the exit code.
+pub fn conclude(tests: &[Tested], json: bool) -> u8 {
+    match json {
+        true => print_json(&document(tests)),
+        false => print_styled(&closing(tests)),
+    }
+    u8::from(!all_passed(tests))
 }
 
 /// Fit for both attributes and content. XML has no way to write most control characters.

@@ -37,7 +37,7 @@ impl Store {
     /// Blobs stamped at or after this time may be in use.
     pub(super) fn horizon(&self) -> Result<Millis> {
         let (start, mut live) = (now(), Vec::new());
-        for path in super::collect::files_in(&self.dir().join(FOLDER))? {
+        for path in self.entries(FOLDER)? {
             let began = path.file_name().and_then(|name| name.to_str()?.split_once('-')?.0.parse::<Millis>().ok());
             let (Some(began), Ok(file)) = (began, std::fs::File::open(&path)) else { continue };
             match file.try_lock_shared() {

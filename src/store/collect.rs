@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashSet,
-    io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -29,10 +28,6 @@ pub struct Freed {
     pub bytes: u64,
 }
 
-pub(super) fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    if_there(fs_err::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
-}
-
 fn modified(file: &Path) -> Option<Millis> {
     file.metadata().ok().map(|meta| meta.mtime() * 1000 + meta.mtime_nsec() / 1_000_000)
 }
@@ -48,14 +43,15 @@ impl Store {
     /// Every blob, and when it was last claimed.
     pub fn blobs(&self) -> Result<Vec<(Hash, Millis)>> {
         let mut blobs = self.query("SELECT hash, claimed FROM blobs", [], |row| Ok((hash_at(row, 0)?, row.get(1)?)))?;
-        let files = files_in(&self.blob_folder())?;
+        let files = self.entries(self.blob_folder())?;
         blobs.extend(files.iter().filter_map(|file| Some((hash_of_file(file)?, modified(file)?))));
         Ok(blobs)
     }
 
     /// What is in one of the state's folders, whether or not the journal knows it.
     pub fn entries(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        Ok(files_in(&self.dir().join(folder))?)
+        let entries = if_there(fs_err::read_dir(self.dir().join(folder)))?;
+        entries.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
     }
 
     /// Safe beside live runs. With `dry`, it only counts.
@@ -79,7 +75,7 @@ impl Store {
             transaction.commit()?;
         }
         let garbage = HashSet::<Hash>::from_iter(garbage);
-        for file in files_in(&self.blob_folder())? {
+        for file in self.entries(self.blob_folder())? {
             let unfinished = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"));
             if unfinished || hash_of_file(&file).is_some_and(|hash| garbage.contains(&hash)) {
                 let folder = fs_err::File::open(self.blob_folder())?;

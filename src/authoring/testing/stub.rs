@@ -9,8 +9,7 @@ use shell_words::quote;
 
 use super::files::{Files, is_program};
 use crate::{
-    agent::{AgentEvent, Brief, Connector, Control, Facts, Inventory, Launch, Parser, ProbeOutput},
-    config::Environment,
+    agent::{Brief, Connector, Control, Facts, Launch, Parser},
     engine::clock::Stint,
     lua::{
         json::{self, Leniency},
@@ -160,21 +159,5 @@ impl Connector for Stub {
 
     fn parser(&self) -> Result<Option<Parser>> {
         Ok(Some(Box::new(|line| line.into_iter().map(|line| Ok(serde_json::from_slice(line)?)).collect())))
-    }
-
-    fn state(&self, _: &Environment) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
-
-    fn inspect(&self, _: &BTreeMap<String, ProbeOutput>, _: &Environment) -> Result<Inventory> {
-        Ok(Inventory::default())
-    }
-
-    fn history(&self, _: &str) -> Result<Option<String>> {
-        Ok(None)
-    }
-
-    fn meters(&self, _: &[u8]) -> Result<Vec<AgentEvent>> {
-        Ok(Vec::new())
     }
 }

@@ -7,8 +7,10 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::model::jsonc;
 
+pub const EMPTY: &str = "{}\n";
+
 pub struct Json<'a> {
-    text: &'a str,
+    pub text: &'a str,
     /// The text at the same offsets, with spaces for its comments.
     uncommented: String,
     /// And for its trailing commas too.
@@ -22,7 +24,9 @@ struct Member {
 }
 
 impl<'a> Json<'a> {
+    /// A blank file is an empty object.
     pub fn new(text: &'a str) -> Result<Self> {
+        let text = if text.trim().is_empty() { EMPTY } else { text };
         let (uncommented, strict) = jsonc::blank_out(text);
         serde_json::from_str::<&RawValue>(&strict).context("it is not valid JSON")?;
         Ok(Self { text, uncommented, strict })

@@ -13,7 +13,6 @@ use super::{foreground::agrees, prelude::*};
 use crate::{
     agent::{Registration, Server},
     lua::router,
-    model::suggest,
 };
 
 /// Register swarm's MCP server and skill with the agent CLIs that are installed
@@ -98,7 +97,9 @@ impl Choice {
 fn targets(context: &Context) -> Result<Vec<Target>> {
     let (mut settings, store) = (context.host.settings.clone(), &context.host.store);
     let program = std::env::current_exe()?.to_str().context("the path of swarm's program is not UTF-8")?.into();
-    let server = Server { program, args: vec!["mcp".into()], env: Server::VARIABLES };
+    // They say where swarm's state is, and whether the CLI is itself inside a run.
+    let env = &["SWARM_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "SWARM_DEPTH", "SWARM_MAX_DEPTH"];
+    let server = Server { program, args: vec!["mcp".into()], env };
     let configured = context.router()?;
     settings.config.pools.clear();
     let installed = router(&settings, store)?;

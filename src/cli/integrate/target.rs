@@ -3,16 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use fs_err::read_to_string;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{json::Json, marked};
+use super::{
+    json::{self, Json},
+    marked,
+};
 use crate::{
     config::{Saving, if_there, save},
     store::Store,
 };
-
-const EMPTY_JSON: &str = "{}\n";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Target {
@@ -47,7 +49,7 @@ impl Target {
         let file = record_file(store);
         let parse =
             |text: String| serde_json::from_str(&text).with_context(|| format!("`{}` is damaged", file.display()));
-        read(&file)?.map_or(Ok(Vec::new()), parse)
+        if_there(read_to_string(&file))?.map_or(Ok(Vec::new()), parse)
     }
 
     pub fn what(&self) -> &'static str {
@@ -56,7 +58,7 @@ impl Target {
 
     /// The file's text now, and as it is to be. None is no file.
     pub fn edit(&self, install: bool) -> Result<(Option<String>, Option<String>)> {
-        let old = read(&self.file)?;
+        let old = if_there(read_to_string(&self.file))?;
         let new = match &old {
             _ if install => self.installed(old.as_deref()).map(Some),
             Some(text) => self.removed(text),
@@ -76,7 +78,7 @@ impl Target {
         let known = self.before.clone().filter(|_| missing == 0);
         let (is_first, mut before) = (known.is_none(), known.unwrap_or(fresh));
         if let (Some(key), Some(text)) = (self.json_key(), &old) {
-            let json = Json::new(or_empty(Some(text)))?;
+            let json = Json::new(text)?;
             let theirs = json.get(key)?.filter(|(_, entry)| !self.has_set(entry));
             if is_first || theirs.is_some() {
                 (before.depth, before.value) = (json.depth(key)?, theirs.map(|(written, _)| written.into()));
@@ -105,11 +107,13 @@ impl Target {
 
     /// Whether a person has changed the entry that swarm set, so that `remove` leaves it.
     pub fn is_taken_over(&self) -> Result<bool> {
-        let (Part::Server { key, .. }, Some(_), Some(text)) = (&self.part, &self.before, read(&self.file)?) else {
+        let (Part::Server { key, .. }, Some(_), Some(text)) =
+            (&self.part, &self.before, if_there(read_to_string(&self.file))?)
+        else {
             return Ok(false);
         };
         let entry = match self.json_key() {
-            Some(_) => Json::new(or_empty(Some(&text)))?.get(key)?.map(|(_, entry)| entry),
+            Some(_) => Json::new(&text)?.get(key)?.map(|(_, entry)| entry),
             None => marked::table(&text, key)?,
         };
         Ok(entry.is_some_and(|entry| !self.has_set(&entry)))
@@ -137,11 +141,11 @@ impl Target {
         if self.json_key().is_none() {
             return marked::with_table(&self.less_stale_markers(text.unwrap_or_default(), key)?, key, value);
         }
-        let json = Json::new(or_empty(text))?;
+        let json = Json::new(text.unwrap_or_default())?;
         match (json.get(key)?, value) {
-            (Some((_, entry)), _) if marked::holds(&entry, value) => Ok(or_empty(text).into()),
+            (Some((_, entry)), _) if marked::holds(&entry, value) => Ok(json.text.into()),
             (Some((_, entry)), Value::Object(members)) if self.has_set(&entry) => {
-                members.iter().try_fold(or_empty(text).to_owned(), |text, (name, member)| {
+                members.iter().try_fold(json.text.to_owned(), |text, (name, member)| {
                     Json::new(&text)?.set(&[key, std::slice::from_ref(name)].concat(), member)
                 })
             }
@@ -156,11 +160,11 @@ impl Target {
             None => marked::without_table(&self.less_stale_markers(text, key)?, key)?,
         };
         let made = self.before.as_ref().is_some_and(|before| before.missing > 0);
-        Ok(Some(rest).filter(|rest| !made || !["", EMPTY_JSON].contains(&rest.as_str())))
+        Ok(Some(rest).filter(|rest| !made || !["", json::EMPTY].contains(&rest.as_str())))
     }
 
     fn without_key(&self, text: &str, key: &[String], ours: &Value) -> Result<String> {
-        let json = Json::new(or_empty(Some(text)))?;
+        let json = Json::new(text)?;
         let kept = match (json.get(key)?, &self.before) {
             (Some((_, entry)), Some(_)) if !self.has_set(&entry) => return Ok(text.into()),
             (Some(_), Some(Before { value: Some(written), .. })) => return json.replace(key, written),
@@ -186,16 +190,8 @@ impl Target {
     }
 }
 
-fn or_empty(text: Option<&str>) -> &str {
-    text.filter(|text| !text.trim().is_empty()).unwrap_or(EMPTY_JSON)
-}
-
 fn record_file(store: &Store) -> PathBuf {
     store.dir().join("integrations.json")
-}
-
-fn read(file: &Path) -> Result<Option<String>> {
-    Ok(if_there(fs_err::read_to_string(file))?)
 }
 
 fn save_settings(file: &Path, text: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! `swarm runs events`
 
-use crate::{cli::prelude::*, model::RunId};
+use crate::cli::prelude::*;
 
 /// Print a run's events in order, one to a line
 #[derive(Args)]

@@ -3,7 +3,6 @@
 use crate::{
     cli::prelude::*,
     evidence::export,
-    model::count,
     report::evidence::{markdown, page},
 };
 

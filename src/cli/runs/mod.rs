@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::prelude::*;
 use crate::{
-    model::{Status, now, parse_duration, suggest},
+    model::now,
     report::{run_list, say},
     store::{RunFilter, RunRecord},
 };

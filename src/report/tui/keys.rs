@@ -2,7 +2,7 @@
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::state::{Action, Pane, State};
+use super::state::{Action, Pane, State, Viewed};
 use crate::model::{EffectId, Status};
 
 const PAGE: usize = 5;
@@ -47,9 +47,9 @@ impl State {
             KeyCode::Char('d') => self.pane = Pane::Diff,
             KeyCode::Char('l') => self.pane = Pane::Logs,
             KeyCode::Char('a') => {
-                let (run, wait) = (self.run()?.id.clone(), self.viewed.waits.iter().find(|it| it.kind.needs_answer()));
-                match wait {
-                    Some(wait) => self.dialog = Some(Action::Answer(run, wait.clone(), String::new())),
+                let Viewed { run, waits, .. } = self.run().map(|_| &self.viewed)?;
+                match waits.iter().find(|wait| wait.kind.needs_answer()) {
+                    Some(wait) => self.dialog = Some(Action::Answer(run.clone(), wait.clone(), String::new())),
                     None => self.notice = format!("run {run} is not waiting for an answer"),
                 }
             }

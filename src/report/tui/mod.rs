@@ -86,7 +86,6 @@ fn take_screen() -> Result<()> {
         restore();
         earlier(panic);
     }));
-
     enable_raw_mode()?;
     execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
     std::thread::spawn(move || {
