@@ -128,6 +128,7 @@
 ---@field value any With `schema`, the answer as data.
 ---@field changed string[]
 ---@field change? swarm.Ref Of what it changed.
+---@field dropped string[] The ignored paths that it wrote, other than caches and by-products. They were not kept.
 ---@field pool string
 ---@field family string
 ---@field coauthors { pool: string, family: string }[] Those who began the work, if it moved between pools.

@@ -13,6 +13,7 @@ pub mod cli;
 pub mod config;
 pub mod engine;
 pub mod evidence;
+pub mod exec;
 pub mod lua;
 pub mod maintenance;
 pub mod mcp;
@@ -21,9 +22,8 @@ pub mod report;
 pub mod router;
 pub mod sessions;
 pub mod store;
-pub mod supervisor;
 pub mod verify;
-mod workspace;
+pub mod workspace;
 
 /// The library's way in.
 pub mod script {
@@ -32,5 +32,5 @@ pub mod script {
 
 /// swarm supervises jobs by starting the current program again. In such a process, this call never returns.
 pub fn init() {
-    supervisor::serve_if_nursery();
+    exec::serve_if_fork_server();
 }

@@ -60,6 +60,12 @@ pub fn start(host: &Host, start: &Start) -> Result<Report> {
     })
 }
 
+/// As `start`, for a script that checks `run` again, and must take the same ignored paths for part of the revision.
+pub fn start_recheck(host: &Host, start: &Start, run: &RunRecord) -> Result<Report> {
+    let program = start.source.store(start.inputs.clone(), &host.store)?;
+    start_program(host, start, Program { outputs: run.program.outputs.clone(), ..program })
+}
+
 /// As `start`, with its source and inputs stored already.
 pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) -> Result<Report> {
     let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);

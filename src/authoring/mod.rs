@@ -15,7 +15,7 @@ pub mod testing;
 mod tokens;
 
 pub use catalog::{About, Found, Listed, describe, find_workflow, list_workflows, locate};
-pub use launch::{Continuation, Start, Version, preview, resume, start};
+pub use launch::{Continuation, Start, Version, preview, resume, start, start_recheck};
 pub use message::{Message, send};
 pub use source::{ScriptSource, built_in_workflow};
 pub use steering::steer;

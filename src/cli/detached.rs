@@ -10,10 +10,10 @@ use serde_json::json;
 
 use crate::{
     engine::{Host, record_stuck},
+    exec::detach::Caller,
     model::{Event, Observer, Report, RunId, Status},
     report,
     store::{RunRecord, Store, locked},
-    supervisor::detach::Caller,
 };
 
 /// What the script printed, if the run's latest owner was detached.

@@ -67,12 +67,12 @@ use crate::{
     config::Settings,
     engine::Host,
     evidence::{Dossier, rechecked},
+    exec::detach::Caller,
     lua::{Setting, router},
     model::{Failure, Kind, Report, Status},
     report,
     router::{PoolStatus, Router},
     store::RunRecord,
-    supervisor::detach::Caller,
     workspace::Workspace,
 };
 
@@ -267,7 +267,7 @@ fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
         _ => {}
     }
     if matches!(command, Command::Script(_) | Command::Resume(_)) {
-        crate::supervisor::start_keeper_early();
+        crate::exec::start_keeper_early();
     }
     let settings = Settings::load()?;
     if !matches!(command, Command::Runs(_)) {

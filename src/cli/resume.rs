@@ -41,6 +41,9 @@ pub struct Resume {
     /// If work that the run landed has gone, go on without it
     #[arg(long)]
     without_landed: bool,
+    /// Go on in the git branch that is checked out now
+    #[arg(long)]
+    here: bool,
     /// Show what would be reused and what would run, and spend nothing
     #[arg(long)]
     preview: bool,
@@ -63,7 +66,7 @@ impl Resume {
             version: self.edited.then_some(Version::Edited).or(self.original.then_some(Version::Original)),
             inputs: self.flags.inputs(),
             grants: self.flags.grants(),
-            resume: engine::Resume { retry_failed: self.retry_failed, redo: self.redo, gone_work },
+            resume: engine::Resume { retry_failed: self.retry_failed, redo: self.redo, gone_work, here: self.here },
         };
         if self.preview {
             let preview = authoring::preview(&context.host, &run, &how)?;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::prelude::*;
 use crate::{
+    exec::detach::own_command,
     model::Report,
     report::tui::{self, Action},
     router::block_on,
     store::Store,
-    supervisor::detach::own_command,
 };
 
 /// A resume waits for whichever run is writing to its checkout.

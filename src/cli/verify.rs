@@ -25,6 +25,9 @@ impl Verify {
             context.host.note(format!("reviews and approvals are not asked for again: {}", list(&left_out)));
         }
         let source = ScriptSource::Text { name, text: script.into() };
-        foreground.start(context, &self.flags, &self.flags.start(source, &run.workspace))
+        let start = self.flags.start(source, &run.workspace);
+        foreground.run(context, &self.flags, |host, grants| {
+            authoring::start_recheck(host, &authoring::Start { grants, ..start.clone() }, &run)
+        })
     }
 }

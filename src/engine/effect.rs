@@ -10,7 +10,6 @@ use super::{Host, Keyed, Past, Run, branch::Branch, errors::unless_cancelled, sc
 use crate::{
     model::{Allow, Deadlines, EffectId, EffectInfo, Event, Hash, Limit, Outcome, Receipt, WaitKind},
     store::Store,
-    workspace::Moment,
 };
 
 pub struct Effect {
@@ -19,10 +18,6 @@ pub struct Effect {
     keyed: Rc<Keyed>,
     past: Past,
     cancel: CancellationToken,
-    /// When its view opened, and its branch's count of changes then.
-    built_on: Cell<Option<(Moment, u64)>>,
-    /// For a gate, how many paths the run had changed when it began.
-    changes_before_gate: Cell<Option<usize>>,
     /// The branch's turn, if the work had to take it early.
     turn: Cell<Option<OwnedMutexGuard<()>>>,
     /// The journal's row for the current attempt, once it has one.
@@ -40,8 +35,8 @@ impl Effect {
         cancel: CancellationToken,
         limited: bool,
     ) -> Self {
-        let (built_on, changes_before_gate, turn, id, announced) = Default::default();
-        Self { run, call, keyed, past, cancel, built_on, changes_before_gate, turn, id, announced, limited }
+        let (turn, id, announced) = Default::default();
+        Self { run, call, keyed, past, cancel, turn, id, announced, limited }
     }
 
     pub fn run(&self) -> &Run {
@@ -140,12 +135,16 @@ impl Effect {
         let journal = self.run.journal();
         let mut id = journal.next_effect();
         // An earlier owner may have opened a view under this id, and died before its intent was on disk.
-        while self.run.views().shelf().unfinished_dir(id).exists() {
+        while self.run.executor().dir().unfinished_dir(id).exists() {
             id = journal.next_effect();
         }
         journal.begin(id, &self.keyed, &self.past)?;
         self.id.set(Some(id));
         Ok(id)
+    }
+
+    pub fn has_id(&self, id: EffectId) -> bool {
+        self.id.get() == Some(id)
     }
 
     /// Goes on under the row of an attempt that an earlier owner began.
@@ -198,28 +197,10 @@ impl Effect {
 
     /// Takes the branch's turn early, and holds it until the receipt.
     pub async fn hold_turn(&self) {
-        self.turn.set(Some(self.branch().turn.clone().lock_owned().await));
+        self.turn.set(Some(self.branch().turn().lock_owned().await));
     }
 
     pub fn take_turn(&self) -> Option<OwnedMutexGuard<()>> {
         self.turn.take()
-    }
-
-    pub fn note_view(&self, opened: Moment, changes: u64) {
-        self.built_on.set(Some((opened, changes)));
-    }
-
-    /// Whether the task's tree is still what the view showed. None if there was no view.
-    pub fn view_is_current(&self) -> Option<bool> {
-        let (moment, changes) = self.built_on.get()?;
-        Some(self.run.workspace().is_still(&moment) && self.branch().changes() == changes)
-    }
-
-    pub fn note_gates_beginning(&self) {
-        self.changes_before_gate.set(Some(self.run.gates().results().changed().len()));
-    }
-
-    pub fn changes_before_gate(&self) -> Option<usize> {
-        self.changes_before_gate.get()
     }
 }

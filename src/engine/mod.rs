@@ -9,7 +9,6 @@ mod land;
 mod replay;
 mod run;
 mod script;
-mod views;
 
 pub(crate) use land::recover_if_abandoned;
 pub use land::{GoneWork, Undone, apply_staged, last_report, run_change, undo};
@@ -18,8 +17,7 @@ pub use replay::{Preview, Upcoming, may_have_acted};
 pub use run::{Host, Reply, Resume, Ungranted, answer, answer_as_typed, cancel, preview, record_stuck, run, take_over};
 pub use script::{CallId, Delivery, Order, Script, TaskId};
 
-use branch::{Branch, Missing};
+use branch::Branch;
 use effect::Effect;
 use replay::{Keyed, Past, Replay};
 use run::Run;
-use views::{Lease, Room, Views};

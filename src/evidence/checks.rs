@@ -22,7 +22,7 @@ pub struct Check {
     /// None if it never gave a result.
     pub ok: Option<bool>,
     pub revision: Option<Hash>,
-    /// The result is for the checkout's revision today, which leaves out ignored files.
+    /// The result is for the checkout's revision today, which leaves out the environment.
     pub fresh: bool,
     pub effect: Option<EffectId>,
     /// The `swarm verify` that gave the result, if the run itself did not.
@@ -58,9 +58,14 @@ impl Dossier<'_> {
             }
         }
         let check = |(name, gate): (&String, &Gate)| {
-            let at_end = self.report.as_ref().and_then(|report| report.gates.get(name)?.revision);
-            let is_for =
-                |given: &Given, revision: Option<Hash>| revision.is_some() && given.answer.revision == revision;
+            let verdict = self.report.as_ref().and_then(|report| report.gates.get(name));
+            let at_end = verdict.and_then(|verdict| verdict.revision);
+            // A review is bound to the run's change, and the verdict carries it to the final revision.
+            let bound_to = |Given { answer, .. }: &Given| {
+                let is_carried = answer.review.is_some() && verdict.is_some_and(|verdict| verdict.ok == answer.ok);
+                at_end.filter(|_| is_carried).or(answer.revision)
+            };
+            let is_for = |given: &Given, revision: Option<Hash>| revision.is_some() && bound_to(given) == revision;
             // Today's files count most, then those that the run ended with; among equals the latest decides.
             let given = results.get(&definition_hash(gate)).into_iter().flatten().max_by_key(|given| {
                 let fresh = is_for(given, today);
@@ -77,7 +82,7 @@ impl Dossier<'_> {
                 kind,
                 definition: self.beginning(definition.as_bytes(), 500, cut),
                 ok: given.map(|given| given.answer.ok),
-                revision: given.and_then(|given| given.answer.revision),
+                revision: given.and_then(bound_to),
                 fresh: given.is_some_and(|given| is_for(given, today)),
                 effect: given.filter(|given| given.recheck.is_none()).map(|given| given.effect.id),
                 rechecked_by: given.and_then(|given| given.recheck.cloned()),

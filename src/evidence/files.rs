@@ -10,7 +10,7 @@ use crate::{
     engine::run_change,
     model::{Change, Edit, EffectId, Hash},
     store::LARGEST_FILE,
-    workspace::{Workspace, patch},
+    workspace::{Tree, Workspace, patch},
 };
 
 const MOST_FILES: usize = 500;
@@ -58,7 +58,9 @@ impl Dossier<'_> {
             files.push(ChangedFile {
                 path: self.mask(edit.path.to_string()),
                 how: edit.before.map_or("added", |_| edit.after.map_or("removed", |_| "changed")),
-                intact: workspace.map_or(Ok(false), |workspace| workspace.holds(&edit.path, edit.after))?,
+                intact: workspace.map_or(Ok(false), |workspace| {
+                    Tree::new(workspace, &Change::default()).entry(&edit.path, false).map(|now| now == edit.after)
+                })?,
                 diff,
             });
         }

@@ -29,7 +29,7 @@ use crate::{
     model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, list, now},
     router::Router,
     store::{EffectDetail, RunRecord, Store},
-    workspace::Workspace,
+    workspace::{Detail, Workspace, snapshot},
 };
 
 /// The most items in one list, and the most bytes of one quoted text.
@@ -131,9 +131,9 @@ impl<'a> Dossier<'a> {
             run.id,
             list(&self.unset)
         );
-        let workspace = Workspace::open(&run.workspace, self.store).ok();
-        let revision = workspace.as_ref().map(|workspace| workspace.revision(&workspace.checkout()?));
-        let revision = revision.transpose()?.map(|revision| revision.hash);
+        let workspace = Workspace::of_run(run, self.store).ok();
+        let revision = workspace.as_ref().map(|workspace| snapshot(workspace, Detail::HASHES));
+        let revision = revision.transpose()?.map(|snapshot| snapshot.revision());
         let checks = self.checks(revision, cut)?;
         let holds = run.status == Status::Verified && !checks.is_empty() && checks.iter().all(Check::holds);
         let observed = Observed {

@@ -53,6 +53,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
                 (receipt.is_ok().into(), json!(agent.text), json!(agent.session));
             fields["coauthors"] = json!(agent.coauthors);
             fields["change"] = json!(receipt.change);
+            fields["dropped"] = agent.dropped.iter().map(ToString::to_string).collect();
             fields["value"] = agent
                 .value
                 .map(|value| anyhow::Ok(serde_json::from_slice(&store.get(value)?)?))

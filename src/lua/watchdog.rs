@@ -8,9 +8,8 @@ use std::{
     time::Duration,
 };
 
-use rustix::thread::{Pid, gettid};
-
 use crate::{
+    exec::ThreadClock,
     model::{Event, Failure, Kind, Observer, Site},
     store::locked,
 };
@@ -24,7 +23,8 @@ static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
 
 struct Watched {
     watchdog: Weak<Watchdog>,
-    thread: Pid,
+    /// Time on the clock would count a busy machine, or a blocked terminal, against the script.
+    thread: ThreadClock,
     /// The turn that was last seen running, and the thread's processor time when it was first seen.
     since: Option<(u64, Duration)>,
 }
@@ -53,7 +53,7 @@ impl Watchdog {
         if all.is_empty() {
             std::thread::spawn(watch);
         }
-        all.push(Watched { watchdog: Arc::downgrade(&watchdog), thread: gettid(), since: None });
+        all.push(Watched { watchdog: Arc::downgrade(&watchdog), thread: ThreadClock::of_this_thread(), since: None });
         watchdog
     }
 
@@ -94,16 +94,8 @@ fn watch() {
 impl Watched {
     /// None while Lua is not running.
     fn busy(&mut self, turn: u64) -> Option<Duration> {
-        let used = (turn % 2 == 1).then(|| processor_time(self.thread))??;
+        let used = (turn % 2 == 1).then(|| self.thread.read())??;
         self.since = self.since.filter(|(earlier, _)| *earlier == turn).or(Some((turn, used)));
         Some(used - self.since?.1)
     }
-}
-
-/// Time on the clock would count a busy machine, or a blocked terminal, against the script.
-fn processor_time(thread: Pid) -> Option<Duration> {
-    let text = std::fs::read_to_string(format!("/proc/self/task/{thread}/stat")).ok()?;
-    let ticks: Option<u64> =
-        text.rsplit_once(')')?.1.split_whitespace().skip(11).take(2).map(|field| field.parse::<u64>().ok()).sum();
-    Some(Duration::from_millis(ticks? * 1000 / rustix::param::clock_ticks_per_second()))
 }

@@ -11,9 +11,10 @@ use anyhow::{Result, ensure};
 use crate::{
     agent::Session,
     engine::{Host, recover_if_abandoned},
+    exec::RunDir,
     model::{RunId, Status},
     store::{Freed, RunRecord, Store},
-    workspace::{Shelf, Workspace, remove_tree},
+    workspace::{Workspace, remove_tree},
 };
 
 /// A probe takes seconds, so a folder of this age is one that a kill left.
@@ -24,12 +25,12 @@ pub fn delete_run(host: &Host, run: &RunRecord) -> Result<()> {
     let (store, id) = (&host.store, &run.id);
     ensure!(run.status != Status::Running, "run {id} is still running; stop it first with `swarm cancel {id}`");
     let _owner = store.lock_run(id)?;
-    let is_landing = || store.pending_landings(&run.workspace).map(|all| all.iter().any(|landing| landing.run == *id));
+    let is_landing = || store.pending_landings(&run.workspace).map(|all| all.iter().any(|(_, it)| it.run == *id));
     if is_landing()? {
         let workspace = Workspace::open(&run.workspace, store)
             .map_err(|error| error.context(format!("run {id} was cut off while it landed files, and is kept")))?;
         recover_if_abandoned(host, &workspace, id)?;
-        ensure!(!is_landing()?, "another process is completing a landing of run {id}; try again in a moment");
+        ensure!(!is_landing()?, "run {id} is in the middle of a landing, and is kept; resume or undo it first");
     }
     store.forget_run(id)?;
     remove_tree(&store.output_dir(id));
@@ -50,7 +51,7 @@ pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
         // While the lock is held the run looks live and cannot be resumed, so the slow work comes after.
         let place = if dry { unneeded.clone() } else { trash.join(format!("{:016x}", fastrand::u64(..))) };
         if !dry {
-            Shelf::rescue(&dir);
+            RunDir::rescue(&dir);
             fs_err::create_dir_all(&trash)?;
             fs_err::rename(&unneeded, &place)?;
         }
@@ -69,13 +70,17 @@ pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
     Ok(freed)
 }
 
-/// The folders of probes that were killed, and the output of runs that have gone.
+/// The folders of probes that were killed, the caches and pins that runs left for later ones, and the output of runs that have gone.
 fn leftovers(store: &Store) -> Result<Vec<PathBuf>> {
     let mut found = store.entries("probes")?;
     found.retain(|dir| {
         let age = dir.symlink_metadata().and_then(|meta| meta.modified()).ok().and_then(|at| at.elapsed().ok());
         dir.join("upper").is_dir() && age.is_some_and(|age| age > ABANDONED)
     });
+    // A live run has moved those that it uses into its own folder.
+    let is_workspace = |dir: &PathBuf| dir.file_name().is_some_and(|name| name.len() == 32);
+    let workspaces = store.entries("workspaces")?.into_iter().filter(is_workspace);
+    found.extend(workspaces.flat_map(|dir| ["caches", "pins"].map(|name| dir.join(name))).filter(|dir| dir.is_dir()));
     // `SWARM_HOME` may have had a `logs` folder already, so only what looks like swarm's goes.
     let is_output = |file: &PathBuf| {
         let name = file.file_name().and_then(|name| name.to_str()?.split_once('.'));
@@ -99,7 +104,9 @@ fn run_named(dir: &Path) -> Option<RunId> {
 
 /// `SWARM_HOME` may have had a `runs` folder already, so only what is swarm's, or looks like it, may go.
 fn run_folders(store: &Store) -> Result<Vec<(RunId, PathBuf)>> {
-    let is_ours = |entry: &PathBuf| ["layers", "logs", "tmp", "unfinished"].iter().any(|name| entry.ends_with(name));
+    let is_ours = |entry: &PathBuf| {
+        ["landing", "landing.new", "layers", "logs", "tmp", "unfinished"].iter().any(|name| entry.ends_with(name))
+    };
     let mut found = Vec::new();
     for dir in store.entries("runs")? {
         if let Some(run) = run_named(&dir)

@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use crate::{
     config::Settings,
+    exec::{Jail, Needs},
     model::count,
-    router::{Jail, PoolState, PoolStatus, Router, block_on},
+    router::{PoolState, PoolStatus, Router, block_on},
     store::Store,
-    workspace::Needs,
 };
 
 const LOW_SPACE: u64 = 1 << 30;
@@ -99,9 +99,8 @@ fn check_store(store: &Store) -> Result<Finding> {
 }
 
 fn check_views(settings: &Settings, store: &Store) -> Result<Finding> {
-    let refusals = block_on(async {
-        Ok(std::mem::take(&mut Jail::open(settings, store, &[], &Needs::default()).await?.refusals))
-    })?;
+    let refusals =
+        block_on(async { Ok(Jail::open(settings, store, &[], &Needs::default()).await?.refusals().to_vec()) })?;
     let fix = "allow user namespaces: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
                in a container, a seccomp profile that permits `unshare`";
     Ok(match refusals.as_slice() {

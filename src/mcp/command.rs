@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use crate::{
+    exec::detach::{Finished, own_command},
     model::tail,
-    supervisor::detach::{Finished, own_command},
 };
 
 /// Clients commonly give up on a tool after a minute.

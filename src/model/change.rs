@@ -31,7 +31,7 @@ impl Entry {
 }
 
 /// `None` is no file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edit {
     pub path: RelPath,
     pub before: Option<Entry>,
@@ -45,7 +45,7 @@ impl Edit {
 }
 
 /// Directories are made and removed along with files, but never conflict: one that is not empty stays.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Change {
     #[serde(with = "edit_list")]
@@ -108,9 +108,14 @@ impl Change {
         self.edits.get(path)
     }
 
-    pub fn touches_below(&self, folder: &RelPath) -> bool {
+    pub fn below(&self, folder: &RelPath) -> impl Iterator<Item = &Edit> {
         let start = folder.join("");
-        self.edits.range(&start..).next().is_some_and(|(path, _)| path.as_bytes().starts_with(start.as_bytes()))
+        let after = self.edits.range(&start..).map(|(_, edit)| edit);
+        after.take_while(move |edit| edit.path.as_bytes().starts_with(start.as_bytes()))
+    }
+
+    pub fn touches_below(&self, folder: &RelPath) -> bool {
+        self.below(folder).next().is_some()
     }
 
     /// Every content and link target that it names.

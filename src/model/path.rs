@@ -101,6 +101,11 @@ impl RelPath {
         std::iter::successors(self.parent(), Self::parent)
     }
 
+    /// This path, and then its ancestors.
+    pub fn lineage(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), Self::parent)
+    }
+
     pub fn is_in_git_dir(&self) -> bool {
         self.parts().any(|part| part.eq_ignore_ascii_case(".git"))
     }

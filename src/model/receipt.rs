@@ -113,6 +113,9 @@ pub struct AgentAnswer {
     /// Those who began the work, before it moved to this pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub coauthors: BTreeSet<Author>,
+    /// The ignored paths that it wrote, other than caches and by-products. They were not kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped: Vec<RelPath>,
     pub model: Option<String>,
     pub session: Option<Hash>,
     pub usage: Usage,
@@ -195,11 +198,11 @@ impl ReviewAnswer {
 pub struct GateAnswer {
     pub ok: bool,
     pub output: Option<Hash>,
-    /// None when files changed beneath the check, which then proves nothing.
+    /// None if it was cut off, and so proves nothing.
     pub revision: Option<Hash>,
     pub definition: Hash,
     pub saw_layers: Vec<String>,
-    /// It saw a child script's layers, or an isolate's ignored files, so it does not count towards the verdict.
+    /// It saw a child script's layers, so it does not count towards the verdict.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tainted: bool,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -13,6 +13,8 @@ pub enum WaitKind {
     Quota,
     Timer,
     UnknownOutcome,
+    /// For the checkout to be on the run's git branch again.
+    Branch,
 }
 
 impl WaitKind {

@@ -36,14 +36,19 @@ pub fn summary(report: &Report) -> String {
     let mut text = report.error.as_ref().map(problem).unwrap_or_default();
     let Some(run) = &report.run else { return text };
     let heading = if report.staged.is_some() { "staged " } else { "changed" };
-    text += &path_lines(heading, &report.changed[..report.changed.len().min(20)]);
-    if let Some(more @ 1..) = report.changed.len().checked_sub(20) {
-        text += &format!("{heading}  and {}\n", count(more, "more file"));
-    }
+    let mut list = |heading: &str, paths: &[String], why: &str| {
+        text += &path_lines(heading, &paths[..paths.len().min(20)]);
+        if let Some(more @ 1..) = paths.len().checked_sub(20) {
+            text += &format!("{heading}  and {}\n", count(more, "more file"));
+        }
+        text.extend((!paths.is_empty() && !why.is_empty()).then(|| format!("         {why}\n")));
+    };
+    list(heading, &report.changed, "");
+    list("dropped", &report.dropped, "an agent's ignored files land only if `allow.write` names them");
+    list("later  ", &report.changed_after, "changed after the final revision, so no gate has seen that");
     for (name, gate) in &report.gates {
-        let revision = gate
-            .revision
-            .map_or("files that changed meanwhile".into(), |revision| format!("revision {}", revision.short()));
+        let revision =
+            gate.revision.map_or("a run that was cut off".into(), |revision| format!("revision {}", revision.short()));
         let word = if gate.ok { paint("passed").green() } else { paint("said no").red() };
         text += &format!("gate     {} {word} on {revision}\n", one_line(name));
     }

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 
 pub use native::Native;
 pub use pool::Pool;
-pub use probe::{Findings, Jail};
+pub use probe::Findings;
 pub use records::{Bench, Benching, Flight, PoolRecord, PoolRecords};
 pub use select::{Demand, select};
 pub use status::{PoolState, PoolStatus};
@@ -24,9 +24,9 @@ pub use strategy::{Strategy, Subscription};
 use crate::{
     agent::{Connector, Model},
     config::{PoolConfig, Settings},
+    exec::PoolPaths,
     model::{Price, now, suggest},
     store::Store,
-    workspace::PoolPaths,
 };
 
 pub struct Router {

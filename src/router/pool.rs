@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     agent::Connector,
     config::{Dirs, Environment, PoolConfig, Settings},
-    workspace::PoolPaths,
+    exec::PoolPaths,
 };
 
 pub struct Pool {

@@ -1,13 +1,7 @@
 //! Asks a pool's CLI about itself, in a way that changes nothing.
 
 use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::Write,
-    ops::ControlFlow,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    time::Duration,
+    collections::BTreeMap, fs::File, io::Write, ops::ControlFlow, os::unix::fs::MetadataExt, path::Path, time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
@@ -18,10 +12,9 @@ use super::Pool;
 use crate::{
     agent::{Inventory, Probe, ProbeOutput},
     config::Settings,
+    exec::{Ending, Jail, Needs, PoolPaths, Process, Stream, Watch},
     model::{Bytes, Hash, Millis, excerpt, now},
     store::Store,
-    supervisor::{Confinement, Ending, Job, Keeper, Overlay, Rule, Stream, Watch},
-    workspace::{Fence, Needs, PoolPaths, remove_tree},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -154,18 +147,18 @@ pub async fn run_program(
     env.set("PWD", &cwd);
     let input = (Bytes::from_os(jail.cwd().join(INPUT)), probe.stdin.clone());
     let job = match purpose {
-        Purpose::Write(..) => Job {
+        Purpose::Write(..) => Process {
             argv: with_input(argv, &input.0),
             env,
             cwd: Bytes::from_os(cwd),
             files: vec![input],
-            ..Job::default()
+            ..Process::default()
         },
-        _ => Job { argv, env, cwd: Bytes::from_os(cwd), stdin: input.1, ..Job::default() },
+        _ => Process { argv, env, cwd: Bytes::from_os(cwd), stdin: input.1, ..Process::default() },
     };
     let (never, mut streams) = (CancellationToken::new(), [Vec::new(), Vec::new()]);
     let watch = Watch { timeout: TIMEOUT, idle: None, cancel: &never, hurry: &never };
-    let ending = jail.keeper.run(job, async { Ok(()) }, watch, |stream, piece| {
+    let ending = jail.keeper().run(job, async { Ok(()) }, watch, |stream, piece| {
         if let (Purpose::Read(mut file), Stream::Stdout) = (purpose, stream) {
             file.write_all(piece)?;
             return Ok(ControlFlow::Continue(()));
@@ -189,46 +182,4 @@ pub async fn run_program(
 
 fn with_input(argv: Vec<Bytes>, file: &Bytes) -> Vec<Bytes> {
     argv.into_iter().map(|word| if word.0 == INPUT.as_bytes() { file.clone() } else { word }).collect()
-}
-
-/// A keeper with an empty folder for a workspace, confined as well as this machine allows.
-pub struct Jail {
-    keeper: Keeper,
-    dir: PathBuf,
-    /// Why overlay views, and then copy views, cannot be had.
-    pub refusals: Vec<String>,
-}
-
-impl Jail {
-    pub async fn open(settings: &Settings, store: &Store, pools: &[PoolPaths], needs: &Needs) -> Result<Self> {
-        let dir = store.dir().join("probes").join(format!("{:016x}", fastrand::u64(..)));
-        let [cwd, upper, work] = ["cwd", "upper", "work"].map(|name| Bytes::from_os(dir.join(name)));
-        [&cwd, &upper, &work].iter().try_for_each(|folder| fs_err::create_dir_all(folder.as_path()))?;
-        let rules = Fence::new(settings, cwd.as_path(), pools).rules(needs);
-        let overlay = Overlay { target: cwd.clone(), lowers: vec![cwd.clone()], upper, work };
-        let readable = rules
-            .iter()
-            .map(|(path, rule)| (path.clone(), if *rule == Rule::Throwaway { Rule::ReadOnly } else { *rule }));
-        let landlock = Confinement::Landlock { rules: readable.chain([(cwd, Rule::Writable)]).collect() };
-        let namespaces = Confinement::Namespaces { rules, overlay, network: false, nested_sandbox: false };
-        let copy_only = settings.environment.get("SWARM_VIEWS").is_some_and(|kind| kind.0 == b"copy");
-        let mut refusals = Vec::from_iter(copy_only.then(|| "`SWARM_VIEWS=copy` rules them out".into()));
-        for confinement in [namespaces, landlock, Confinement::None].into_iter().skip(refusals.len()) {
-            match Keeper::start(confinement).await? {
-                Ok(keeper) => return Ok(Self { keeper, dir, refusals }),
-                Err(why) => refusals.push(why),
-            }
-        }
-        bail!("cannot start any process: {}", refusals.join("; "))
-    }
-
-    fn cwd(&self) -> PathBuf {
-        self.dir.join("cwd")
-    }
-}
-
-impl Drop for Jail {
-    fn drop(&mut self) {
-        remove_tree(&self.dir);
-    }
 }

@@ -40,7 +40,8 @@ pub fn receipt_write(
     position: u32,
 ) -> impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + use<> {
     let sql =
-        "UPDATE effects SET receipt = ?, standing = ?, tokens = ?, cost = ?, ended = ?, position = ?, proposal = NULL
+        "UPDATE effects SET receipt = ?, standing = ?, tokens = ?, cost = ?, ended = ?, position = ?, proposal = NULL,
+                 displaced = 0
                WHERE run = ? AND id = ?";
     let used = receipt.answer.agent().map(|agent| agent.usage.amounts).unwrap_or_default();
     let (status, tokens) = (EffectStatus::of(Some(receipt)) as u8, i64::try_from(used.tokens()).unwrap_or(i64::MAX));
@@ -74,6 +75,7 @@ pub struct Recorded {
     pub position: u32,
     pub superseded: bool,
     pub built_on: bool,
+    pub displaced: bool,
     pub proposal: Option<Box<Receipt>>,
     pub receipt: Option<Receipt>,
 }
@@ -150,11 +152,17 @@ impl Store {
         self.queue(|journal| execute(journal, "UPDATE effects SET built_on = 1 WHERE run = ? AND id = ?", values));
     }
 
+    /// Until it has a receipt again.
+    pub fn mark_displaced(&self, run: &RunId, id: EffectId) {
+        let values = (run.0.clone(), id);
+        self.queue(|journal| execute(journal, "UPDATE effects SET displaced = 1 WHERE run = ? AND id = ?", values));
+    }
+
     /// In order of id.
     pub fn recorded(&self, run: &RunId) -> Result<Vec<Recorded>> {
         let sql =
             "SELECT id, key, task, basis, kind, started, ended, ifnull(position, 0), superseded, proposal, receipt,
-                   built_on FROM effects WHERE run = ? ORDER BY id";
+                   built_on, displaced FROM effects WHERE run = ? ORDER BY id";
         self.query(sql, [&run.0], |row| {
             Ok(Recorded {
                 id: row.get(0)?,
@@ -169,6 +177,7 @@ impl Store {
                 proposal: json_at(row, 9)?,
                 receipt: json_at(row, 10)?,
                 built_on: row.get(11)?,
+                displaced: row.get(12)?,
             })
         })
     }

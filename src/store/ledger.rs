@@ -1,13 +1,13 @@
 //! The table of changes to checkouts.
 
-use std::{os::unix::ffi::OsStrExt, path::Path};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
 use super::{Held, Store, effects::receipt_write, events::Entry, execute, hash_at, json_at, to_json};
-use crate::model::{EffectId, Hash, Receipt, RunId};
+use crate::model::{Bytes, EffectId, Hash, Receipt, RunId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,10 +60,13 @@ impl Store {
         self.queue_with_event(&landing.run, Entry::Ended(id), |journal| record(journal).and_then(|_| end(journal)));
     }
 
-    pub fn pending_landings(&self, workspace: &Path) -> Result<Vec<Landing>> {
-        let sql = "SELECT run, cause, change FROM ledger INDEXED BY pending_landings CROSS JOIN runs ON runs.id = run
-                   WHERE pending AND workspace = ?";
-        self.query(sql, [workspace.as_os_str().as_bytes()], read_landing)
+    /// Those in `workspace`, or in one above or below it, each with its own.
+    pub fn pending_landings(&self, workspace: &Path) -> Result<Vec<(PathBuf, Landing)>> {
+        let sql = "SELECT run, cause, change, workspace FROM ledger INDEXED BY pending_landings
+                   CROSS JOIN runs ON runs.id = run WHERE pending";
+        let mut all = self.query(sql, [], |row| Ok((Bytes(row.get(3)?).as_path().to_owned(), read_landing(row)?)))?;
+        all.retain(|(own, _)| own.starts_with(workspace) || workspace.starts_with(own));
+        Ok(all)
     }
 
     /// Oldest first.

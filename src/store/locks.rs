@@ -16,15 +16,18 @@ use super::Store;
 use crate::model::{EffectId, Hash, RunId};
 
 pub struct Lock {
-    _held: File,
+    _held: Vec<File>,
 }
 
-fn try_lock(file: File) -> Result<Option<Lock>> {
-    match file.try_lock() {
-        Ok(()) => Ok(Some(Lock { _held: file })),
-        Err(TryLockError::WouldBlock) => Ok(None),
+fn is_taken(attempt: Result<(), TryLockError>) -> Result<bool> {
+    match attempt {
         Err(TryLockError::Error(error)) => Err(error.into()),
+        attempt => Ok(attempt.is_ok()),
     }
+}
+
+fn name_of(folder: &Path) -> String {
+    Hash::of(folder.as_os_str().as_bytes()).to_string()[..32].into()
 }
 
 impl Store {
@@ -40,7 +43,7 @@ impl Store {
 
     /// Holds what all runs on one workspace share.
     pub fn workspace_dir(&self, workspace: &Path) -> PathBuf {
-        self.dir().join("workspaces").join(&Hash::of(workspace.as_os_str().as_bytes()).to_string()[..32])
+        self.dir().join("workspaces").join(name_of(workspace))
     }
 
     pub fn lock_run(&self, run: &RunId) -> Result<Lock> {
@@ -62,7 +65,9 @@ impl Store {
             folder => folder?,
         };
         let inode = folder.metadata()?.ino();
-        Ok(try_lock(folder.into())?.filter(|_| self.run_dir(run).metadata().is_ok_and(|now| now.ino() == inode)))
+        let is_ours =
+            is_taken(folder.file().try_lock())? && self.run_dir(run).metadata().is_ok_and(|now| now.ino() == inode);
+        Ok(is_ours.then(|| Lock { _held: vec![folder.into()] }))
     }
 
     /// Where a job's output is while it runs.
@@ -74,14 +79,18 @@ impl Store {
         File::open(self.run_dir(run)).is_ok_and(|dir| matches!(dir.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    /// The lock, or else the run that holds it.
+    /// The lock, or else a run that holds it. It is shared in each folder above, so that no run can write there.
     pub fn try_lock_checkout(&self, workspace: &Path, run: &RunId) -> Result<Result<Lock, String>> {
-        fs_err::create_dir_all(self.workspace_dir(workspace))?;
-        let path = self.workspace_dir(workspace).join("lock");
-        let Some(lock) = try_lock(fs_err::OpenOptions::new().write(true).create(true).open(&path)?.into())? else {
-            return Ok(Err(fs_err::read_to_string(path)?));
-        };
-        lock._held.write_all_at(run.0.as_bytes(), 0)?;
-        Ok(Ok(lock))
+        let mut held = Vec::new();
+        for folder in workspace.ancestors() {
+            let path = self.dir().join("workspaces").join(name_of(folder) + ".lock");
+            let file: File = fs_err::OpenOptions::new().read(true).write(true).create(true).open(&path)?.into();
+            if !is_taken(if held.is_empty() { file.try_lock() } else { file.try_lock_shared() })? {
+                return Ok(Err(fs_err::read_to_string(path)?));
+            }
+            held.push(file);
+        }
+        held.iter().try_for_each(|file| file.write_all_at(run.0.as_bytes(), 0))?;
+        Ok(Ok(Lock { _held: held }))
     }
 }

@@ -122,14 +122,36 @@ impl Roots {
     }
 
     fn program(&mut self, program: Program) {
-        let Program { script, modules, inputs, ceiling: _, draft: _, is_message: _, values: _, inherited: _ } = program;
+        let Program {
+            script,
+            modules,
+            inputs,
+            ceiling: _,
+            outputs: _,
+            draft: _,
+            is_message: _,
+            values: _,
+            inherited: _,
+        } = program;
         self.add(modules.into_values().chain([script]).map(|Source { name: _, path: _, hash }| Held::Data(hash)));
         inputs.values().for_each(|input| self.data(input));
     }
 
     fn report(&mut self, report: Report) {
-        let Report { value, error, staged, run: _, status: _, changed: _, gates: _, effects: _, waiting: _, usage: _ } =
-            report;
+        let Report {
+            value,
+            error,
+            staged,
+            run: _,
+            status: _,
+            changed: _,
+            dropped: _,
+            changed_after: _,
+            gates: _,
+            effects: _,
+            waiting: _,
+            usage: _,
+        } = report;
         self.add(staged.map(Held::Change));
         self.data(&to_json(&(value, error)));
     }
@@ -217,6 +239,7 @@ impl Roots {
             pool: _,
             family: _,
             coauthors: _,
+            dropped: _,
             model: _,
             usage: _,
             route: _,

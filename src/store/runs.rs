@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lock, Store, conversations, events::Entry, execute, json_at, to_json};
 use crate::{
     config::Grants,
-    model::{Allow, Bytes, Event, Hash, Millis, Report, RunId, Status, list, now},
+    model::{Allow, Bytes, Event, Globs, Hash, Millis, Report, RunId, Status, list, now},
 };
 
 /// All that is needed to run a script again.
@@ -27,6 +27,9 @@ pub struct Program {
     /// The most that the header may ask for, on every resume too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ceiling: Option<Allow>,
+    /// The ignored paths that these name are part of its revisions.
+    #[serde(default, skip_serializing_if = "Globs::is_empty")]
+    pub outputs: Globs,
     /// A draft's run goes on after it has succeeded, with the next step.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub draft: bool,
@@ -77,6 +80,8 @@ pub struct RunRecord {
     pub program: Program,
     pub grants: Grants,
     pub stage: bool,
+    /// The git branch that its changes are for.
+    pub branch: Option<String>,
     pub generation: u32,
     pub status: Status,
     pub created: Millis,
@@ -101,7 +106,7 @@ impl RunFilter {
 }
 
 const COLUMNS: &str =
-    "id, workspace, name, program, grants, stage, generation, status, created, started, stopped, elapsed";
+    "id, workspace, name, program, grants, stage, generation, status, created, started, stopped, elapsed, branch";
 
 fn read_run(row: &Row) -> rusqlite::Result<RunRecord> {
     Ok(RunRecord {
@@ -117,6 +122,7 @@ fn read_run(row: &Row) -> rusqlite::Result<RunRecord> {
         started: row.get(9)?,
         stopped: row.get(10)?,
         elapsed: row.get(11)?,
+        branch: row.get(12)?,
     })
 }
 
@@ -138,9 +144,9 @@ impl Store {
             owner,
             Box::new(move |journal| {
                 let sql = format!(
-                    "INSERT INTO runs ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, ?11)
+                    "INSERT INTO runs ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, ?11, ?12)
                  ON CONFLICT (id) DO UPDATE SET name = ?3, program = ?4, grants = ?5, generation = generation + 1,
-                   status = ?8, started = ?10, stopped = NULL, elapsed = ?11, report = NULL,
+                   status = ?8, started = ?10, stopped = NULL, elapsed = ?11, branch = ?12, report = NULL,
                    earlier_events = (SELECT ifnull(max(last), 0) FROM events WHERE run = ?1)"
                 );
                 let (workspace, status) = (run.workspace.as_os_str().as_bytes(), to_json(&Status::Running));
@@ -157,7 +163,8 @@ impl Store {
                     status,
                     created,
                     started,
-                    elapsed
+                    elapsed,
+                    run.branch
                 ];
                 execute(journal, &sql, values)?;
                 run.program.message().map_or(Ok(0), |message| conversations::own_delivery(journal, &run.id.0, message))
@@ -168,6 +175,11 @@ impl Store {
     pub fn update_program(&self, run: &RunId, program: &Program) {
         let values = (to_json(program), run.0.clone());
         self.queue(|journal| execute(journal, "UPDATE runs SET program = ? WHERE id = ?", values));
+    }
+
+    pub fn set_branch(&self, run: &RunId, branch: &str) {
+        let values = (branch.to_owned(), run.0.clone());
+        self.queue(|journal| execute(journal, "UPDATE runs SET branch = ? WHERE id = ?", values));
     }
 
     pub fn stop_run(&self, run: &RunId, report: &Report) {

@@ -3,9 +3,8 @@
 use super::{NonAnswer, non_answer};
 use crate::{
     agent::{Setback, Signatures, Transcript},
+    exec::{Harvest, OUTPUT_LIMIT, Stop},
     model::{Deadlines, Failure, Globs, Kind, Millis, excerpt, list, show_duration},
-    supervisor::{OUTPUT_LIMIT, Stop},
-    workspace::{Harvest, conflict},
 };
 
 /// How a job's process ended.
@@ -66,28 +65,7 @@ pub fn judge_change(name: &str, harvest: &Harvest, write: &Globs, ceiling: &Glob
             "{name} changed {paths}, but may write {scope}; widen `{field}`, or list by-products in `scratch`"
         )));
     }
-    if !harvest.moved.is_empty() {
-        return Some(conflict(&harvest.moved, &format!("changed outside this run while {name} worked")));
-    }
-    if !harvest.withheld.is_empty() {
-        return Some(Kind::CONFLICT.because(format!(
-            "{name} left {} as a gate or a failed command had rewritten it, and their files never replace others; \
-             have it write that afresh, run it first, or narrow `write`",
-            list(&harvest.withheld)
-        )));
-    }
-    if !harvest.stranded.is_empty() {
-        let (from, to) =
-            (list(harvest.stranded.iter().map(|file| &file.from)), list(harvest.stranded.iter().map(|file| &file.to)));
-        return Some(Kind::SCOPE.because(format!(
-            "{name} moved {from} to {to}, but ignored and scratch paths do not land; name the new place in `write`"
-        )));
-    }
-    (harvest.stash.changes_files() && harvest.change.changes_files()).then(|| {
-        Kind::SCOPE.because(format!(
-            "{name} left changes in `git stash`, and `.git` never lands, so uncommitted work could be lost"
-        ))
-    })
+    harvest.lost.clone()
 }
 
 #[derive(Debug, PartialEq)]

@@ -2,27 +2,28 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Gate, GateAnswer, GateReport, Hash, RelPath};
+use crate::model::{Gate, GateAnswer, GateReport, Hash};
 
 pub fn definition_hash(gate: &Gate) -> Hash {
     Hash::of(&serde_json::to_vec(gate).expect("a gate has only string keys"))
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct Known {
     ok: bool,
     this_invocation: bool,
     refusals: u32,
     output: Option<Hash>,
-    /// How many changed paths came before it. None once it no longer counts.
-    changes: Option<usize>,
+    /// For a check, the commands' layers that it saw.
+    layers: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct GateResults {
     by_revision: HashMap<(Hash, Hash), Known>,
     latest: HashMap<Hash, GateReport>,
-    changed: Vec<RelPath>,
+    /// For each review gate, the changes that it has judged, oldest first.
+    reviews: HashMap<Hash, Vec<(Hash, Known)>>,
 }
 
 impl GateResults {
@@ -32,39 +33,31 @@ impl GateResults {
             return;
         }
         self.latest.insert(answer.definition, GateReport { ok: answer.ok, revision: answer.revision });
-        if let Some(revision) = answer.revision {
-            let refusals = self.refusals(answer.definition, revision) + u32::from(!answer.ok);
-            self.by_revision.insert(
-                (answer.definition, revision),
-                Known {
-                    ok: answer.ok,
-                    this_invocation: this_invocation || answer.review.is_some(),
-                    refusals,
-                    output: answer.output,
-                    changes: Some(self.changed.len()),
-                },
-            );
-        }
+        let Some(revision) = answer.revision else { return };
+        let known = Known {
+            ok: answer.ok,
+            this_invocation: this_invocation || answer.review.is_some(),
+            refusals: self.refusals(answer.definition, revision) + u32::from(!answer.ok),
+            output: answer.output,
+            layers: answer.saw_layers.clone(),
+        };
+        let reviews = answer.review.iter().map(|review| (review.subject, known.clone()));
+        self.reviews.entry(answer.definition).or_default().extend(reviews);
+        self.by_revision.insert((answer.definition, revision), known);
     }
 
-    /// For what the run's own tree takes, in its place among the results.
-    pub fn note_change(&mut self, paths: &[RelPath]) {
-        self.changed.extend_from_slice(paths);
-    }
-
-    pub fn changed(&self) -> &[RelPath] {
-        &self.changed
-    }
-
-    /// A change to an ignored path leaves the revision as it is, and may turn any gate that came before it.
-    pub fn discount_outdated<E>(
+    /// Makes the gate's latest review of a change that `is_current` its result on `revision`.
+    pub fn carry_review<E>(
         &mut self,
+        gate: &Gate,
         revision: Hash,
-        any_ignored: impl Fn(&[RelPath]) -> Result<bool, E>,
+        is_current: impl Fn(Hash) -> Result<bool, E>,
     ) -> Result<(), E> {
-        for (_, known) in self.by_revision.iter_mut().filter(|((_, seen), _)| *seen == revision) {
-            if known.changes.map_or(Ok(false), |before| any_ignored(&self.changed[before..]))? {
-                known.changes = None;
+        let definition = definition_hash(gate);
+        for (subject, known) in self.reviews.get(&definition).into_iter().flatten().rev() {
+            if is_current(*subject)? {
+                self.by_revision.insert((definition, revision), known.clone());
+                break;
             }
         }
         Ok(())
@@ -72,11 +65,10 @@ impl GateResults {
 
     /// None if the gate must be run. A resume asks again after a no, whose cause may lie outside the
     /// revision; but not a reviewer, or resuming would be a way to roll for a yes.
-    pub fn on(&self, gate: &Gate, revision: Hash) -> Option<bool> {
-        self.by_revision
-            .get(&(definition_hash(gate), revision))
-            .filter(|known| known.changes.is_some() && (known.ok || known.this_invocation))
-            .map(|known| known.ok)
+    pub fn on(&self, gate: &Gate, revision: Hash, layers: &[String]) -> Option<bool> {
+        let known = self.by_revision.get(&(definition_hash(gate), revision))?;
+        let has_seen_them = !matches!(gate, Gate::Check(..)) || known.layers == layers;
+        (has_seen_them && (known.ok || known.this_invocation)).then_some(known.ok)
     }
 
     pub fn output(&self, gate: &Gate, revision: Hash) -> Option<Hash> {

@@ -3,12 +3,12 @@
 use std::{
     path::PathBuf,
     sync::{
-        OnceLock, PoisonError, RwLock, RwLockReadGuard,
+        OnceLock, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering},
     },
 };
 
-use super::stack::Stamp;
+use super::stamp::Stamp;
 use crate::model::Hash;
 
 /// A stamp and a hash.
@@ -17,7 +17,7 @@ type Pair = [[u8; 32]; 2];
 /// Pairs in order of inode. A folder's files then lie close together, and finding them is several times quicker
 /// than in a hash table.
 #[derive(Default)]
-pub struct Hashes(Vec<u8>);
+struct Hashes(Vec<u8>);
 
 fn order(stamp: &[u8; 32]) -> (u64, &[u8; 32]) {
     (u64::from_le_bytes(stamp.as_chunks().0[0]), stamp)
@@ -28,7 +28,7 @@ impl Hashes {
         self.0.as_chunks().0.as_chunks().0
     }
 
-    pub fn get(&self, stamp: Stamp) -> Option<Hash> {
+    fn get(&self, stamp: Stamp) -> Option<Hash> {
         let stamp = stamp.bytes();
         let found = self.pairs().binary_search_by_key(&order(&stamp), |[stamp, _]| order(stamp)).ok()?;
         Some(Hash(self.pairs()[found][1]))
@@ -47,8 +47,8 @@ impl HashCache {
         Self { file, known: OnceLock::new(), unsaved: false.into() }
     }
 
-    pub fn known(&self) -> RwLockReadGuard<'_, Hashes> {
-        self.loaded().read().unwrap_or_else(PoisonError::into_inner)
+    pub fn get(&self, stamp: Stamp) -> Option<Hash> {
+        self.loaded().read().unwrap_or_else(PoisonError::into_inner).get(stamp)
     }
 
     fn loaded(&self) -> &RwLock<Hashes> {
@@ -61,12 +61,12 @@ impl HashCache {
     }
 
     /// Starts afresh once most of what it holds is for files that have gone.
-    pub fn add(&self, read: Vec<(Stamp, Hash)>, files: usize) {
+    pub fn add(&self, read: Vec<(Stamp, Hash)>, files: Option<usize>) {
         if read.is_empty() {
             return;
         }
         let mut known = self.loaded().write().unwrap_or_else(PoisonError::into_inner);
-        if known.pairs().len() > 2 * files {
+        if files.is_some_and(|files| known.pairs().len() > 2 * files) {
             known.0.clear();
         }
         known.0.extend(read.iter().flat_map(|(stamp, hash)| [stamp.bytes(), hash.0]).flatten());

@@ -1,193 +1,289 @@
 //! Puts a change into the checkout, whole or not at all.
 //!
-//! Each step can be repeated, so after a crash the same call finishes the landing or takes it back.
+//! Each new file is written to a *slot* outside the working tree, and then changes places with the old one. What comes
+//! out is checked, so a write that races with the swap is seen. After a crash, the slots show how far the swaps got.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::PoisonError,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Workspace,
-    reconcile::{conflict, file_entry, has_file_above, is_blocked},
-    stack::{Node, Stamp, entries, materialise},
+    checkout::Workspace,
+    files::{entries, entry_at, materialise, remove_tree},
+    tree::Tree,
 };
 use crate::{
-    model::{Change, Edit, Failure, Hash, Kind, RelPath},
-    store::crash_point,
-    supervisor::begin_writeback,
+    model::{Change, Edit, Hash, Kind, RelPath, RunId},
+    store::{Held, crash_point},
 };
 
-const MOVED: &str = "changed outside this run while the change was landing";
 /// Files that are all written before any is synced share the file system's commits.
-const OPEN_DRAFTS: usize = 32;
+const OPEN_SLOTS: usize = 32;
 
-/// Where each edit of a change stands.
-#[derive(Default)]
-struct Survey {
-    due: Vec<Edit>,
-    done: Vec<Edit>,
-    moved: Vec<RelPath>,
-    stamps: HashMap<RelPath, Option<Stamp>>,
-    /// An earlier try left new contents that it had not put in place.
-    had_drafts: bool,
+/// The calls that each system makes in its own way.
+pub trait Kernel: Sync {
+    /// A move replaces nothing.
+    fn move_or_swap(&self, from: &Path, to: &Path, swap: bool) -> rustix::io::Result<()>;
+
+    /// Whether any process has the file open for writing.
+    fn is_being_written(&self, file: &Path) -> bool;
+
+    /// It does not wait, and promises nothing: only a sync does.
+    fn begin_writeback(&self, file: &std::fs::File);
 }
 
-impl Survey {
-    /// Whether an earlier try got to its end, so that a file that has moved was edited after it landed.
-    /// All drafts are written before the first file is touched, and the last step uses up the last of them.
-    fn shows_landed(&self, change: &Change) -> bool {
-        let drafted = change.edits().any(|edit| edit.after.is_some());
-        drafted && !self.had_drafts && self.due.is_empty() && !self.done.is_empty()
-    }
+pub enum Landed {
+    /// With the files whose other hard links keep the old contents.
+    Whole(Vec<RelPath>),
+    /// Someone wrote to this file just then, and the checkout is as it was.
+    Raced(RelPath),
+    /// The machine refused, and the checkout is as it was.
+    Refused(anyhow::Error),
 }
 
-impl Workspace {
-    /// The inner error means that the checkout is as it was. After the outer one, the landing is still pending.
-    pub fn land(&self, change: &Change) -> Result<Result<(), Failure>> {
-        let mut history = self.history.write().unwrap_or_else(PoisonError::into_inner);
-        let survey = self.survey(change)?;
-        let outcome = match survey.moved.is_empty() || survey.shows_landed(change) {
-            true => self.write(&change.with_edits(survey.due), &survey.stamps),
-            false => Err(conflict(&survey.moved, MOVED).into()),
+/// A landing that a crash cut off.
+pub struct Interrupted {
+    /// The edits that are in place.
+    pub done: Change,
+    /// Nobody has touched its files or switched branch since.
+    pub is_as_left: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Phase {
+    Writing,
+    Swapping,
+    Done,
+}
+
+/// Left in the run's folder. It is not synced: without it, the files themselves are compared.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    change: Hash,
+    branch: Option<String>,
+    phase: Phase,
+}
+
+pub struct Lander<'a> {
+    workspace: &'a Workspace,
+    run: &'a RunId,
+    change: &'a Change,
+    kernel: &'a dyn Kernel,
+    /// One for each edit.
+    slots: Vec<PathBuf>,
+}
+
+impl<'a> Lander<'a> {
+    pub fn new(workspace: &'a Workspace, run: &'a RunId, change: &'a Change, kernel: &'a dyn Kernel) -> Self {
+        let _ = std::fs::create_dir_all(workspace.store().run_dir(run));
+        let git_dir = workspace.repository().map(|git| git.own_dir().to_owned());
+        let outside: Vec<_> = [workspace.store().run_dir(run)].into_iter().chain(git_dir).collect();
+        let slot = |(index, edit): (usize, &Edit)| {
+            let place = edit.path.under(workspace.root());
+            let folder = place.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(workspace.root());
+            // The last resort, for a folder that is a mount of its own, is as far up in that as can be.
+            let inside = std::iter::once_with(|| {
+                folder.ancestors().take_while(|above| above.starts_with(workspace.root())).collect::<Vec<_>>()
+            });
+            let mut homes =
+                outside.iter().map(PathBuf::as_path).chain(inside.flat_map(|above| above.into_iter().rev()));
+            let home = homes.find(|home| can_rename_between(home, folder)).unwrap_or(folder);
+            home.join(format!(".swarm-landing-{run}/{index}"))
         };
-        let Err(error) = outcome else {
-            history.record(change, &survey.stamps);
-            return Ok(Ok(()));
-        };
-        let partial = self.survey(change)?;
-        self.write(&change.with_edits(partial.done).inverse(), &partial.stamps)
-            .context("cannot take back a landing that failed")?;
-        Ok(Err(Failure::from_error(error, Kind::HOST)))
+        Self { workspace, run, change, kernel, slots: change.edits().enumerate().map(slot).collect() }
     }
 
-    fn survey(&self, change: &Change) -> Result<Survey> {
-        let checkout = self.checkout()?;
-        let mut survey = Survey { had_drafts: self.clear_drafts(change, &checkout)?, ..Survey::default() };
-        for edit in change.edits() {
-            let node = checkout.find(&edit.path).filter(|node| !node.is_dir());
-            survey.stamps.insert(edit.path.clone(), node.as_ref().map(Node::stamp));
-            match file_entry(node.as_ref())? {
-                current if current == edit.after => survey.done.push(edit.clone()),
-                current
-                    if current == edit.before
-                        && !(edit.after.is_some() && is_blocked(&edit.path, change, &checkout)?) =>
-                {
-                    survey.due.push(edit.clone());
-                }
-                _ => survey.moved.push(edit.path.clone()),
+    /// After an error, the landing is still pending.
+    pub fn land(&self, id: Hash) -> Result<Landed> {
+        let (_alone, mut swapped) = (self.workspace.begin_landing(), Vec::new());
+        let steps: Vec<_> = self.change.edits().cloned().zip(&self.slots).collect();
+        let attempt = self.fill_slots(id).and_then(|()| self.swap_all(self.change, &steps, &mut swapped, false));
+        let landed = match attempt {
+            Ok(None) => {
+                self.note(id, Phase::Done)?;
+                let is_linked = |slot: &PathBuf| slot.symlink_metadata().is_ok_and(|meta| meta.nlink() > 1);
+                Landed::Whole(
+                    steps.iter().filter(|(_, slot)| is_linked(slot)).map(|(edit, _)| edit.path.clone()).collect(),
+                )
+            }
+            failed => {
+                let back: Vec<_> = swapped.into_iter().map(|(edit, slot)| (edit.inverse(), slot)).collect();
+                let undone = self.swap_all(&self.change.inverse(), &back, &mut Vec::new(), true);
+                undone.and_then(|_| self.note(id, Phase::Writing)).context("cannot take back a landing that failed")?;
+                failed.map_or_else(Landed::Refused, |raced| Landed::Raced(raced.unwrap_or_default()))
+            }
+        };
+        self.clear_slots();
+        crash_point("landing");
+        Ok(landed)
+    }
+
+    pub fn examine(&self, id: Hash) -> Result<Interrupted> {
+        let note = std::fs::read(self.note_file()).ok().and_then(|bytes| serde_json::from_slice::<Note>(&bytes).ok());
+        let note = note.filter(|note| note.change == id);
+        if note.as_ref().is_some_and(|note| note.phase == Phase::Done) {
+            return Ok(Interrupted { done: self.change.clone(), is_as_left: true });
+        }
+        let mut is_as_left = note.as_ref().is_some_and(|note| note.branch == self.workspace.branch());
+        let (mut done, none) = (Vec::new(), Change::default());
+        for (edit, slot) in self.change.edits().zip(&self.slots) {
+            let (current, held) = (Tree::new(self.workspace, &none).entry(&edit.path, false)?, entry_at(slot, None)?);
+            let mut is_swapped = match note.as_ref().map(|note| note.phase) {
+                Some(Phase::Swapping) => held != edit.after,
+                Some(_) => false,
+                None => current == edit.after,
+            };
+            // The crash came between a swap and the check that would have found someone's write.
+            if is_swapped && held.is_some() && held != edit.before && current == edit.after {
+                self.kernel.move_or_swap(slot, &edit.path.under(self.workspace.root()), current.is_some())?;
+                is_swapped = false;
+            }
+            is_as_left &= current == if is_swapped { edit.after } else { edit.before };
+            done.extend((is_swapped && current != edit.before).then(|| edit.clone()));
+        }
+        Ok(Interrupted { done: self.change.with_edits(done), is_as_left })
+    }
+
+    pub fn clear_slots(&self) {
+        self.slots.iter().filter_map(|slot| slot.parent()).collect::<BTreeSet<_>>().into_iter().for_each(remove_tree);
+    }
+
+    fn note_file(&self) -> PathBuf {
+        self.workspace.store().run_dir(self.run).join("landing")
+    }
+
+    fn note(&self, change: Hash, phase: Phase) -> Result<()> {
+        let (note, draft) =
+            (Note { change, branch: self.workspace.branch(), phase }, self.note_file().with_extension("new"));
+        fs_err::write(&draft, serde_json::to_vec(&note)?)?;
+        // A plain rename over a file would make ext4 write the new one out first.
+        Ok(self.kernel.move_or_swap(&draft, &self.note_file(), self.note_file().exists())?)
+    }
+
+    fn fill_slots(&self, id: Hash) -> Result<()> {
+        self.note(id, Phase::Writing)?;
+        self.clear_slots();
+        for folder in self.slots.iter().filter_map(|slot| slot.parent()).collect::<BTreeSet<_>>() {
+            fs_err::create_dir(folder)?;
+            if folder.starts_with(self.workspace.root()) {
+                fs_err::write(folder.join(".gitignore"), "*\n")?;
             }
         }
-        Ok(survey)
-    }
-
-    /// New contents wait in the nearest folder that exists, so that putting them in place is only a rename.
-    fn draft_places(&self, path: &RelPath, checkout: &Node) -> Vec<PathBuf> {
-        let name = format!(".swarm-{}.tmp", Hash::of(path.as_bytes()).short());
-        let folders = path.ancestors().filter(|above| checkout.find(above).is_some_and(|node| node.is_dir()));
-        folders.map(|folder| folder.under(self.root()).join(&name)).collect()
-    }
-
-    /// Says whether there were any.
-    fn clear_drafts(&self, change: &Change, checkout: &Node) -> Result<bool> {
-        let places = change.edits().flat_map(|edit| self.draft_places(&edit.path, checkout));
-        let drafts: Vec<_> = places.filter(|draft| draft.symlink_metadata().is_ok()).collect();
-        drafts.iter().try_for_each(fs_err::remove_file)?;
-        Ok(!drafts.is_empty())
-    }
-
-    fn draft(&self, edit: &Edit, checkout: &Node) -> Result<(Option<PathBuf>, Option<fs_err::File>)> {
-        let Some(entry) = edit.after else { return Ok((None, None)) };
-        let draft = self.draft_places(&edit.path, checkout).swap_remove(0);
-        let file = materialise(entry, &draft, &self.store).with_context(|| format!("cannot write `{}`", edit.path))?;
-        keep_owner(&draft, checkout.find(&edit.path))?;
-        file.iter().for_each(begin_writeback);
-        crash_point("landing");
-        Ok((Some(draft), file))
-    }
-
-    /// Where each edit's new content waits, synced.
-    fn draft_all(&self, edits: &[&Edit], checkout: &Node) -> Result<Vec<Option<PathBuf>>> {
-        let mut drafts = Vec::new();
-        for batch in edits.chunks(OPEN_DRAFTS) {
-            let written = batch.par_iter().with_min_len(8).map(|edit| self.draft(edit, checkout));
-            let (places, files): (Vec<_>, Vec<_>) = written.collect::<Result<_>>()?;
+        let fill = |(edit, slot): &(&Edit, &PathBuf)| {
+            let Some(entry) = edit.after else { return Ok(None) };
+            let file = materialise(entry, slot, self.workspace.store());
+            file.iter().flatten().for_each(|file| self.kernel.begin_writeback(file.file()));
+            take_owner(slot, &edit.path.under(self.workspace.root()));
+            crash_point("landing");
+            file.with_context(|| format!("cannot write `{}`", edit.path))
+        };
+        for batch in self.change.edits().zip(&self.slots).collect::<Vec<_>>().chunks(OPEN_SLOTS) {
+            let files = batch.par_iter().with_min_len(8).map(fill).collect::<Result<Vec<_>>>()?;
             files.par_iter().with_min_len(8).flatten_iter().try_for_each(fs_err::File::sync_all)?;
-            drafts.extend(places);
         }
-        Ok(drafts)
+        self.note(id, Phase::Swapping)
     }
 
-    fn write(&self, change: &Change, stamps: &HashMap<RelPath, Option<Stamp>>) -> Result<()> {
-        let (checkout, edits) = (self.checkout()?, change.edits().collect::<Vec<_>>());
-        let drafts = self.draft_all(&edits, &checkout)?;
-        let unmoved = |path: &RelPath| {
-            let now = checkout.find(path).filter(|node| !node.is_dir()).as_ref().map(Node::stamp);
-            ensure!(
-                stamps.get(path).is_some_and(|then| same_file(*then, now)),
-                conflict(std::slice::from_ref(path), MOVED)
-            );
-            Ok(path.under(self.root()))
-        };
-        for edit in edits.iter().filter(|edit| edit.after.is_none()) {
-            fs_err::remove_file(unmoved(&edit.path)?)?;
-            crash_point("landing");
-        }
-        for path in
-            change.removed_dirs.iter().rev().filter(|path| checkout.find(path).is_some_and(|node| node.is_dir()))
-        {
-            let _ = std::fs::remove_dir(path.under(self.root()));
-            crash_point("landing");
-        }
-        for path in change.made_dirs.iter().filter(|path| !has_file_above(&path.join("*"), change, &checkout)) {
-            make_folder(&path.under(self.root()))?;
-            crash_point("landing");
-        }
-        for (edit, draft) in edits.iter().zip(drafts).filter_map(|(edit, draft)| Some((edit, draft?))) {
-            ensure!(
-                !has_file_above(&edit.path, &Change::default(), &checkout),
-                conflict(std::slice::from_ref(&edit.path), MOVED)
-            );
-            make_folder(&edit.path.parent().unwrap_or_default().under(self.root()))?;
-            remove_empty_folders(&edit.path.under(self.root()));
-            fs_err::rename(draft, unmoved(&edit.path)?)?;
-            crash_point("landing");
-        }
-        let paths = edits.iter().map(|edit| &edit.path).chain(&change.made_dirs).chain(&change.removed_dirs);
-        for folder in paths.filter_map(RelPath::parent).collect::<BTreeSet<_>>() {
-            if let Some(folder) = checkout.find(&folder).filter(Node::is_dir) {
-                fs_err::File::open(folder.location())?.sync_all()?;
+    /// Gives the first path at which someone else has written, unless it is to go on past those.
+    fn swap_all<'s>(
+        &self,
+        folders: &Change,
+        steps: &[(Edit, &'s PathBuf)],
+        swapped: &mut Vec<(Edit, &'s PathBuf)>,
+        go_on: bool,
+    ) -> Result<Option<RelPath>> {
+        let (root, none) = (self.workspace.root(), Change::default());
+        let checkout = Tree::new(self.workspace, &none);
+        for deleting in [true, false] {
+            for (edit, slot) in steps.iter().filter(|(edit, _)| edit.after.is_none() == deleting) {
+                if !checkout.has_file_above(&edit.path, &none) && self.swap(edit, slot)? {
+                    swapped.push((edit.clone(), slot));
+                } else if !go_on {
+                    return Ok(Some(edit.path.clone()));
+                }
+                crash_point("landing");
+            }
+            for path in folders.removed_dirs.iter().rev().filter(|path| deleting && checkout.is_dir(path)) {
+                let _ = std::fs::remove_dir(path.under(root));
+                crash_point("landing");
+            }
+            for path in
+                folders.made_dirs.iter().filter(|path| deleting && !checkout.has_file_above(&path.join("*"), &none))
+            {
+                make_folder(&path.under(root))?;
+                crash_point("landing");
             }
         }
-        crash_point("landing");
-        Ok(())
+        let paths = steps.iter().map(|(edit, _)| &edit.path).chain(&folders.made_dirs).chain(&folders.removed_dirs);
+        for folder in paths.filter_map(RelPath::parent).collect::<BTreeSet<_>>() {
+            if checkout.is_dir(&folder) {
+                fs_err::File::open(folder.under(root))?.sync_all()?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// False if the checkout's file was not as `edit` expects. It is then left as it was.
+    fn swap(&self, edit: &Edit, slot: &Path) -> Result<bool> {
+        let (place, replaces) = (edit.path.under(self.workspace.root()), edit.before.and(edit.after).is_some());
+        if edit.before.is_none() {
+            place.parent().map(make_folder).transpose()?;
+            remove_empty_folders(&place);
+        } else if !place.symlink_metadata().is_ok_and(|meta| !meta.is_dir()) {
+            return Ok(false);
+        }
+        let (from, to) = if edit.after.is_some() { (slot, &*place) } else { (&*place, slot) };
+        match self.kernel.move_or_swap(from, to, replaces) {
+            Err(Errno::EXIST | Errno::NOENT) => return Ok(false),
+            moved => moved.with_context(|| format!("cannot replace `{}`", place.display()))?,
+        }
+        // In this order, since a writer that has closed the file has also changed it.
+        if edit.before.is_none()
+            || !self.kernel.is_being_written(slot) && entry_at(slot, None).ok() == Some(edit.before)
+        {
+            return Ok(true);
+        }
+        let _ = self.kernel.move_or_swap(slot, &place, replaces);
+        match entry_at(slot, Some(self.workspace.store()))? {
+            Some(other) if Some(other) != edit.after => {
+                self.workspace.store().keep(self.run, Held::Blob(other.blob()));
+                let (path, blob) = (&edit.path, other.blob());
+                bail!(
+                    Kind::CONFLICT
+                        .because(format!("`{path}` was saved twice as it landed; one version is kept as {blob}"))
+                )
+            }
+            _ => Ok(false),
+        }
     }
 }
 
-/// Replacing one name of a hard-linked file changes the ctime of its other names.
-fn same_file(then: Option<Stamp>, now: Option<Stamp>) -> bool {
-    then.map(Stamp::without_ctime) == now.map(Stamp::without_ctime)
+/// A rename cannot leave a mount, and says so before it looks for the file.
+fn can_rename_between(one: &Path, other: &Path) -> bool {
+    rustix::fs::rename(one.join(".swarm-none"), other.join(".swarm-none")) == Err(Errno::NOENT)
 }
 
-/// What root makes takes the owner of what it replaces, or else of its folder.
-fn keep_owner(made: &Path, replaced: Option<Node>) -> Result<()> {
-    if rustix::process::geteuid().is_root() {
-        let like = replaced.map_or_else(|| fs_err::metadata(made.with_file_name(".")), |old| Ok(old.meta))?;
-        let _ = std::os::unix::fs::lchown(made, Some(like.uid()), Some(like.gid()));
+/// What is made takes the owner and group of what it replaces, or else of its folder, as far as this user may give them.
+fn take_owner(made: &Path, place: &Path) {
+    if let Some(like) = place.ancestors().find_map(|place| place.symlink_metadata().ok()) {
+        let is_root = rustix::process::geteuid().is_root();
+        let group = (is_root || !like.is_dir() || like.mode() & 0o2000 != 0).then(|| like.gid());
+        let _ = std::os::unix::fs::lchown(made, is_root.then(|| like.uid()), group);
     }
-    Ok(())
 }
 
 fn make_folder(path: &Path) -> Result<()> {
-    if !path.is_dir() {
-        path.parent().map(make_folder).transpose()?;
+    if let Some(parent) = path.parent().filter(|_| !path.is_dir()) {
+        make_folder(parent)?;
         fs_err::create_dir(path)?;
-        keep_owner(path, None)?;
+        take_owner(path, parent);
     }
     Ok(())
 }

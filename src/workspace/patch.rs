@@ -5,6 +5,7 @@ use std::{io::Write, path::Path};
 use anyhow::Result;
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput, sources::byte_lines};
 
+use super::git::Repository;
 use crate::{
     model::{Change, Edit, Entry, RelPath},
     store::Store,
@@ -29,8 +30,8 @@ pub fn patch(change: &Change, store: &Store, out: &mut impl Write) -> Result<()>
 /// `change` with its paths given from the top of the repository that holds `workspace`.
 /// Git reads a patch's paths from there, and silently skips those outside the current folder.
 pub fn from_repository_top(change: &Change, workspace: &Path) -> Change {
-    let top = workspace.ancestors().find(|folder| folder.join(".git").exists());
-    let prefix = top.and_then(|top| workspace.strip_prefix(top).ok()).unwrap_or(Path::new(""));
+    let prefix =
+        Repository::holding(workspace).and_then(|git| workspace.strip_prefix(git.top()).ok()).unwrap_or(Path::new(""));
     let moved =
         |path: &RelPath| prefix.iter().chain(path.parts()).fold(RelPath::default(), |above, name| above.join(name));
     change.edits().map(|edit| Edit { path: moved(&edit.path), ..edit.clone() }).collect()
@@ -94,12 +95,6 @@ fn literal(bytes: &[u8], out: &mut impl Write) -> Result<()> {
         writeln!(out, "{}{}", char::from(length), base85::encode(&padded))?;
     }
     Ok(writeln!(out)?)
-}
-
-/// Those removed and those added, so a line that has moved counts twice.
-pub(super) fn differing_lines(before: &[u8], after: &[u8]) -> u32 {
-    let diff = Diff::compute(Algorithm::Myers, &InternedInput::new(byte_lines(before), byte_lines(after)));
-    diff.count_removals() + diff.count_additions()
 }
 
 fn hunks(before: &[u8], after: &[u8], out: &mut impl Write) -> Result<()> {

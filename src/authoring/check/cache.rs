@@ -25,7 +25,7 @@ pub fn remember(
     answer: impl FnOnce() -> Result<Vec<Diagnostic>>,
 ) -> Result<Vec<Diagnostic>> {
     // The binary stands for the definitions and the lints.
-    let binary = fs_err::metadata("/proc/self/exe")?;
+    let binary = crate::exec::own_program()?;
     let hash = Hash::of(&serde_json::to_vec(&(binary.len(), binary.mtime(), binary.mtime_nsec(), question))?);
     // A newer answer takes an older one's slot, so there are never more than 4096.
     let key = format!("check/{}", &hash.short()[..3]);

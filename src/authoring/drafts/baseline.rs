@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::Host,
-    model::{Change, Event, Hash, RunId},
+    model::{Change, Edit, Event, Hash, RunId},
     store::{Cause, locked},
-    workspace::{Shelf, Tree, ViewKind, Workspace},
+    workspace::{Detail, Tree, Workspace, snapshot},
 };
 
 /// A draft's last run, and a state of the checkout for which its results are good.
@@ -49,20 +49,18 @@ impl Bookmark {
                 landed.append(&host.store.get_change(landing.change)?);
             }
         }
-        for edit in landed.edits() {
-            if !workspace.holds(&edit.path, edit.after)? {
-                return Ok(false);
-            }
-        }
-        let scratch = tempfile::tempdir_in(host.store.dir())?;
-        let (mut before, shelf) = (Tree::default(), Shelf::open(scratch.path().into()));
-        before.add_change(Arc::new(landed.inverse()), &shelf);
-        Ok(workspace.revision(&before.base(&workspace, ViewKind::Copy)?)?.hash == baseline.revision)
+        let now = snapshot(&workspace, Detail::HASHES)?;
+        let holds = |edit: &Edit| {
+            Tree::new(&workspace, &Change::default()).entry(&edit.path, false).is_ok_and(|it| it == edit.after)
+        };
+        // The baseline leaves out all ignored files.
+        let sources = landed.with_edits(landed.edits().filter(|edit| !now.is_environment(&edit.path)).cloned());
+        Ok(landed.edits().all(holds) && now.clone().with(&sources.inverse()).revision() == baseline.revision)
     }
 
     fn move_to_now(&self, host: &Host, run: &RunId) -> Result<()> {
         let (workspace, landings) = (Workspace::open(&self.workspace, &host.store)?, host.store.landings(run)?.len());
-        let revision = workspace.revision(&workspace.checkout()?)?.hash;
+        let revision = snapshot(&workspace, Detail::HASHES)?.revision();
         self.write(host, Some(Baseline { run: run.clone(), revision, landings }))
     }
 

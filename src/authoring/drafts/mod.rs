@@ -25,6 +25,7 @@ use super::{
 use crate::{
     config::{Grants, Saving, save},
     engine::Host,
+    exec,
     lua::{
         Setting,
         library::lock_folder,
@@ -33,7 +34,6 @@ use crate::{
     },
     model::{Bytes, Hash, Report, suggest},
     store::RunRecord,
-    supervisor::tool,
 };
 
 const FOLDER: &str = ".swarm/drafts";
@@ -154,7 +154,7 @@ impl Drafts {
         let copy = tempfile::Builder::new().prefix(&format!("{name}.")).suffix(".lua").tempfile_in(self.folder())?;
         let copy = copy.into_temp_path().keep()?;
         fs_err::write(&copy, &opened)?;
-        let saved = tool::edit(&host.settings.environment, &copy).and_then(|()| {
+        let saved = exec::edit(&host.settings.environment, &copy).and_then(|()| {
             self.replace(host, name, || {
                 let merged = diffy::merge(&opened, &fs_err::read_to_string(&path)?, &fs_err::read_to_string(&copy)?);
                 Text::parse(merged.map_err(|_| anyhow!("the same lines of the draft were changed meanwhile"))?)

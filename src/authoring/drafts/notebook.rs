@@ -1,20 +1,15 @@
 //! Runs a draft as a resume of its last run, for as long as only that run has changed the workspace.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
-
 use anyhow::{Context, Result, bail, ensure};
 
 use super::baseline::Bookmark;
 use crate::{
     authoring::{
-        Continuation, Start, Version,
-        launch::{preview, rerun, start_program},
+        Start,
+        launch::{rerun, start_program},
     },
     engine::{GoneWork, Host, Resume, may_have_acted},
-    model::{EffectId, EffectKind, Report, RunId},
+    model::{EffectKind, Report, RunId},
     store::{Program, Recorded},
 };
 
@@ -24,29 +19,6 @@ pub enum Reuse {
     Never,
     IfUnchanged,
     Always,
-}
-
-/// Results of earlier versions of the draft that its last version has written over. Without this, changing a step
-/// back would reuse a result whose files are no longer there.
-fn outdated(host: &Host, run: &RunId) -> Result<Vec<EffectId>> {
-    let rows = host.store.recorded(run)?;
-    let wrote = |row: &&Recorded| row.receipt.as_ref().is_some_and(|receipt| receipt.change.is_some());
-    if !rows.iter().any(|row| wrote(&row)) {
-        return Ok(Vec::new());
-    }
-    let mut quiet = host.clone();
-    quiet.observer = Arc::new(drop);
-    let original = Continuation { version: Some(Version::Original), ..Continuation::default() };
-    let used: HashSet<_> = preview(&quiet, run, &original)?.reused.iter().filter_map(|reused| reused.effect).collect();
-    let last_write = rows.iter().filter(wrote).map(|row| row.id).filter(|id| used.contains(id)).max().unwrap_or(0);
-    let latest: HashMap<_, _> = rows.iter().map(|row| (row.key, row)).collect();
-    let is_outdated = |row: &&Recorded| {
-        row.id < last_write
-            && !used.contains(&row.id)
-            && !row.superseded
-            && !matches!(row.kind, EffectKind::External | EffectKind::Gate)
-    };
-    Ok(latest.into_values().filter(is_outdated).map(|row| row.id).collect())
 }
 
 /// What a new run must not repeat unasked: an outward action that may have happened, or else a call that was paid for.
@@ -93,6 +65,6 @@ pub fn run(host: &Host, bookmark: Bookmark, start: &Start, reuse: Reuse) -> Resu
     };
     // In an unchanged workspace, work has gone only if the draft's own `external` took it away.
     let gone_work = if reuse == Reuse::Always { GoneWork::Reland } else { GoneWork::Mention };
-    let resume = Resume { redo: outdated(host, &run)?, gone_work, ..Resume::default() };
+    let resume = Resume { gone_work, ..Resume::default() };
     rerun(&bookmark.keeping(host, reuse == Reuse::Always), &run, program, start.grants.clone(), resume)
 }

@@ -14,7 +14,7 @@ use crate::{
         manifest::{Origin, Pin},
     },
     model::{Hash, RelPath},
-    supervisor::tool::git,
+    workspace::git,
 };
 
 /// Where the project that names a library is.

@@ -9,7 +9,7 @@ use crate::{
     config::Environment,
     lua::options::{FromScript, Options, invalid},
     model::{Bytes, Failure, RelPath},
-    supervisor::tool,
+    workspace::git,
 };
 
 /// A file without content is to be removed.
@@ -74,7 +74,7 @@ pub fn make_history(root: &Path, commits: &[Commit], environment: &Environment) 
     let git = |words: &[&str]| {
         let words = ["-c", "user.name=Test", "-c", "user.email=test@example.com"].iter().chain(words).map(OsStr::new);
         let arguments: Vec<_> = [OsStr::new("-C"), root.as_os_str()].into_iter().chain(words).collect();
-        tool::git(&environment, &arguments, b"").map(drop)
+        git(&environment, &arguments, b"").map(drop)
     };
     let mut branches = vec!["main"];
     for (index, Commit { files, branch, message }) in commits.iter().enumerate() {

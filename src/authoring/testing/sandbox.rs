@@ -23,11 +23,12 @@ use crate::{
     },
     config::{Config, Dirs, Grant, Grants, Settings},
     engine::{self, Host, Resume, clock::simulate},
+    exec::PoolPaths,
     lua::{Setting, errors::lua_error, header::read_limits, json, options::Options, router},
     model::{Bytes, Failure, Kind, Report, plain_text},
     router::Router,
     store::{Lock, RunRecord},
-    workspace::{PoolPaths, Workspace, remove_tree},
+    workspace::{Workspace, remove_tree},
 };
 
 pub const OPTIONS: &[&str] =

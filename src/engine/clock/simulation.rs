@@ -12,10 +12,10 @@ use anyhow::Result;
 use super::{Clock, Undo, Virtual};
 use crate::{
     engine::{Effect, Run},
+    exec::Stop,
     model::{Exec, Hash, Millis, Outcome, Receipt, Request, WaitKind, millis, now},
     router::PoolRecords,
     store::{Store, locked},
-    supervisor::Stop,
     verify::Exit,
 };
 

@@ -1,24 +1,24 @@
 //! Outward actions. They run in the real checkout, and never twice unless a person says so.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::{
     ask::put_to_person,
     job::{Listen, command_answer, conclude, finish_environment, supervise, with_command},
+    view::working_dir,
 };
 use crate::{
     config::Grant,
-    engine::{Effect, replay::may_have_acted},
-    model::{Answer, Bytes, Change, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, list},
+    engine::{Effect, land::wait_for_branch, replay::may_have_acted},
+    exec::{Files, Harvest, Keeper, Process},
+    model::{Answer, Bytes, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, list},
     store::Recorded,
-    supervisor::{Confinement, Job, Keeper},
     verify::judge_exit,
-    workspace::{Harvest, Tree},
 };
 
 pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
     let (run, intent, deadlines) = (effect.run(), &effect.keyed().intent, effect.deadlines());
-    let cwd = run.views().working_dir_in(&Tree::default(), &exec.access.cwd).await?.under(run.workspace().root());
+    let cwd = working_dir(effect, &Files::default(), &exec.access.cwd).await?.under(run.workspace().root());
     // An answer is good for this request, on this basis, once.
     let subject = |purpose: &str| {
         Hash::of_parts(&[
@@ -48,19 +48,17 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
         }
     }
 
+    wait_for_branch(effect).await?;
     let _slot = effect.slot(&[Limit::Time]).await?;
     // It must not see, or commit, half of a landing.
-    let _turn = effect.unless_cancelled(effect.branch().turn.lock()).await?;
-    let mut keeper = Keeper::start(Confinement::None).await?.map_err(|why| anyhow!(why))?;
-    let job = Job { env: run.host().settings.environment.clone(), cwd: Bytes::from_os(cwd), ..Job::default() };
+    let _turn = effect.unless_cancelled(effect.branch().turn().lock_owned()).await?;
+    let mut keeper = Keeper::unconfined().await?;
+    let job = Process { env: run.host().settings.environment.clone(), cwd: Bytes::from_os(cwd), ..Process::default() };
     let job = with_command(finish_environment(run, job, &exec.access), exec);
     effect.announce()?;
     let output = supervise(effect, &mut keeper, job, deadlines, Listen::Apart).await?;
-    run.blocking(|workspace| {
-        workspace.remember(&Change::default());
-        Ok(())
-    })
-    .await?;
+    run.follow_branch();
+    run.executor().note_outward_action().await?;
     let failure = judge_exit(&format!("`{}`", exec.summary()), &output.exit, deadlines);
     let receipt = conclude(effect, command_answer(&output), &output, &Harvest::default(), failure)?;
     if receipt.is_result() {

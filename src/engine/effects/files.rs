@@ -1,8 +1,6 @@
 //! Effects on files that need no process: `swarm.fs` and `swarm.apply`.
 
-use std::path::PathBuf;
-
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::view;
 use crate::{
@@ -10,59 +8,48 @@ use crate::{
     engine::{Effect, Host, errors::invalid, replay::Seen},
     model::{Answer, Body, Change, Edit, Entry, Globs, Hash, Kind, Receipt, RelPath},
     store::Store,
-    workspace::Node,
+    workspace::{Tree, Workspace},
 };
 
 /// The most that `fs.read` hands to a script.
 const LARGEST_READ: u64 = 64 << 20;
 
 /// A script could pass on to a job what is hidden from it.
-fn refuse_hidden(path: &RelPath, hidden: &[PathBuf]) -> Result<()> {
-    let is_hidden = hidden.iter().any(|hidden| path.as_path().starts_with(hidden));
-    anyhow::ensure!(!is_hidden, Kind::DENIED.because(format!("`{path}` is hidden from scripts and jobs")));
+fn refuse_hidden(workspace: &Workspace, path: &RelPath) -> Result<()> {
+    ensure!(!workspace.is_hidden(path), Kind::DENIED.because(format!("`{path}` is hidden from scripts and jobs")));
     Ok(())
 }
 
 pub async fn read(effect: &Effect, path: &RelPath) -> Result<Receipt> {
-    let (tree, kind, path) = (view::tree(effect).await?, effect.run().views().kind(), path.clone());
-    let (store, secrets) = (effect.store().clone(), effect.host().secrets());
-    let hidden = effect.run().views().hidden().to_vec();
-    let content = effect.run().blocking(move |workspace| {
-        let _no_landing = workspace.pause_landings();
-        let visible = tree.visible(workspace, kind)?;
-        let real = visible.resolve(&path, workspace.root())?;
-        refuse_hidden(&real, &hidden)?;
-        let file = match visible.find(&real) {
-            None => {
-                return invalid(format!("there is no file `{path}`; check the path, or pass `try = true`"));
-            }
-            Some(node) if node.is_dir() => {
+    let (path, secrets) = (path.clone(), effect.host().secrets());
+    let read = move |tree: Tree| {
+        let real = tree.resolve(&path)?;
+        refuse_hidden(tree.workspace(), &real)?;
+        let bytes = match tree
+            .read(&real, LARGEST_READ + 1)
+            .or_else(|error| invalid(format!("cannot read `{path}`: {error}")))?
+        {
+            None if tree.is_dir(&real) => {
                 return invalid(format!("`{path}` is a folder; `swarm.fs.list` gives its files"));
             }
-            Some(node) if node.meta.len() > LARGEST_READ => {
-                let message = format!("`{path}` is larger than {} MiB; have a command read it", LARGEST_READ >> 20);
-                return Err(Kind::OUTPUT_LIMIT.because(message).into());
-            }
-            Some(file) => file,
+            None => return invalid(format!("there is no file `{path}`; check the path, or pass `try = true`")),
+            Some(bytes) => bytes,
         };
-        let bytes =
-            std::fs::read(file.location()).or_else(|error| invalid(format!("cannot read `{path}`: {error}")))?;
+        let too_large = || format!("`{path}` is larger than {} MiB; have a command read it", LARGEST_READ >> 20);
+        ensure!(bytes.len() as u64 <= LARGEST_READ, Kind::OUTPUT_LIMIT.because(too_large()));
         // A masked copy would damage the file if it were written back.
-        anyhow::ensure!(
+        ensure!(
             !secrets.appear_in(&bytes[..])?,
             Kind::DENIED.because(format!("`{path}` holds a secret, which a script may not read"))
         );
-        store.put(&bytes)
-    });
-    Ok(Answer::Blob(content.await?).into())
+        tree.workspace().store().put(&bytes)
+    };
+    Ok(Answer::Blob(view::look(effect, &view::files(effect), read).await?).into())
 }
 
 pub async fn list(effect: &Effect, globs: &Globs) -> Result<Receipt> {
-    let (tree, kind, globs) = (view::tree(effect).await?, effect.run().views().kind(), globs.clone());
-    Ok(Answer::Paths(
-        effect.run().blocking(move |workspace| workspace.list(&tree.visible(workspace, kind)?, &globs)).await?,
-    )
-    .into())
+    let list = async || effect.run().executor().list(view::files(effect), globs.clone()).await;
+    Ok(Answer::Paths(view::with_layers(effect, list).await?).into())
 }
 
 /// Without `data`, removes the file. A link is written through, and removed itself.
@@ -73,54 +60,43 @@ pub async fn write(effect: &Effect, path: &RelPath, data: Option<&Body>) -> Resu
     effect.id()?;
     // Held until the receipt, so that a write that follows no read never meets a conflict.
     effect.hold_turn().await;
-    let (tree, kind, path) = (effect.branch().tree.borrow().clone(), effect.run().views().kind(), path.clone());
-    let (store, content, expects) = (effect.store().clone(), data.map(|data| data.hash), effect.keyed().expects);
-    let (hidden, is_checkout) = (effect.run().views().hidden().to_vec(), effect.branch().is_checkout());
-    let edit = effect.run().blocking(move |workspace| {
-        let base = tree.base(workspace, kind)?;
+    let (held, path, content) = (effect.branch().files().change().clone(), path.clone(), data.map(|data| data.hash));
+    let target = effect.run().blocking(move |workspace| {
+        let tree = Tree::new(workspace, &held);
         let real = match content {
-            Some(_) => base.resolve(&path, workspace.root())?,
-            None => base.resolve(&path.parent().unwrap_or_default(), workspace.root())?.join(path.name()),
+            Some(_) => tree.resolve(&path)?,
+            None => tree.resolve(&path.parent().unwrap_or_default())?.join(path.name()),
         };
-        refuse_hidden(&real, &hidden)?;
-        let node = base.find(&real);
-        if node.as_ref().is_some_and(Node::is_dir) {
+        refuse_hidden(workspace, &real)?;
+        let is_file = |above: &RelPath| content.is_some() && tree.find(above).is_some_and(|item| !item.is_dir());
+        if tree.is_dir(&real) {
             return invalid(format!("`{path}` is a folder; name a file"));
-        }
-        let is_file = |above: &RelPath| base.find(above).is_some_and(|node| !node.is_dir());
-        if let Some(file) = real.ancestors().find(is_file).filter(|_| content.is_some()) {
+        } else if let Some(file) = real.ancestors().find(is_file) {
             return invalid(format!("cannot write `{path}`: `{file}` is a file, not a folder"));
         }
-        let current = node.as_ref().map(|node| node.store(&store)).transpose()?;
-        let mode = if let Some(Entry::File { mode, .. }) = current { mode } else { 0o644 };
-        // What was read from a layer says nothing of the file beneath it.
-        let shown = tree.visible(workspace, kind)?.find(&real).filter(|shown| !shown.is_in_checkout());
-        let layered = shown.is_some() && node.as_ref().is_none_or(Node::is_in_checkout);
-        if layered && content.is_none() && node.is_none() {
-            return invalid(format!("`{path}` is an ignored file that a command made; remove it with a command"));
-        }
-        let entry = |content: Option<Hash>| content.map(|content| Entry::File { content, mode });
-        // What the task's own effects did since its read is its to replace, and what a person did is not. An
-        // ignored file may have been read from a layer that is gone.
-        let may_be_persons = expects.is_some_and(|seen| seen.is_outdated)
-            && is_checkout
-            && !workspace.ignores_any(&base, std::slice::from_ref(&real))?;
-        let is_binding = |seen: &Seen| {
-            let has_led = |old| workspace.has_led(&real, entry(old), current);
-            let is_own = || entry(seen.content) == current || has_led(seen.content) || has_led(seen.read);
-            !seen.is_outdated || may_be_persons && !is_own()
-        };
-        let read = expects
-            .filter(|seen| !layered && !matches!(current, Some(Entry::Symlink { .. })) && is_binding(seen))
-            .map(|seen| entry(seen.content));
-        Ok(Edit {
-            path: real,
-            before: read.unwrap_or(current),
-            after: content.map(|content| Entry::File { content, mode }),
-        })
+        Ok((tree.entry(&real, true)?, held.edit(&real).is_none() && tree.is_environment(&real)?, real))
     });
-    let change = Change::from_iter([edit.await?]);
+    let (current, is_environment, path) = target.await?;
+    let mode = if let Some(Entry::File { mode, .. }) = current { mode } else { 0o644 };
+    let entry = |content: Option<Hash>| content.map(|content| Entry::File { content, mode });
+    // What the task last read is the ancestor, unless all that has happened to the file since is the task's own doing.
+    let is_ancestor = |seen: &Seen| {
+        let own = effect.run().ledger().own_versions(&path);
+        let has_led = |old: Option<Hash>| {
+            own.first() == Some(&current) && own.iter().any(|it| it.as_ref().map(Entry::blob) == old)
+        };
+        !seen.is_outdated || effect.branch().is_checkout() && !has_led(seen.content) && !has_led(seen.read)
+    };
+    let read =
+        effect.keyed().expects.filter(|seen| !matches!(current, Some(Entry::Symlink { .. })) && is_ancestor(seen));
+    let ignored = format!("`{path}` is ignored, and lands only if `allow.write` names it; `**` does not");
+    let change = Change::from_iter([Edit {
+        before: read.map_or(current, |seen| entry(seen.content)),
+        after: entry(content),
+        path,
+    }]);
     admit_change(&change, effect.allow())?;
+    ensure!(!is_environment, Kind::DENIED.because(ignored));
     propose(effect.store(), &change)
 }
 
@@ -130,7 +106,7 @@ pub fn apply(effect: &Effect, hash: Hash) -> Result<Receipt> {
     if let Err(denied) = admit_change(&change, effect.allow()) {
         return Ok(Receipt { kept: Some(hash), ..Receipt::default() }.refused(Kind::SCOPE.because(denied.message)));
     }
-    change.edits().try_for_each(|edit| refuse_hidden(&edit.path, effect.run().views().hidden()))?;
+    change.edits().try_for_each(|edit| refuse_hidden(effect.run().workspace(), &edit.path))?;
     for (path, blob) in change.edits().filter_map(|edit| Some((&edit.path, edit.after?.blob()))) {
         if !secrets.is_empty() || !store.has_blob(blob)? {
             refuse_secret(effect.host(), path, &store.get(blob)?)?;
@@ -142,7 +118,7 @@ pub fn apply(effect: &Effect, hash: Hash) -> Result<Receipt> {
 
 fn refuse_secret(host: &Host, path: &RelPath, bytes: &[u8]) -> Result<()> {
     let holds = host.secrets().appear_in(bytes)?;
-    anyhow::ensure!(!holds, Kind::DENIED.because(format!("`{path}` would hold a secret")));
+    ensure!(!holds, Kind::DENIED.because(format!("`{path}` would hold a secret")));
     Ok(())
 }
 

@@ -7,11 +7,10 @@ use anyhow::Result;
 use super::live_log::LiveLog;
 use crate::{
     engine::{Effect, Run, errors::invalid},
+    exec::{Capture, Ending, Harvest, Keeper, Process, Stop, Stream, Watch},
     model::{Access, Answer, Bytes, Deadlines, Exec, Failure, Hash, Kind, Receipt, tail},
     store::BlobWriter,
-    supervisor::{Capture, Ending, Job, Keeper, Stop, Stream, Watch},
     verify::Exit,
-    workspace::Harvest,
 };
 
 /// A job's captured output.
@@ -19,8 +18,6 @@ pub struct Output {
     pub exit: Exit,
     pub stdout: Option<Hash>,
     pub stderr: Option<Hash>,
-    /// It left nothing in its private folders.
-    pub pristine: bool,
 }
 
 impl Output {
@@ -32,6 +29,8 @@ impl Output {
 /// Where a job's streams go.
 pub enum Listen<'a> {
     Apart,
+    /// Apart, and not in the effect's log, since the process is not its own.
+    Aside,
     /// Both to stdout, in the order in which they came.
     Together,
     /// Apart, and stdout is also handed over as it comes. The flag marks its end.
@@ -39,7 +38,7 @@ pub enum Listen<'a> {
 }
 
 /// Adds what any job gets, and the secrets that this one names, to its environment.
-pub fn finish_environment(run: &Run, mut job: Job, access: &Access) -> Job {
+pub fn finish_environment(run: &Run, mut job: Process, access: &Access) -> Process {
     let settings = &run.host().settings;
     job.env.0.retain(|name, _| !run.header().allow.secrets.contains(name));
     job.env.merge(settings.environment.only(&access.secrets));
@@ -49,7 +48,7 @@ pub fn finish_environment(run: &Run, mut job: Job, access: &Access) -> Job {
 }
 
 /// Puts a command's own arguments, variables and input into a job.
-pub fn with_command(mut job: Job, exec: &Exec) -> Job {
+pub fn with_command(mut job: Process, exec: &Exec) -> Process {
     job.argv.clone_from(&exec.argv);
     job.env.0.extend(exec.env.clone());
     job.stdin = exec.stdin.as_ref().map(|stdin| Bytes(stdin.bytes.to_vec())).unwrap_or_default();
@@ -60,7 +59,7 @@ pub fn with_command(mut job: Job, exec: &Exec) -> Job {
 pub async fn supervise(
     effect: &Effect,
     keeper: &mut Keeper,
-    job: Job,
+    job: Process,
     deadlines: Deadlines,
     mut listen: Listen<'_>,
 ) -> Result<Output> {
@@ -73,7 +72,8 @@ pub async fn supervise(
     let mut captures = [(); 2].map(|()| Capture::new(store.blob_writer()));
     // Each stream is redacted alone, as a secret may be cut in two by the other's output.
     let mut redactors = [(); 2].map(|()| secrets.redactor());
-    let log = live_log(effect, matches!(listen, Listen::Live(_)))?;
+    let id = (!matches!(listen, Listen::Aside)).then(|| effect.id()).transpose()?;
+    let log = LiveLog::new(id.map(|id| store.live_log(effect.run().id(), id)), matches!(listen, Listen::Live(_)));
     let mut take = |stream: Stream, piece: &[u8], last: bool| {
         let piece = redactors[stream as usize].feed(piece, last);
         let place = if matches!(listen, Listen::Together) { 0 } else { stream as usize };
@@ -92,9 +92,9 @@ pub async fn supervise(
     let watch = Watch { timeout, idle: deadlines.idle, cancel: effect.cancellation(), hurry: &effect.host().hurry };
     let ending = log.during(keeper.run(job, clearance, watch, |stream, piece| take(stream, piece, false))).await?;
     tracing::debug!(?ending, "a process has ended");
-    let (code, pristine, stopped) = match ending {
+    let (code, stopped) = match ending {
         Ending::NotStarted(why) => return invalid(why),
-        Ending::Exited { code, pristine, stopped } => (code, pristine, stopped),
+        Ending::Exited { code, stopped } => (code, stopped),
     };
     [Stream::Stdout, Stream::Stderr].into_iter().try_for_each(|stream| take(stream, b"", true).map(drop))?;
     let [mut stdout, mut stderr] = captures;
@@ -105,14 +105,7 @@ pub async fn supervise(
             .then(|| capture.finish().map_or_else(|ends| store.put(&ends), BlobWriter::finish))
             .transpose()
     };
-    Ok(Output { exit, stdout: keep(stdout)?, stderr: keep(stderr)?, pristine })
-}
-
-/// A command that is run again for a missing layer is not this effect's own, so its output is left out.
-fn live_log(effect: &Effect, agent: bool) -> Result<LiveLog> {
-    let rebuilding = effect.branch().missing.borrow().iter().any(|missing| !missing.rebuilt.initialized());
-    let id = (agent || !rebuilding).then(|| effect.id()).transpose()?;
-    Ok(LiveLog::new(id.map(|id| effect.store().live_log(effect.run().id(), id)), agent))
+    Ok(Output { exit, stdout: keep(stdout)?, stderr: keep(stderr)? })
 }
 
 /// The receipt of a job that has ended. Its change is stored whether or not it may land.

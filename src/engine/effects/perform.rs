@@ -12,7 +12,7 @@ use crate::{
         Delivery, Effect,
         clock::{in_simulation, pretend},
         errors::Cancelled,
-        land::settle,
+        land::{fit_to_task, settle, wait_for_branch},
     },
     model::{Answer, Failure, Outcome, Receipt, Request},
 };
@@ -29,7 +29,7 @@ pub async fn perform(effect: &Effect) -> Result<Option<Delivery>> {
         effect.abandon(receipt)?;
         return Ok(None);
     }
-    let receipt = settle(effect, receipt).await?;
+    let Some(receipt) = settle(effect, receipt).await? else { return Ok(None) };
     Ok(Some(Delivery { call: effect.call(), effect: Some(effect.id()?), receipt }))
 }
 
@@ -39,8 +39,14 @@ async fn work(effect: &Effect) -> Result<Receipt> {
         && let Some(finished) = row.proposal.as_ref().filter(|proposal| proposal.is_result())
     {
         effect.resume_as(row.id);
-        // Its layer was built for a tree that may have moved since.
-        return Ok(Receipt { layers: Vec::new(), ..*finished.clone() });
+        return Ok(*finished.clone());
+    }
+    if let Some(row) = effect.past().current().filter(|row| run.ledger().is_displaced(row.id))
+        && let Some((receipt, change)) = row.receipt.as_ref().and_then(|receipt| Some((receipt, receipt.change?)))
+        && fit_to_task(effect, run.store().get_change(change)?).await?.is_ok()
+    {
+        effect.resume_as(row.id);
+        return Ok(receipt.clone());
     }
     effect.unless_cancelled(effect.reserve()).await??;
     // A child may call its parent's gates, whatever they run.
@@ -49,6 +55,10 @@ async fn work(effect: &Effect) -> Result<Receipt> {
     effect.keyed().refusal.clone().map_or(Ok(()), Err)?;
     if request.acts() {
         run.steering().obsolete(effect.keyed().objective)?.map_or(Ok(()), Err)?;
+    }
+    // Nothing is paid for, or proved, on another branch's files. An outward action waits once it has been approved.
+    if request.acts() && !request.is_external() || matches!(request, Request::Gate { .. }) {
+        wait_for_branch(effect).await?;
     }
     Ok(match request {
         Request::Exec(exec) if exec.external && clock.is_virtual() => pretend(effect, exec)?,

@@ -1,114 +1,156 @@
-//! The views and layers of one effect.
+//! Runs a command in a view until its result is sound, and makes the layers that it needs again if they have gone.
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 
 use super::job::{Listen, Output, finish_environment, supervise, with_command};
 use crate::{
     admission::admit,
-    engine::{Effect, Lease, Missing, Room},
-    model::{Access, Deadlines, EffectId, Exec, Failure, Request},
-    workspace::{Clocks, Fence, Harvest, Needs, Policy, Tree},
+    engine::{Effect, errors::invalid},
+    exec::{Closed, Files, Harvest, Job, Keep, Needs, Policy, Role, Stale},
+    model::{Access, Deadlines, EffectId, Exec, Failure, Hash, RelPath, Request},
+    verify::judge_exit,
+    workspace::Tree,
 };
 
-pub fn needs_of(exec: &Exec) -> Needs {
-    let program = Some(exec.argv[0].as_path()).filter(|program| Fence::needs_exposing(program));
-    Needs { network: exec.network, keeps_caches: exec.network, program: program.map(Into::into), ..Needs::default() }
-}
+/// How often one call has one layer made again before it gives up.
+const REMAKES: usize = 4;
 
-/// The task's tree, with any layers that had gone made again.
-pub async fn tree(effect: &Effect) -> Result<Tree> {
-    loop {
-        let next = effect.branch().missing.borrow().iter().find(|missing| !missing.rebuilt.initialized()).cloned();
-        let Some(missing) = next else {
-            return Ok(effect.keyed().scope.tree(effect.branch(), effect.run().views().shelf()));
-        };
-        missing.rebuilt.get_or_try_init(|| Box::pin(rebuild(effect, &missing))).await?;
-    }
-}
-
-pub async fn lease(effect: &Effect, needs: Needs, fresh: bool) -> Result<Lease> {
-    let (branch, tree) = (effect.branch(), tree(effect).await?);
-    let changes = branch.changes();
-    let lease = effect.run().views().lease(branch, tree, needs, fresh, !effect.keyed().scope.has_layers()).await?;
-    effect.note_view(lease.room.view.opened.moment, changes);
-    Ok(lease)
-}
-
-pub async fn run_in(
-    effect: &Effect,
-    room: &mut Room,
-    exec: &Exec,
-    deadlines: Deadlines,
-    listen: Listen<'_>,
-) -> Result<Output> {
-    let (run, views) = (effect.run(), effect.run().views());
-    let cwd = views.working_dir_in(&room.view.opened.tree, &exec.access.cwd).await?;
-    let job = with_command(finish_environment(run, views.job_in(room, &needs_of(exec), &cwd), &exec.access), exec);
-    // Boxed, so that the many commands that wait for a slot do not each hold its buffers.
-    Box::pin(supervise(effect, &mut room.keeper, job, deadlines, listen)).await
+/// What the call's task works on.
+pub fn files(effect: &Effect) -> Files {
+    effect.keyed().scope.files(effect.branch())
 }
 
 pub fn policy(effect: &Effect, access: &Access) -> Policy {
     let (ceiling, write, scratch) = (effect.allow().write.clone(), access.write.clone(), access.scratch.clone());
-    Policy {
-        ceiling,
-        write,
-        scratch,
-        drop_new: false,
-        secrets: effect.host().secrets(),
-        search_ignored: !access.secrets.is_empty(),
+    Policy { ceiling, write, scratch, secrets: effect.host().secrets(), search_ignored: !access.secrets.is_empty() }
+}
+
+/// Does `work` again for as long as it finds a layer stale.
+pub async fn with_layers<T>(effect: &Effect, work: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let mut remade = Vec::new();
+    loop {
+        let result = work().await;
+        match result.as_ref().err().and_then(|error| error.downcast_ref()) {
+            Some(Stale(layer)) if remade.iter().filter(|it| *it == layer).count() < REMAKES => remade.push(*layer),
+            _ => return result,
+        }
+        Box::pin(remake(effect, remade[remade.len() - 1])).await?;
     }
 }
 
-/// Keeps the job's ignored files as this effect's layer, if they were built from what the tree holds.
-pub async fn keep_layer(effect: &Effect, lease: &Lease, harvest: Harvest) -> Result<Vec<EffectId>> {
-    if harvest.ignored.is_empty() || harvest.dropped_edits || effect.view_is_current() != Some(true) {
-        return Ok(Vec::new());
+/// Looks at single files as a job would see them.
+pub async fn look<T: Send + 'static>(
+    effect: &Effect,
+    files: &Files,
+    work: impl Fn(Tree) -> Result<T> + Clone + Send + 'static,
+) -> Result<T> {
+    with_layers(effect, async || effect.run().executor().look(files.clone(), work.clone()).await).await
+}
+
+/// The real path of a job's `cwd`, below the workspace.
+pub async fn working_dir(effect: &Effect, files: &Files, cwd: &RelPath) -> Result<RelPath> {
+    if cwd.is_root() {
+        return Ok(RelPath::default());
     }
-    let id = effect.id()?;
-    effect.run().views().keep_layer(id, lease, harvest).await.map(|()| vec![id])
+    let cwd = cwd.clone();
+    look(effect, files, move |tree| match tree.resolve(&cwd)? {
+        real if tree.is_dir(&real) => Ok(real),
+        _ => invalid(format!("`cwd` is `{cwd}`, which is not a folder in the workspace")),
+    })
+    .await
 }
 
-pub fn give_back(effect: &Effect, lease: Lease, reusable: bool) {
-    // A view that shows a child script's layers must not serve anyone else.
-    effect.run().views().give_back(lease, effect.branch(), reusable && !effect.keyed().scope.has_layers());
+/// A command, as one effect or another runs it.
+pub struct Command<'a> {
+    pub exec: &'a Exec,
+    pub role: Role,
+    pub deadlines: Deadlines,
+    pub files: Files,
+    /// The effect whose layer it makes.
+    pub owner: EffectId,
 }
 
-/// Runs a recorded command again for its ignored files alone. Its result and its change stand as recorded.
-async fn rebuild(effect: &Effect, missing: &Missing) -> Result<()> {
-    let (run, exec) = (effect.run(), &missing.command);
-    run.host().note(format!("running `{}` again, since the ignored files that it made are gone", exec.summary()));
-    admit(&Request::Exec(exec.clone()), &run.header().allow, false).map_err(|denied| anyhow::anyhow!("{denied}"))?;
-    let mut room =
-        run.views().open_room(missing.below.clone(), needs_of(exec), run.views().shelf().temporary_dir()).await?;
-    let output =
-        run_in(effect, &mut room, exec, missing.deadlines, Listen::Apart).await.map_err(|error| {
-            match error.downcast::<Failure>() {
-                Ok(failure) => anyhow::anyhow!("{failure}"),
-                Err(other) => other,
+pub struct Ran {
+    pub output: Output,
+    pub harvest: Harvest,
+    /// For a check, what it judged.
+    pub revision: Option<Hash>,
+    pub layers: Vec<EffectId>,
+}
+
+/// `keep` says which of the environment that it wrote is to stay.
+pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Output, &Harvest) -> Keep) -> Result<Ran> {
+    let (run, executor, Command { exec, role, deadlines, files, owner }) =
+        (effect.run(), effect.run().executor(), command);
+    let cwd = working_dir(effect, &files, &exec.access.cwd).await?;
+    let job =
+        Job { role, writes: !exec.access.write.is_empty(), files, needs: Needs::of_command(exec), ..Job::default() };
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
+        let mut sandbox = with_layers(effect, async || executor.open(job.clone()).await).await?;
+        let process = with_command(finish_environment(run, sandbox.process(&cwd), &exec.access), exec);
+        let listen = match role {
+            Role::Check => Listen::Together,
+            _ if effect.has_id(owner) => Listen::Apart,
+            _ => Listen::Aside,
+        };
+        // Boxed, so that the many commands that wait for a slot do not each hold its buffers.
+        let output = match Box::pin(supervise(effect, sandbox.keeper(), process, deadlines, listen)).await {
+            Ok(output) => output,
+            Err(error) => {
+                executor.discard(sandbox);
+                return Err(error);
             }
-        })?;
+        };
+        let harvest = executor.harvest(&sandbox, policy(effect, &exec.access)).await?;
+        if output.was_cancelled() {
+            executor.discard(sandbox);
+            return Ok(Ran { output, harvest, revision: None, layers: Vec::new() });
+        }
+        let revision = if role == Role::Check { executor.revision(&sandbox).await? } else { None };
+        match executor.close(sandbox, owner, &harvest, keep(&output, &harvest), attempt).await? {
+            Closed::Void => run.host().note(format!(
+                "the checkout changed while `{}` ran, so it runs again on a private copy of what changed",
+                exec.summary()
+            )),
+            closed => {
+                return Ok(Ran {
+                    output,
+                    harvest,
+                    revision,
+                    layers: Vec::from_iter((closed == Closed::Layered).then_some(owner)),
+                });
+            }
+        }
+    }
+}
+
+/// Runs a recorded command again for its environment alone. Its result and its change stand as recorded.
+async fn remake(effect: &Effect, layer: EffectId) -> Result<()> {
+    let run = effect.run();
+    // The caches of a gate or of a failed command only save time.
+    let Some(recipe) = run.recipes().get(layer) else { return run.executor().drop_layer(layer).await };
+    let Ok(_making) = recipe.turn.try_lock() else {
+        return effect.unless_cancelled(recipe.turn.lock()).await.map(drop);
+    };
+    let (exec, name) = (&recipe.command, format!("`{}`", recipe.command.summary()));
+    run.host().note(format!("running {name} again, since the ignored files that it made are gone or out of date"));
+    admit(&Request::Exec(exec.clone()), &run.header().allow, false).map_err(|denied| anyhow!("{denied}"))?;
+    let command =
+        Command { exec, role: Role::Command, deadlines: recipe.deadlines, files: recipe.files.clone(), owner: layer };
+    let is_sound = |output: &Output, harvest: &Harvest| {
+        output.exit.code == 0 && output.exit.stopped.is_none() && harvest.holding_secrets.is_empty()
+    };
+    let keep = |output: &Output, harvest: &Harvest| if is_sound(output, harvest) { Keep::All } else { Keep::Nothing };
+    // This is no failure of the call that needs the layer.
+    let as_fault = |error: anyhow::Error| error.downcast::<Failure>().map_or_else(|other| other, |it| anyhow!("{it}"));
+    let Ran { output, harvest, layers, .. } = self::run(effect, command, &keep).await.map_err(as_fault)?;
     effect.unless_cancelled(async {}).await?;
-    if let Some(failure) = output.exit.cut_short(&format!("`{}`", exec.summary()), missing.deadlines) {
-        anyhow::bail!("{failure}");
-    }
-    let (id, shelf, policy) = (missing.effect, run.views().shelf().clone(), policy(effect, &exec.access));
-    if shelf.began(id).is_none() {
-        shelf.note_beginning(id, Clocks::at(missing.started))?;
-    }
-    let view = room.view;
-    room.view = run
-        .blocking(move |workspace| {
-            view.collect()?;
-            let mut harvest = workspace.harvest(&view.opened, &policy)?;
-            harvest.rewrote |= harvest.change.changes_files();
-            anyhow::ensure!(
-                harvest.holding_secrets.is_empty(),
-                "a command that was run again wrote a secret to a file"
-            );
-            shelf.keep_layer(id, &view.opened.upper, &harvest).map(|()| view)
-        })
-        .await?;
-    run.views().release(room, run.branch(), None);
-    Ok(())
+    let why = || {
+        judge_exit(&name, &output.exit, recipe.deadlines)
+            .map_or(format!("{name} wrote a secret to a file"), |it| it.message)
+    };
+    is_sound(&output, &harvest).then_some(()).with_context(|| format!("{}: {}", Stale(layer), why()))?;
+    if layers.is_empty() { run.executor().drop_layer(layer).await } else { Ok(()) }
 }

@@ -1,43 +1,62 @@
 //! A run's change as a whole, from its landings.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
-    model::{Change, Edit, EffectId, RelPath, Report, RunId, Status},
-    store::{Cause, RunRecord, Store},
+    model::{Change, Edit, EffectId, Kind, RelPath, Report, RunId, Status, list},
+    store::{Cause, Landing, RunRecord, Store},
+    workspace::{Snapshot, Survival, Workspace, contains, follow, store_file, survival},
 };
+
+/// What the landings did, as one change of the run's own lines. Also gives the paths at which those cannot be told from
+/// what someone else wrote between two landings.
+pub fn own_change(store: &Store, landings: &[Landing]) -> Result<(Change, BTreeSet<RelPath>)> {
+    let (mut own, mut entangled) = (Change::default(), BTreeSet::new());
+    for landing in landings {
+        let mut change = store.get_change(landing.change)?;
+        if landing.cause == Cause::Waived {
+            // If an undo took the work away, that has been counted.
+            let stands = |edit: &&Edit| own.edit(&edit.path).is_some_and(|earlier| earlier.after == edit.before);
+            change = change.edits().filter(stands).cloned().collect();
+        }
+        entangled.extend(follow(store, &mut own, &change)?);
+    }
+    Ok((own, entangled))
+}
 
 /// What the run believes that it has landed: an undo takes work away without telling it.
 pub fn landed_change(store: &Store, run: &RunId) -> Result<Change> {
-    let mut whole = Change::default();
-    for landing in
-        store.landings(run)?.iter().filter(|landing| matches!(landing.cause, Cause::Effect(_) | Cause::Waived))
-    {
-        whole.append(&store.get_change(landing.change)?);
-    }
-    Ok(whole)
+    let mut landings = store.landings(run)?;
+    landings.retain(|landing| matches!(landing.cause, Cause::Effect(_) | Cause::Waived));
+    Ok(own_change(store, &landings)?.0)
 }
 
-/// The edits that landed on each path, oldest first, less those that the person chose to go on without.
-pub type Trails = BTreeMap<RelPath, Vec<(Cause, Edit)>>;
-
-pub fn trails(store: &Store, run: &RunId) -> Result<Trails> {
-    let mut trails = Trails::new();
-    for landing in store.landings(run)?.iter().filter(|landing| !matches!(landing.cause, Cause::Undo | Cause::Restored))
-    {
-        for edit in store.get_change(landing.change)?.edits() {
-            let trail = trails.entry(edit.path.clone()).or_default();
-            match landing.cause {
-                Cause::Waived => {
-                    trail.truncate(trail.iter().rposition(|(_, step)| step.before == edit.after).unwrap_or(0))
-                }
-                cause => trail.push((cause, edit.clone())),
-            }
+/// The run's change, landed or `held`, as it stands in `snapshot`. Where someone has rewritten its lines, theirs count.
+pub fn change_to_review(workspace: &Workspace, run: &RunId, held: &Change, snapshot: &Snapshot) -> Result<Change> {
+    let (store, mut edits, mut gone) = (workspace.store(), Vec::new(), Vec::new());
+    let mut own = landed_change(store, run)?;
+    follow(store, &mut own, held)?;
+    for edit in own.edits() {
+        let file = snapshot.file(&edit.path);
+        let current = match file.filter(|file| file.entry() != edit.after) {
+            Some(file) => Some(store_file(workspace, &edit.path, file)?),
+            None if file.is_some() || snapshot.is_environment(&edit.path) => edit.after,
+            None => None,
+        };
+        match survival(store, std::slice::from_ref(edit), current)? {
+            Survival::Gone { .. } => gone.push(&edit.path),
+            _ if contains(store, edit, current)? => edits.push(edit.clone()),
+            _ => edits.push(Edit { after: current, ..edit.clone() }),
         }
     }
-    Ok(trails)
+    let advice = format!("as after a stash; `swarm resume {run} --reland` lands it again");
+    ensure!(
+        gone.is_empty(),
+        Kind::GATE.because(format!("what the run landed in {} is no longer there, {advice}", list(&gone)))
+    );
+    Ok(own.with_edits(edits))
 }
 
 /// How a run that has no owner stopped. One that was killed left no report, and gets one from its landings.

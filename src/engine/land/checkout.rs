@@ -2,62 +2,110 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::ledger::Trails;
 use crate::{
     engine::{
         Host,
         run::{is_to_be_cancelled, take_over},
     },
-    model::{Change, Failure, Kind, RunId, count},
-    store::{Cause, Landing, Lock, RunRecord, Store},
-    workspace::Workspace,
+    exec::Linux,
+    model::{Change, Edit, Event, Failure, Kind, Observer, RelPath, RunId, count, list},
+    store::{Cause, Held, Landing, Lock, RunRecord},
+    workspace::{Interrupted, Landed, Lander, Tree, Workspace, conflict, fit},
 };
 
-/// The caller ends the landing, unless this fails.
-pub fn begin_and_land(
-    store: &Store,
+/// How often a change is merged again because someone wrote to one of its files just as it landed, and how soon.
+const RACES: u32 = 10;
+const AFTER_A_RACE: Duration = Duration::from_millis(10);
+
+/// The change that gives the checkout, with `held` on top, the effect of `change`.
+pub fn fit_or_conflict(
     workspace: &Workspace,
-    landing: &Landing,
+    held: &Change,
     change: &Change,
-) -> Result<Result<(), Failure>> {
-    store.record_landing(landing, true);
-    store.sync_blocking()?;
-    land(store, workspace, landing, change)
+    giving_way: &Trails,
+) -> Result<Result<Change, Failure>> {
+    let older =
+        |path: &RelPath| giving_way.get(path).into_iter().flatten().rev().map(|(_, edit)| edit.clone()).collect();
+    let fitted = fit(Tree::new(workspace, held), change, &older)?;
+    Ok(fitted.map_err(|paths| conflict(&paths, "changed in the meantime, in a way that cannot be merged")))
 }
 
-/// A fault of the machine is not the effect's result: its proposal stands, and a resume lands it without paying again.
-fn land(store: &Store, workspace: &Workspace, landing: &Landing, change: &Change) -> Result<Result<(), Failure>> {
-    match workspace.land(change)? {
-        Err(fault) if fault.kind == Kind::HOST => {
-            store.end_landing(landing, false, None);
-            anyhow::bail!("{fault}\nNothing landed; the change is kept as {}", landing.change)
+/// Merges `change` into the checkout, and gives it as it landed. `journal` is shown that first. The caller holds the
+/// checkout's lock, and ends the landing if there was one.
+pub fn land(
+    workspace: &Workspace,
+    observer: &Observer,
+    (run, cause): (&RunId, Cause),
+    change: &Change,
+    giving_way: &Trails,
+    journal: &mut dyn FnMut(&Change) -> Result<()>,
+) -> Result<Result<(Change, Option<Landing>), Failure>> {
+    let (store, mut busy) = (workspace.store(), Vec::new());
+    for race in 1..=RACES {
+        let fitted = match fit_or_conflict(workspace, &Change::default(), change, giving_way)? {
+            Ok(fitted) => fitted,
+            Err(conflict) => return Ok(Err(conflict)),
+        };
+        journal(&fitted)?;
+        // A staged change counts as applied even if its files were there already.
+        if fitted.is_empty() && cause != Cause::Applied {
+            return Ok(Ok((fitted, None)));
         }
-        outcome => Ok(outcome),
-    }
-}
-
-/// Lands a change that is no effect's, and returns it as it landed. The caller holds the checkout's lock.
-pub fn land_for(run: &RunId, cause: Cause, change: &Change, store: &Store, workspace: &Workspace) -> Result<Change> {
-    let fitted = workspace.reconcile(change, &workspace.checkout()?)??;
-    // A staged change counts as applied even if its files were there already.
-    if !fitted.is_empty() || cause == Cause::Applied {
         let landing = Landing { run: run.clone(), cause, change: store.put_change(&fitted)? };
-        let outcome = begin_and_land(store, workspace, &landing, &fitted)?;
-        store.end_landing(&landing, outcome.is_ok(), None);
+        store.record_landing(&landing, true);
         store.sync_blocking()?;
-        outcome?;
+        match Lander::new(workspace, run, &fitted, &Linux).land(landing.change)? {
+            Landed::Whole(linked) => {
+                if !linked.is_empty() {
+                    observer(Event::Note(format!(
+                        "{} had other hard links, which keep the old contents",
+                        list(&linked)
+                    )));
+                }
+                return Ok(Ok((fitted, Some(landing))));
+            }
+            Landed::Raced(path) => busy = vec![path],
+            Landed::Refused(error) => {
+                store.end_landing(&landing, false, None);
+                let failure = Failure::from_error(error, Kind::HOST);
+                // A fault of the machine is not the effect's result: its proposal stands, and a resume lands it.
+                ensure!(
+                    failure.kind != Kind::HOST,
+                    "{failure}\nNothing landed; the change is kept as {}",
+                    landing.change
+                );
+                return Ok(Err(failure));
+            }
+        }
+        store.end_landing(&landing, false, None);
+        std::thread::sleep(AFTER_A_RACE * race);
     }
-    Ok(fitted)
+    Ok(Err(conflict(&busy, "is being written by another program")))
 }
 
-/// Waits for the right to write to the checkout, and then completes what its last holder left.
+/// Lands a change that is no effect's, and returns it as it landed.
+pub fn land_for(
+    host: &Host,
+    workspace: &Workspace,
+    cause: (&RunId, Cause),
+    change: &Change,
+    giving_way: &Trails,
+) -> Result<Change> {
+    let (fitted, landing) = land(workspace, &host.observer, cause, change, giving_way, &mut |_| Ok(()))??;
+    landing.inspect(|landing| host.store.end_landing(landing, true, None));
+    host.store.sync_blocking().map(|()| fitted)
+}
+
+/// Waits for the right to write to the checkout, and then sees to what its last holder left.
 /// None if the run is interrupted or cancelled first.
 pub fn lock_checkout(host: &Host, workspace: &Workspace, run: &RunId) -> Result<Option<Lock>> {
     let mut awaited = String::new();
     while !host.halt.is_cancelled() {
         match host.store.try_lock_checkout(workspace.root(), run)? {
-            Ok(lock) => return recover(host, workspace).map(|()| Some(lock)),
+            Ok(lock) => return recover(host, workspace, Some(run)).map(|()| Some(lock)),
             Err(_) if is_to_be_cancelled(&host.store, run)? => break,
             Err(holder) if holder != awaited => {
                 host.note(format!("waiting for run {holder}, which is writing to this checkout"));
@@ -70,7 +118,7 @@ pub fn lock_checkout(host: &Host, workspace: &Workspace, run: &RunId) -> Result<
 }
 
 pub fn take_checkout(host: &Host, run: &RunRecord) -> Result<(Workspace, [Lock; 2])> {
-    let (owner, workspace) = (take_over(&host.store, &run.id)?, Workspace::open(&run.workspace, &host.store)?);
+    let (owner, workspace) = (take_over(&host.store, &run.id)?, Workspace::of_run(run, &host.store)?);
     let writer = lock_checkout(host, &workspace, &run.id)?.context("interrupted")?;
     Ok((workspace, [owner, writer]))
 }
@@ -80,32 +128,66 @@ pub fn recover_if_abandoned(host: &Host, workspace: &Workspace, run: &RunId) -> 
     if !host.store.pending_landings(workspace.root())?.is_empty()
         && let Ok(_lock) = host.store.try_lock_checkout(workspace.root(), run)?
     {
-        recover(host, workspace)?;
+        recover(host, workspace, None)?;
     }
     Ok(())
 }
 
-fn recover(host: &Host, workspace: &Workspace) -> Result<()> {
+/// Finishes the landings that a crash cut off: those of the run that was `asked` for, and those that nobody has touched.
+fn recover(host: &Host, workspace: &Workspace, asked: Option<&RunId>) -> Result<()> {
     let store = &host.store;
-    for landing in store.pending_landings(workspace.root())? {
-        let change = store.get_change(landing.change)?;
-        // Its own handle, so that another run's change does not count as this run's.
-        let outcome = land(store, &Workspace::open(workspace.root(), store)?, &landing, &change)?;
-        let rows = store.recorded(&landing.run)?;
+    for (place, landing) in store.pending_landings(workspace.root())? {
+        let (Ok(workspace), change, run) =
+            (Workspace::open(&place, store), store.get_change(landing.change)?, &landing.run)
+        else {
+            continue;
+        };
+        let lander = Lander::new(&workspace, run, &change, &Linux);
+        let (Interrupted { done, is_as_left }, files) =
+            (lander.examine(landing.change)?, count(change.edits().count(), "file"));
+        if !is_as_left && asked != Some(run) {
+            host.note(format!(
+                "run {run} was cut off while it landed {files}, and the checkout has changed since; `swarm resume {run}` lands them"
+            ));
+            continue;
+        }
+        lander.clear_slots();
+        let outcome = finish(&workspace, run, &change, &done)?;
+        let rows = store.recorded(run)?;
         let position = rows.iter().map(|row| row.position).max().unwrap_or(0) + 1;
         let proposal = rows.into_iter().find(|row| landing.cause == Cause::Effect(row.id)).and_then(|row| row.proposal);
         let receipt = proposal.map(|proposal| {
             outcome.clone().map_or_else(|conflict| proposal.clone().refused(conflict), |()| *proposal.clone())
         });
+        store.keep(run, Held::Change(landing.change));
         store.end_landing(&landing, outcome.is_ok(), receipt.as_ref().map(|receipt| (receipt, position)));
         store.sync_blocking()?;
-        let files = count(change.edits().count(), "file");
         host.note(match outcome {
-            Ok(()) => format!("finished landing {files} for run {}", landing.run),
-            Err(conflict) => {
-                format!("took back a landing of run {}, kept as {}: {conflict}", landing.run, landing.change)
-            }
+            Ok(()) => format!("finished landing {files} for run {run}"),
+            Err(conflict) => format!("took back a landing of run {run}, kept as {}: {conflict}", landing.change),
         });
     }
     Ok(())
+}
+
+/// Lands the rest of `change` or, if that clashes, takes out what was `done` as far as nobody has built on it.
+fn finish(workspace: &Workspace, run: &RunId, change: &Change, done: &Change) -> Result<Result<(), Failure>> {
+    let fitted = |change: &Change| fit_or_conflict(workspace, &Change::default(), change, &Trails::new());
+    let rest = fitted(&change.with_edits(change.edits().filter(|edit| done.edit(&edit.path).is_none()).cloned()))?;
+    let step = match &rest {
+        Ok(rest) => rest.clone(),
+        Err(_) => {
+            let (none, back) = (Change::default(), done.inverse());
+            let is_untouched =
+                |edit: &&Edit| Tree::new(workspace, &none).entry(&edit.path, false).is_ok_and(|it| it == edit.before);
+            fitted(&back.with_edits(back.edits().filter(is_untouched).cloned()))??
+        }
+    };
+    match Lander::new(workspace, run, &step, &Linux).land(workspace.store().put_change(&step)?)? {
+        Landed::Whole(_) => Ok(rest.map(drop)),
+        Landed::Raced(path) => {
+            bail!("cannot finish a landing of run {run}, since `{path}` is being written; try again")
+        }
+        Landed::Refused(error) => Err(error.context(format!("cannot finish a landing of run {run}"))),
+    }
 }

@@ -4,15 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::{
-    change::{Trails, trails},
-    checkout::land_for,
-};
+use super::{checkout::land_for, ledger::Trails};
 use crate::{
     engine::Host,
     model::{Change, count, list},
     store::{Cause, Landing, RunRecord},
-    workspace::{Survival, Workspace},
+    workspace::{Detail, Survival, Tree, Workspace, snapshot, survival},
 };
 
 /// What to do when work that the run landed is no longer in the checkout.
@@ -30,22 +27,26 @@ pub fn check_checkout(
     host: &Host,
     workspace: &Workspace,
     run: &RunRecord,
+    trails: &Trails,
     stopped: i64,
     choice: GoneWork,
 ) -> Result<()> {
     let (store, id) = (&host.store, &run.id);
-    let mut changed: BTreeSet<_> = workspace.written_since(stopped)?.into_iter().collect();
-    let (mut again, mut lost) = (Vec::new(), Vec::new());
+    let written = snapshot(workspace, Detail::STAMPS)?.paths(|_, file| file.stamp.changed / 1_000_000 > stopped);
+    let (mut changed, mut again, mut lost, none) =
+        (BTreeSet::from_iter(written), Vec::new(), Vec::new(), Change::default());
     // A staged run holds its own work, whatever became of what was applied.
-    for (path, trail) in if run.stage { Trails::new() } else { trails(store, id)? } {
-        let steps: Vec<_> = trail.into_iter().map(|(_, edit)| edit).collect();
-        match workspace.survival(&steps)? {
+    for (path, trail) in trails.iter().filter(|_| !run.stage) {
+        let (steps, checkout) =
+            (trail.iter().map(|(_, edit)| edit.clone()).collect::<Vec<_>>(), Tree::new(workspace, &none));
+        let is_intact = steps.last().map(|last| last.after) == Some(checkout.entry(path, false)?);
+        match if is_intact { Survival::Intact } else { survival(store, &steps, checkout.entry(path, true)?)? } {
             _ if steps.is_empty() => {}
             Survival::Intact => {
-                changed.remove(&path);
+                changed.remove(path);
             }
             Survival::Edited => {
-                changed.insert(path);
+                changed.insert(path.clone());
             }
             Survival::Gone { lost: edit, again: restoring } => {
                 again.push(*restoring);
@@ -65,7 +66,7 @@ pub fn check_checkout(
         ),
         GoneWork::Mention => host.note(format!("what the run landed in {paths} is no longer there")),
         GoneWork::Reland => {
-            land_for(id, Cause::Restored, &again.into_iter().collect(), store, workspace)?;
+            land_for(host, workspace, (id, Cause::Restored), &again.into_iter().collect(), &Trails::new())?;
             host.note(format!("landed {} again", count(lost.len(), "file")));
         }
         GoneWork::Waive => {
@@ -75,6 +76,7 @@ pub fn check_checkout(
                 change: store.put_change(&Change::from_iter(lost).inverse())?,
             };
             store.record_landing(&landing, false);
+            store.sync_blocking()?;
         }
     }
     Ok(())

@@ -4,14 +4,14 @@ mod apply;
 mod change;
 mod checkout;
 mod gone;
-mod replaced;
+mod ledger;
 mod settle;
 mod undo;
 
 pub use apply::apply_staged;
-pub use change::{landed_change, last_report, run_change};
+pub use change::{change_to_review, landed_change, last_report, run_change};
 pub use checkout::{lock_checkout, recover_if_abandoned};
 pub use gone::{GoneWork, check_checkout};
-pub use replaced::retire_overwritten;
-pub use settle::{absorb, fits, settle, void_if_overtaken};
+pub use ledger::{Ledger, Trails, trails};
+pub use settle::{absorb, fit_to_task, fits, settle, wait_for_branch};
 pub use undo::{Undone, undo};

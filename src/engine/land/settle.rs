@@ -1,25 +1,38 @@
-//! The last steps of an effect: its change is fitted to the task's tree, journaled and taken, and it gets its receipt.
+//! The last steps of an effect: its change is fitted to the task's files, journaled and taken, and it gets its receipt.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::{
-    checkout::begin_and_land,
-    replaced::{ReplacedApplies, replaced_applies},
+    checkout::{fit_or_conflict, land},
+    ledger::displaced_by,
 };
 use crate::{
     engine::{Effect, Keyed, Run},
-    model::{Answer, Change, Failure, GateAnswer, Hash, Kind, Outcome, Receipt},
+    model::{Answer, Change, EffectId, Failure, Hash, Kind, Outcome, Receipt, Request},
     store::{Cause, Landing},
 };
 
-pub async fn settle(effect: &Effect, mut receipt: Receipt) -> Result<Receipt> {
+const BRANCH_POLL: Duration = Duration::from_millis(100);
+
+/// Parks the call for as long as the checkout is on another branch than the run's.
+pub async fn wait_for_branch(effect: &Effect) -> Result<()> {
+    let (run, mut parked) = (effect.run(), None);
+    while let Some(wait) = run.wait_for_branch() {
+        parked.get_or_insert_with(|| run.waits().park(wait, run.host().attended && !run.host().no_wait));
+        effect.unless_cancelled(tokio::time::sleep(BRANCH_POLL)).await?;
+    }
+    Ok(())
+}
+
+/// None if the run stopped while the change waited to land. It is then kept for a resume.
+pub async fn settle(effect: &Effect, mut receipt: Receipt) -> Result<Option<Receipt>> {
     let (run, branch, id) = (effect.run(), effect.branch(), effect.id()?);
     let (mut landed, mut turn) = (None, effect.take_turn());
-    if let Some(proposed) = receipt.change {
+    while let Some(proposed) = receipt.change {
         if turn.is_none() {
-            turn = Some(branch.turn.clone().lock_owned().await);
+            turn = Some(branch.turn().lock_owned().await);
         }
         if effect.cancellation().is_cancelled() && !run.stop().is_cancelled() {
             receipt = Receipt {
@@ -30,109 +43,106 @@ pub async fn settle(effect: &Effect, mut receipt: Receipt) -> Result<Receipt> {
             };
         } else if let Some(obsolete) = run.steering().obsolete(effect.keyed().objective)? {
             receipt = receipt.refused(obsolete);
+        } else if branch.is_checkout() && run.wait_for_branch().is_some() {
+            turn = None;
+            effect.secure(&receipt).await?;
+            if wait_for_branch(effect).await.is_err() && run.stop().is_cancelled() {
+                return Ok(None);
+            }
         } else {
             (receipt, landed) = take_change(effect, receipt, run.store().get_change(proposed)?).await?;
+            break;
         }
     }
     if receipt.outcome == Outcome::Cancelled && run.steering().was_revoked(id) {
         receipt = receipt.refused(Kind::REJECTED.because("it was cancelled with `swarm cancel`"));
     }
-    if let Answer::Gate(answer) = &mut receipt.answer {
-        void_if_overtaken(effect, answer)?;
-    }
     run.journal().end(id, &receipt, landed.as_ref());
-    absorb(run, effect.keyed(), &receipt)?;
+    absorb(run, effect.keyed(), id, &receipt)?;
     if let Answer::Gate(answer) = &receipt.answer {
         run.gates().results().record(answer, true);
     }
     drop(turn);
     effect.report_end(&receipt)?;
-    Ok(receipt)
+    Ok(Some(receipt))
 }
 
-async fn fit(effect: &Effect, change: Change) -> Result<Result<Change, Failure>> {
-    let (change, kind) = (Arc::new(change), effect.run().views().kind());
-    let reconcile = |replaced: ReplacedApplies| {
-        let (change, tree) = (change.clone(), effect.branch().tree.borrow().clone());
-        effect.run().blocking(move |workspace| {
-            workspace.reconcile_replacing(&change, &tree.base(workspace, kind)?, |edit| replaced.unseen_by(edit))
-        })
-    };
-    let fitted = reconcile(ReplacedApplies::default()).await?;
-    if fitted.is_err()
-        && let Some(replaced) = replaced_applies(effect).await?
-    {
-        return reconcile(replaced).await;
-    }
-    Ok(fitted)
+/// The change that gives the task's files the effect of `change`.
+pub async fn fit_to_task(effect: &Effect, change: Change) -> Result<Result<Change, Failure>> {
+    let (held, giving_way) = (effect.branch().files().change().clone(), effect.run().ledger().giving_way(&change));
+    effect.run().blocking(move |workspace| fit_or_conflict(workspace, &held, &change, &giving_way)).await
 }
 
 /// Returns the final receipt, and the landing that it must end, if one was begun.
 async fn take_change(effect: &Effect, mut receipt: Receipt, change: Change) -> Result<(Receipt, Option<Landing>)> {
-    let (run, branch, id) = (effect.run(), effect.branch(), effect.id()?);
-    if effect.view_is_current() == Some(false) {
-        receipt.layers.clear();
-    }
-    receipt.layers.extend(effect.keyed().origin.iter().flat_map(|isolate| isolate.layers_for(branch)));
-    let mut fitted = match fit(effect, change).await? {
-        Ok(fitted) if fitted.is_empty() => return Ok((Receipt { change: None, ..receipt }, None)),
-        Ok(fitted) => fitted,
-        Err(conflict) => return Ok((receipt.refused(conflict), None)),
-    };
-    branch.note_what_precedes(&mut fitted);
-    let landing = Landing { run: run.id().clone(), cause: Cause::Effect(id), change: run.store().put_change(&fitted)? };
-    let masked = run.store().mask_replaced(&fitted, &run.host().secrets())?;
-    let taken = Receipt { change: Some(landing.change), masked, ..receipt.clone() };
-    if !branch.is_checkout() {
-        return Ok((taken, None));
-    }
-    run.store().record_proposal(run.id(), id, &taken);
-    let (store, begun, tree) =
-        (run.store().clone(), landing.clone(), effect.keyed().scope.tree(branch, run.views().shelf()));
-    let outcome = run.blocking(move |workspace| {
-        let outcome = begin_and_land(&store, workspace, &begun, &fitted)?;
-        Ok(outcome.inspect(|()| tree.uncover(&fitted)))
-    });
-    Ok((outcome.await?.map_or_else(|conflict| receipt.refused(conflict), |()| taken), Some(landing)))
-}
-
-/// A change to an ignored path leaves the revision as it is, but the gate that it overtook proves nothing either.
-pub fn void_if_overtaken(effect: &Effect, answer: &mut GateAnswer) -> Result<()> {
-    let (run, gates) = (effect.run(), effect.run().gates().results());
-    let changed = effect.changes_before_gate().map_or(&[][..], |before| &gates.changed()[before..]);
-    if !changed.is_empty() {
-        let root = run.branch().tree.borrow().base(run.workspace(), run.views().kind())?;
-        if run.workspace().ignores_any(&root, changed)? {
-            answer.revision = None;
+    let (run, branch, id, secrets) = (effect.run(), effect.branch(), effect.id()?, effect.host().secrets());
+    // What follows a result is keyed by its change, so one that lands again keeps the receipt that it had.
+    let is_again = run.ledger().is_displaced(id);
+    receipt
+        .layers
+        .extend(effect.keyed().origin.iter().filter(|_| !is_again).flat_map(|isolate| isolate.layers_for(branch)));
+    let (store, proposed) = (run.store().clone(), receipt.clone());
+    let taken = move |fitted: &Change| match is_again {
+        true => anyhow::Ok(proposed.clone()),
+        false => {
+            let change = (!fitted.is_empty()).then(|| store.put_change(fitted)).transpose()?;
+            Ok(Receipt { change, masked: store.mask_replaced(fitted, &secrets)?, ..proposed.clone() })
         }
+    };
+    if !branch.is_checkout() {
+        return Ok(match fit_to_task(effect, change).await? {
+            Ok(fitted) => (taken(&branch.noting_what_precedes(fitted))?, None),
+            Err(conflict) => (receipt.refused(conflict), None),
+        });
     }
-    Ok(())
+    let (run_id, observer, giving_way) =
+        (run.id().clone(), run.host().observer.clone(), run.ledger().giving_way(&change));
+    let outcome = run.blocking(move |workspace| {
+        let (store, mut last) = (workspace.store(), None);
+        let mut journal = |fitted: &Change| {
+            let (receipt, displaced) = last.insert((taken(fitted)?, displaced_by(store, fitted, &giving_way)?));
+            store.record_proposal(&run_id, id, receipt);
+            displaced.iter().for_each(|effect| store.mark_displaced(&run_id, *effect));
+            Ok(())
+        };
+        let landed = land(workspace, &observer, (&run_id, Cause::Effect(id)), &change, &giving_way, &mut journal)?;
+        Ok(landed.map(|landed| (landed, last)))
+    });
+    Ok(match outcome.await? {
+        Ok(((fitted, landing), last)) => {
+            let (taken, displaced) = last.context("a landing was not journaled")?;
+            run.ledger().note_landed(id, &fitted, displaced);
+            (taken, landing)
+        }
+        Err(conflict) => (receipt.refused(conflict), None),
+    })
 }
 
 /// After an edit, a recorded change may clash with what its isolate or staged run now holds.
 pub fn fits(run: &Run, keyed: &Keyed, change: Option<Hash>) -> Result<bool> {
     let Some(change) = change.filter(|_| !keyed.branch.is_checkout()) else { return Ok(true) };
-    Ok(keyed.branch.refit(&run.store().get_change(change)?, run.workspace())?.is_some())
+    Ok(keyed.branch.refit(&run.store().get_change(change)?, run.store())?.is_some())
 }
 
-/// Makes a receipt's change and layers part of its task's tree, the same way live and on replay.
-pub fn absorb(run: &Run, keyed: &Keyed, receipt: &Receipt) -> Result<()> {
+/// Makes a receipt's change and layers part of its task's files, the same way live and on replay.
+pub fn absorb(run: &Run, keyed: &Keyed, effect: EffectId, receipt: &Receipt) -> Result<()> {
     let branch = &keyed.branch;
+    if let Request::Exec(command) = &keyed.call.request
+        && receipt.is_ok()
+        && receipt.layers.contains(&effect)
+    {
+        run.recipes().add(effect, command.clone(), keyed.call.deadlines, keyed.scope.files(branch));
+    }
     match receipt.change {
         Some(change) if !branch.is_checkout() => {
-            let fitted = branch.refit(&run.store().get_change(change)?, run.workspace())?;
-            branch.take_change(fitted.context("a change does not fit those before it")?, run.views().shelf())
+            let fitted = branch.refit(&run.store().get_change(change)?, run.store())?;
+            branch.take_change(&fitted.context("a change does not fit those before it")?)
         }
         None if !keyed.call.request.is_external() => {}
-        _ => branch.take_change(Change::default(), run.views().shelf()),
+        _ => branch.take_change(&Change::default()),
     }
+    keyed.scope.take_layers(branch, &receipt.layers);
+    run.ledger().note_delivered(effect);
     run.steering().absorb(&keyed.call.request, receipt, run.gates());
-    if !receipt.is_ok() || matches!(receipt.answer, Answer::Gate(_)) {
-        run.views().shelf().mark_by_products(&receipt.layers);
-    }
-    for layer in &receipt.layers {
-        keyed.scope.take_layer(branch, *layer, run.views().shelf());
-        branch.missing.borrow_mut().extend(run.views().missing(*layer));
-    }
     Ok(())
 }

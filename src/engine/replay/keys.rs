@@ -11,7 +11,6 @@ use crate::{
     engine::{Branch, TaskId, run::Scope},
     model::{Allow, Answer, Call, Failure, Hash, Kind, Limits, Receipt, RelPath, Request, child_task},
     store::Intent,
-    workspace::Shelf,
 };
 
 /// A script's task paths are empty or begin with `/`.
@@ -138,12 +137,9 @@ impl Tasks {
         }
     }
 
-    pub fn fork(&mut self, id: TaskId, parent: TaskId, key: &str, isolated: bool, shelf: &Shelf) {
+    pub fn fork(&mut self, id: TaskId, parent: TaskId, key: &str, isolated: bool) {
         let above = &self.tasks[&parent];
-        let branch = if isolated { above.branch.fork() } else { above.branch.clone() };
-        if isolated {
-            branch.tree.replace(above.scope.tree(&above.branch, shelf));
-        }
+        let branch = if isolated { above.branch.fork(above.scope.files(&above.branch)) } else { above.branch.clone() };
         let (path, basis) = (child_task(&above.path, Some(key).filter(|_| !isolated)), above.basis);
         let task = Task {
             path,

@@ -10,4 +10,4 @@ pub use keys::{Keyed, Seen, Tasks, VERDICT_TASK};
 pub use past::{Past, Replay, gate_results, may_have_acted, spent};
 pub use preview::{Preview, Upcoming, explain};
 pub use reliance::Reliance;
-pub use retries::{Retry, check_redo, outdated_passes};
+pub use retries::{check_redo, has_failed, loose_ends};

@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{
-    keys::VERDICT_TASK,
-    retries::{Retry, has_failed, trailing_failures},
-};
+use super::keys::VERDICT_TASK;
 use crate::{
     admission::Spent,
-    model::{Answer, Deadlines, EffectId, EffectKind, Failure, GateAnswer, Hash, Kind, Outcome, is_isolated},
+    model::{Answer, Deadlines, EffectId, EffectKind, Failure, GateAnswer, Hash, Kind, Outcome},
     store::{Intent, Recorded},
     verify::GateResults,
 };
@@ -75,26 +72,16 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// Also returns the effects that `retry` supersedes.
-    pub fn new(rows: Vec<Recorded>, retry: &Retry) -> (Self, Vec<EffectId>) {
-        let trailing = if retry.trailing_failures { trailing_failures(&rows) } else { HashSet::new() };
-        let mut superseded = Vec::new();
+    pub fn new(rows: Vec<Recorded>) -> Self {
         let mut replay = Self { unclaimed: HashMap::with_capacity(rows.len()), outward: BTreeSet::new() };
-        for mut row in rows {
+        for row in rows {
             if row.kind == EffectKind::External && may_have_acted(&row) {
                 replay.outward.insert(row.id);
-            }
-            let unwanted = (retry.all_failures && has_failed(&row))
-                || trailing.contains(&row.id)
-                || retry.effects.contains(&row.id);
-            if unwanted && !row.superseded {
-                row.superseded = true;
-                superseded.push(row.id);
             }
             // Nearly every key has one attempt, and an empty list would grow to hold four.
             replay.unclaimed.entry(row.key).or_insert_with(|| Past(Vec::with_capacity(1))).0.push(row);
         }
-        (replay, superseded)
+        replay
     }
 
     pub fn claim(&mut self, key: Hash) -> Past {
@@ -142,20 +129,17 @@ pub fn spent(rows: &[Recorded]) -> Spent {
 }
 
 /// A check's pass that is to be redone counts as a no, which a resume asks for again. A reviewer's no would stand.
-pub fn gate_results(rows: &[Recorded], redo: &[EffectId]) -> GateResults {
+pub fn gate_results(rows: &[Recorded]) -> GateResults {
     let mut ended: Vec<_> = rows.iter().filter_map(|row| Some((row, row.latest()?))).collect();
-    ended.retain(|(row, receipt)| row.kind == EffectKind::Gate || !receipt.changed.is_empty());
+    ended.retain(|(row, _)| row.kind == EffectKind::Gate);
     // A review that was paid for, and cut off before its receipt, has no position.
     ended.sort_by_key(|(row, _)| (row.receipt.is_none(), row.position));
     let mut results = GateResults::default();
     for (row, receipt) in ended {
-        let stands = !row.superseded && !redo.contains(&row.id);
-        match &receipt.answer {
-            Answer::Gate(answer) if stands || answer.review.is_none() => {
-                results.record(&GateAnswer { ok: answer.ok && stands, ..answer.clone() }, false)
-            }
-            _ if row.receipt.is_some() && !is_isolated(&row.task) => results.note_change(&receipt.changed),
-            _ => {}
+        if let Answer::Gate(answer) = &receipt.answer
+            && (!row.superseded || answer.review.is_none())
+        {
+            results.record(&GateAnswer { ok: answer.ok && !row.superseded, ..answer.clone() }, false)
         }
     }
     results

@@ -69,6 +69,9 @@ pub fn explain<'a>(
                 }
                 None | Some(Outcome::Abandoned(_) | Outcome::Cancelled) => ("unfinished", "it did not finish".into()),
                 Some(Outcome::Failed(failure)) => ("retry", format!("it failed with `{}`", failure.kind.0)),
+                Some(Outcome::Ok) if row.displaced && !row.superseded => {
+                    ("unfinished", "its work was written over, and only needs to land again".into())
+                }
                 Some(Outcome::Ok) => ("retry", "it is to be redone".into()),
             };
             (Some(row.id), why)

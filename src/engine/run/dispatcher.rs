@@ -7,19 +7,19 @@ use std::{
 
 use anyhow::Result;
 use serde_json::Value;
-use tokio::sync::{OnceCell, mpsc};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{control, scope::Scope, state::Run};
 use crate::{
     engine::{
-        CallId, Delivery, Effect, Keyed, Missing, Order, Past, Script,
+        CallId, Delivery, Effect, Keyed, Order, Past, Script,
         clock::skip_ahead,
         effects::perform,
         land::{absorb, fits},
         replay::{Reliance, Tasks},
     },
-    model::{Answer, Counts, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, Request, Wait, is_isolated},
+    model::{Answer, Counts, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, RelPath, Request, Wait},
     store::{Held, Program},
 };
 
@@ -31,6 +31,14 @@ pub enum Ended {
     Paused(Vec<Wait>),
     Interrupted,
     Cancelled,
+}
+
+/// What the script's calls came to in this invocation.
+#[derive(Default)]
+pub struct Tally {
+    pub counts: Counts,
+    /// The ignored paths that agents wrote, and that were not kept.
+    pub dropped: BTreeSet<RelPath>,
 }
 
 /// A call that has neither been delivered nor started.
@@ -48,7 +56,7 @@ pub struct Dispatcher<'a> {
     program: Option<&'a mut Program>,
     asked: BTreeMap<CallId, Asked>,
     reused: Vec<EffectId>,
-    counts: Counts,
+    tally: Tally,
     replayable: BTreeSet<(u32, CallId)>,
     sealed: VecDeque<Delivery>,
     new_modules: bool,
@@ -59,7 +67,7 @@ pub struct Dispatcher<'a> {
 
 impl<'a> Dispatcher<'a> {
     pub fn new(run: &'a Rc<Run>, task: &str, program: Option<&'a mut Program>) -> Self {
-        let (asked, reused, counts, replayable, sealed, new_modules, live) = Default::default();
+        let (asked, reused, tally, replayable, sealed, new_modules, live) = Default::default();
         let (completions, completed) = mpsc::unbounded_channel();
         Self {
             run,
@@ -72,7 +80,7 @@ impl<'a> Dispatcher<'a> {
             program,
             asked,
             reused,
-            counts,
+            tally,
             replayable,
             sealed,
             new_modules,
@@ -92,20 +100,25 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Returns once nothing of the script is running.
-    pub async fn drive(mut self, script: &mut dyn Script, orders: Vec<Order>) -> (Ended, Counts) {
+    pub async fn drive(mut self, script: &mut dyn Script, orders: Vec<Order>) -> (Ended, Tally) {
         let ended = self.until_ended(script, orders).await;
         if !self.live.is_empty() {
             self.run.stop().cancel();
         }
         while !self.live.is_empty() {
             let Some((call, result)) = self.completed.recv().await else { break };
-            if let (Some((keyed, _)), Ok(Some(late))) = (self.live.remove(&call), result) {
-                self.count(&late.receipt, false);
-                self.reliance.learn(&keyed, late.effect, &late.receipt);
+            match (self.live.remove(&call), result) {
+                (Some((keyed, _)), Ok(Some(late))) => {
+                    self.count(&late.receipt, false);
+                    self.reliance.learn(&keyed, late.effect, &late.receipt);
+                }
+                // A resume goes on with what the agent has done so far.
+                (Some((keyed, _)), _) if keyed.call.request.calls_agent() => self.reliance.settle(keyed.task),
+                _ => {}
             }
         }
         self.reliance.built_on().iter().for_each(|failure| self.run.store().mark_built_on(self.run.id(), *failure));
-        (ended.unwrap_or_else(|error| Ended::Script(Err(Kind::HOST.because(format!("{error:#}"))))), self.counts)
+        (ended.unwrap_or_else(|error| Ended::Script(Err(Kind::HOST.because(format!("{error:#}"))))), self.tally)
     }
 
     async fn until_ended(&mut self, script: &mut dyn Script, mut orders: Vec<Order>) -> Result<Ended> {
@@ -141,9 +154,6 @@ impl<'a> Dispatcher<'a> {
             let Some(delivery) = result? else { return Ok(Ended::Interrupted) };
             self.count(&delivery.receipt, false);
             self.learn(&keyed, &delivery);
-            if !is_isolated(&keyed.intent.task) {
-                self.run.gates().results().note_change(&delivery.receipt.changed);
-            }
             orders = script.advance(Some(delivery));
         }
     }
@@ -151,6 +161,7 @@ impl<'a> Dispatcher<'a> {
     fn learn(&mut self, keyed: &Keyed, delivery: &Delivery) {
         self.tasks.learn(keyed, &delivery.receipt);
         self.reliance.learn(keyed, delivery.effect, &delivery.receipt);
+        self.tally.dropped.extend(delivery.receipt.answer.agent().into_iter().flat_map(|agent| agent.dropped.clone()));
     }
 
     /// A parked call that has been cancelled or answered is about to move, though it does not know that yet.
@@ -170,7 +181,7 @@ impl<'a> Dispatcher<'a> {
 
     /// Goes as far as the journal can take the script.
     pub fn replay(&mut self, script: &mut dyn Script, mut orders: Vec<Order>) -> Result<Option<Ended>> {
-        let reused = self.counts.reused;
+        let reused = self.tally.counts.reused;
         let ended = loop {
             if self.run.host().halt.is_cancelled() {
                 break Some(Ended::Interrupted);
@@ -185,8 +196,8 @@ impl<'a> Dispatcher<'a> {
             };
             orders = script.advance(Some(delivery));
         };
-        if self.counts.reused > reused {
-            self.run.host().tell(Event::Reused(self.counts.reused));
+        if self.tally.counts.reused > reused {
+            self.run.host().tell(Event::Reused(self.tally.counts.reused));
         }
         Ok(ended)
     }
@@ -202,7 +213,7 @@ impl<'a> Dispatcher<'a> {
             }
             Order::Fork { task, parent, key, isolated } => {
                 self.reliance.tell(task, parent);
-                self.tasks.fork(task, parent, &key, isolated, self.run.views().shelf())
+                self.tasks.fork(task, parent, &key, isolated)
             }
             Order::Lend { task, allow, limits } => self.tasks.lend(task, *allow, limits),
             Order::Deliver(delivery) => self.sealed.push_back(*delivery),
@@ -254,8 +265,11 @@ impl<'a> Dispatcher<'a> {
         let call = loop {
             let Some((_, call)) = self.replayable.pop_first() else { return Ok(None) };
             let Asked { keyed, past, .. } = &self.asked[&call];
-            // One that does not fit stays asked, and so runs again.
-            if fits(self.run, keyed, past.attempts().last().and_then(|row| row.receipt.as_ref()?.change))? {
+            // One that does not fit, or has to land again, stays asked, and so goes live.
+            let is_displaced = past.current().is_some_and(|row| self.run.ledger().is_displaced(row.id));
+            if !is_displaced
+                && fits(self.run, keyed, past.attempts().last().and_then(|row| row.receipt.as_ref()?.change))?
+            {
                 break call;
             }
         };
@@ -273,25 +287,12 @@ impl<'a> Dispatcher<'a> {
                 if let Request::Sleep(length) = request { row.started + length.as_millis() as Millis } else { ended };
             keyed.scope.relive(row.started, ended.min(due));
         }
-        self.note_missing_layer(&keyed, row.id, row.started, &receipt);
-        absorb(self.run, &keyed, &receipt)?;
+        absorb(self.run, &keyed, row.id, &receipt)?;
         self.count(&receipt, true);
         self.reused.extend(receipt.is_result().then_some(row.id));
         let delivery = Delivery { call, effect: Some(row.id), receipt };
         self.learn(&keyed, &delivery);
         Ok(Some(delivery))
-    }
-
-    fn note_missing_layer(&self, keyed: &Keyed, effect: EffectId, started: Millis, receipt: &Receipt) {
-        if let Request::Exec(command) | Request::Gate { definition: Gate::Check(command, _), .. } = &keyed.call.request
-            && receipt.layers.contains(&effect)
-            && !self.run.views().shelf().layer_dir(effect).exists()
-        {
-            let (command, below) = (command.clone(), keyed.scope.tree(&keyed.branch, self.run.views().shelf()));
-            let deadlines = keyed.call.deadlines;
-            let missing = Missing { effect, command, deadlines, started, below, rebuilt: OnceCell::new() };
-            self.run.views().note_missing(missing);
-        }
     }
 
     fn start_live(&mut self) {
@@ -310,7 +311,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn count(&mut self, receipt: &Receipt, reused: bool) {
-        let counts = &mut self.counts;
+        let counts = &mut self.tally.counts;
         if self.program.is_some() && receipt.is_result() {
             *(if reused { &mut counts.reused } else { &mut counts.ran }) += 1;
             counts.failed += u64::from(receipt.failure().is_some());

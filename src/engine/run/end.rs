@@ -8,13 +8,12 @@ use serde_json::Value;
 use super::{
     dispatcher::{Dispatcher, Ended},
     state::Run,
-    verdict::Verdict,
+    verdict::decide,
 };
 use crate::{
     engine::{
         Order, Script,
-        land::{landed_change, last_report, retire_overwritten},
-        replay::VERDICT_TASK,
+        land::{landed_change, last_report},
     },
     model::{EffectKind, Failure, Kind, Report, RunId, Status, count, is_isolated, list},
     store::{Recorded, RunRecord, Store},
@@ -27,20 +26,13 @@ pub async fn drive_to_end(
     orders: Vec<Order>,
 ) -> Report {
     let mut report = Report { run: Some(run.id().clone()), ..Report::default() };
-    let recorded = run.journal().position();
-    let (mut ended, counts) = Dispatcher::new(run, "", Some(&mut record.program)).drive(script, orders).await;
-    if let Err(error) = retire_overwritten(run, recorded, matches!(ended, Ended::Script(Ok(_)))) {
-        ended = Ended::Script(Err(Failure::from_error(error, Kind::HOST)));
-    }
+    let (mut ended, tally) = Dispatcher::new(run, "", Some(&mut record.program)).drive(script, orders).await;
     let mut decided = None;
     if let Ended::Script(Ok(value)) = &mut ended {
         report.value = value.take();
         note_unaccounted(run);
         if !run.gates().all().is_empty() {
-            let mut verdict = Verdict::new(run);
-            let orders = verdict.advance(None);
-            (ended, _) = Dispatcher::new(run, VERDICT_TASK, None).drive(&mut verdict, orders).await;
-            decided = Some(verdict.into_gates());
+            (ended, decided) = decide(run, &mut report.changed_after).await;
         }
     }
     if let (Ended::Script(Ok(_)), Err(replaced)) = (&ended, run.steering().check_objective()) {
@@ -66,9 +58,10 @@ pub async fn drive_to_end(
     };
     report.gates = decided.unwrap_or_else(latest);
     (report.effects, report.usage.agents, report.usage.total) =
-        (counts, run.budget().spent().agents, run.budget().spent().usage);
+        (tally.counts, run.budget().spent().agents, run.budget().spent().usage);
+    report.dropped = tally.dropped.iter().map(ToString::to_string).collect();
     // Their folders are removed while the end is synced.
-    run.views().close_spares();
+    run.executor().close_spares();
     // Success is reported only once it is on disk.
     if let Err(error) = record_end(run, &mut report) {
         report.error = report
@@ -88,7 +81,7 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
         }
         landed_change(store, run.id())?
     } else {
-        let held = run.branch().staged_change(run.workspace())?;
+        let held = run.branch().staged_change(|path| run.ledger().own_versions(path).first().copied());
         report.staged = Some(store.put_change(&held)?);
         held
     };

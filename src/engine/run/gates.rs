@@ -2,10 +2,13 @@
 
 use std::{
     cell::{RefCell, RefMut},
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
 };
 
-use crate::{model::Gate, verify::GateResults};
+use crate::{
+    model::{Gate, Hash},
+    verify::{GateResults, definition_hash},
+};
 
 pub struct Gates {
     declared: BTreeMap<String, Gate>,
@@ -21,6 +24,13 @@ impl Gates {
 
     pub fn all(&self) -> BTreeMap<String, Gate> {
         self.declared.clone().into_iter().chain(self.added.borrow().clone()).collect()
+    }
+
+    /// Stands for all of its checks.
+    pub fn checks(&self) -> Hash {
+        let checks: BTreeSet<_> =
+            self.all().values().filter(|gate| matches!(gate, Gate::Check(..))).map(definition_hash).collect();
+        Hash::of(&checks.iter().flat_map(|check| check.0).collect::<Vec<_>>())
     }
 
     pub fn includes(&self, name: &str, definition: &Gate) -> bool {

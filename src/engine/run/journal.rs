@@ -27,11 +27,6 @@ impl Journal {
         &self.run
     }
 
-    /// Of the latest result.
-    pub fn position(&self) -> u32 {
-        self.last_position.get()
-    }
-
     pub fn next_effect(&self) -> EffectId {
         next(&self.last_effect)
     }

@@ -10,6 +10,7 @@ mod gates;
 mod host;
 mod journal;
 mod notifier;
+mod recipes;
 mod recorder;
 mod resume;
 mod scope;

@@ -8,15 +8,15 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::{
     engine::Host,
+    exec::{Ending, Keeper, Process, Watch},
     model::{Bytes, Hash, Report, Status, Wait, count, excerpt, now, show_duration, tail},
     router::block_on,
     store::RunRecord,
-    supervisor::{Confinement, Ending, Job, Keeper, Watch},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -114,7 +114,7 @@ impl Courier {
     async fn run_command(&self, document: &Value) -> Result<()> {
         let Host { settings, halt, hurry, .. } = &self.host;
         let (program, arguments) = (&settings.config.notify[0], &settings.config.notify[1..]);
-        let job = Job {
+        let job = Process {
             argv: [Bytes::from_os(settings.dirs.expand(program))]
                 .into_iter()
                 .chain(arguments.iter().map(|word| word.as_str().into()))
@@ -123,9 +123,9 @@ impl Courier {
             // Not the workspace, whose files an agent may have written.
             cwd: Bytes::from_os(&settings.dirs.home),
             stdin: Bytes(self.host.secrets().redact(format!("{document}\n").as_bytes())),
-            ..Job::default()
+            ..Process::default()
         };
-        let mut keeper = Keeper::start(Confinement::None).await?.map_err(|why| anyhow!(why))?;
+        let mut keeper = Keeper::unconfined().await?;
         let (watch, mut said) = (Watch { timeout: TIMEOUT, idle: None, cancel: halt, hurry }, Vec::new());
         let ending = keeper.run(job, async { Ok(()) }, watch, |_, piece| {
             said.extend_from_slice(piece);

@@ -1,15 +1,17 @@
 //! What a run takes over from its earlier owners.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::host::Host;
 use crate::{
     engine::{
-        land::{GoneWork, check_checkout},
-        replay::{Retry, check_redo, outdated_passes},
+        land::{GoneWork, Trails, check_checkout, trails},
+        replay::{check_redo, has_failed, loose_ends},
     },
     model::{EffectId, Kind, Millis, Report, Status, now},
-    store::{Asked, Cause, Recorded, RunRecord},
+    store::{Asked, Recorded, RunRecord},
     workspace::Workspace,
 };
 
@@ -18,6 +20,8 @@ pub struct Resume {
     pub retry_failed: bool,
     pub redo: Vec<EffectId>,
     pub gone_work: GoneWork,
+    /// Go on in the branch that the checkout is on now.
+    pub here: bool,
 }
 
 #[derive(Default)]
@@ -25,38 +29,37 @@ pub struct History {
     pub is_resumed: bool,
     pub rows: Vec<Recorded>,
     pub asked: Vec<Asked>,
-    pub retry: Retry,
+    pub trails: Trails,
+    /// Those of the rows that this resume supersedes.
+    pub unwanted: Vec<EffectId>,
 }
 
 /// Moves `record` on to this owner.
 pub fn restore(host: &Host, workspace: &Workspace, record: &mut RunRecord, resume: Option<&Resume>) -> Result<History> {
-    let store = &host.store;
-    let (mut rows, mut asked, mut retry) = (Vec::new(), Vec::new(), Retry::default());
+    let (store, mut history) = (&host.store, History::default());
     if let Some(resume) = resume {
-        (rows, asked) = (store.recorded(&record.id)?, store.waits(&record.id, false)?);
+        let (mut rows, asked) = (store.recorded(&record.id)?, store.waits(&record.id, false)?);
         resume.redo.iter().try_for_each(|id| check_redo(&record.id, &rows, *id))?;
+        let mut unwanted = BTreeSet::from_iter(resume.redo.clone());
+        unwanted.extend(rows.iter().filter(|row| resume.retry_failed && has_failed(row)).map(|row| row.id));
         // A fault of the machine says nothing against the failures that the script was dealing with.
         let is_hosts = |report: Report| report.error.is_some_and(|error| error.kind == Kind::HOST);
-        retry = Retry {
-            all_failures: resume.retry_failed,
-            trailing_failures: record.status == Status::Failed && !store.report(&record.id)?.is_some_and(is_hosts),
-            effects: resume.redo.clone(),
-        };
-        let outdated = if retry.trailing_failures { outdated_passes(&rows) } else { Vec::new() };
-        if !outdated.is_empty() {
-            // If the files have changed since, the checks may pass as they are, and what followed them can stand.
-            let now = workspace.revision(&workspace.checkout()?)?.hash;
-            retry.effects.extend(outdated.into_iter().filter(|(_, refused)| *refused == now).map(|(pass, _)| pass));
+        if record.status == Status::Failed && !store.report(&record.id)?.is_some_and(is_hosts) {
+            unwanted.extend(loose_ends(&rows));
         }
+        let supersede = |row: &mut Recorded| (!std::mem::replace(&mut row.superseded, true)).then_some(row.id);
+        let unwanted = rows.iter_mut().filter(|row| unwanted.contains(&row.id)).filter_map(supersede).collect();
         let stopped = record.stopped.unwrap_or_else(|| last_sign_of_life(record, &rows));
-        for landing in store.landings(&record.id)?.iter().filter(|landing| landing.cause != Cause::Waived) {
-            workspace.remember(&store.get_change(landing.change)?);
+        let mut landed = trails(store, &record.id)?;
+        check_checkout(host, workspace, record, &landed, stopped, resume.gone_work)?;
+        if resume.gone_work == GoneWork::Waive {
+            landed = trails(store, &record.id)?;
         }
-        check_checkout(host, workspace, record, stopped, resume.gone_work)?;
         record.elapsed += (stopped - record.started).max(0);
+        history = History { is_resumed: true, rows, asked, trails: landed, unwanted };
     }
     (record.generation, record.started) = (record.generation + 1, now());
-    Ok(History { is_resumed: resume.is_some(), rows, asked, retry })
+    Ok(history)
 }
 
 fn last_sign_of_life(record: &RunRecord, rows: &[Recorded]) -> Millis {

@@ -13,8 +13,8 @@ use tokio::sync::Semaphore;
 use crate::{
     admission::Spent,
     engine::Branch,
+    exec::Files,
     model::{Allow, EffectId, Failure, Kind, Limit, Limits, Millis, Receipt, Request},
-    workspace::{Shelf, Tree},
 };
 
 pub struct Scope {
@@ -37,8 +37,6 @@ struct Loan {
     home: Rc<Branch>,
     layers: RefCell<Vec<EffectId>>,
     has_layers: Cell<bool>,
-    /// Those layers over one version of `home`. Stacking them again for each call would merge them again too.
-    stacked: RefCell<Option<(u64, Tree)>>,
 }
 
 impl Scope {
@@ -59,7 +57,6 @@ impl Scope {
             home: home.clone(),
             layers: RefCell::new(self.layers_over(home)),
             has_layers: self.has_layers().into(),
-            stacked: RefCell::default(),
         };
         Rc::new(Self { allow: allow.within(&self.allow), depth, loan: Some(loan) })
     }
@@ -155,23 +152,18 @@ impl Scope {
         self.loan_on(branch).map(|loan| loan.layers.borrow().clone()).unwrap_or_default()
     }
 
-    pub fn tree(&self, branch: &Rc<Branch>, shelf: &Shelf) -> Tree {
-        let Some(loan) = self.loan_on(branch) else { return branch.tree.borrow().clone() };
-        let mut stacked = loan.stacked.borrow_mut();
-        stacked.take_if(|(version, _)| *version != branch.version());
-        let stack = || {
-            let mut tree = branch.tree.borrow().clone();
-            loan.layers.borrow().iter().for_each(|layer| tree.add_layer(*layer, shelf));
-            (branch.version(), tree)
-        };
-        stacked.get_or_insert_with(stack).1.clone()
+    pub fn files(&self, branch: &Rc<Branch>) -> Files {
+        let mut files = branch.files();
+        files.add_layers(&self.layers_over(branch));
+        files
     }
 
-    pub fn take_layer(&self, branch: &Rc<Branch>, layer: EffectId, shelf: &Shelf) {
-        self.loan.iter().for_each(|loan| loan.has_layers.set(true));
-        let Some(loan) = self.loan_on(branch) else { return branch.take_layer(layer, shelf) };
-        loan.layers.borrow_mut().push(layer);
-        loan.stacked.borrow_mut().iter_mut().for_each(|(_, tree)| tree.add_layer(layer, shelf));
+    pub fn take_layers(&self, branch: &Rc<Branch>, layers: &[EffectId]) {
+        self.loan.iter().for_each(|loan| loan.has_layers.set(loan.has_layers.get() || !layers.is_empty()));
+        match self.loan_on(branch) {
+            Some(loan) => loan.layers.borrow_mut().extend(layers),
+            None => branch.take_layers(layers),
+        }
     }
 }
 

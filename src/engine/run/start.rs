@@ -49,6 +49,7 @@ pub fn run(
     let (header, orders) = begin(script)?;
     authorise(host, &router, &header, &record.grants)?;
     let workspace = Workspace::open(&record.workspace, &host.store)?;
+    bind(host, &header, &workspace, &mut record, resume.as_ref())?;
     let writes = (!header.allow.write.is_empty() && !record.stage) || !header.allow.external.is_empty();
     let checkout = if writes || resume.as_ref().is_some_and(|resume| resume.gone_work == GoneWork::Reland) {
         let Some(lock) = lock_checkout(host, &workspace, &record.id)? else {
@@ -60,14 +61,15 @@ pub fn run(
         recover_if_abandoned(host, &workspace, &record.id).map(|()| None)?
     };
     record.name = header.name.clone().unwrap_or(record.name);
-    let history = restore(host, &workspace, &mut record, resume.as_ref())?;
-    let (run, superseded) = Run::new(host, router, header, workspace, &record, history)?;
+    let mut history = restore(host, &workspace, &mut record, resume.as_ref())?;
+    let superseded = std::mem::take(&mut history.unwanted);
+    let run = Run::new(host, router, header, workspace, &record, history)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let local = tokio::task::LocalSet::new();
     let mut notifier = None;
     let report = local.block_on(&runtime, async {
-        run.views().probe(run.branch(), run.is_granted(&Grant::Unconfined)).await?;
+        run.executor().probe(run.is_granted(&Grant::Unconfined)).await?;
         host.store.own_run(&record);
         host.store.close_waits(&record.id, None);
         superseded.into_iter().for_each(|effect| host.store.supersede(&record.id, effect));
@@ -76,15 +78,43 @@ pub fn run(
         notifier = Notifier::start(host, &record);
         anyhow::Ok(drive_to_end(&run, &mut record, script, orders).await)
     });
-    runtime.block_on(run.views().finish_removing());
+    runtime.block_on(run.executor().finish_removing());
     drop((local, runtime, checkout));
     if let (Some(notifier), Ok(report)) = (notifier, &report) {
         notifier.finish(report);
     }
-    run.views()
-        .shelf()
-        .close(record.program.draft || report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
+    run.executor()
+        .finish(record.program.draft || report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
     report
+}
+
+/// Notes which ignored paths are the run's outputs, and which git branch its changes are for.
+fn bind(
+    host: &Host,
+    header: &Header,
+    workspace: &Workspace,
+    record: &mut RunRecord,
+    resume: Option<&Resume>,
+) -> Result<()> {
+    if header.allow.write.is_empty() {
+        record.branch = None;
+        return Ok(());
+    }
+    record.program.outputs = header.allow.write.clone();
+    let (now, own) = (workspace.branch().filter(|_| !record.stage), record.branch.take());
+    let moves =
+        resume.is_some_and(|resume| resume.here || [GoneWork::Reland, GoneWork::Waive].contains(&resume.gone_work));
+    record.branch = own.filter(|_| !moves).or(now.clone());
+    if let Some(own) = record.branch.as_ref().filter(|_| now.is_some() && now != record.branch) {
+        let is_landing =
+            host.store.pending_landings(workspace.root())?.iter().any(|(_, landing)| landing.run == record.id);
+        ensure!(
+            !is_landing,
+            "run {} was cut off while it landed files on `{own}`; switch back to that, or add `--here`",
+            record.id
+        );
+    }
+    Ok(())
 }
 
 /// Replays as far as the journal goes, and runs and records nothing.
@@ -99,12 +129,12 @@ pub fn preview(
     let (workspace, resume) =
         (Workspace::open(&record.workspace, &host.store)?, Resume { gone_work: GoneWork::Mention, ..resume });
     let history = restore(host, &workspace, &mut record, Some(&resume))?;
-    let (run, _) = Run::new(host, router, header, workspace, &record, history)?;
+    let run = Run::new(host, router, header, workspace, &record, history)?;
     let mut dispatcher = Dispatcher::new(&run, "", Some(&mut record.program));
     if let Some(Ended::Script(Err(failure))) = dispatcher.replay(script, orders)? {
         host.note(format!("the script would fail: {failure}"));
     }
-    run.views().shelf().close(true);
+    run.executor().finish(true);
     explain(run.store(), run.id(), &run.replay(), dispatcher.reused(), dispatcher.waiting())
 }
 

@@ -10,20 +10,22 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    authors::Authors, budget::Budget, gates::Gates, host::Host, journal::Journal, resume::History, steering::Steering,
-    waits::Waits,
+    authors::Authors, budget::Budget, gates::Gates, host::Host, journal::Journal, recipes::Recipes, resume::History,
+    steering::Steering, waits::Waits,
 };
 use crate::{
     admission::Spent,
     config::{Grant, Grants},
     engine::{
-        Branch, Replay, Views,
+        Branch, Replay,
+        land::Ledger,
         replay::{gate_results, spent},
     },
-    model::{EffectId, Header, RunId, millis},
+    exec::{Executor, Exposure, Files},
+    model::{Hash, Header, RunId, Wait, WaitKind, millis},
     router::Router,
     store::{Recorded, RunRecord, Store},
-    workspace::{Fence, Workspace},
+    workspace::{Limits, Workspace},
 };
 
 pub struct Run {
@@ -38,7 +40,11 @@ pub struct Run {
     replay: RefCell<Replay>,
     authors: RefCell<Authors>,
     workspace: Arc<Workspace>,
-    views: Views,
+    executor: Executor,
+    recipes: Recipes,
+    ledger: Ledger,
+    /// The git branch that its changes are meant for.
+    git_branch: RefCell<Option<String>>,
     branch: Rc<Branch>,
     router: Router,
     /// Set on a resume, until a pool has been tried.
@@ -47,7 +53,6 @@ pub struct Run {
 }
 
 impl Run {
-    /// Also gives the effects that are to be done again.
     pub fn new(
         host: &Host,
         router: Router,
@@ -55,26 +60,33 @@ impl Run {
         workspace: Workspace,
         record: &RunRecord,
         history: History,
-    ) -> Result<(Rc<Self>, Vec<EffectId>)> {
-        let History { is_resumed, rows, asked, retry } = history;
-        let (host, id, workspace) = (Rc::new(host.clone()), &record.id, Arc::new(workspace));
+    ) -> Result<Rc<Self>> {
+        let History { is_resumed, rows, asked, trails, unwanted: _ } = history;
+        let exposure = Exposure::new(&host.settings, workspace.root(), &router.state);
+        let limits = Limits {
+            write: record.program.outputs.clone(),
+            hidden: exposure.hidden_inside().into(),
+            secrets: host.secrets(),
+        };
+        let (host, id, workspace) = (Rc::new(host.clone()), &record.id, Arc::new(workspace.with_limits(limits)));
         let used = Spent { time: millis(record.elapsed), ..spent(&rows) };
         let budget = Budget::new(header.limits.overridden_by(&record.grants.limits), used)?;
         let journal = Journal::new(host.store.clone(), id.clone(), &rows);
-        let gates = Gates::new(header.gates.clone(), gate_results(&rows, &retry.effects));
+        let gates = Gates::new(header.gates.clone(), gate_results(&rows));
         let mut authors = Authors::default();
         rows.iter().filter_map(Recorded::latest).for_each(|receipt| authors.record(receipt));
-        let (replay, superseded) = Replay::new(rows, &retry);
-        let fence = Fence::new(&host.settings, workspace.root(), &router.state);
         let (checkout, stop) = (Rc::new(Branch::default()), host.halt.child_token());
         let run = Self {
             grants: record.grants.clone(),
             waits: Waits::new(host.clone(), id.clone(), stop.clone(), asked),
             steering: Steering::new(host.store.clone(), id.clone()),
-            replay: replay.into(),
+            ledger: Ledger::new(trails, &rows),
+            replay: Replay::new(rows).into(),
             authors: authors.into(),
-            views: Views::new(host.clone(), workspace.clone(), id, fence, budget.concurrency()),
-            branch: if record.stage { checkout.fork() } else { checkout },
+            executor: Executor::new(record, workspace.clone(), exposure, &host.settings, budget.concurrency()),
+            recipes: Recipes::default(),
+            git_branch: record.branch.clone().into(),
+            branch: if record.stage { checkout.fork(Files::default()) } else { checkout },
             may_retry_pools: is_resumed.into(),
             host,
             header,
@@ -85,7 +97,7 @@ impl Run {
             router,
             stop,
         };
-        Ok((Rc::new(run), superseded))
+        Ok(Rc::new(run))
     }
 
     pub fn id(&self) -> &RunId {
@@ -136,8 +148,35 @@ impl Run {
         &self.workspace
     }
 
-    pub fn views(&self) -> &Views {
-        &self.views
+    pub fn executor(&self) -> &Executor {
+        &self.executor
+    }
+
+    pub fn recipes(&self) -> &Recipes {
+        &self.recipes
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// What to wait for if the checkout is on another git branch than the run's.
+    pub fn wait_for_branch(&self) -> Option<Wait> {
+        let own = self.git_branch.borrow().clone()?;
+        let now = self.workspace.branch().filter(|now| *now != own)?;
+        let message = format!(
+            "the run works on `{own}`, and the checkout is on `{now}`; switch back, or resume with `--here` to go on there"
+        );
+        let id = self.waits.identify(Hash::of(b"branch")).0;
+        Some(Wait { id, kind: WaitKind::Branch, message, question: None, flags: None })
+    }
+
+    /// For a switch of branch that the run has made itself.
+    pub fn follow_branch(&self) {
+        if let Some((own, now)) = self.git_branch.borrow_mut().as_mut().zip(self.workspace.branch()) {
+            self.store().set_branch(self.id(), &now);
+            *own = now;
+        }
     }
 
     /// The first task's.

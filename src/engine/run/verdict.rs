@@ -5,44 +5,79 @@ use std::{collections::BTreeMap, rc::Rc};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::state::Run;
+use super::{
+    dispatcher::{Dispatcher, Ended},
+    state::Run,
+};
 use crate::{
-    engine::{CallId, Delivery, Order, Script, replay::VERDICT_TASK},
-    model::{Call, Failure, Gate, GateReport, Hash, Kind, Request, tail},
+    engine::{CallId, Delivery, Order, Script, land::change_to_review, replay::VERDICT_TASK},
+    model::{Answer, Call, Failure, Gate, GateReport, Hash, Kind, Request, tail},
+    workspace::{Detail, Snapshot, is_same_change, snapshot},
 };
 
-/// How often a gate is run again because files changed under it.
-const TRIES: u32 = 3;
+type Reports = BTreeMap<String, GateReport>;
+
+/// The final revision is the snapshot taken now. Gives each gate's result on it, and the files that have changed since.
+pub async fn decide(run: &Rc<Run>, changed_after: &mut Vec<String>) -> (Ended, Option<Reports>) {
+    if let Some(wait) = run.wait_for_branch() {
+        return (Ended::Paused(vec![wait]), None);
+    }
+    // Nothing else is running, so the walks can have this thread.
+    let mut verdict = match snapshot(run.workspace(), Detail::ALL).and_then(|checkout| Verdict::new(run, checkout)) {
+        Ok(verdict) => verdict,
+        Err(error) => return (Ended::Script(Err(Failure::from_error(error, Kind::HOST))), None),
+    };
+    let orders = verdict.advance(None);
+    let (ended, _) = Dispatcher::new(run, VERDICT_TASK, None).drive(&mut verdict, orders).await;
+    if let Some(Ok(now)) = (verdict.last_call > 0).then(|| snapshot(run.workspace(), Detail::HASHES)) {
+        changed_after.extend(verdict.checkout.differences(&now).iter().map(ToString::to_string));
+    }
+    (ended, Some(verdict.gates))
+}
 
 /// A script of the host's own, so that its checks take the same path as any effect.
-pub struct Verdict {
+struct Verdict {
     run: Rc<Run>,
+    checkout: Snapshot,
+    revision: Hash,
     pending: BTreeMap<CallId, String>,
-    tries: BTreeMap<String, u32>,
     /// Why a gate gave no answer at all.
     faults: BTreeMap<String, Failure>,
     last_call: CallId,
-    gates: BTreeMap<String, GateReport>,
+    gates: Reports,
 }
 
 impl Verdict {
-    pub fn new(run: &Rc<Run>) -> Self {
-        let (pending, tries, faults, gates) = Default::default();
-        Self { run: run.clone(), pending, tries, faults, last_call: 0, gates }
+    fn new(run: &Rc<Run>, checkout: Snapshot) -> Result<Self> {
+        run.branch().freeze(checkout.clone());
+        let (sources, (pending, faults, gates)) =
+            (checkout.clone().with(run.branch().files().change()), Default::default());
+        let mut verdict =
+            Self { run: run.clone(), checkout, revision: sources.revision(), pending, faults, last_call: 0, gates };
+        verdict.carry_reviews(&sources).map(|()| verdict)
     }
 
-    pub fn into_gates(self) -> BTreeMap<String, GateReport> {
-        self.gates
+    /// A review holds for any revision in which the run's change is the one that it judged.
+    fn carry_reviews(&mut self, sources: &Snapshot) -> Result<()> {
+        let (run, store) = (&self.run, self.run.store());
+        for (name, gate) in run.gates().all().into_iter().filter(|(_, gate)| matches!(gate, Gate::Review(..))) {
+            store.sync_blocking()?;
+            match change_to_review(run.workspace(), run.id(), run.branch().files().change(), sources) {
+                Ok(change) => {
+                    let is_of_change = |subject| is_same_change(store, &store.get_change(subject)?, &change);
+                    run.gates().results().carry_review(&gate, self.revision, is_of_change)?;
+                }
+                Err(error) => drop(self.faults.insert(name, error.downcast()?)),
+            }
+        }
+        Ok(())
     }
 
     fn next_round(&mut self) -> Result<Vec<Order>> {
-        let run = self.run.clone();
-        // Nothing else is running, so the walk can have this thread.
-        let root = run.branch().tree.borrow().base(run.workspace(), run.views().kind())?;
-        let revision = run.workspace().revision(&root)?.hash;
-        run.gates().results().discount_outdated(revision, |paths| run.workspace().ignores_any(&root, paths))?;
+        let (run, revision) = (self.run.clone(), self.revision);
+        let layers = run.recipes().names(&run.branch().files());
         let known = |name: &String, gate| {
-            if self.faults.contains_key(name) { Some(false) } else { run.gates().results().on(gate, revision) }
+            if self.faults.contains_key(name) { Some(false) } else { run.gates().results().on(gate, revision, &layers) }
         };
         let gates = run.gates().all();
         let results: Vec<_> = gates.iter().map(|(name, gate)| (name, gate, known(name, gate))).collect();
@@ -58,12 +93,6 @@ impl Verdict {
         };
         let cheapest = if refused.is_some() { None } else { due.iter().map(|(_, gate, _)| rank(gate)).min().flatten() };
         due.retain(|(_, gate, _)| rank(gate) == cheapest);
-        if let Some((name, ..)) = due.iter().find(|(name, ..)| self.tries.get(*name) >= Some(&TRIES)) {
-            let message = format!(
-                "files kept changing while gate `{name}` ran, {TRIES} times, so it proves nothing; resume when the checkout is still"
-            );
-            return Ok(vec![Order::End(Err(Kind::GATE.because(message)))]);
-        }
         if due.is_empty() {
             let failure = refused.map(|(name, gate, _)| self.refusal(name, gate, revision)).transpose()?;
             return Ok(vec![Order::End(failure.map_or(Ok(Value::Null), Err))]);
@@ -74,7 +103,6 @@ impl Verdict {
     fn call(&mut self, name: &str, gate: &Gate) -> Order {
         self.last_call += 1;
         self.pending.insert(self.last_call, name.into());
-        *self.tries.entry(name.into()).or_default() += 1;
         let request = Request::Gate { name: name.into(), definition: gate.clone() };
         let call = Call {
             request,
@@ -111,7 +139,9 @@ impl Verdict {
 impl Script for Verdict {
     fn advance(&mut self, delivery: Option<Delivery>) -> Vec<Order> {
         if let Some(Delivery { call, receipt, .. }) = delivery {
-            self.faults.extend(self.pending.remove(&call).zip(receipt.failure().cloned()));
+            let has_judged = matches!(&receipt.answer, Answer::Gate(gate) if gate.revision == Some(self.revision));
+            let cut_off = || (!has_judged).then(|| Kind::GATE.because("it did not run to its end"));
+            self.faults.extend(self.pending.remove(&call).zip(receipt.failure().cloned().or_else(cut_off)));
         }
         if !self.pending.is_empty() {
             return Vec::new();

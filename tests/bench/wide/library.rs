@@ -106,7 +106,7 @@ impl Program<'_> {
             ["answer", "last", question, text] => {
                 json!(engine::answer(store, id, Some(question.parse()?), engine::Reply::Text(text))?)
             }
-            ["undo", "last"] => json!(engine::undo(host, run, None)?),
+            ["undo", "last"] => json!(engine::undo(host, run, None, false)?),
             ["apply", "last"] => json!({ "changed": engine::apply_staged(host, run)?.0 }),
             ["verify", "last"] => {
                 let again = evidence::recheck(&self.dossier(run)?)?;

@@ -13,29 +13,23 @@ const ROWS: &[&[&str]] = &[
     &["router", "agent", "admission", "verify"],
     &["exec"],
     &["workspace"],
-    &["supervisor"],
     &["store"],
     &["config", "model"],
 ];
 
-const SEAM: &[&str] = &["exec", "supervisor", "workspace"];
-
 /// Marks in code, with spaces between them, and the modules that may have them.
-const OWNERS: [(&str, &[&str]); 5] = [
+const OWNERS: [(&str, &[&str]); 6] = [
     ("mlua::", &["lua", "authoring"]),
     ("rusqlite::", &["store"]),
     ("rmcp::", &["mcp"]),
-    ("unsafe{ Command::new(", &["exec", "supervisor"]),
+    ("unsafe{", &["exec"]),
+    ("Command::new(", &["exec", "workspace"]),
     (
         "\"/proc \"/sys/ libc:: landlock:: ::mount mount( unshare( setns( xattr syncfs gettid renameat2 renameat_with \
          RenameFlags prctl pidfd memfd inotify statx TMPFILE ficlone os::linux",
-        SEAM,
+        &["exec"],
     ),
 ];
-
-/// Folders that still have circles, and files that still make Linux-only calls.
-const CIRCLES_LEFT: [&str; 2] = ["src/workspace/", "src/supervisor/"];
-const CALLS_LEFT: [&str; 2] = ["src/lua/watchdog.rs", "src/authoring/check/cache.rs"];
 
 /// The names from the crate's root on.
 type Route = Vec<String>;
@@ -187,25 +181,19 @@ fn swarm() -> Crate {
     Crate::new(super::files("src", "rs").iter().map(|(path, source)| (path.to_str().unwrap(), source.as_str())))
 }
 
-#[track_caller]
-fn expect_none(mut faults: BTreeSet<String>, excused: &[&str]) {
-    faults.retain(|fault| !excused.iter().any(|start| fault.starts_with(start)));
-    assert!(faults.is_empty(), "{faults:#?}");
-}
-
 #[test]
 fn imports_point_down() {
-    expect_none(swarm().upward(), &[]);
+    assert_eq!(swarm().upward(), BTreeSet::new());
 }
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    expect_none(swarm().circles(), &CIRCLES_LEFT);
+    assert_eq!(swarm().circles(), BTreeSet::new());
 }
 
 #[test]
 fn libraries_and_linux_only_calls_stay_with_their_owners() {
-    expect_none(swarm().strays(), &CALLS_LEFT);
+    assert_eq!(swarm().strays(), BTreeSet::new());
 }
 
 #[test]

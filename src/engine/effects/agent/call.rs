@@ -1,6 +1,6 @@
 //! An agent call: its turns on one pool, and the move to another if that one cannot serve.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
@@ -13,15 +13,16 @@ use super::{
 use crate::{
     agent::with_context,
     engine::{
-        Effect, Host, Run,
+        Effect, Host,
         effects::{job::conclude, view},
     },
+    exec::Harvest,
     model::{
-        Agent, AgentAnswer, Answer, Attempt, Body, Change, Edit, Failure, Hash, Kind, Outcome, Purpose, Receipt,
-        RelPath, excerpt, list,
+        Agent, AgentAnswer, Answer, Attempt, Body, Change, Failure, Hash, Kind, Outcome, Purpose, Receipt, excerpt,
+        list,
     },
     verify::{Judgement, Schema, judge_change, structured},
-    workspace::{Harvest, Tree, patch},
+    workspace::patch,
 };
 
 const SCHEMA_REPAIRS: u32 = 2;
@@ -44,11 +45,11 @@ pub async fn consult(
     avoided_families: Vec<String>,
     finish: Finish<'_>,
 ) -> Result<Receipt> {
-    let (session, tree) = (session_named(effect.store(), agent.session.as_ref())?, view::tree(effect).await?);
-    effect.run().views().working_dir_in(&tree, &agent.access.cwd).await?;
+    let session = session_named(effect.store(), agent.session.as_ref())?;
+    view::working_dir(effect, &view::files(effect), &agent.access.cwd).await?;
     let (prompt, mut counted) = (first_prompt(effect.host(), agent)?, effect.past().is_counted());
     effect.run().router().survey(false).await?;
-    let mut unfinished = recover_progress(effect, agent, &tree).await?;
+    let mut unfinished = recover_progress(effect, agent).await?;
     loop {
         let latest = unfinished.as_ref().map_or(session, |progress| progress.session);
         let pool_lease =
@@ -108,9 +109,10 @@ async fn converse(
     mut progress: Progress,
     finish: Finish<'_>,
 ) -> Result<Receipt> {
-    let (run, base) = (effect.run(), view::tree(effect).await?);
+    let (run, base) = (effect.run(), view::files(effect));
     let schema = agent.schema.clone().map(Schema::new).transpose().map_err(|why| Kind::INVALID.because(why))?;
-    let (mut work, mut repairs) = (work_in(&progress.change), [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
+    let (mut work, mut repairs) =
+        (Harvest { change: progress.change.clone(), ..Harvest::default() }, [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
     let mut answer =
         AgentAnswer { route: pool_lease.pick().clone(), inventory: pool_lease.inventory(), ..AgentAnswer::default() };
     (answer.pool, answer.family) =
@@ -118,17 +120,15 @@ async fn converse(
     answer.coauthors = progress.authors.iter().filter(|author| author.pool != answer.pool).cloned().collect();
     progress.authors = answer.authors();
     loop {
-        let tree = tree_with(effect.run(), &base, &with_stash(&work));
+        let mut files = base.clone();
+        files.add_change(&work.change);
         let mut turn =
-            turn::run(effect, pool_lease, agent, Opening { task, prompt: &prompt, progress: &progress, tree }).await?;
+            turn::run(effect, pool_lease, agent, Opening { task, prompt: &prompt, progress: &progress, files }).await?;
         // Edits are as much progress as a record of making them, which some CLIs do not keep.
         answer.resumable = turn.progressed || turn.harvest.change.changes_files() || !answer.attempts.is_empty();
         add_work(effect, &mut work, std::mem::take(&mut turn.harvest), agent);
-        // It has been told of those files, and has written the ones that its work needs.
-        if purpose == Purpose::Scope {
-            work.withheld.clear();
-        }
-        answer.resumable &= work.moved.is_empty() && work.holding_secrets.is_empty();
+        answer.resumable &= work.lost.is_none() && work.holding_secrets.is_empty();
+        answer.dropped.clone_from(&work.notable);
         record(&mut answer, &turn, purpose);
         let (failure, repair) = assess(effect, agent, &turn, &work, &mut answer, schema.as_ref())?;
         let mut receipt = conclude(effect, Answer::Agent(Box::new(answer.clone())), &turn.output, &work, failure)?;
@@ -145,12 +145,9 @@ async fn converse(
         if repair.is_some() {
             receipt = abandoned(receipt, "the run stopped".into());
         }
-        if !receipt.is_result() && work.stash.changes_files() {
-            receipt.kept = Some(run.store().put_change(&with_stash(&work))?);
-        }
         let finished = finish(receipt)?;
         effect.secure(&finished).await?;
-        view::give_back(effect, turn.lease, false);
+        run.executor().discard(turn.sandbox);
         let Some(request) = repair else {
             if finished.is_result() {
                 run.budget().spend(|spent| spent.finish_agent(&answer.usage));
@@ -159,7 +156,7 @@ async fn converse(
         };
         repairs[usize::from(request.0 == Purpose::Schema)] -= 1;
         ((purpose, prompt), progress) =
-            (request, Progress { session: answer.session, change: with_stash(&work), ..progress });
+            (request, Progress { session: answer.session, change: work.change.clone(), ..progress });
     }
 }
 
@@ -167,61 +164,22 @@ fn abandoned(receipt: Receipt, why: String) -> Receipt {
     Receipt { outcome: Outcome::Abandoned(why), kept: receipt.change.or(receipt.kept), ..receipt.answer.into() }
 }
 
-fn tree_with(run: &Run, base: &Tree, change: &Change) -> Tree {
-    let mut tree = base.clone();
-    if !change.is_empty() {
-        tree.add_change(Arc::new(change.clone()), run.views().shelf());
-    }
-    tree
-}
-
 /// Adds one turn's changes to the call's.
 fn add_work(effect: &Effect, work: &mut Harvest, turn: Harvest, agent: &Agent) {
     work.change.append(&turn.change);
-    let is_outdated = |edit: &&Edit| edit.path.ancestors().any(|folder| turn.git_dirs.contains(&folder));
-    work.stash = work.stash.edits().filter(|edit| !is_outdated(edit)).chain(turn.stash.edits()).cloned().collect();
-    if !turn.stranded.is_empty() {
-        let files = list(turn.stranded.iter().map(|file| &file.from));
-        effect.host().note(format!("the agent's move of {files} is undone, since the new place would not land"));
-    }
-    work.stranded = turn.stranded;
-    work.moved.extend(turn.moved);
-    work.withheld.extend(turn.withheld);
+    work.lost = work.lost.take().or(turn.lost);
     work.holding_secrets.extend(turn.holding_secrets);
-    let permitted = |path: &_| agent.access.write.matches(path) && effect.allow().write.matches(path);
-    work.out_of_scope = work.change.paths().into_iter().filter(|path| !permitted(path)).collect();
+    work.notable = work.notable.drain(..).chain(turn.notable).collect::<BTreeSet<_>>().into_iter().collect();
+    let (policy, change) = (view::policy(effect, &agent.access), work.change.clone());
+    work.out_of_scope = change.paths().into_iter().filter(|path| !policy.permits(path)).collect();
     // A folder that was made for a stray file goes with it.
-    let (change, may_hold) = (work.change.clone(), |dir: &RelPath| permitted(dir) || permitted(&dir.join("*")));
-    work.change.made_dirs.retain(|dir| change.touches_below(dir) || may_hold(dir));
-    work.change.removed_dirs.retain(|dir| change.touches_below(dir) || may_hold(dir));
+    work.change.made_dirs.retain(|dir| change.touches_below(dir) || policy.permits_dir(dir));
+    work.change.removed_dirs.retain(|dir| change.touches_below(dir) || policy.permits_dir(dir));
 }
 
-/// Asks for each thing that keeps `work` from landing to be put right.
+/// Asks for the stray edits to be taken back.
 fn scope_request(effect: &Effect, agent: &Agent, work: &Harvest) -> Result<String> {
-    let mut request = String::new();
-    if work.stash.changes_files() {
-        request += "You left changes in `git stash`, which is not kept, and they may be the user's uncommitted work. \
-            Pop each entry that you made and resolve any conflicts. Drop one only if its changes are back in the files, \
-            or are all your own. Leave older entries alone. ";
-    }
-    if !work.stranded.is_empty() {
-        request += &format!(
-            "You moved {} to {}, but ignored and scratch paths are not kept, so that move was undone. \
-            Make your work fit the old place or one that is not ignored. Delete such a file only if it is not wanted. ",
-            list(work.stranded.iter().map(|file| &file.from)),
-            list(work.stranded.iter().map(|file| &file.to))
-        );
-    }
-    if !work.withheld.is_empty() {
-        request += &format!(
-            "A check had rewritten {}, and that version is not kept. If your work needs such a file, write or build it afresh. ",
-            list(&work.withheld)
-        );
-    }
-    if work.out_of_scope.is_empty() {
-        return Ok(request + "Keep your other changes.");
-    }
-    request += &format!(
+    let request = format!(
         "You changed {}, but may change only {}. Put those files back exactly as they were, and delete any that you made. Keep your other changes.",
         list(&work.out_of_scope),
         agent.access.write
@@ -260,8 +218,7 @@ fn assess(
         return Ok((Some(if was_repair { refusal.unwrap_or_else(|| failure.clone()) } else { failure.clone() }), None));
     }
     if let Some(refusal) = refusal {
-        let is_mendable = refusal.kind == Kind::SCOPE || refusal.kind == Kind::CONFLICT && work.moved.is_empty();
-        let can_repair = is_mendable && !agent.access.write.is_empty() && work.change.changes_files();
+        let can_repair = refusal.kind == Kind::SCOPE && !agent.access.write.is_empty() && work.change.changes_files();
         let request = can_repair.then(|| scope_request(effect, agent, work)).transpose()?;
         return Ok((Some(refusal), request.map(|request| (Purpose::Scope, request))));
     }
@@ -284,19 +241,6 @@ fn assess(
         },
         |_| (None, None),
     ))
-}
-
-/// What the next turn starts from. Edits made by stashing are safe only along with the stash.
-fn with_stash(work: &Harvest) -> Change {
-    let mut change = work.change.clone();
-    change.append(&work.stash);
-    change
-}
-
-/// Undoes `with_stash`.
-fn work_in(progress: &Change) -> Harvest {
-    let (stash, files): (Vec<_>, Vec<_>) = progress.edits().cloned().partition(|edit| edit.path.is_in_git_dir());
-    Harvest { change: progress.with_edits(files), stash: stash.into_iter().collect(), ..Harvest::default() }
 }
 
 /// A turn's purpose, and its prompt.

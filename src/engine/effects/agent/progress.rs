@@ -1,8 +1,8 @@
 //! Work that an agent had in hand when its pool ran dry or its host stopped, so that the next attempt can go on with it.
 
 use std::{
-    collections::{BTreeSet, HashSet},
-    path::PathBuf,
+    collections::BTreeSet,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail, ensure};
@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::carry::record_turn;
 use crate::{
     agent::{Fingerprints, Session},
-    engine::{Effect, Run, effects::view},
-    model::{Agent, Author, Change, EffectId, Hash, Kind, Outcome, Receipt, RelPath, list},
-    store::{Cause, Held, Recorded, Store},
-    workspace::{Clocks, Opened, Tree, boot, remove_tree},
+    engine::{Effect, Run, effects::view, land::fit_to_task},
+    exec::boot,
+    model::{Agent, Author, Change, EffectId, Hash, Kind, Millis, Outcome, Receipt, list},
+    store::{Held, Recorded, Store},
+    workspace::remove_tree,
 };
 
 const NOTE: &str = "turn.json";
@@ -34,7 +35,8 @@ pub struct Progress {
 #[derive(Serialize, Deserialize)]
 pub struct TurnNote {
     pub boot: String,
-    pub opened: Clocks,
+    #[serde(default)]
+    pub began: Millis,
     pub pool: String,
     /// Of this turn and the earlier ones.
     pub authors: BTreeSet<Author>,
@@ -43,17 +45,11 @@ pub struct TurnNote {
     pub earlier: Option<Hash>,
     pub earlier_change: Change,
     pub handed: Fingerprints,
-    /// The changes that lay over the checkout in the view. The task's tree may have others by the time of a resume.
-    pub unlanded: Vec<Change>,
-    /// Of the last receipt before the view opened.
-    pub position: u32,
-    /// What the agent was not shown.
-    pub hidden: Vec<RelPath>,
 }
 
 impl TurnNote {
-    pub fn leave(&self, opened: &Opened) {
-        let _ = serde_json::to_vec(self).map(|note| std::fs::write(opened.upper.with_file_name(NOTE), note));
+    pub fn leave(&self, dir: &Path) {
+        let _ = serde_json::to_vec(self).map(|note| std::fs::write(dir.join(NOTE), note));
     }
 }
 
@@ -67,7 +63,7 @@ pub fn progress_of(store: &Store, receipt: &Receipt) -> Result<Option<Progress>>
 }
 
 /// The latest progress that an earlier owner of the run made with this call.
-pub async fn recover_progress(effect: &Effect, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
+pub async fn recover_progress(effect: &Effect, agent: &Agent) -> Result<Option<Progress>> {
     let unfinished = |row: &&Recorded| {
         row.latest().is_none_or(|receipt| match &receipt.outcome {
             Outcome::Abandoned(_) | Outcome::Cancelled => true,
@@ -79,7 +75,7 @@ pub async fn recover_progress(effect: &Effect, agent: &Agent, base: &Tree) -> Re
     for row in effect.past().attempts().iter().rev().take_while(unfinished) {
         let progress = match &row.receipt {
             Some(receipt) => progress_of(effect.store(), receipt)?,
-            None => salvage(effect, row.id, agent, base).await.unwrap_or_else(|error| {
+            None => salvage(effect, row.id, agent).await.unwrap_or_else(|error| {
                 effect.host().note(format!("cannot go on from effect {}: {error:#}", row.id));
                 None
             }),
@@ -99,9 +95,12 @@ pub async fn recover_progress(effect: &Effect, agent: &Agent, base: &Tree) -> Re
 /// None if its edits can no longer land, since whatever was paid to finish them would be lost too.
 pub async fn unless_overtaken(effect: &Effect, progress: Option<Progress>) -> Result<Option<Progress>> {
     let Some(progress) = progress else { return Ok(None) };
-    let (tree, kind, change) = (view::tree(effect).await?, effect.run().views().kind(), progress.change.clone());
-    let fitted = effect.run().blocking(move |workspace| workspace.reconcile(&change, &tree.base(workspace, kind)?));
-    let Err(conflict) = fitted.await? else { return Ok(Some(progress)) };
+    let conflict = match fit_to_task(effect, progress.change.clone()).await? {
+        // In store format 1, such edits were a stash, which could hold the person's work.
+        _ if progress.change.edits().any(|edit| edit.path.is_in_git_dir()) => Kind::CONFLICT.because("it left a stash"),
+        Ok(change) => return Ok(Some(Progress { change, ..progress })),
+        Err(conflict) => conflict,
+    };
     let kept = effect.store().put_change(&progress.change)?;
     effect.store().keep(effect.run().id(), Held::Change(kept));
     effect.host().note(format!("the call starts afresh: {}; its edits are kept as {kept}", conflict.message));
@@ -110,41 +109,24 @@ pub async fn unless_overtaken(effect: &Effect, progress: Option<Progress>) -> Re
 
 /// Once a call has its result, the views of its dead attempts are of no more use.
 pub fn discard_dead_views(effect: &Effect) {
-    effect.past().attempts().iter().for_each(|row| remove_tree(&effect.run().views().shelf().unfinished_dir(row.id)));
+    effect.past().attempts().iter().for_each(|row| remove_tree(&effect.run().executor().dir().unfinished_dir(row.id)));
 }
 
-async fn salvage(effect: &Effect, id: EffectId, agent: &Agent, base: &Tree) -> Result<Option<Progress>> {
+async fn salvage(effect: &Effect, id: EffectId, agent: &Agent) -> Result<Option<Progress>> {
     let read =
         |view: PathBuf| Some((serde_json::from_slice::<TurnNote>(&std::fs::read(view.join(NOTE)).ok()?).ok()?, view));
-    let views = std::fs::read_dir(effect.run().views().shelf().unfinished_dir(id));
+    let views = std::fs::read_dir(effect.run().executor().dir().unfinished_dir(id));
     let notes = views.into_iter().flatten().flatten().filter_map(|view| read(view.path()));
-    let Some((mut note, view)) = notes.max_by_key(|(note, _)| note.opened) else { return Ok(None) };
+    let Some((note, view)) = notes.max_by_key(|(note, _)| note.began) else { return Ok(None) };
     ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
-    ensure!(view.join("upper").is_dir(), "its view is gone");
-    let mut tree = base.with_changes(std::mem::take(&mut note.unlanded), effect.run().views().shelf());
-    let policy = view::policy(effect, &agent.access);
-    tree.hide(note.hidden.clone(), effect.run().views().shelf());
-    let opened = Opened {
-        tree,
-        kind: effect.run().views().kind(),
-        moment: effect.run().workspace().then(note.opened),
-        upper: view.join("upper"),
-    };
-    let mut harvest = effect.run().blocking(move |workspace| workspace.harvest(&opened, &policy)).await?;
-    // A file that the run has deleted since leaves no time to compare, and the agent's version of it looks new.
-    let landed = landed_since(effect.run(), note.position).await?;
-    let revived = harvest.change.edits().filter(|edit| edit.before.is_none() && landed.contains(&edit.path));
-    harvest.moved = revived.map(|edit| edit.path.clone()).chain(harvest.moved).collect();
-    harvest.moved.sort();
-    harvest.moved.dedup();
+    let harvest = effect.run().executor().salvage(&view, view::policy(effect, &agent.access)).await?;
     let mut change = note.earlier_change.clone();
     change.append(&harvest.change);
-    change.append(&harvest.stash);
     let (kept, has_edited) = (effect.store().put_change(&change)?, harvest.change.changes_files());
     effect.store().keep(effect.run().id(), Held::Change(kept));
     let authors = note.authors.clone();
     let conversation = async {
-        ensure!(harvest.moved.is_empty(), "{} changed in the meantime", list(&harvest.moved));
+        harvest.lost.clone().map_or(Ok(()), |lost| Err(anyhow::anyhow!(lost.message)))?;
         ensure!(harvest.holding_secrets.is_empty(), "it wrote a secret to {}", list(&harvest.holding_secrets));
         conversation_in(effect.run(), note, has_edited).await
     };
@@ -158,21 +140,6 @@ async fn salvage(effect: &Effect, id: EffectId, agent: &Agent, base: &Tree) -> R
     effect.store().keep(effect.run().id(), Held::Session(session));
     effect.host().note(format!("effect {id} was cut off, with conversation {session} and change {kept}"));
     Ok(Some(Progress { session: Some(session), change, authors }))
-}
-
-/// The paths that the run may have changed in the checkout after the receipt at `position`.
-async fn landed_since(run: &Run, position: u32) -> Result<HashSet<RelPath>> {
-    let (store, mut paths) = (run.store(), HashSet::new());
-    store.sync().await?;
-    let rows = store.recorded(run.id())?.into_iter();
-    let earlier: HashSet<_> = rows.filter(|row| (1..=position).contains(&row.position)).map(|row| row.id).collect();
-    for landing in store.landings(run.id())?.into_iter().rev() {
-        if matches!(landing.cause, Cause::Effect(id) if earlier.contains(&id)) {
-            break;
-        }
-        paths.extend(store.get_change(landing.change)?.paths());
-    }
-    Ok(paths)
 }
 
 /// With the turn that was cut off. None if that had got nowhere.

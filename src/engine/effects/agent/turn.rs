@@ -17,18 +17,17 @@ use super::{
 use crate::{
     agent::{AgentEvent, Brief, Control, Facts, Lines, Meter, Session, Transcript},
     engine::{
-        Effect, Lease, Run,
+        Effect, Run,
         effects::{
             job::{Listen, Output, finish_environment, supervise},
             view,
         },
         errors::invalid,
     },
-    model::{Agent, Amounts, Bytes, Carried, Event, Hash, Passage, RelPath, Usage, excerpt},
+    exec::{Files, Harvest, Job, Needs, Process, Role, Sandbox, boot},
+    model::{Agent, Amounts, Bytes, Carried, Event, Hash, Passage, RelPath, Usage, excerpt, now},
     router::Pool,
-    supervisor::Job,
     verify::{Judgement, judge_agent},
-    workspace::{Adopt, Harvest, Needs, Tree, boot},
 };
 
 /// How much of a conversation's file is searched for meters, and how much of an instruction file is passed on.
@@ -49,7 +48,7 @@ pub struct Turn {
     pub carried: Option<Carried>,
     pub text: Hash,
     /// Kept until the journal has what was in the view.
-    pub lease: Lease,
+    pub sandbox: Sandbox,
 }
 
 pub struct Opening<'a> {
@@ -58,8 +57,8 @@ pub struct Opening<'a> {
     pub prompt: &'a str,
     /// Where earlier turns have left the conversation and the files.
     pub progress: &'a Progress,
-    /// The task's tree, with what earlier turns of this call changed.
-    pub tree: Tree,
+    /// The task's files, with what earlier turns of this call changed.
+    pub files: Files,
 }
 
 pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, opening: Opening<'_>) -> Result<Turn> {
@@ -77,13 +76,12 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
         pool: pool.paths.clone(),
         ..Needs::default()
     };
-    let cwd = effect.run().views().working_dir_in(&opening.tree, &agent.access.cwd).await?;
-    let mut tree = opening.tree;
-    let (instructions, hidden) = look_around(effect.run(), &tree, &cwd, facts).await?;
-    let (unlanded, position) = (tree.changes(), run.journal().position());
-    tree.hide(hidden.clone(), run.views().shelf());
-    let mut lease = run.views().lease_on(id, effect.branch(), tree, needs.clone()).await?;
-    let job = finish_environment(run, run.views().job_in(&lease.room, &needs, &cwd), &agent.access);
+    let cwd = view::working_dir(effect, &opening.files, &agent.access.cwd).await?;
+    let (instructions, unseen) = look_around(effect, &opening.files, &cwd, facts).await?;
+    let (writes, own_work) = (!agent.access.write.is_empty(), opening.progress.change.clone());
+    let wanted = Job { role: Role::Agent(id), writes, files: opening.files, needs, unseen, own_work };
+    let mut sandbox = view::with_layers(effect, async || run.executor().open(wanted.clone()).await).await?;
+    let job = finish_environment(run, sandbox.process(&cwd), &agent.access);
     let earlier = opening.progress.session;
     let handover = hand_over(effect.run(), pool, earlier, job.cwd.as_path(), pool_lease.pick().model.clone()).await?;
     let (mut prompt, native) = (handover.retold, handover.native.as_ref());
@@ -101,10 +99,10 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
     let brief = Brief {
         prompt,
         writable: !agent.access.write.is_empty() || !agent.access.scratch.is_empty(),
-        can_sandbox: !run.views().is_under_landlock(),
+        can_sandbox: run.executor().can_nest(),
         cwd: job.cwd.to_string(),
-        workspace: lease.room.view.root(run.workspace()).display().to_string(),
-        temp: lease.room.view.temp().display().to_string(),
+        workspace: sandbox.root().display().to_string(),
+        temp: sandbox.temp().display().to_string(),
         instructions,
         preamble,
         model: pool_lease.pick().model.clone(),
@@ -118,17 +116,17 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
     let job = match launch(effect.run(), job, pool, &brief) {
         Ok(job) => job,
         Err(refusal) if opening.prompt == opening.task => {
-            view::give_back(effect, lease, false);
+            run.executor().discard(sandbox);
             return invalid(format!("`{}` cannot take this call: {refusal:#}", pool.name));
         }
         // Failing the call would drop the turns that were paid for, whereas a resume goes on from them.
         Err(refusal) => return Err(refusal),
     };
-    lease.room.view.allow_rescue()?;
-    let opened = lease.room.view.opened.clone();
+    run.executor().allow_rescue(&sandbox).await?;
+    let dir = sandbox.dir().to_owned();
     let mut note = TurnNote {
         boot: boot(),
-        opened: opened.moment.time,
+        began: now(),
         pool: pool.name.clone(),
         authors: opening.progress.authors.clone(),
         native: None,
@@ -136,22 +134,17 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
         earlier,
         earlier_change: opening.progress.change.clone(),
         handed: handover.handed.clone(),
-        unlanded,
-        position,
-        hidden,
     };
-    note.leave(&opened);
+    note.leave(&dir);
     let mut began = |native: &str| {
         note.native = Some(native.into());
-        note.leave(&opened);
+        note.leave(&dir);
     };
-    let (output, mut transcript) = listen(effect, &mut lease, job, pool, &tell, &mut began).await?;
+    let (output, mut transcript) = listen(effect, &mut sandbox, job, pool, &tell, &mut began).await?;
     pool_lease.charge();
     transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
 
-    // An agent that never went near a build's output must not land an old one, nor pass for having worked.
-    let (lease, harvest) =
-        effect.run().views().harvest(lease, view::policy(effect, &agent.access), Adopt::Touched).await?;
+    let harvest = run.executor().harvest(&sandbox, view::policy(effect, &agent.access)).await?;
     let worked = opening.progress.change.changes_files() || harvest.change.changes_files();
     let judgement = judge_agent(
         &format!("the agent on `{}`", pool.name),
@@ -174,10 +167,10 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
     let (session, progressed) =
         record_turn(effect.run(), pool, this_turn, &handover.handed, opening.prompt, answer).await?;
     let (text, carried) = (store.put(transcript.answer.as_bytes())?, handover.carried);
-    Ok(Turn { output, transcript, judgement, harvest, usage, session, progressed, carried, text, lease })
+    Ok(Turn { output, transcript, judgement, harvest, usage, session, progressed, carried, text, sandbox })
 }
 
-fn launch(run: &Run, mut job: Job, pool: &Pool, brief: &Brief) -> Result<Job> {
+fn launch(run: &Run, mut job: Process, pool: &Pool, brief: &Brief) -> Result<Process> {
     let launch = pool.connector.launch(brief)?;
     let fixed = pool.connector.facts().command.iter().chain(&pool.config.args);
     job.argv = fixed.map(|word| word.as_str().into()).chain(launch.args).collect();
@@ -195,8 +188,8 @@ fn launch(run: &Run, mut job: Job, pool: &Pool, brief: &Brief) -> Result<Job> {
 
 async fn listen(
     effect: &Effect,
-    lease: &mut Lease,
-    job: Job,
+    sandbox: &mut Sandbox,
+    job: Process,
     pool: &Pool,
     tell: &dyn Fn(&str),
     began: &mut dyn FnMut(&str),
@@ -223,8 +216,7 @@ async fn listen(
         // A CLI that has failed and goes on is only spending quota.
         if has_failed.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    let output =
-        supervise(effect, &mut lease.room.keeper, job, effect.deadlines(), Listen::Live(&mut listener)).await?;
+    let output = supervise(effect, sandbox.keeper(), job, effect.deadlines(), Listen::Live(&mut listener)).await?;
     take(None);
     unreadable.inspect(|error| effect.host().note(format!("a line of output was passed over: {error:#}")));
     if parser.is_none() {
@@ -252,34 +244,31 @@ fn usage(
 }
 
 /// From the workspace down to `cwd`: the text of the repository's instruction files, and the paths to hide.
-async fn look_around(run: &Run, tree: &Tree, cwd: &RelPath, facts: &Facts) -> Result<(Option<String>, Vec<RelPath>)> {
-    let (tree, kind, names) = (tree.clone(), run.views().kind(), facts.instructions.clone());
-    let (hides, observer) = (facts.hides.clone(), run.host().observer.clone());
-    let mut folders: Vec<_> = [cwd.clone()].into_iter().chain(cwd.ancestors()).collect();
+async fn look_around(
+    effect: &Effect,
+    files: &Files,
+    cwd: &RelPath,
+    facts: &Facts,
+) -> Result<(Option<String>, Vec<RelPath>)> {
+    let (names, hides, observer) = (facts.instructions.clone(), facts.hides.clone(), effect.host().observer.clone());
+    let mut folders: Vec<_> = cwd.lineage().collect();
     folders.reverse();
-    run.blocking(move |workspace| {
-        let (visible, mut text, mut seen) = (tree.visible(workspace, kind)?, String::new(), Vec::new());
+    view::look(effect, files, move |tree| {
+        let (mut text, mut seen) = (String::new(), Vec::new());
         for path in folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))) {
             // One name is often a link to another, and a link that leaves the workspace is not followed.
-            let Some(real) = visible.resolve(&path, workspace.root()).ok().filter(|real| !seen.contains(real)) else {
-                continue;
-            };
-            let mut bytes = Vec::new();
-            if visible
-                .find(&real)
-                .is_some_and(|file| file.open().and_then(|file| file.take(TAIL + 1).read_to_end(&mut bytes)).is_ok())
-            {
-                if bytes.len() as u64 > TAIL {
-                    let note = format!("`{path}` is cut: an agent gets only its first {} KiB", TAIL >> 10);
-                    bytes.splice(TAIL as usize.., format!("\n[{note}]").into_bytes());
-                    observer(Event::Note(note));
-                }
-                text += &format!("# {path}\n\n{}\n\n", String::from_utf8_lossy(&bytes).trim());
-                seen.push(real);
+            let Some(real) = tree.resolve(&path).ok().filter(|real| !seen.contains(real)) else { continue };
+            let Ok(Some(mut bytes)) = tree.read(&real, TAIL + 1) else { continue };
+            if bytes.len() as u64 > TAIL {
+                let note = format!("`{path}` is cut: an agent gets only its first {} KiB", TAIL >> 10);
+                bytes.splice(TAIL as usize.., format!("\n[{note}]").into_bytes());
+                observer(Event::Note(note));
             }
+            text += &format!("# {path}\n\n{}\n\n", String::from_utf8_lossy(&bytes).trim());
+            seen.push(real);
         }
         let hidden = folders.iter().flat_map(|folder| hides.iter().map(|name| folder.join(name)));
-        Ok((Some(text).filter(|text| !text.is_empty()), hidden.filter(|path| visible.find(path).is_some()).collect()))
+        Ok((Some(text).filter(|text| !text.is_empty()), hidden.filter(|path| tree.find(path).is_some()).collect()))
     })
     .await
 }

@@ -1,0 +1,263 @@
+//! The keeper process. It has one thread, and lives until the host's pipe closes.
+
+use std::{
+    convert::Infallible,
+    fs::File,
+    io::{self, ErrorKind, Read, Write},
+    os::fd::{AsFd, OwnedFd},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use nix::sys::{
+    signal::{SigHandler, Signal as NixSignal, signal},
+    signalfd::{SfdFlags, SignalFd},
+};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::Errno,
+    process::{self, Pid, Signal, WaitOptions},
+};
+
+use super::{
+    landlock,
+    launch::Launcher,
+    mounts::Scratch,
+    namespaces,
+    protocol::{Confinement, Order, Process, Reply, Stream, decode, encode},
+};
+
+/// Returns when the host has gone, and every job with it. `SIGCHLD` must be blocked.
+pub fn serve(orders: File, replies: File, offline: bool) -> Result<()> {
+    // This closes the fork server's socket.
+    rustix::stdio::dup2_stdin(io::stdout())?;
+    // SAFETY: the default disposition runs none of our code. The fork server's would lose exit codes.
+    unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
+    process::setsid()?;
+    let mut host = Host { orders, replies, received: Vec::new() };
+    let Err(fault) = obey(&mut host, offline.then(|| namespaces::separate(false)));
+    sweep();
+    host.send(&Reply::Fault(format!("{fault:#}")))
+}
+
+/// Lets a passing want of processes, memory or descriptors through as a fault, and turns any other error into a refusal.
+fn unless_shortage<T>(result: Result<T>) -> Result<Result<T, String>> {
+    let number = |cause: &(dyn std::error::Error + 'static)| {
+        let of_nix = || cause.downcast_ref::<nix::errno::Errno>().map(|errno| *errno as i32);
+        let of_rustix = || cause.downcast_ref::<Errno>().map(|errno| errno.raw_os_error());
+        cause.downcast_ref().and_then(io::Error::raw_os_error).or_else(of_nix).or_else(of_rustix)
+    };
+    match result {
+        Err(error) => match error.chain().find_map(number) {
+            Some(libc::EAGAIN) => Err(error.context("the limit on processes is reached")),
+            Some(libc::E2BIG) => Ok(Err(format!(
+                "{error}: one argument or variable must be under 128 KiB, and all together under `getconf ARG_MAX`; use `stdin` or a file"
+            ))),
+            Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE) => Err(error),
+            _ => Ok(Err(format!("{error:#}"))),
+        },
+        Ok(value) => Ok(Ok(value)),
+    }
+}
+
+fn obey(host: &mut Host, separated: Option<Result<()>>) -> Result<Infallible> {
+    let Order::Confine(confinement) = host.next()? else { bail!("not confined") };
+    let confined = unless_shortage(Cell::enter(confinement, separated))?;
+    host.send(&Reply::Confined(confined.as_ref().map(drop).map_err(Clone::clone)))?;
+    let mut cell = confined.map_err(anyhow::Error::msg)?;
+    loop {
+        // A stop order can cross the job's own exit.
+        let Order::Prepare(job) = host.next()? else { continue };
+        job.files.iter().try_for_each(|(path, content)| fs_err::write(path.as_path(), &content.0))?;
+        let reply = match unless_shortage(cell.spawn(&job, host))? {
+            Ok(child) => Reply::Exited { code: cell.tend(child, &job.stdin.0, host)?, pristine: cell.pristine() },
+            Err(why) => Reply::NotStarted(why),
+        };
+        host.send(&reply)?;
+    }
+}
+
+struct Host {
+    orders: File,
+    replies: File,
+    received: Vec<u8>,
+}
+
+impl Host {
+    fn next(&mut self) -> Result<Order> {
+        let mut piece = [0; 16 << 10];
+        loop {
+            if let Some(order) = decode(&mut self.received)? {
+                return Ok(order);
+            }
+            match self.orders.read(&mut piece)? {
+                0 => bail!("the host has gone"),
+                length => self.received.extend_from_slice(&piece[..length]),
+            }
+        }
+    }
+
+    fn send(&mut self, reply: &Reply) -> Result<()> {
+        Ok(self.replies.write_all(&encode(reply)?)?)
+    }
+}
+
+struct Cell {
+    scratch: Option<Scratch>,
+    launcher: Launcher,
+    child_ended: SignalFd,
+}
+
+/// A job's first process, and the keeper's ends of its pipes.
+struct Child {
+    pid: Pid,
+    stdin: Option<File>,
+    outputs: [(Stream, Option<File>); 2],
+}
+
+impl Cell {
+    fn enter(confinement: Confinement, separated: Option<Result<()>>) -> Result<Self> {
+        let (mut scratch, mut ruleset) = (None, None);
+        match confinement {
+            Confinement::Namespaces { rules, overlays, network, nested_sandbox } => {
+                separated.unwrap_or_else(|| namespaces::separate(network))?;
+                scratch = Some(namespaces::enter(&rules, &overlays, network, nested_sandbox)?);
+            }
+            Confinement::Landlock { rules } => {
+                ruleset = Some(landlock::ruleset(&rules)?);
+                namespaces::drop_privileges(false)?;
+            }
+            Confinement::None => {}
+        }
+        process::set_child_subreaper(Some(process::getpid()))?;
+        let child_ended =
+            SignalFd::with_flags(&NixSignal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+        Ok(Self { scratch, launcher: Launcher::new(ruleset), child_ended })
+    }
+
+    fn pristine(&self) -> bool {
+        self.scratch.as_ref().is_some_and(Scratch::is_pristine)
+    }
+
+    fn spawn(&mut self, job: &Process, host: &mut Host) -> Result<Child> {
+        let name = &job.argv[0];
+        std::env::set_current_dir(job.cwd.as_path())
+            .map_err(|error| anyhow!("cannot enter `{}`: {error}; `cwd` must be a folder in the workspace", job.cwd))?;
+        let program = job.env.find_program(name).with_context(|| match name.0.contains(&b'/') {
+            true => format!("there is no program at `{name}`; check the path"),
+            false if name.0.contains(&b' ') => {
+                format!("there is no program `{name}`; give each argument as its own string, as in {{ \"git\", \"status\" }}")
+            }
+            false => format!("there is no program `{name}` on PATH; install it, or check the spelling"),
+        })?;
+        let (input, stdin) = match job.stdin.0.is_empty() {
+            true => (OwnedFd::from(File::open("/dev/null")?), None),
+            false => io::pipe().map(|(theirs, ours)| (theirs.into(), Some(ours)))?,
+        };
+        let ((stdout, output), (stderr, errors)) = (io::pipe()?, io::pipe()?);
+        let (stdin, stdout, stderr) = (pipe(stdin)?, pipe(Some(stdout))?, pipe(Some(stderr))?);
+        let streams = [input.as_fd(), output.as_fd(), errors.as_fd()];
+        let started = self.launcher.start(&program, job, streams, || matches!(host.next(), Ok(Order::Go)));
+        let pid = started.with_context(|| format!("cannot run `{name}`"))?;
+        Ok(Child { pid, stdin, outputs: [(Stream::Stdout, stdout), (Stream::Stderr, stderr)] })
+    }
+
+    /// Feeds and drains the job until its first process exits, which may be long before its pipes close.
+    fn tend(&self, Child { pid, mut stdin, mut outputs }: Child, mut input: &[u8], host: &mut Host) -> Result<i32> {
+        let (mut code, mut graceful) = (None, false);
+        loop {
+            let any_left = reap(pid, &mut code);
+            if let Some(code) = code.filter(|_| !(graceful && any_left)) {
+                if any_left {
+                    sweep();
+                }
+                for (stream, pipe) in &mut outputs {
+                    while relay(*stream, pipe, host)? {}
+                }
+                return Ok(code);
+            }
+            let mut waits =
+                vec![PollFd::new(&host.orders, PollFlags::IN), PollFd::new(&self.child_ended, PollFlags::IN)];
+            waits.extend(outputs.iter().flat_map(|(_, pipe)| pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+            waits.extend(stdin.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
+            if host.received.is_empty() {
+                rustix::io::retry_on_intr(|| poll(&mut waits, None))?;
+            }
+            if !waits[0].revents().is_empty() || !host.received.is_empty() {
+                graceful = matches!(host.next()?, Order::Terminate);
+                signal_all(if graceful { Signal::TERM } else { Signal::KILL });
+            }
+            self.child_ended.read_signal()?;
+            for (stream, pipe) in &mut outputs {
+                relay(*stream, pipe, host)?;
+            }
+            match stdin.as_mut().map(|pipe| pipe.write(input)) {
+                Some(Ok(written)) if written < input.len() => input = &input[written..],
+                Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
+                _ => stdin = None,
+            }
+        }
+    }
+}
+
+fn pipe(end: Option<impl Into<OwnedFd>>) -> Result<Option<File>> {
+    let Some(end) = end.map(Into::into) else { return Ok(None) };
+    rustix::io::ioctl_fionbio(&end, true)?;
+    Ok(Some(end.into()))
+}
+
+/// Passes on one read, and says whether there may be more.
+fn relay(stream: Stream, pipe: &mut Option<File>, host: &mut Host) -> Result<bool> {
+    let Some(open) = pipe else { return Ok(false) };
+    let mut piece = Vec::with_capacity(64 << 10);
+    match rustix::io::read(open, rustix::buffer::spare_capacity(&mut piece)) {
+        Ok(1..) => return host.send(&Reply::Output(stream, piece)).map(|()| true),
+        Err(Errno::AGAIN) => {}
+        _ => *pipe = None,
+    }
+    Ok(false)
+}
+
+/// Collects ended children, notes the first process's code, and says whether any child is left.
+fn reap(first: Pid, code: &mut Option<i32>) -> bool {
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) if pid == first => {
+                *code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+            }
+            Ok(Some(_)) => {}
+            Ok(None) => return true,
+            Err(_) => return false,
+        }
+    }
+}
+
+/// Orphans become the keeper's children, so when it has none, nothing is left.
+fn sweep() {
+    loop {
+        signal_all(Signal::KILL);
+        if process::wait(WaitOptions::empty()).is_err() {
+            return;
+        }
+        while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
+    }
+}
+
+fn signal_all(signal: Signal) {
+    if process::getpid().is_init() {
+        // As the first process of its own pid namespace, the keeper reaches only its jobs with `kill(-1)`.
+        let _ = process::kill_process_group(Pid::INIT, signal);
+        return;
+    }
+    let mut found = children(process::getpid());
+    while let Some(pid) = found.pop() {
+        found.extend(children(pid));
+        let _ = process::kill_process(pid, signal);
+    }
+}
+
+fn children(parent: Pid) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    let lists: String =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
+    lists.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+}
