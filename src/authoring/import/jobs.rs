@@ -1,8 +1,8 @@
 //! A job spec, as Lua for `std.jobs`.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{
     checks::as_command,
@@ -32,11 +32,7 @@ impl Policy {
     fn overridden_by(self, node: &Node) -> Read<Self> {
         // A view satisfies both.
         node.get("isolation", |isolation| isolation.one_of(&["none", "worktree"]))?;
-        if let Some(capture) = node.field("capture")
-            && !capture.flag()?
-        {
-            return Err(capture.fault("cannot be false, since swarm always captures output"));
-        }
+        node.refuse_if("capture", |flag| Ok(!flag.flag()?), "cannot be false, since swarm always captures output")?;
         let effects = ["observe", "scoped-write", "high-impact-write", "external-destructive"];
         let is = |name, choices: [&'static str; 2]| node.get(name, |field| Ok(field.one_of(&choices)? == choices[1]));
         Ok(Self {
@@ -60,11 +56,7 @@ struct Header {
 
 pub fn translate(spec: &Node) -> Read<String> {
     spec.only("a job spec", &[&["version", "concurrency", "defaults", "jobs"]])?;
-    if let Some(version) = spec.field("version")
-        && version.whole(1)? != 1
-    {
-        return Err(version.fault("must be 1, the only one that swarm can import"));
-    }
+    spec.refuse_if("version", |version| Ok(version.whole(1)? != 1), "must be 1, the only one that swarm can import")?;
     let defaults = spec.get("defaults", |node| Policy::default().overridden_by(node.only("`defaults`", &[SHARED])?))?;
     let nodes = spec.need("a job spec", "jobs")?.some_items()?;
     nodes.iter().try_for_each(|job| job.only("a job", &[OWN, SHARED]).map(drop))?;
@@ -133,11 +125,8 @@ fn check_graph(jobs: &[Node]) -> Read<Option<usize>> {
 fn job(node: &Node, policy: Policy, is_last: bool, header: &mut Header) -> Read<Table> {
     let id = node.need("a job", "id")?.text()?;
     let owner = format!("job `{id}`");
-    if let Some(named) = node.field("skill").or(node.field("agent")) {
-        return Err(
-            named.fault("cannot be honoured, since no connector can select one; put its instructions in `prompt`")
-        );
-    }
+    let unknown = "cannot be honoured, since no connector can select one; put its instructions in `prompt`";
+    ["skill", "agent"].iter().try_for_each(|name| node.refuse_if(name, |_| Ok(true), unknown))?;
     let role = node.get("task", |task| task.one_of(&ROLES.map(|(role, _)| role)))?;
     let model = node.get("model", Node::text)?;
     if role.is_none() && model.is_none() {
@@ -154,11 +143,11 @@ fn job(node: &Node, policy: Policy, is_last: bool, header: &mut Header) -> Read<
         .with_some("allow", node.get("allowed_tools", Node::texts)?.map(Table::from_iter))
         .with_filled("deny", node.get("disallowed_tools", Node::texts)?.into_iter().flatten().collect());
 
-    let (mut checks, mut seen) = (Table::default(), HashSet::new());
-    for check in node.get("checks", Node::texts)?.into_iter().flatten().filter(|check| seen.insert(check.clone())) {
+    let mut checks = Table::default();
+    for check in IndexSet::<_>::from_iter(node.get("checks", Node::texts)?.unwrap_or_default()) {
         checks = if let Some(argv) = as_command(&check) {
             let name = format!("{id}: {}", check.trim());
-            let gate = Table::default().with("check", Table::from_iter(argv)).with_some("cwd", cwd.clone());
+            let gate = Table::default().with("check", argv).with_some("cwd", cwd.clone());
             header.gates.insert(name.clone(), gate);
             checks.item(Table::default().with("gate", name)).remark("taken as a command")
         } else {

@@ -110,32 +110,23 @@ fn quoted(text: &str) -> String {
     format!("{quote}{}{quote}", text.chars().map(escape).collect::<String>())
 }
 
-impl From<&str> for Lua {
-    fn from(text: &str) -> Self {
-        let is_block = text.trim_end().contains('\n') && text.chars().all(|c| c == '\n' || c == '\t' || !is_unseen(c));
-        let closes_early = |level: &&str| format!("{text}]").contains(&format!("]{level}]"));
-        Self::Literal(match ["", "=", "=="].into_iter().find(|level| is_block && !closes_early(level)) {
-            Some(level) => format!("[{level}[\n{text}]{level}]"),
-            None => quoted(text),
-        })
-    }
+/// One of several lines is written as a block.
+fn string(text: &str) -> String {
+    let is_block = text.trim_end().contains('\n') && text.chars().all(|c| c == '\n' || c == '\t' || !is_unseen(c));
+    let closes_early = |level: &&str| format!("{text}]").contains(&format!("]{level}]"));
+    let level = ["", "=", "=="].into_iter().find(|level| is_block && !closes_early(level));
+    level.map_or_else(|| quoted(text), |level| format!("[{level}[\n{text}]{level}]"))
 }
 
-impl From<String> for Lua {
-    fn from(text: String) -> Self {
-        text.as_str().into()
-    }
-}
-
-impl From<u32> for Lua {
-    fn from(number: u32) -> Self {
-        Self::Literal(number.to_string())
-    }
-}
-
-impl From<bool> for Lua {
-    fn from(flag: bool) -> Self {
-        Self::Literal(flag.to_string())
+impl<T: Into<Value>> From<T> for Lua {
+    fn from(value: T) -> Self {
+        match value.into() {
+            Value::Null => Self::Literal("swarm.json.null".into()),
+            Value::String(text) => Self::Literal(string(&text)),
+            Value::Array(items) if items.is_empty() => Self::Literal("swarm.json.array()".into()),
+            Value::Array(items) => Table::from_iter(items).into(),
+            scalar => Self::Literal(scalar.to_string()),
+        }
     }
 }
 
@@ -155,10 +146,8 @@ impl<T: Into<Lua>> FromIterator<T> for Table {
 impl From<&Node> for Lua {
     fn from(node: &Node) -> Self {
         match &node.content {
-            Content::Scalar(Value::String(text)) => text.as_str().into(),
-            Content::Scalar(Value::Null) => Self::Literal("swarm.json.null".into()),
-            Content::Scalar(value) => Self::Literal(value.to_string()),
-            Content::List(items) if items.is_empty() => Self::Literal("swarm.json.array()".into()),
+            Content::Scalar(value) => value.clone().into(),
+            Content::List(items) if items.is_empty() => Value::Array(Vec::new()).into(),
             Content::List(items) => Table::from_iter(items).into(),
             Content::Fields(fields) => {
                 fields.iter().fold(Table::default(), |all, field| all.with(field.name(), field)).into()

@@ -39,9 +39,8 @@ impl Node {
 
     /// `problem` goes on from the field's name.
     pub fn fault(&self, problem: impl Display) -> Failure {
-        self.error(
-            self.name.as_ref().map_or_else(|| format!("the file {problem}"), |name| format!("`{name}` {problem}")),
-        )
+        let subject = self.name.as_ref().map_or("the file".into(), |name| format!("`{name}`"));
+        self.error(format!("{subject} {problem}"))
     }
 
     /// One that is null is absent.
@@ -52,6 +51,10 @@ impl Node {
 
     pub fn get<'a, T>(&'a self, name: &str, read: impl FnOnce(&'a Self) -> Read<T>) -> Read<Option<T>> {
         self.field(name).map(read).transpose()
+    }
+
+    pub fn refuse_if(&self, name: &str, is_wrong: fn(&Self) -> Read<bool>, problem: &str) -> Read<()> {
+        self.get(name, |field| if is_wrong(field)? { Err(field.fault(problem)) } else { Ok(()) }).map(drop)
     }
 
     pub fn need(&self, owner: &str, name: &str) -> Read<&Self> {
@@ -65,10 +68,8 @@ impl Node {
     pub fn fields(&self) -> Read<&[Self]> {
         let Content::Fields(fields) = &self.content else { return Err(self.fault("must hold named fields")) };
         let mut seen = HashSet::new();
-        fields
-            .iter()
-            .find(|field| !seen.insert(field.name()))
-            .map_or(Ok(fields), |twice| Err(twice.fault("is given twice")))
+        let repeated = fields.iter().find(|field| !seen.insert(field.name()));
+        repeated.map_or(Ok(fields), |twice| Err(twice.fault("is given twice")))
     }
 
     pub fn only(&self, owner: &str, known: &[&[&str]]) -> Read<&Self> {

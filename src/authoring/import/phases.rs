@@ -64,13 +64,11 @@ pub fn translate(spec: &Node) -> Read<String> {
         .with_some("concurrency", number("concurrency", 1)?)
         .with_some("time", settings.get("maxWorkflowSeconds", Node::duration)?);
     let version = spec.get("version", |version| version.scalar().ok_or_else(|| version.fault("must be text")))?;
-    let about: Vec<_> = [spec.get("description", Node::text)?, version.map(|version| format!("(version {version})"))]
-        .into_iter()
-        .flatten()
-        .collect();
+    let parts = [spec.get("description", Node::text)?, version.map(|version| format!("(version {version})"))];
+    let about = parts.into_iter().flatten().reduce(|text, version| format!("{text} {version}"));
     let workflow = Table::default()
         .with_some("name", spec.get("name", Node::text)?)
-        .with_some("description", Some(about.join(" ")).filter(|about| !about.is_empty()))
+        .with_some("description", about)
         .with_filled("allow", Table::default().with_filled("write", steps.write.iter().cloned().collect()))
         .with("limits", limits);
     let planner = Table::default()
@@ -149,10 +147,8 @@ impl Steps {
         (self.scope.in_fanout, self.open_ended) = (true, true);
         let each = self.task(Table::default(), template, "`stepTemplate`")?;
         self.scope.in_fanout = false;
-        Ok(step
-            .with("items", items)
-            .with_some("concurrency", node.get("concurrency", |most| most.whole(1))?)
-            .with("each", each))
+        let concurrency = node.get("concurrency", |most| most.whole(1))?;
+        Ok(step.with("items", items).with_some("concurrency", concurrency).with("each", each))
     }
 
     /// What a planner's steps are given.
