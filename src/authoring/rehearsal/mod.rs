@@ -11,7 +11,6 @@ mod watch;
 
 use std::{
     collections::{HashSet, VecDeque},
-    path::Path,
     time::{Duration, Instant},
 };
 
@@ -87,14 +86,13 @@ pub fn rehearse(host: &Host, start: &Start) -> Result<Rehearsal> {
 }
 
 /// The plans that give a boolean or enum input, which the command line has left alone, each of its other values.
-fn other_inputs(host: &Host, start: &Start, workspace: &Path) -> Vec<Plan> {
+fn other_inputs(Setting { host, workspace, .. }: &Setting, start: &Start) -> VecDeque<Plan> {
     let declared = describe(host, workspace, &start.source).map(|about| about.inputs).unwrap_or_default();
-    let free = declared.into_iter().filter(|(name, _)| !start.inputs.contains_key(name));
+    let free = declared.iter().filter(|(name, schema)| !start.inputs.contains_key(*name) && choices(schema) > 1);
     let plans = free.flat_map(|(name, schema)| {
-        let values = (0..choices(&schema).min(MOST_CHOICES))
-            .map(|choice| sample(&schema, Variant { choice, ..Variant::default() }));
-        let others = values.filter(|value| *value != schema["default"] && choices(&schema) > 1);
-        others.map(|value| Plan { input: Some((name.clone(), value)), ..Plan::default() }).collect::<Vec<_>>()
+        let value = |choice| sample(schema, Variant { choice, ..Variant::default() });
+        let others = (0..choices(schema).min(MOST_CHOICES)).map(value).filter(|value| *value != schema["default"]);
+        others.map(|value| Plan { input: Some((name.clone(), value)), ..Plan::default() })
     });
     plans.collect()
 }
@@ -106,7 +104,7 @@ impl Rehearsal {
         let (stage, mut findings) =
             (Stage::new(setting, &watch.marked.cues), Findings::new(program, &setting.host.store)?);
         let (mut plans, mut reached) = (VecDeque::from([Plan::default()]), HashSet::new());
-        let mut probes = VecDeque::from(other_inputs(&setting.host, start, &setting.workspace));
+        let mut probes = other_inputs(setting, start);
         // All the failures that the script survives one at a time, to be tried together at the end.
         let mut worst = Some(Plan::default());
         // Watching is much slower, so it has its own time, and takes none from the search for paths.
@@ -117,10 +115,8 @@ impl Rehearsal {
             Take::play(&stage, family(setting.clone(), &program)?, plan, &start.grants.limits, deadline)
         };
         self.complete = true;
-        while let Some(plan) = plans
-            .pop_front()
-            .or_else(|| worst.take().filter(|plan| plan.turns.len() > 1))
-            .or_else(|| probes.pop_front())
+        let is_new = |worst: &Plan| worst.turns.len() > 1;
+        while let Some(plan) = plans.pop_front().or_else(|| worst.take().filter(is_new).or_else(|| probes.pop_front()))
         {
             if self.paths == MOST_PATHS || (self.paths > 0 && Instant::now() > deadline) {
                 self.complete &= plan.is_probe();

@@ -2,17 +2,20 @@
 
 use std::{
     cell::OnceCell,
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     os::unix::ffi::OsStrExt,
+    path::Path,
     time::Duration,
 };
 
 use anyhow::{Result, bail, ensure};
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use crate::{
     admission::Spent,
     agent::resolve_session,
+    authoring::check::has_any,
     lua::Setting,
     model::{
         AgentAnswer, Answer, Change, GateAnswer, Globs, Guidance, Hash, Kind, Limits, Outcome, Pick, Receipt, RelPath,
@@ -68,36 +71,31 @@ pub fn schema_of(request: &Request) -> Option<&Value> {
 
 /// The ways in which a request can do other than pass.
 pub fn sides(request: &Request, cues: usize) -> Vec<Side> {
-    let probes: Vec<_> = match (request, schema_of(request).map(Value::to_string)) {
-        (_, Some(schema)) if schema.contains("\"integer\"") || schema.contains("\"number\"") => {
-            vec![Side::Number(0), Side::Number(100)]
-        }
-        (Request::Ask(question), _) if !question.choices.is_empty() => Vec::new(),
-        (Request::Exec(_) | Request::Agent(_) | Request::Ask(_), None) => (0..cues).map(Side::Says).collect(),
-        _ => Vec::new(),
-    };
-    [likely_sides(request), probes].concat()
-}
-
-fn likely_sides(request: &Request) -> Vec<Side> {
     let others = |count: usize| (1..count.min(MOST_CHOICES)).map(Side::Choice);
-    let shapes = schema_of(request).into_iter().flat_map(|schema| others(choices(schema)).chain([Side::Sparse]));
-    match request {
-        Request::Agent(_) => [Side::Fail, Side::FailOnce].into_iter().chain(shapes).collect(),
-        Request::Exec(_) | Request::Gate { .. } | Request::Review(_) => vec![Side::Fail, Side::FailOnce],
-        Request::Read(_) | Request::Write { .. } | Request::Apply(_) | Request::Expand(_) => vec![Side::Fail],
-        Request::Ask(question) => others(question.choices.len()).chain(shapes).collect(),
-        Request::Steering => vec![Side::FailOnce],
-        _ => Vec::new(),
+    let (mut sides, is_free) = match request {
+        Request::Agent(_) | Request::Exec(_) => (vec![Side::Fail, Side::FailOnce], true),
+        Request::Gate { .. } | Request::Review(_) => (vec![Side::Fail, Side::FailOnce], false),
+        Request::Read(_) | Request::Write { .. } | Request::Apply(_) | Request::Expand(_) => (vec![Side::Fail], false),
+        Request::Ask(question) => (others(question.choices.len()).collect(), question.choices.is_empty()),
+        Request::Steering => (vec![Side::FailOnce], false),
+        _ => (Vec::new(), false),
+    };
+    if let Some(schema) = schema_of(request) {
+        sides.extend(others(choices(schema)).chain([Side::Sparse]));
+        let has_number = has_any(&schema.to_string(), ["\"integer\"", "\"number\""]);
+        sides.extend([Side::Number(0), Side::Number(100)].into_iter().filter(|_| has_number));
+    } else if is_free {
+        sides.extend((0..cues).map(Side::Says));
     }
+    sides
 }
 
 /// What all paths share.
 pub struct Stage<'a> {
     pub setting: &'a Setting,
     /// Texts that the script looks for.
-    pub cues: Vec<String>,
-    files: OnceCell<Vec<RelPath>>,
+    pub cues: IndexSet<String>,
+    files: OnceCell<BTreeSet<RelPath>>,
 }
 
 /// What one path has done so far.
@@ -120,22 +118,19 @@ fn example(globs: &Globs) -> Vec<RelPath> {
 
 impl<'a> Stage<'a> {
     pub fn new(setting: &'a Setting, cues: &[String]) -> Self {
-        let mut seen = HashSet::new();
-        let cues = cues.iter().filter(|cue| seen.insert(*cue)).take(MOST_CHOICES).cloned().collect();
+        let mut cues = IndexSet::from_iter(cues.iter().cloned());
+        cues.truncate(MOST_CHOICES);
         Self { setting, cues, files: OnceCell::new() }
     }
 
-    fn files(&self) -> &[RelPath] {
+    fn files(&self) -> &BTreeSet<RelPath> {
         self.files.get_or_init(|| {
             let root = &self.setting.workspace;
             let mut walk = ignore::WalkBuilder::new(root);
             walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
             let files = walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-            let mut paths: Vec<_> = files
-                .filter_map(|file| RelPath::parse(file.path().strip_prefix(root).ok()?.as_os_str().as_bytes()).ok())
-                .collect();
-            paths.sort();
-            paths
+            let relative = |path: &Path| RelPath::parse(path.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok();
+            files.filter_map(|file| relative(file.path())).collect()
         })
     }
 
@@ -213,7 +208,7 @@ impl<'a> Stage<'a> {
             Request::Apply(_) => return Ok(Receipt { changed: props.last_changed.clone(), ..Receipt::default() }),
             Request::Read(path) => Answer::Blob(match props.written.get(path) {
                 Some(written) => written.unwrap_or(text),
-                None if self.files().binary_search(path).is_ok() => {
+                None if self.files().contains(path) => {
                     store.put_from(fs_err::File::open(path.under(&self.setting.workspace))?)?
                 }
                 // A command or an agent might have made it.

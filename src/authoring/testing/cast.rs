@@ -53,40 +53,36 @@ impl FromScript for Function {
     }
 }
 
-fn read_pool(name: &str, value: &LuaValue) -> Result<PoolConfig, Failure> {
-    let options = Options::new(value, &format!("`{name}` in `pools`"), &[&["family", "tier", "models"]])?;
-    let tier = |value: LuaValue, what: String| match value.as_u64() {
-        Some(tier @ 1..=3) => Ok(tier as u8),
-        _ => Err(invalid(format!("{what} must be 1, 2 or 3"))),
-    };
-    let model = |(name, value): (String, _)| Ok((name.clone(), tier(value, format!("`{name}` in `models`"))?));
-    Ok(PoolConfig {
-        models: options
-            .or_default::<BTreeMap<_, _>>("models")?
-            .into_iter()
-            .map(model)
-            .collect::<Result<_, Failure>>()?,
-        family: options.get("family")?,
-        tier: options.get("tier")?.map(|value| tier(value, "`tier`".into())).transpose()?,
-        ..PoolConfig::default()
-    })
+struct Tier(u8);
+
+impl FromScript for Tier {
+    fn read(value: &LuaValue, what: &str) -> Result<Self, Failure> {
+        let tier = value.as_u64().filter(|tier| (1..=3).contains(tier));
+        tier.map(|tier| Self(tier as u8)).ok_or_else(|| invalid(format!("{what} must be 1, 2 or 3")))
+    }
+}
+
+impl FromScript for PoolConfig {
+    fn read(value: &LuaValue, what: &str) -> Result<Self, Failure> {
+        let options = Options::new(value, what, &[&["family", "tier", "models"]])?;
+        let models = options.or_default::<BTreeMap<String, Tier>>("models")?;
+        let models = models.into_iter().map(|(name, Tier(tier))| (name, tier)).collect();
+        let (family, tier) = (options.get("family")?, options.get("tier")?.map(|Tier(tier)| tier));
+        Ok(Self { family, tier, models, ..Self::default() })
+    }
 }
 
 impl Parts {
     pub fn usual() -> Self {
-        Self {
-            pools: ["alpha", "beta", "gamma"].map(|name| (name.into(), PoolConfig::default())).into(),
-            ..Self::default()
-        }
+        let pools = ["alpha", "beta", "gamma"].map(|name| (name.into(), PoolConfig::default()));
+        Self { pools: pools.into(), ..Self::default() }
     }
 
     pub fn updated(self, options: &Options) -> Result<Self, Failure> {
-        let pool = |(name, value): (String, _)| read_pool(&name, &value).map(|pool| (name, pool));
-        let pools = options.get::<BTreeMap<_, _>>("pools")?.map(|pools| pools.into_iter().map(pool).collect());
         Ok(Self {
             agent: options.get("agent")?.or(self.agent),
             external: options.get("external")?.or(self.external),
-            pools: pools.unwrap_or(Ok(self.pools))?,
+            pools: options.get("pools")?.unwrap_or(self.pools),
             secrets: options.get("secrets")?.unwrap_or(self.secrets),
             shuffle: options.get("shuffle")?.or(self.shuffle),
         })

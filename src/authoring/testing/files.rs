@@ -53,21 +53,7 @@ impl Files {
     }
 }
 
-pub struct Commit {
-    files: Files,
-    branch: Option<String>,
-    message: String,
-}
-
-impl FromScript for Commit {
-    fn read(value: &Value, _: &str) -> Result<Self, Failure> {
-        let options = Options::new(value, "a commit", &[&["files", "branch", "message"]])?;
-        let message = options.get("message")?.unwrap_or_else(|| "A commit".into());
-        Ok(Self { files: options.or_default("files")?, branch: options.get("branch")?, message })
-    }
-}
-
-pub fn make_history(root: &Path, commits: &[Commit], environment: &Environment) -> Result<()> {
+pub fn make_history(root: &Path, commits: Vec<Value>, environment: &Environment) -> Result<()> {
     // None of the user's git settings has a say.
     let mut environment = environment.only(&["PATH"]);
     environment.set("GIT_CONFIG_NOSYSTEM", "1");
@@ -76,20 +62,21 @@ pub fn make_history(root: &Path, commits: &[Commit], environment: &Environment) 
         let arguments: Vec<_> = [OsStr::new("-C"), root.as_os_str()].into_iter().chain(words).collect();
         git(&environment, &arguments, b"").map(drop)
     };
-    let mut branches = vec!["main"];
-    for (index, Commit { files, branch, message }) in commits.iter().enumerate() {
+    let mut branches = vec!["main".to_owned()];
+    for (index, commit) in commits.iter().enumerate() {
+        let commit = Options::new(commit, "a commit", &[&["files", "branch", "message"]])?;
         if index == 0 {
             git(&["init", "--quiet", "--initial-branch=main"])?;
         }
-        match branch.as_deref() {
+        match commit.get::<String>("branch")?.filter(|branch| index > 0 || branch != "main") {
             None => {}
-            Some("main") if index == 0 => {}
-            Some(known) if branches.contains(&known) => git(&["switch", "--quiet", known])?,
-            Some(new) => git(&["switch", "--quiet", "--create", new]).map(|()| branches.push(new))?,
+            Some(known) if branches.contains(&known) => git(&["switch", "--quiet", &known])?,
+            Some(new) => git(&["switch", "--quiet", "--create", &new]).map(|()| branches.push(new))?,
         }
-        files.write(root)?;
+        commit.or_default::<Files>("files")?.write(root)?;
+        let message = commit.get("message")?.unwrap_or_else(|| "A commit".to_owned());
         git(&["add", "--all"])?;
-        git(&["commit", "--quiet", "--allow-empty", "--message", message])?;
+        git(&["commit", "--quiet", "--allow-empty", "--message", &message])?;
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use mlua::{Lua, LuaString, Table};
 
 use super::{
     cast::{Cast, Parts},
-    files::{Commit, Files, make_history, read_all},
+    files::{Files, make_history, read_all},
 };
 use crate::{
     authoring::{
@@ -77,7 +77,7 @@ impl Sandbox {
         let dir = Temporary(tempfile::Builder::new().prefix("swarm-test-").tempdir()?.keep());
         fs_err::create_dir(dir.0.join("workspace"))?;
         let workspace = Workspace::locate(&dir.0.join("workspace"))?;
-        make_history(&workspace, &options.or_default::<Vec<Commit>>("commits")?, &outer.settings.environment)?;
+        make_history(&workspace, options.or_default("commits")?, &outer.settings.environment)?;
         let mut host = Host::new(settings_in(dir.0.join("home"), &outer.settings))?;
         host.observer = outer.observer.clone();
         let mut program = found.source.store_in(project, BTreeMap::new(), &host.store)?;

@@ -69,6 +69,13 @@ fn hand_edits_comments_and_line_endings_survive() {
 }
 
 #[test]
+fn steps_are_found_past_a_shebang_and_a_zero_byte() {
+    let text = "\u{feff}#!/usr/bin/env swarm [[\n-- step: one\nprint('\0')\n\n-- step: two\nprint(2)\n";
+    let project = with_draft(Project::new()).with(FILE, text);
+    assert_eq!(ok(&project, &["draft", "remove", "d", "two"])["steps"], json!(["one"]));
+}
+
+#[test]
 fn write_widens_a_header_of_any_shape() {
     let project = with_draft(Project::new());
     for (header, expected) in [
