@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A merge holds three versions in memory.
-const LARGEST: u64 = 16 << 20;
+pub const LARGEST_MERGED: u64 = 16 << 20;
 
 /// How what landed earlier on a path stands now.
 #[derive(Debug, PartialEq)]
@@ -149,7 +149,7 @@ fn merge_texts(store: &Store, edit: &Edit, current: Option<Entry>) -> Result<Opt
     let mut texts = Vec::new();
     for entry in [edit.before, edit.after, current] {
         texts.push(match entry {
-            Some(Entry::File { content, .. }) if store.large_blob_size(content) <= Some(LARGEST) => {
+            Some(Entry::File { content, .. }) if store.large_blob_size(content) <= Some(LARGEST_MERGED) => {
                 store.get(content)?
             }
             Some(_) => return Ok(None),

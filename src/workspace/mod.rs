@@ -21,7 +21,7 @@ pub use files::{entries, entry_at, materialise, open_item, remove_tree, unlock};
 pub use git::{Repository, git};
 pub use ignore::{CACHE_TAG, Rules, is_by_product, is_known_cache};
 pub use landing::{Interrupted, Kernel, Landed, Lander};
-pub use merge::{Survival, conflict, contains, fit, follow, is_same_change, rebase, survival};
+pub use merge::{LARGEST_MERGED, Survival, conflict, contains, fit, follow, is_same_change, rebase, survival};
 pub use patch::{from_repository_top, patch};
 pub use snapshot::{File, Folder, Kept, Node, Snapshot};
 pub use stamp::{Stamp, clock};

@@ -1,6 +1,6 @@
 //! A run's change as a whole, from its landings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, ensure};
 
@@ -13,14 +13,15 @@ use crate::{
 /// What the landings did, as one change of the run's own lines. Also gives the paths at which those cannot be told from
 /// what someone else wrote between two landings.
 pub fn own_change(store: &Store, landings: &[Landing]) -> Result<(Change, BTreeSet<RelPath>)> {
-    let (mut own, mut entangled) = (Change::default(), BTreeSet::new());
+    let (mut own, mut entangled, mut latest) = (Change::default(), BTreeSet::new(), HashMap::new());
     for landing in landings {
         let mut change = store.get_change(landing.change)?;
         if landing.cause == Cause::Waived {
             // If an undo took the work away, that has been counted.
-            let stands = |edit: &&Edit| own.edit(&edit.path).is_some_and(|earlier| earlier.after == edit.before);
+            let stands = |edit: &&Edit| latest.get(&edit.path) == Some(&edit.before);
             change = change.edits().filter(stands).cloned().collect();
         }
+        latest.extend(change.edits().map(|edit| (edit.path.clone(), edit.after)));
         entangled.extend(follow(store, &mut own, &change)?);
     }
     Ok((own, entangled))

@@ -11,9 +11,9 @@ use crate::{
         run::{is_to_be_cancelled, take_over},
     },
     exec::Linux,
-    model::{Change, Edit, Event, Failure, Kind, Observer, RelPath, RunId, count, list},
+    model::{Change, Edit, Entry, Event, Failure, Kind, Observer, RelPath, RunId, count, list},
     store::{Cause, Held, Landing, Lock, RunRecord},
-    workspace::{Interrupted, Landed, Lander, Tree, Workspace, conflict, fit},
+    workspace::{Interrupted, LARGEST_MERGED, Landed, Lander, Tree, Workspace, conflict, fit},
 };
 
 /// How often a change is merged again because someone wrote to one of its files just as it landed, and how soon.
@@ -30,7 +30,17 @@ pub fn fit_or_conflict(
     let older =
         |path: &RelPath| giving_way.get(path).into_iter().flatten().rev().map(|(_, edit)| edit.clone()).collect();
     let fitted = fit(Tree::new(workspace, held), change, &older)?;
-    Ok(fitted.map_err(|paths| conflict(&paths, "changed in the meantime, in a way that cannot be merged")))
+    let is_large =
+        |entry: Option<Entry>| entry.and_then(|it| workspace.store().large_blob_size(it.blob())) > Some(LARGEST_MERGED);
+    Ok(fitted.map_err(|paths| {
+        match paths.iter().filter_map(|path| change.edit(path)).any(|it| is_large(it.before) || is_large(it.after)) {
+            true => conflict(
+                &paths,
+                &format!("changed in the meantime, and cannot be merged past {} MiB", LARGEST_MERGED >> 20),
+            ),
+            false => conflict(&paths, "changed in the meantime, in a way that cannot be merged"),
+        }
+    }))
 }
 
 /// Merges `change` into the checkout, and gives it as it landed. `journal` is shown that first. The caller holds the

@@ -1,16 +1,16 @@
-//! Finds the failures and passes that work was built on. With another result, that work would be done again.
+//! Finds the failures that work was built on. With another result, that work would be done again.
 
 use std::collections::HashMap;
 
 use super::keys::Keyed;
 use crate::{
     engine::TaskId,
-    model::{Answer, EffectId, Receipt, Request},
+    model::{EffectId, Receipt, Request},
 };
 
 #[derive(Clone, Copy)]
 enum Known {
-    Result(EffectId),
+    Failure(EffectId),
     /// The first so many things that another task knows.
     Through(TaskId, usize),
 }
@@ -46,10 +46,8 @@ impl Reliance {
         let request = &keyed.call.request;
         let has_acted =
             request.is_external() || !receipt.changed.is_empty() && !matches!(request, Request::Write { .. });
-        if receipt.failure().is_some()
-            || matches!(&receipt.answer, Answer::Gate(gate) if gate.ok && gate.review.is_none())
-        {
-            self.tasks.entry(keyed.task).or_default().known.extend(effect.map(Known::Result));
+        if receipt.failure().is_some() {
+            self.tasks.entry(keyed.task).or_default().known.extend(effect.map(Known::Failure));
         } else if receipt.is_ok() && (has_acted || receipt.answer.agent().is_some()) {
             self.settle(keyed.task);
         }
@@ -60,7 +58,7 @@ impl Reliance {
         let mut open = vec![Known::Through(task, usize::MAX)];
         while let Some(known) = open.pop() {
             match known {
-                Known::Result(effect) => self.built_on.push(effect),
+                Known::Failure(effect) => self.built_on.push(effect),
                 Known::Through(task, count) => {
                     let Some(task) = self.tasks.get_mut(&task) else { continue };
                     let count = count.clamp(task.settled, task.known.len());

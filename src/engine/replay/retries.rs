@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::keys::VERDICT_TASK;
 use crate::{
-    model::{Answer, EffectId, GateAnswer, RunId},
+    model::{Answer, EffectId, GateAnswer, Hash, RunId},
     store::Recorded,
 };
 
@@ -23,15 +23,24 @@ pub fn has_failed(row: &Recorded) -> bool {
     row.receipt.as_ref().is_some_and(|receipt| receipt.failure().is_some())
 }
 
-/// What a run may have failed on, and has built no work on: failures, and passes that its verdict overturned.
-pub fn loose_ends(rows: &[Recorded]) -> Vec<EffectId> {
+/// What a run may have failed on and did not go on from: failures, and passes that its verdict overturned on
+/// `revision`. On other files those may hold, and what followed them can stand.
+pub fn loose_ends(rows: &[Recorded], revision: Option<Hash>) -> Vec<EffectId> {
     fn check(row: &Recorded) -> Option<&GateAnswer> {
         let Answer::Gate(gate) = &row.receipt.as_ref()?.answer else { return None };
         gate.review.is_none().then_some(gate)
     }
-    let last: HashMap<_, _> = rows.iter().filter_map(|row| Some((check(row)?.definition, row))).collect();
-    let is_refusal = |row: &&Recorded| row.task == VERDICT_TASK && check(row).is_some_and(|gate| !gate.ok);
-    let is_overturned = |gate: &GateAnswer| gate.ok && last.get(&gate.definition).is_some_and(is_refusal);
-    let is_loose = |row: &&Recorded| !row.built_on && (has_failed(row) || check(row).is_some_and(is_overturned));
+    let (mut successes, mut checks, mut last_change) = (HashMap::new(), HashMap::new(), 0);
+    for (row, receipt) in rows.iter().filter(|row| !row.superseded).filter_map(|row| Some((row, row.latest()?))) {
+        successes.extend(receipt.is_ok().then_some((&row.task, row.id)));
+        checks.extend(
+            check(row).map(|gate| (gate.definition, row.task == VERDICT_TASK && !gate.ok && gate.revision == revision)),
+        );
+        last_change = if receipt.changed.is_empty() { last_change } else { row.id };
+    }
+    let is_loose = |row: &&Recorded| match check(row) {
+        Some(gate) if gate.ok => row.id > last_change && checks.get(&gate.definition) == Some(&true),
+        _ => has_failed(row) && !row.built_on && successes.get(&row.task).is_none_or(|last| *last < row.id),
+    };
     rows.iter().filter(is_loose).map(|row| row.id).collect()
 }

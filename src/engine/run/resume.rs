@@ -10,9 +10,9 @@ use crate::{
         land::{GoneWork, Trails, check_checkout, trails},
         replay::{check_redo, has_failed, loose_ends},
     },
-    model::{EffectId, Kind, Millis, Report, Status, now},
+    model::{EffectId, Kind, Millis, Status, now},
     store::{Asked, Recorded, RunRecord},
-    workspace::Workspace,
+    workspace::{Detail, Workspace, snapshot},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -43,9 +43,10 @@ pub fn restore(host: &Host, workspace: &Workspace, record: &mut RunRecord, resum
         let mut unwanted = BTreeSet::from_iter(resume.redo.clone());
         unwanted.extend(rows.iter().filter(|row| resume.retry_failed && has_failed(row)).map(|row| row.id));
         // A fault of the machine says nothing against the failures that the script was dealing with.
-        let is_hosts = |report: Report| report.error.is_some_and(|error| error.kind == Kind::HOST);
-        if record.status == Status::Failed && !store.report(&record.id)?.is_some_and(is_hosts) {
-            unwanted.extend(loose_ends(&rows));
+        let cause = store.report(&record.id)?.and_then(|report| report.error).map(|error| error.kind);
+        if record.status == Status::Failed && cause != Some(Kind::HOST) {
+            let now = (cause == Some(Kind::GATE)).then(|| snapshot(workspace, Detail::HASHES)).transpose()?;
+            unwanted.extend(loose_ends(&rows, now.map(|now| now.revision())));
         }
         let supersede = |row: &mut Recorded| (!std::mem::replace(&mut row.superseded, true)).then_some(row.id);
         let unwanted = rows.iter_mut().filter(|row| unwanted.contains(&row.id)).filter_map(supersede).collect();

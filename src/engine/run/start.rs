@@ -48,8 +48,11 @@ pub fn run(
 ) -> Result<Report> {
     let (header, orders) = begin(script)?;
     authorise(host, &router, &header, &record.grants)?;
-    let workspace = Workspace::open(&record.workspace, &host.store)?;
-    bind(host, &header, &workspace, &mut record, resume.as_ref())?;
+    if !header.allow.write.is_empty() {
+        record.program.outputs = header.allow.write.clone();
+    }
+    let workspace = Workspace::of_run(&record, &host.store)?;
+    bind_branch(host, &header, &workspace, &mut record, resume.as_ref())?;
     let writes = (!header.allow.write.is_empty() && !record.stage) || !header.allow.external.is_empty();
     let checkout = if writes || resume.as_ref().is_some_and(|resume| resume.gone_work == GoneWork::Reland) {
         let Some(lock) = lock_checkout(host, &workspace, &record.id)? else {
@@ -88,20 +91,16 @@ pub fn run(
     report
 }
 
-/// Notes which ignored paths are the run's outputs, and which git branch its changes are for.
-fn bind(
+/// Notes which git branch the run's changes are for.
+fn bind_branch(
     host: &Host,
     header: &Header,
     workspace: &Workspace,
     record: &mut RunRecord,
     resume: Option<&Resume>,
 ) -> Result<()> {
-    if header.allow.write.is_empty() {
-        record.branch = None;
-        return Ok(());
-    }
-    record.program.outputs = header.allow.write.clone();
-    let (now, own) = (workspace.branch().filter(|_| !record.stage), record.branch.take());
+    let lands = !header.allow.write.is_empty() && !record.stage;
+    let (now, own) = (lands.then(|| workspace.branch()).flatten(), record.branch.take().filter(|_| lands));
     let moves =
         resume.is_some_and(|resume| resume.here || [GoneWork::Reland, GoneWork::Waive].contains(&resume.gone_work));
     record.branch = own.filter(|_| !moves).or(now.clone());
@@ -127,7 +126,7 @@ pub fn preview(
 ) -> Result<Preview> {
     let (header, orders) = begin(script)?;
     let (workspace, resume) =
-        (Workspace::open(&record.workspace, &host.store)?, Resume { gone_work: GoneWork::Mention, ..resume });
+        (Workspace::of_run(&record, &host.store)?, Resume { gone_work: GoneWork::Mention, ..resume });
     let history = restore(host, &workspace, &mut record, Some(&resume))?;
     let run = Run::new(host, router, header, workspace, &record, history)?;
     let mut dispatcher = Dispatcher::new(&run, "", Some(&mut record.program));

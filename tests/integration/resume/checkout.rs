@@ -72,12 +72,14 @@ fn undo_takes_one_effect() {
 }
 
 #[test]
-fn undo_refuses_files_that_changed_since() {
+fn undo_does_nothing_if_any_of_the_runs_lines_have_been_changed() {
     let project = after_two_writers();
     project.write("a", "mine");
-    let ran = project.swarm(&["undo", "last"]);
-    assert_eq!((ran.code, ran.report), (Some(1), json!({ "restored": ["b", "c"], "refused": ["a"] })));
-    assert_eq!(project.read("a").unwrap(), "mine");
+    for flags in [&["--preview"][..], &[]] {
+        let ran = project.swarm(&[&["undo", "last"], flags].concat());
+        assert_eq!((ran.code, ran.report), (Some(1), json!({ "restored": [], "refused": ["a"] })));
+        assert_eq!(project.sh("cat a b"), "minenew\n");
+    }
 }
 
 #[test]
@@ -88,8 +90,21 @@ fn undo_keeps_an_edit_made_between_two_effects() {
     project.sh("echo mine >> a");
     project.ok(&["answer", "last", &id, "yes"]);
     project.resume(&[]).expect("finished");
+    assert!(!project.plain(&["runs", "diff", "last"]).stdout.contains("+mine"));
+    project.ok(&["undo", "last"]);
+    assert_eq!(project.read("a").unwrap(), "old\nmine\n");
+}
+
+#[test]
+fn undo_refuses_a_file_whose_lines_a_person_rewrote_between_two_effects() {
+    let project = committed();
+    let body = "swarm.agent('a seq 9 > a', W) swarm.ask('more?') swarm.agent('b echo 10 >> a', W)";
+    let id = project.script(&format!("{WRITES}{body}")).waits_for("question", "more?");
+    project.sh("sed -i s/2/mine/ a");
+    project.ok(&["answer", "last", &id, "yes"]);
+    project.resume(&[]).expect("finished");
     assert_eq!(project.swarm(&["undo", "last"]).report["refused"], json!(["a"]));
-    assert_eq!(project.read("a").unwrap(), "old\n1\nmine\n2\n");
+    assert_eq!(project.sh("head -n 3 a"), "1\nmine\n3\n");
 }
 
 #[test]

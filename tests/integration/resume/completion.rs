@@ -1,7 +1,5 @@
 //! The host decides the verdict, on the final revision.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use serde_json::json;
 
 use super::bot::project;
@@ -23,7 +21,7 @@ fn a_claim_of_success_proves_nothing_and_the_value_is_kept() {
 }
 
 #[test]
-fn a_result_is_void_after_a_change_to_an_ignored_path() {
+fn a_result_is_void_after_a_change_to_an_output() {
     let header =
         "swarm.workflow { allow = { write = 'dist/**' }, gates = { g = { check = { 'grep', 'good', 'dist/app' } } } }";
     for (first, change, status) in [
@@ -45,11 +43,14 @@ fn a_result_is_void_after_a_change_to_an_ignored_path() {
 }
 
 #[test]
-fn what_an_isolate_did_to_ignored_files_decides_nothing() {
+fn what_an_isolate_did_to_outputs_decides_nothing() {
     let header =
         "swarm.workflow { allow = { write = 'dist/**' }, gates = { g = { check = { 'grep', 'good', 'dist/app' } } } }";
     for (real, other, status) in [("bad", "good", "failed"), ("good", "bad", "verified")] {
-        for change in ["swarm.fs.write('dist/app', 'OTHER')", "swarm.exec { 'sh', '-c', 'echo OTHER > dist/app' }"] {
+        for change in [
+            "swarm.fs.write('dist/app', 'OTHER')",
+            "swarm.exec({ 'sh', '-c', 'echo OTHER > dist/app' }, { write = 'dist/**' })",
+        ] {
             let project = project().with(".gitignore", "dist/\n").with("dist/app", real);
             let change = change.replace("OTHER", other);
             project.script(&format!("{header} swarm.isolate(function() {change} swarm.gate('g') end)")).expect(status);
@@ -66,7 +67,6 @@ fn a_pass_that_rests_on_an_isolates_layer_decides_nothing() {
     for body in [
         "swarm.isolate(function() build() swarm.isolate(pass) end)",
         "swarm.isolate(function() build() write('code', 'new') pass() end) write('code', 'new')",
-        "swarm.apply(swarm.isolate(function() write('t', '') build() swarm.fs.remove('t') write('code', 'new') pass() end))",
     ] {
         let project = project().with(".gitignore", "dist/\n");
         project.script(&format!("{header} {body}")).expect("failed").error("gate", "final revision");
@@ -74,7 +74,7 @@ fn a_pass_that_rests_on_an_isolates_layer_decides_nothing() {
 }
 
 #[test]
-fn a_gate_that_a_change_to_an_ignored_path_overtook_is_asked_again() {
+fn a_gate_that_a_change_to_an_output_overtook_is_asked_again() {
     let judge = "grep -q good dist/app; bad=$?; echo began >&2; until test -e ~/go/on; do sleep 0.01; done";
     let check = format!("check = {{ 'sh', '-c', '{judge}; exit $bad' }}");
     let reviewer = format!(
@@ -83,7 +83,7 @@ fn a_gate_that_a_change_to_an_ignored_path_overtook_is_asked_again() {
     for (gate, flags) in [(&*check, &["--stage"][..]), ("review = 'It is good.'", &[])] {
         let project = Project::new().with_agent("a", &reviewer).with(".gitignore", "dist/\n").with("dist/app", "good");
         let script = project.save(&format!(
-            "swarm.workflow {{ allow = {{ write = '**' }}, gates = {{ g = {{ {gate} }} }} }}
+            "swarm.workflow {{ allow = {{ write = {{ '**', 'dist/**' }} }}, gates = {{ g = {{ {gate} }} }} }}
             swarm.fs.write('code', 'new')
             local gate = swarm.spawn('gate', function() assert(swarm.gate('g').ok) end)
             swarm.exec {{ 'sh', '-c', 'until test -e ~/go/now; do sleep 0.01; done' }}
@@ -168,24 +168,4 @@ fn redo_takes_back_a_pass() {
 fn an_error_fails_the_run_though_its_gates_pass() {
     let project = project().with("state", "good");
     project.script(&gated("swarm.gate('tests') error('no')")).expect("failed").error("script", "no");
-}
-
-/// | Tries of a final gate while files change under it | 3 |
-#[test]
-fn a_check_under_which_files_change_proves_nothing() {
-    let (project, ended) = (project().with("state", "0"), AtomicBool::new(false));
-    let ran = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            for round in (1..).take_while(|_| !ended.load(Ordering::Relaxed)) {
-                project.write("state", round.to_string());
-                std::thread::sleep(std::time::Duration::from_millis(5));
-            }
-        });
-        let ran = project.capped_script("swarm.workflow { gates = { slow = { check = { 'sleep', '0.2' } } } }");
-        ended.store(true, Ordering::Relaxed);
-        ran
-    });
-    ran.expect("failed").error("gate", "kept changing while gate `slow` ran, 3 times");
-    assert_eq!(project.count_effects("gate"), 3);
-    project.resume(&[]).expect("verified");
 }

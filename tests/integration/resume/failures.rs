@@ -89,11 +89,14 @@ fn a_fault_of_the_machine_does_not_retry_the_failure_that_a_finished_agent_was_t
     let project = project();
     let body = "local output = swarm.exec({ 'sh', '-c', 'date +%N; exit 1' }, { try = true }).stdout
         swarm.agent('w echo mended > file; : ' .. output, W)";
-    // Landing clears its drafts first, and cannot remove a folder.
-    let obstacle = format!(".swarm-{}.tmp", &blake3::hash(b"file").to_string()[..12]);
-    project.sh(&format!("mkdir {obstacle}"));
-    project.script(&format!("{WRITES}{body}")).expect("failed").error("host", &obstacle);
-    project.sh(&format!("rmdir {obstacle}"));
+    project.set("hold-w", "");
+    let run = project.begin(&format!("{WRITES}{body}"), &[]);
+    project.await_call("w");
+    // A landing first writes a note of this name.
+    project.sh("cd ../state/runs/*; mkdir landing.new");
+    project.unset("hold-w");
+    run.wait().expect("failed").error("host", "landing.new");
+    project.sh("rmdir ../state/runs/*/landing.new");
     project.resume(&[]).expect("finished");
     assert_eq!((project.take_calls(), project.read("file").unwrap()), ("w".into(), "mended\n".into()));
 }

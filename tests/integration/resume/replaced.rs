@@ -58,18 +58,18 @@ fn a_later_apply_keeps_an_edit_made_between_two_others() {
     with(&project, "B").expect("finished");
     project.ok(&["apply", "last"]);
     with(&project, "A").expect("finished");
-    project.swarm(&["apply", "last"]).error("conflict", "`f`");
-    assert_eq!(f(&project), "B234mine678");
+    project.ok(&["apply", "last"]);
+    assert_eq!(f(&project), "A234mine678");
 }
 
 #[test]
-fn a_writer_that_is_changed_back_runs_again_if_its_work_was_written_over() {
+fn a_writer_that_is_changed_back_lands_again_unpaid_if_its_work_was_written_over() {
     for (ending, status) in [("", "finished"), ("assert(v == 'A')", "failed")] {
         let project = begun(&format!("{X} {ending}"), &[]);
         with(&project, "B").expect(status);
         with(&project, "A").expect("finished");
         project.resume(&[]).expect("finished");
-        assert_eq!((f(&project), project.take_calls()), ("A2345678".into(), "x x".into()));
+        assert_eq!((f(&project), project.take_calls()), ("A2345678".into(), "x".into()));
     }
 }
 
@@ -82,15 +82,36 @@ fn a_writer_that_is_changed_back_is_reused_if_its_work_is_still_there() {
 }
 
 #[test]
-fn a_result_that_a_failed_run_did_not_reach_is_kept() {
-    let body = "swarm.map(v == 'A' and { 'a' } or { 'b', v, 'a' }, function(item)
-        assert(item ~= 'B')
+fn what_follows_a_writer_that_lands_again_is_reused() {
+    let project = begun(&format!("{X} swarm.agent('r') {Y}"), &[]);
+    with(&project, "B").expect("failed");
+    project.take_calls();
+    for v in ["A", "A"] {
+        with(&project, v).expect("finished");
+        assert_eq!((f(&project), project.take_calls()), ("A234567Y".into(), String::new()));
+    }
+}
+
+#[test]
+fn a_writer_that_is_changed_back_after_a_kill_lands_again() {
+    let project = begun(&format!("{X} if v == 'B' then swarm.agent('h') end"), &[]);
+    project.set("hold-h", "");
+    let run = project.start(&["resume", "last", "--input", "v=B"]);
+    project.await_call("h");
+    project.kill(run);
+    project.take_calls();
+    with(&project, "A").expect("finished");
+    assert_eq!((f(&project), project.take_calls()), ("A2345678".into(), String::new()));
+}
+
+#[test]
+fn a_result_whose_lines_a_new_step_has_taken_is_made_again() {
+    let body = "swarm.map(v == 'A' and { 'a' } or { 'b', 'a' }, function(item)
         swarm.agent(item .. ' echo ' .. item .. ' > f', W)
       end, { concurrency = 1 })";
     let project = begun(body, &[]);
-    with(&project, "B").expect("failed");
-    with(&project, "c").expect("finished");
-    assert_eq!(project.take_calls(), "b c");
+    with(&project, "B").expect("finished");
+    assert_eq!((f(&project), project.take_calls()), ("a".into(), "a b".into()));
 }
 
 /// `x` and then `y`, in tasks of their own. After an edit of `x`, `y` is replayed first, or else last.

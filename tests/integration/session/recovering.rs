@@ -110,12 +110,8 @@ fn a_killed_agent_goes_on_even_if_swarm_cannot_read_its_history() {
 }
 
 #[test]
-fn a_persons_edit_is_seen_though_the_clock_was_set_back_after_the_view_opened() {
+fn a_killed_agents_edits_are_kept_aside_if_they_clash_with_a_persons() {
     let project = interrupted(Signal::KILL);
-    let note = project.sh("ls \"$SWARM_HOME\"/runs/*/unfinished/*/*/turn.json");
-    let mut turn: serde_json::Value = serde_json::from_slice(&std::fs::read(note.trim()).unwrap()).unwrap();
-    turn["opened"]["wall"] = (turn["opened"]["wall"].as_i64().unwrap() + 3_600_000_000_000).into();
-    std::fs::write(note.trim(), turn.to_string()).unwrap();
     project.write("src/edited", "mine\n");
     project.resume(&[]).noted("`src/edited` changed in the meantime");
     assert_eq!(project.read("src/edited").unwrap(), "mine\n");

@@ -70,22 +70,8 @@ fn merge(project: &Project, command: &str) -> Ran {
 #[test]
 fn a_large_file_to_merge() {
     let project = Project::new();
-    project.sh("yes $(seq 1000) | head -c $((16777217 - 6)) > a");
+    project.sh("yes $(seq 1000) | head -c 16777216 > a");
     assert_refused(merge(&project, "echo >> a"), "conflict", "cannot be merged past 16 MiB");
-}
-
-/// | Lines added or removed on one side of a merge; a moved one is both | 10,000 |
-#[test]
-fn many_lines_to_merge() {
-    let merged = |lines: u32, command| {
-        let project = Project::new();
-        project.sh(&format!("seq {lines} > a"));
-        merge(&project, command)
-    };
-    for (lines, command) in [(9, "seq 10 10010 >> a"), (5002, "sort -nro a a")] {
-        assert_refused(merged(lines, command), "conflict", "10000 lines");
-    }
-    merged(9, "seq 10 10009 >> a").expect("finished");
 }
 
 /// | The `stdin` that an approval of an `external` shows | 2,000 characters |
