@@ -103,7 +103,10 @@ pub struct Checked {
 impl Checked {
     /// The errors as one failure, at the place of the first.
     pub fn refusal(&self) -> Option<Failure> {
-        refusal(&self.diagnostics)
+        let mut errors = self.diagnostics.iter().filter(|it| it.is_error()).map(Diagnostic::failure);
+        let mut first = errors.next()?;
+        first.message.extend(errors.map(|error| format!("\n{error}")));
+        Some(first)
     }
 
     /// Keeps the diagnostics in order of place, and each once.
@@ -127,13 +130,6 @@ impl Checked {
         }
         Ok(())
     }
-}
-
-fn refusal(diagnostics: &[Diagnostic]) -> Option<Failure> {
-    let mut errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).map(Diagnostic::failure);
-    let mut first = errors.next()?;
-    first.message.extend(errors.map(|error| format!("\n{error}")));
-    Some(first)
 }
 
 pub(super) fn sources(program: &Program) -> impl Iterator<Item = &Source> {
@@ -162,7 +158,7 @@ pub fn before_run(setting: &Setting, program: &Program) -> Result<()> {
     let question = ("run", program, &program.inherited, &setting.ceiling);
     let diagnostics =
         cache::remember(&setting.host.store, &question, || Ok(examine(setting, program, None, true)?.diagnostics))?;
-    Ok(refusal(&diagnostics).map_or(Ok(()), Err)?)
+    Ok(Checked { diagnostics, ..Checked::default() }.refusal().map_or(Ok(()), Err)?)
 }
 
 fn examine(setting: &Setting, program: &Program, lent: Option<&Allow>, about_to_run: bool) -> Result<Checked> {

@@ -17,16 +17,11 @@ use crate::{
     workspace::git,
 };
 
-/// Where the project that names a library is.
-#[derive(Clone)]
-pub enum Base {
-    Folder(PathBuf),
-    /// Behind a URL, so it may name nothing on this machine.
-    Remote,
-}
+/// Where the project that names a library is. None behind a URL, from where it may name nothing on this machine.
+type Base<'a> = Option<&'a Path>;
 
 /// The folder that `url` names, or None for one on another machine.
-fn local(url: &str, base: &Base) -> Result<Option<PathBuf>> {
+fn local(url: &str, base: Base) -> Result<Option<PathBuf>> {
     ensure!(!url.is_empty() && !url.starts_with('-'), "`{url}` is neither a URL nor a folder");
     let path = url.strip_prefix("file://").unwrap_or(url);
     // git's own rule: `host:path` and `scheme://` both have a colon before any slash.
@@ -38,10 +33,8 @@ fn local(url: &str, base: &Base) -> Result<Option<PathBuf>> {
         );
         return Ok(None);
     }
-    match base {
-        Base::Folder(folder) => Ok(Some(folder.join(path))),
-        Base::Remote => anyhow::bail!("a library from another machine cannot depend on `{url}`, which is on this one"),
-    }
+    let barred = || format!("a library from another machine cannot depend on `{url}`, which is on this one");
+    Ok(Some(base.with_context(barred)?.join(path)))
 }
 
 fn is_repository(folder: &Path) -> bool {
@@ -52,7 +45,7 @@ pub struct Fetcher<'a>(pub &'a Settings);
 
 impl Fetcher<'_> {
     /// Fetches what `origin` is now, with its dependencies.
-    pub fn latest(&self, origin: &Origin, base: &Base) -> Result<Pin> {
+    pub fn latest(&self, origin: &Origin, base: Base) -> Result<Pin> {
         let (commit, files) = self.files(&origin.url, origin.rev.as_deref(), base)?;
         ensure!(files.keys().any(|path| path.ends_with(".lua")), "it has no Lua files; are they committed?");
         let contents = Contents::new(files)?;
@@ -63,7 +56,7 @@ impl Fetcher<'_> {
     }
 
     /// Fetches exactly what `pin` names, unless a sound copy is here. `seen` saves going through one twice.
-    pub fn pinned(&self, pin: &Pin, base: &Base, seen: &mut Vec<Hash>) -> Result<()> {
+    pub fn pinned(&self, pin: &Pin, base: Base, seen: &mut Vec<Hash>) -> Result<()> {
         if seen.contains(&pin.hash) {
             return Ok(());
         }
@@ -80,17 +73,17 @@ impl Fetcher<'_> {
         self.dependencies(&*copy::open(pin.hash)?, &pin.url, base, seen)
     }
 
-    fn dependencies(&self, library: &Contents, url: &str, base: &Base, seen: &mut Vec<Hash>) -> Result<()> {
-        let base = local(url, base)?.map_or(Base::Remote, Base::Folder);
+    fn dependencies(&self, library: &Contents, url: &str, base: Base, seen: &mut Vec<Hash>) -> Result<()> {
+        let base = local(url, base)?;
         for name in library.project.manifest.libraries.keys() {
             let unpinned = || format!("it depends on `{name}`, which its own `swarm.lock` does not pin");
             let pin = library.project.pin(name).ok().flatten().with_context(unpinned)?;
-            self.pinned(pin, &base, seen).with_context(|| format!("cannot fetch its dependency `{name}`"))?;
+            self.pinned(pin, base.as_deref(), seen).with_context(|| format!("cannot fetch its dependency `{name}`"))?;
         }
         Ok(())
     }
 
-    fn files(&self, url: &str, rev: Option<&str>, base: &Base) -> Result<(Option<String>, Files)> {
+    fn files(&self, url: &str, rev: Option<&str>, base: Base) -> Result<(Option<String>, Files)> {
         let Some(folder) = local(url, base)? else { return self.commit(url.as_ref(), rev) };
         let folder = folder.canonicalize().with_context(|| format!("there is no folder `{url}`"))?;
         if is_repository(&folder) {
@@ -143,10 +136,10 @@ mod tests {
     #[test]
     fn urls_hold_no_password_and_remote_libraries_name_nothing_local() {
         for remote in ["https://example.com/a.git", "git@example.com:a.git", "ssh://git@example.com:22/a"] {
-            assert_eq!(local(remote, &Base::Remote).unwrap(), None);
+            assert_eq!(local(remote, None).unwrap(), None);
         }
         for refused in ["https://me:secret@example.com/a.git", "../a", "/a", "file:///a", "./a:b"] {
-            assert!(local(refused, &Base::Remote).is_err(), "{refused}");
+            assert!(local(refused, None).is_err(), "{refused}");
         }
     }
 }

@@ -5,10 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::{
-    Authority,
-    fetch::{Base, Fetcher},
-};
+use super::{Authority, fetch::Fetcher};
 use crate::{
     config::Settings,
     lua::library::{
@@ -68,7 +65,7 @@ fn origin<'a>(project: &'a mut Project, name: &str) -> Result<&'a mut Origin> {
 }
 
 fn pin_latest(settings: &Settings, root: &Path, project: &mut Project, name: &str, consent: Consent) -> Result<()> {
-    let pin = Fetcher(settings).latest(origin(project, name)?, &Base::Folder(root.into()));
+    let pin = Fetcher(settings).latest(origin(project, name)?, Some(root));
     let pin = pin.with_context(|| format!("cannot fetch the library `{name}`"))?;
     if let Some(old) = project.pins.get(name).filter(|old| old.allow != pin.allow) {
         let fields = old.allow.fields().into_iter().zip(pin.allow.fields()).filter(|(old, new)| old != new);
@@ -117,7 +114,7 @@ pub fn sync(settings: &Settings, root: &Path, consent: Consent) -> Result<()> {
                 pin_latest(settings, root, project, name, consent)?;
                 continue;
             };
-            let fetched = Fetcher(settings).pinned(pin, &Base::Folder(root.into()), &mut Vec::new());
+            let fetched = Fetcher(settings).pinned(pin, Some(root), &mut Vec::new());
             fetched.with_context(|| format!("cannot fetch the library `{name}`"))?;
             Library::pinned(project, name, name.clone())?;
         }

@@ -105,7 +105,7 @@ for name, position in pairs { map = 3, parallel = 2, isolate = 2 } do
     for _, result in next, not (options and options.try) and {} or name == "isolate" and { results } or results do
       local failure = result.error
       if failure then
-        tell { caught = { failure.kind, failure.message, failure.file, failure.line } }
+        tell { caught = { kind = failure.kind, message = failure.message, file = failure.file, line = failure.line } }
       end
     end
     return results

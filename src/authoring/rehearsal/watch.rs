@@ -14,7 +14,7 @@ use crate::{
         spots::{Marked, WATCH},
     },
     lua::Setting,
-    model::{Failure, Kind, Site},
+    model::Failure,
     store::{self, Program, locked},
 };
 
@@ -53,7 +53,7 @@ enum Report {
     Seen(usize, Seen),
     Found(usize),
     Inside(usize),
-    Caught(String, String, String, u32),
+    Caught(Failure),
 }
 
 pub struct Watch {
@@ -80,11 +80,8 @@ impl Watch {
             Ok(Report::Seen(spot, seen)) => drop(locked(&heard).seen.entry(spot).or_default().insert(seen)),
             Ok(Report::Found(spot)) => drop(locked(&heard).found.insert(spot)),
             Ok(Report::Inside(spot)) => drop(locked(&heard).inside.insert(spot)),
-            Ok(Report::Caught(kind, message, file, line)) => {
-                let site = Site { file: Some(file), line: Some(line) };
-                locked(&heard).caught.push(Kind(kind.into()).because(message).at(site))
-            }
-            Err(_) => {}
+            Ok(Report::Caught(failure)) if failure.site.line.is_some() => locked(&heard).caught.push(failure),
+            _ => {}
         });
         Ok(Self { program, setting, marked, notes })
     }

@@ -62,10 +62,8 @@ fn todays(host: &Host, workspace: &Path, Program { script, inputs, .. }: &Progra
         (None, Some(built_in)) => built_in,
         (None, None) => ScriptSource::Text { name, text: host.store.get(script.hash)? },
     };
-    Ok(Program {
-        inherited: inputs.keys().cloned().collect(),
-        ..source.store_in(workspace, inputs.clone(), &host.store)?
-    })
+    let program = source.store_in(workspace, inputs.clone(), &host.store)?;
+    Ok(Program { inherited: inputs.keys().cloned().collect(), ..program })
 }
 
 /// How many results were reused, or else how the script differs.
