@@ -131,6 +131,9 @@ impl<'a> Lander<'a> {
         if note.as_ref().is_some_and(|note| note.phase == Phase::Done) {
             return Ok(Interrupted { done: self.change.clone(), is_as_left: true });
         }
+        if note.is_none() {
+            self.clear_old_drafts();
+        }
         let mut is_as_left = note.as_ref().is_some_and(|note| note.branch == self.workspace.branch());
         let (mut done, none) = (Vec::new(), Change::default());
         for (edit, slot) in self.change.edits().zip(&self.slots) {
@@ -153,6 +156,16 @@ impl<'a> Lander<'a> {
 
     pub fn clear_slots(&self) {
         self.slots.iter().filter_map(|slot| slot.parent()).collect::<BTreeSet<_>>().into_iter().for_each(remove_tree);
+    }
+
+    /// Version 0.1.0 wrote no note, and kept each new file in a folder above its place.
+    fn clear_old_drafts(&self) {
+        for edit in self.change.edits() {
+            let name = format!(".swarm-{}.tmp", Hash::of(edit.path.as_bytes()).short());
+            for folder in edit.path.ancestors() {
+                let _ = std::fs::remove_file(folder.under(self.workspace.root()).join(&name));
+            }
+        }
     }
 
     fn note_file(&self) -> PathBuf {
