@@ -138,7 +138,8 @@ fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord,
                 stored.script.path.as_ref().context("the run's script is not a file, so there is no edited version")?;
             let fresh = ScriptSource::File { name: stored.script.name.clone(), path: path.as_path().into() };
             let fresh = fresh.store_in(&record.workspace, stored.inputs.clone(), &host.store)?;
-            record.program = Program { ceiling: stored.ceiling.clone(), draft: stored.draft, ..fresh };
+            record.program =
+                Program { ceiling: stored.ceiling.clone(), draft: stored.draft, reference: stored.reference, ..fresh };
         }
         _ => {}
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    model::{Allow, Call, EffectId, Failure, Header, Limits, Receipt},
+    model::{Allow, Call, EffectId, Failure, Hash, Header, Limits, Receipt},
     store::Source,
 };
 
@@ -27,6 +27,8 @@ pub enum Order {
     /// First, if it comes at all.
     Header(Box<Header>),
     Module(String, Source),
+    /// The script was given this text of the API.
+    Reference(Hash),
     /// `key` names the task among its parent's.
     Fork {
         task: TaskId,

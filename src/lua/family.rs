@@ -14,8 +14,8 @@ use crate::{
     admission::{check_within, lend},
     engine::{CallId, Delivery, Order, Script, TaskId},
     model::{
-        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Header, Kind, Limits, Outcome, Receipt, Request,
-        Site, tail,
+        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Hash, Header, Kind, Limits, Outcome, Receipt,
+        Request, Site, tail,
     },
     store::{Program, Source},
 };
@@ -85,6 +85,7 @@ pub struct Family {
     setting: Setting,
     catalog: &'static dyn Children,
     modules: BTreeMap<String, Source>,
+    reference: Option<Hash>,
     members: HashMap<u64, Member>,
     last_member: u64,
     pending: HashMap<CallId, Pending>,
@@ -104,7 +105,17 @@ impl Family {
     pub fn new(setting: Setting, program: &Program, catalog: &'static dyn Children) -> Result<Self> {
         let members = HashMap::from([(0, Member::new(Machine::new(&setting, program)?, program.script.clone()))]);
         let (modules, (pending, ready, orders)) = (program.modules.clone(), Default::default());
-        Ok(Self { setting, catalog, modules, members, last_member: 0, pending, ready, orders })
+        Ok(Self {
+            setting,
+            catalog,
+            modules,
+            reference: program.reference,
+            members,
+            last_member: 0,
+            pending,
+            ready,
+            orders,
+        })
     }
 
     fn member(&mut self, number: u64) -> &mut Member {
@@ -132,6 +143,7 @@ impl Family {
                     let name = format!("{}{name}", self.member(number).namespace);
                     self.keep_module(name, source);
                 }
+                Order::Reference(_) => self.orders.push(order),
                 Order::Fork { task, parent, key, isolated } => {
                     self.orders.push(Order::Fork { task: shared(task), parent: shared(parent), key, isolated })
                 }
@@ -229,7 +241,7 @@ impl Family {
         };
         let own = self.modules.iter().filter_map(|(name, source)| Some((name.strip_prefix(&namespace)?, source)));
         program.modules.extend(own.filter(|it| !it.0.is_empty()).map(|(name, source)| (name.into(), source.clone())));
-        program.values = expansion.inputs.clone();
+        (program.values, program.reference) = (expansion.inputs.clone(), self.reference);
         let (checked, refusal) = self.catalog.check(&setting, &program, &lent)?;
         let key = expansion.name.clone().unwrap_or_else(|| "expansion".into());
         Ok((Child { program, namespace, lent, limits: expansion.limits.clone(), key }, checked, refusal))

@@ -137,6 +137,12 @@ impl State {
         compile(lua, &source.name, &text, None)
     }
 
+    fn reference(&self) -> anyhow::Result<Vec<u8>> {
+        let text = self.program.reference.map_or_else(|| self.host.store.put(reference().as_bytes()), Ok)?;
+        self.order(Order::Reference(text));
+        self.host.store.get(text)
+    }
+
     /// A blob that a result refers to must be there, so a failure here ends the script.
     fn load(&self, lua: &Lua, read: impl FnOnce() -> anyhow::Result<Vec<u8>>) -> mlua::Result<LuaString> {
         let bytes = read().map_err(|error| {
@@ -289,7 +295,7 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
         let known = known.iter().filter_map(|name| Some(name.as_string()?.to_string_lossy()));
         Ok(suggest(&unknown.to_string_lossy(), known))
     })?;
-    host.add("reference", |_, _, ()| Ok(reference()))?;
+    host.add("reference", |lua, state, ()| state.load(lua, || state.reference()))?;
     host.add("fingerprint", |lua, _, value: Value| either(lua, fingerprint(&value)))?;
     host.add("encode", |lua, _, value: Value| {
         let text = json::from_lua(&value, Leniency::None).map(|json| json.to_string());

@@ -71,7 +71,7 @@ fn check_contents(store: &Store) -> Result<Vec<Finding>> {
 /// What a resume, an undo or an apply of the run would read.
 fn needed_blobs(store: &Store, run: &RunRecord) -> Result<HashSet<Hash>> {
     let sources = run.program.modules.values().chain([&run.program.script]);
-    let mut needed: HashSet<Hash> = sources.map(|source| source.hash).collect();
+    let mut needed: HashSet<Hash> = sources.map(|source| source.hash).chain(run.program.reference).collect();
     let mut changes: HashSet<Hash> = store.landings(&run.id)?.iter().map(|landing| landing.change).collect();
     changes.extend(store.report(&run.id)?.and_then(|report| report.staged));
     for row in store.recorded(&run.id)?.iter().filter(|row| !row.superseded) {

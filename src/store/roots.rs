@@ -125,6 +125,7 @@ impl Roots {
         let Program {
             script,
             modules,
+            reference,
             inputs,
             ceiling: _,
             outputs: _,
@@ -134,6 +135,7 @@ impl Roots {
             inherited: _,
         } = program;
         self.add(modules.into_values().chain([script]).map(|Source { name: _, path: _, hash }| Held::Data(hash)));
+        self.blobs([reference]);
         inputs.values().for_each(|input| self.data(input));
     }
 

@@ -22,6 +22,9 @@ pub struct Program {
     pub script: Source,
     /// By the name given to `require`.
     pub modules: BTreeMap<String, Source>,
+    /// What `swarm.reference` first gave it. Prompts hold that text, so an upgrade must not change it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Hash>,
     /// As typed after `--input`.
     pub inputs: BTreeMap<String, String>,
     /// The most that the header may ask for, on every resume too.

@@ -143,7 +143,7 @@ impl Take {
                     Order::End(Ok(_)) => return Ok(self.finish(header_site)),
                     Order::End(Err(failure)) if failure.message.contains(FAILURE) => return Ok(Ending::Unhandled),
                     Order::End(Err(failure)) | Order::Refuse(failure) => return Ok(Ending::Raised(failure)),
-                    Order::Module(..) | Order::Join { .. } | Order::Cancel(_) => {}
+                    Order::Module(..) | Order::Reference(_) | Order::Join { .. } | Order::Cancel(_) => {}
                 }
             }
             match ready.pop_front().filter(|_| Instant::now() < deadline) {

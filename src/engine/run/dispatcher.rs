@@ -59,7 +59,7 @@ pub struct Dispatcher<'a> {
     tally: Tally,
     replayable: BTreeSet<(u32, CallId)>,
     sealed: VecDeque<Delivery>,
-    new_modules: bool,
+    program_grew: bool,
     live: HashMap<CallId, (Rc<Keyed>, CancellationToken)>,
     completions: mpsc::UnboundedSender<Completion>,
     completed: mpsc::UnboundedReceiver<Completion>,
@@ -67,7 +67,7 @@ pub struct Dispatcher<'a> {
 
 impl<'a> Dispatcher<'a> {
     pub fn new(run: &'a Rc<Run>, task: &str, program: Option<&'a mut Program>) -> Self {
-        let (asked, reused, tally, replayable, sealed, new_modules, live) = Default::default();
+        let (asked, reused, tally, replayable, sealed, program_grew, live) = Default::default();
         let (completions, completed) = mpsc::unbounded_channel();
         Self {
             run,
@@ -83,7 +83,7 @@ impl<'a> Dispatcher<'a> {
             tally,
             replayable,
             sealed,
-            new_modules,
+            program_grew,
             live,
             completions,
             completed,
@@ -126,7 +126,7 @@ impl<'a> Dispatcher<'a> {
         poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             let ended = self.replay(script, orders)?;
-            if let Some(program) = self.program.as_ref().filter(|_| std::mem::take(&mut self.new_modules)) {
+            if let Some(program) = self.program.as_ref().filter(|_| std::mem::take(&mut self.program_grew)) {
                 self.run.store().update_program(self.run.id(), program);
             }
             if let Some(ended) = ended {
@@ -208,7 +208,12 @@ impl<'a> Dispatcher<'a> {
             Order::Module(name, source) => {
                 if let Some(program) = &mut self.program {
                     program.modules.insert(name, source);
-                    self.new_modules = true;
+                    self.program_grew = true;
+                }
+            }
+            Order::Reference(text) => {
+                if let Some(program) = &mut self.program {
+                    self.program_grew |= program.reference.replace(text).is_none();
                 }
             }
             Order::Fork { task, parent, key, isolated } => {

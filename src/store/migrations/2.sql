@@ -14,3 +14,9 @@ ALTER TABLE runs ADD COLUMN branch TEXT;
 
 -- An edited script has written over the effect's change, which lands again if the effect is asked for.
 ALTER TABLE effects ADD COLUMN displaced INTEGER NOT NULL DEFAULT 0;
+
+-- A run keeps the text that `swarm.reference` gave it. In format 1, only its planner's requests name that.
+UPDATE runs SET program = json_set(program, '$.reference', shown.api) FROM (
+  SELECT run, request ->> '$.agent.context.api' AS api, max(id) FROM effects
+  WHERE kind = 'agent' AND file = 'std/plan.lua' GROUP BY run
+) AS shown WHERE shown.run = runs.id AND shown.api IS NOT NULL;
