@@ -27,8 +27,11 @@ use super::{
 use crate::{
     model::{EffectId, Hash, Millis, RelPath},
     store::locked,
-    workspace::{Detail, File, Snapshot, Workspace, clock, latest_snapshot, snapshot, snapshot_of},
+    workspace::{Detail, File, Kept, Snapshot, Workspace, clock, latest_snapshot, snapshot, snapshot_of},
 };
+
+/// Of the files that git does not have, an agent is shown copies of this many, the last changed first.
+const MOST_UNCOMMITTED: usize = 1000;
 
 pub struct Composer {
     workspace: Arc<Workspace>,
@@ -165,6 +168,13 @@ impl Composer {
             |root: &&RelPath| shown.find(root).is_some() || root.ancestors().any(|it| shown.file(&it).is_some());
         roots.filter(is_claimed).for_each(|root| cover.add(&shown, root, true));
         date(&mut cover, files, &deadlines, last_build.max(self.created));
+        if job.is_writing_agent() && workspace.repository().is_some() {
+            // A person is most likely at work in these, and an agent that saw them stashed would take that for its own edit.
+            let mut uncommitted =
+                shown.paths(|path, file| file.kept == Kept::Store && !file.is_output && !cover.has(path));
+            uncommitted.sort_by_key(|path| shown.file(path).map(|file| -file.stamp.changed));
+            uncommitted.iter().take(MOST_UNCOMMITTED).for_each(|path| cover.add(&shown, path, false));
+        }
 
         let take_idle = || locked(&self.idle).pop().unwrap_or_else(|| SourceLayer::new(self.dir.temporary_dir()));
         let sources = (!cover.is_empty()).then(|| take_idle().showing(cover, workspace)).transpose()?;

@@ -332,7 +332,7 @@ fn open_view(
         }
         copy = view.close().1;
     };
-    let committed = view.composed().snapshot.as_ref().filter(|_| job.writes && matches!(job.role, Role::Agent(_)));
+    let committed = view.composed().snapshot.as_ref().filter(|_| job.is_writing_agent());
     let is_partial = || view.is_copy() && workspace.repository().is_some_and(|git| git.top() != workspace.root());
     let places = Places { root: view.root(workspace), writable: &view.writable(), temp: &view.temp() };
     let own_work = if committed.is_some() { &job.own_work } else { &Default::default() };

@@ -68,8 +68,8 @@ pub struct Harvester<'a> {
     /// What it was shown.
     pub shown: Stacked,
     pub snapshot: &'a Snapshot,
-    /// Whether someone else has written this file in the checkout since the job began.
-    pub is_overtaken: &'a dyn Fn(&RelPath) -> bool,
+    /// Whether someone else has written this file in the checkout since the job began, given whether there was one.
+    pub is_overtaken: &'a dyn Fn(&RelPath, bool) -> bool,
 }
 
 /// One folder, as the job left it and as it was.
@@ -200,16 +200,12 @@ impl Harvester<'_> {
         if !is_permitted && is_incidental {
             return Ok(());
         }
-        let (none, after) = (Change::default(), now.map(|now| entry_at(now.location(), None)).transpose()?.flatten());
-        let checkout = Tree::new(workspace, &none);
+        let after = now.map(|now| entry_at(now.location(), None)).transpose()?.flatten();
         if was.is_some_and(|was| was.hash.is_some() && was.entry() == after) {
             return Ok(());
         }
         // An overlay shows others' edits as they are made, and a job that touches such a file takes them along.
-        if !is_permitted
-            && (self.is_overtaken)(path)
-            && (self.policy.write.is_empty() || checkout.entry(path, false)? == after)
-        {
+        if !is_permitted && (self.is_overtaken)(path, was.is_some()) {
             return Ok(());
         }
         let before = match was.map(|was| store_file(workspace, path, was)) {
@@ -219,7 +215,7 @@ impl Harvester<'_> {
                 None
             }
             // The job has taken away the rule that ignored it.
-            None if self.snapshot.is_environment(path) => checkout.entry(path, true)?,
+            None if self.snapshot.is_environment(path) => Tree::new(workspace, &Change::default()).entry(path, true)?,
             None => None,
         };
         if before == after {

@@ -82,6 +82,12 @@ pub struct Job {
     pub own_work: Change,
 }
 
+impl Job {
+    pub fn is_writing_agent(&self) -> bool {
+        self.writes && matches!(self.role, Role::Agent(_))
+    }
+}
+
 /// Which of the environment that a job wrote is to stay.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keep {

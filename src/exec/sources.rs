@@ -47,6 +47,10 @@ impl Cover {
         });
     }
 
+    pub fn has(&self, path: &RelPath) -> bool {
+        self.0.contains_key(path)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -16,11 +16,11 @@ use super::{
     job::{Job, Role},
     mirror::{Exceptions, Mirror},
     run_dir::STAMPS,
-    stack::{Stacked, is_opaque},
+    stack::{Stacked, is_opaque, names_in},
     supervisor::{Confinement, Overlay, Rule},
 };
 use crate::{
-    model::{Bytes, RelPath},
+    model::{Bytes, Kind, RelPath},
     store::Held,
     workspace::{Detail, Kept, Repository, Snapshot, Stamp, Workspace, entries, remove_tree, snapshot_of},
 };
@@ -193,12 +193,10 @@ impl View {
             }
         };
         let is_later = self.composed.opened.precedes();
-        let is_overtaken = &|path: &RelPath| {
-            let nearest = path.lineage().find_map(|it| Stamp::at(&it.under(workspace.root())));
+        let is_overtaken = &|path: &RelPath, existed: bool| {
+            let has_moved = Stamp::at(&path.under(workspace.root())).map_or(existed, |now| is_later(now.changed));
             // A check is void if the checkout moved beneath it. If it is not, what it changed is its own doing.
-            job.role != Role::Check
-                && !job.files.steps().contains_key(path)
-                && nearest.is_some_and(|it| is_later(it.changed))
+            has_moved && job.role != Role::Check && !job.files.steps().contains_key(path)
         };
         let shown = Stacked::root(&self.composed.folders)?;
         let mut harvest =
@@ -219,8 +217,7 @@ impl View {
 /// The checkout's files at the paths that a job wrote to, and the rules for them.
 fn written_part(workspace: &Workspace, upper: &Path) -> Result<Snapshot> {
     let replaces = |place: &Path| place.symlink_metadata().is_ok_and(|meta| !meta.is_dir() || is_opaque(place));
-    let mut folders = std::collections::HashSet::new();
-    folders.extend(entries(upper)?.iter().map(|entry| entry.file_name()));
+    let folders = names_in([upper])?;
     snapshot_of(workspace, Detail::ALL, &|path, _| {
         let is_written =
             || Stamp::at(&path.under(upper)).is_some() || path.ancestors().any(|it| replaces(&it.under(upper)));
@@ -236,11 +233,18 @@ pub fn salvage(workspace: &Workspace, dir: &Path, policy: &Policy) -> Result<Har
     let is_known = saved.is_some() || policy.write.is_empty();
     let snapshot: Snapshot = saved.map_or_else(|| written_part(workspace, &upper), Ok)?;
     let (shown, role) = (Stacked::root([workspace.root()])?, Role::Agent(0));
-    let mut harvest =
-        Harvester { workspace, role, policy, upper: &upper, shown, snapshot: &snapshot, is_overtaken: &|_| true }
-            .harvest()?;
+    let mut harvest = Harvester {
+        workspace,
+        role,
+        policy,
+        upper: &upper,
+        shown,
+        snapshot: &snapshot,
+        is_overtaken: &|_, _| policy.write.is_empty(),
+    }
+    .harvest()?;
     if !is_known && harvest.change.changes_files() {
-        harvest.lost = Some(crate::model::Kind::CONFLICT.because("there is no record of the files that it began with"));
+        harvest.lost = Some(Kind::CONFLICT.because("there is no record of the files that it began with"));
     }
     Ok(harvest)
 }
