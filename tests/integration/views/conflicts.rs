@@ -30,15 +30,16 @@ fn a_clash_is_kept_and_can_be_applied_later() {
 }
 
 #[test]
-fn what_a_person_does_meanwhile_is_never_overwritten() {
+fn what_clashes_with_a_persons_edit_lands_nothing() {
     let cases = [
-        ("sed -i 1d a; hold", "echo mine >> a"),
-        ("hold; sed -i 1d a", "echo mine >> a"),
+        ("sed -i 1d a; hold", "sed -i 1s/$/mine/ a"),
+        ("sed -i 1d a; hold", "sed -i 2s/$/mine/ a"),
+        ("echo job >> a; hold", "echo mine >> a"),
         ("rm a; hold", "echo mine >> a"),
         ("echo job >> a; hold", "rm a"),
         ("sed -i 1d a; hold", "rm a"),
         ("sed -i 1d a; hold", "mv a renamed"),
-        ("echo job >> a; hold", "chmod +x a"),
+        ("chmod 700 a; hold", "chmod 755 a"),
         ("echo job > new; hold", "echo mine > new"),
         ("mkdir new; echo job > new/a; hold", "echo mine > new"),
         ("echo job > new; hold", "mkdir new; echo mine > new/a"),
@@ -49,6 +50,26 @@ fn what_a_person_does_meanwhile_is_never_overwritten() {
         let ran = meanwhile(&project, &format!("return kind('touch also; {job}', {{ write = {{ '**' }} }})"), person);
         alone.sh(person);
         assert_eq!((ran.value(), files(&project)), (json!("conflict"), files(&alone)), "{job} against {person}");
+    }
+}
+
+#[test]
+fn what_does_not_clash_with_a_persons_edit_is_merged() {
+    for (job, person, expected) in [
+        ("sed -i 1d a; hold", "echo mine >> a", "644 2 3 4 mine"),
+        ("hold; sed -i 1d a", "echo mine >> a", "644 2 3 4 mine"),
+        ("sed -i 1d a; hold", "sed -i 1d a", "644 2 3 4"),
+        ("sed -i 1d a; hold", "touch a", "644 2 3 4"),
+        ("sed -i 1d a; hold", "cp a copy; mv copy a", "644 2 3 4"),
+        ("sed -i 1d a; hold", "echo mine >> a; git commit -qam mine", "644 2 3 4 mine"),
+        ("echo job >> a; hold", "chmod 755 a", "755 1 2 3 4 job"),
+        ("chmod 755 a; hold", "echo mine >> a", "755 1 2 3 4 mine"),
+    ] {
+        let project = holdable(Project::new());
+        project.sh("umask 22; seq 4 > a");
+        let project = project.committed();
+        meanwhile(&project, &format!("sh('{job}', all)"), &format!("umask 22; {person}")).expect("finished");
+        assert_eq!(project.sh("echo $(stat -c %a a; cat a)").trim(), expected, "{job} against {person}");
     }
 }
 
@@ -65,7 +86,7 @@ fn a_folder_that_a_person_swaps_meanwhile_is_not_overwritten() {
 }
 
 #[test]
-fn a_folder_that_only_gains_files_or_a_mode_is_not_taken_for_swapped() {
+fn a_folder_may_gain_files_or_a_mode_meanwhile() {
     let project = holdable(Project::new().with("src/deep/a", "old"));
     let body = "local slow = swarm.spawn('slow', function() sh('echo job > src/deep/a; hold', all) end)
         sh('touch top src/sibling src/deep/sibling', all)
@@ -102,11 +123,11 @@ fn a_persons_edit_between_a_read_and_a_write_or_an_apply_stays() {
     ];
     for script in scripts {
         let project = holdable(Project::new().with("a", "old"));
-        meanwhile(&project, script, "printf mine > a").error("conflict", "outside this run");
+        meanwhile(&project, script, "printf mine > a").error("conflict", "`a`");
         assert_eq!(project.read("a").unwrap(), "mine", "{script}");
     }
     let project = holdable(Project::new().with("a", "old"));
-    meanwhile(&project, scripts[0], "rm a").error("conflict", "outside this run");
+    meanwhile(&project, scripts[0], "rm a").error("conflict", "`a`");
     assert_eq!(project.read("a"), None);
 }
 
@@ -121,4 +142,19 @@ fn a_second_writing_run_waits_and_a_reader_does_not() {
     let (first, second) = (first.wait().expect("finished"), second.wait().expect("finished"));
     assert!(second.stderr.contains(first.report["run"].as_str().unwrap()), "{}", second.stderr);
     assert_eq!(project.read("log").unwrap(), "first\nsecond\n");
+}
+
+#[test]
+fn a_folder_shares_its_lock_with_those_inside_it_and_not_with_those_beside_it() {
+    for (first, second, waits) in [(".", "one", true), ("one", ".", true), ("one", "two", false)] {
+        let project = holdable(Project::new().with("one/a", "").with("two/a", "").committed());
+        let start_in = |folder, body| project.start(&["-C", folder, "script", &project.save(&lua(WRITE_ALL, body))]);
+        let (first, hold) = (start_in(first, "sh('hold', all)"), held(&project));
+        let second = start_in(second, "sh('touch new', all)");
+        let has_landed = || project.read("two/new").is_some();
+        wait_until("it waits or lands", || second.stderr_so_far().contains("waiting for run") || has_landed());
+        assert_eq!(has_landed(), !waits);
+        let_go(first, hold).expect("finished");
+        second.wait().expect("finished");
+    }
 }

@@ -1,15 +1,22 @@
 //! Views, supervision, changes and landing.
 
+mod branches;
+mod caches;
 mod changes;
 mod confinement;
 mod conflicts;
+mod gates;
+mod git;
+mod ignoring;
 mod isolates;
+mod landing;
 mod layers;
+mod outputs;
 mod overlay_only;
-mod put_away;
 mod reads;
 mod real_tools;
 mod recovery;
+mod reviews;
 mod scope;
 mod supervision;
 mod workspaces;
@@ -17,6 +24,7 @@ mod workspaces;
 use std::{
     collections::BTreeMap,
     fs::File,
+    io::Write,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
@@ -67,28 +75,57 @@ fn link(project: &Project, program: &Path) {
     std::os::unix::fs::symlink(program, project.bin.join(program.file_name().unwrap())).unwrap();
 }
 
+/// A header with the gate `g`, whose check is this shell script.
+fn gated(allow: &str, check: &str) -> String {
+    format!("{allow}, gates = {{ g = {{ check = {{ 'sh', '-ec', [[{check}]] }} }} }}")
+}
+
+/// `make test` copies `src/a` to `app` in an ignored folder, if it looks newer, and passes if the copy says "good".
+fn with_makefile(project: Project, folder: &str) -> Project {
+    project.link_tool("make").expect("`make` is installed");
+    let rules = format!("test: {folder}/app ; grep -qx good $<\n{folder}/app: src/a ; mkdir -p {folder}; cp $< $@\n");
+    project.with("Makefile", rules).with(".gitignore", folder)
+}
+
+/// Adds a program that waits for one line, or the end, of a pipe of the same name.
+fn with_pipe(project: Project, name: &str) -> Project {
+    let pipe = project.outside(name).display().to_string();
+    project.sh(&format!("mkfifo '{pipe}'"));
+    project.with_program(name, &format!("read -r line < '{pipe}' || true"))
+}
+
 /// Adds the program `hold`, at which a job stops until the test lets it go.
 fn holdable(project: Project) -> Project {
-    let pipe = project.outside("hold").display().to_string();
-    project.sh(&format!("mkfifo '{pipe}'"));
-    project.with_program("hold", &format!("exec cat '{pipe}'"))
+    with_pipe(project, "hold")
 }
 
 /// Waits for a job to reach `hold`. It goes on when the result is dropped.
 fn held(project: &Project) -> File {
+    held_at(project, "hold")
+}
+
+fn held_at(project: &Project, name: &str) -> File {
     let mut pipe = None;
     wait_until("a job is held", || {
-        pipe = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(project.outside("hold")).ok();
+        pipe = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(project.outside(name)).ok();
         pipe.is_some()
     });
     pipe.unwrap()
 }
 
-/// Runs a script, and a person's shell command while the script is at `hold`.
-fn meanwhile(project: &Project, body: &str, person: &str) -> Ran {
-    let started = start(project, body);
+/// Lets the held job go, and any that comes to `hold` later: a job runs again if the checkout has moved beneath it.
+fn let_go(started: Started, mut hold: File) -> Ran {
+    hold.write_all(&[b'\n'; 100]).unwrap();
+    started.wait()
+}
+
+/// Runs a person's shell command while the run is at `hold`.
+fn interrupt(project: &Project, started: Started, person: &str) -> Ran {
     let hold = held(project);
     project.sh(person);
-    drop(hold);
-    started.wait()
+    let_go(started, hold)
+}
+
+fn meanwhile(project: &Project, body: &str, person: &str) -> Ran {
+    interrupt(project, start(project, body), person)
 }

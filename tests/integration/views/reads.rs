@@ -19,7 +19,7 @@ fn a_persons_edit_stays_wherever_the_read_was_and_whatever_followed_it() {
         project.ok(&["answer", "last", "1", "yes"]);
         if is_edited {
             project.sh("echo mine >> a");
-            project.resume(&[]).expect("failed").error("conflict", "outside this run");
+            project.resume(&[]).expect("failed").error("conflict", "`a`");
             assert!(project.read("a").unwrap().ends_with("mine\n"), "{read}");
         } else {
             project.resume(&[]).expect("finished");
@@ -29,8 +29,8 @@ fn a_persons_edit_stays_wherever_the_read_was_and_whatever_followed_it() {
 }
 
 #[test]
-fn a_read_of_an_ignored_file_that_a_command_made_binds_no_later_write() {
-    let build = "swarm.exec { 'sh', '-c', 'mkdir -p dist; echo built > dist/out' }";
+fn a_read_of_an_output_that_a_command_made_binds_no_later_write() {
+    let build = "swarm.exec({ 'sh', '-c', 'mkdir -p dist; echo built > dist/out' }, { write = 'dist/**' })";
     for read in [
         format!("local text = swarm.isolate(function() {build} return swarm.fs.read('dist/out') end).value"),
         format!(

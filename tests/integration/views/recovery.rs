@@ -22,9 +22,12 @@ fn kill_at_every(kind: &str, recover: impl Fn(&Project, bool)) {
     let mut points = 0;
     while let Some(project) = killed_at(project(), &format!("{kind}:{}", points + 1), CHANGE) {
         points += 1;
-        recover(&project, files(&project) != files(&none));
+        let (left, before, after) = (files(&project), files(&none), files(&whole));
+        let is_litter = |(path, file): &(&PathBuf, _)| ![before.get(*path), after.get(*path)].contains(&Some(*file));
+        assert_eq!(left.iter().find(is_litter), None, "{kind}:{points}");
+        recover(&project, left != before);
         let now = files(&project);
-        assert!(now == files(&whole) || (kind == "journal" && now == files(&none)), "{kind}:{points} left {now:?}");
+        assert!(now == after || (kind == "journal" && now == before), "{kind}:{points} left {now:?}");
     }
     assert!(points > 2, "only {points} points of kind {kind}");
 }
@@ -67,4 +70,41 @@ fn an_edit_to_a_file_that_had_landed_is_left_alone() {
     project.sh("echo mine >> b");
     project.resume(&[]).expect("finished");
     assert_eq!(project.sh("cat a b"), "job\njob\nmine\n");
+}
+
+/// Also gives the run's id.
+fn killed_half_way() -> (Project, String) {
+    let project = Project::new().with("a", "old\n").with("b", "old\n").committed();
+    let project = killed_at(project, "landing:3", "echo job | tee a b").unwrap();
+    assert_eq!(project.sh("git status --short --ignored"), " M a\n");
+    let run = project.sh("ls ../state/runs").trim().into();
+    (project, run)
+}
+
+#[test]
+fn a_landing_that_a_person_has_cleared_away_waits_for_a_resume() {
+    let (project, id) = killed_half_way();
+    project.sh("git reset -q --hard");
+    for other in [project.script("return 1"), run(&project, "sh('true', all)")] {
+        assert!(other.stderr.contains(&format!("`swarm resume {id}`")), "{}", other.stderr);
+        other.expect("finished");
+        assert_eq!(project.sh("git status --short"), "");
+    }
+    project.swarm(&["resume", &id, "--original"]).expect("finished");
+    assert_eq!(project.sh("cat a b"), "job\njob\n");
+}
+
+#[test]
+fn a_landing_is_not_finished_on_another_branch() {
+    for (back, flags) in [("git checkout -q main", &[][..]), ("true", &["--here"])] {
+        let (project, id) = killed_half_way();
+        project.sh("git checkout -qb release");
+        project.script("return 1").expect("finished");
+        assert_eq!(project.read("b").unwrap(), "old\n");
+        project.swarm(&["resume", &id, "--original"]).expect("refused").error("invalid", "switch back");
+        assert_eq!(project.read("b").unwrap(), "old\n");
+        project.sh(back);
+        project.swarm(&[&["resume", &id, "--original"], flags].concat()).expect("finished");
+        assert_eq!(project.sh("cat a b"), "job\njob\n");
+    }
 }

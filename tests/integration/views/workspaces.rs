@@ -25,7 +25,7 @@ fn a_linked_worktree_works_and_its_repository_is_left_alone() {
     project.workspace = project.outside("linked");
     let body =
         "return { sh('echo b > a; touch a.o', all).changed, out('git status --short'), kind('git commit -qam b') }";
-    assert_eq!(value(&project, body), json!([["a"], " M a\n", "exit"]));
+    assert_eq!(value(&project, body), json!([["a"], " M a\n", "scope"]));
     project.workspace = main;
     assert_eq!(project.snapshot(), before);
 }
