@@ -67,6 +67,7 @@ enum Phase {
 #[derive(Serialize, Deserialize)]
 struct Note {
     change: Hash,
+    finishes: Option<Hash>,
     branch: Option<String>,
     phase: Phase,
 }
@@ -78,6 +79,7 @@ pub struct Lander<'a> {
     kernel: &'a dyn Kernel,
     /// One for each edit.
     slots: Vec<PathBuf>,
+    finishes: Option<Hash>,
 }
 
 impl<'a> Lander<'a> {
@@ -97,7 +99,12 @@ impl<'a> Lander<'a> {
             let home = homes.find(|home| can_rename_between(home, folder)).unwrap_or(folder);
             home.join(format!(".swarm-landing-{run}/{index}"))
         };
-        Self { workspace, run, change, kernel, slots: change.edits().enumerate().map(slot).collect() }
+        Self { workspace, run, change, kernel, slots: change.edits().enumerate().map(slot).collect(), finishes: None }
+    }
+
+    /// Its change is what remains to be done of a `landing` that a crash cut off.
+    pub fn finishing(self, landing: Hash) -> Self {
+        Self { finishes: Some(landing), ..self }
     }
 
     /// After an error, the landing is still pending.
@@ -127,6 +134,9 @@ impl<'a> Lander<'a> {
 
     pub fn examine(&self, id: Hash) -> Result<Interrupted> {
         let note = std::fs::read(self.note_file()).ok().and_then(|bytes| serde_json::from_slice::<Note>(&bytes).ok());
+        if let Some(note) = note.as_ref().filter(|note| note.finishes == Some(id) && note.change != id) {
+            return self.examine_recovery(note.change);
+        }
         let note = note.filter(|note| note.change == id);
         if note.as_ref().is_some_and(|note| note.phase == Phase::Done) {
             return Ok(Interrupted { done: self.change.clone(), is_as_left: true });
@@ -154,6 +164,18 @@ impl<'a> Lander<'a> {
         Ok(Interrupted { done: self.change.with_edits(done), is_as_left })
     }
 
+    /// The recovery was cut off in its turn, so the slots are those of its `step`.
+    fn examine_recovery(&self, step: Hash) -> Result<Interrupted> {
+        let (rest, mut done, none) = (self.workspace.store().get_change(step)?, Vec::new(), Change::default());
+        let mut is_as_left = Lander::new(self.workspace, self.run, &rest, self.kernel).examine(step)?.is_as_left;
+        for edit in self.change.edits() {
+            let is_done = Tree::new(self.workspace, &none).entry(&edit.path, false)? == edit.after;
+            is_as_left &= is_done || rest.edit(&edit.path).is_some();
+            done.extend(is_done.then(|| edit.clone()));
+        }
+        Ok(Interrupted { done: self.change.with_edits(done), is_as_left })
+    }
+
     pub fn clear_slots(&self) {
         self.slots.iter().filter_map(|slot| slot.parent()).collect::<BTreeSet<_>>().into_iter().for_each(remove_tree);
     }
@@ -173,8 +195,10 @@ impl<'a> Lander<'a> {
     }
 
     fn note(&self, change: Hash, phase: Phase) -> Result<()> {
-        let (note, draft) =
-            (Note { change, branch: self.workspace.branch(), phase }, self.note_file().with_extension("new"));
+        let (note, draft) = (
+            Note { change, finishes: self.finishes, branch: self.workspace.branch(), phase },
+            self.note_file().with_extension("new"),
+        );
         fs_err::write(&draft, serde_json::to_vec(&note)?)?;
         // A plain rename over a file would make ext4 write the new one out first.
         Ok(self.kernel.move_or_swap(&draft, &self.note_file(), self.note_file().exists())?)

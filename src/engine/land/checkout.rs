@@ -161,8 +161,8 @@ fn recover(host: &Host, workspace: &Workspace, asked: Option<&RunId>) -> Result<
             ));
             continue;
         }
+        let outcome = finish(&workspace, &landing, &change, &done)?;
         lander.clear_slots();
-        let outcome = finish(&workspace, run, &change, &done)?;
         let rows = store.recorded(run)?;
         let position = rows.iter().map(|row| row.position).max().unwrap_or(0) + 1;
         let proposal = rows.into_iter().find(|row| landing.cause == Cause::Effect(row.id)).and_then(|row| row.proposal);
@@ -181,7 +181,7 @@ fn recover(host: &Host, workspace: &Workspace, asked: Option<&RunId>) -> Result<
 }
 
 /// Lands the rest of `change` or, if that clashes, takes out what was `done` as far as nobody has built on it.
-fn finish(workspace: &Workspace, run: &RunId, change: &Change, done: &Change) -> Result<Result<(), Failure>> {
+fn finish(workspace: &Workspace, landing: &Landing, change: &Change, done: &Change) -> Result<Result<(), Failure>> {
     let fitted = |change: &Change| fit_or_conflict(workspace, &Change::default(), change, &Trails::new());
     let rest = fitted(&change.with_edits(change.edits().filter(|edit| done.edit(&edit.path).is_none()).cloned()))?;
     let step = match &rest {
@@ -193,7 +193,11 @@ fn finish(workspace: &Workspace, run: &RunId, change: &Change, done: &Change) ->
             fitted(&back.with_edits(back.edits().filter(is_untouched).cloned()))??
         }
     };
-    match Lander::new(workspace, run, &step, &Linux).land(workspace.store().put_change(&step)?)? {
+    let (run, store) = (&landing.run, workspace.store());
+    let id = store.put_change(&step)?;
+    store.keep(run, Held::Change(id));
+    store.sync_blocking()?;
+    match Lander::new(workspace, run, &step, &Linux).finishing(landing.change).land(id)? {
         Landed::Whole(_) => Ok(rest.map(drop)),
         Landed::Raced(path) => {
             bail!("cannot finish a landing of run {run}, since `{path}` is being written; try again")
