@@ -4,3 +4,5 @@ mod campaign;
 mod fuzz;
 mod limits;
 mod machine;
+mod mixed;
+mod person;
