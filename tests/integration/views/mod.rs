@@ -11,6 +11,7 @@ mod ignoring;
 mod isolates;
 mod landing;
 mod layers;
+mod limits;
 mod outputs;
 mod overlay_only;
 mod reads;

@@ -75,7 +75,10 @@ fn assert_edge(project: &Project, lua: &str, limit: usize, kind: &str, words: &s
 
 /// The rows that the tests in `source` claim. A test that CI never runs claims none.
 fn claims(source: &str) -> Vec<&str> {
-    let runs = |test: &&str| !test.contains("#[ignore") || test.contains("slow_limits") || test.contains("real_tools");
+    let runs = |test: &&str| {
+        !test.contains("#[ignore")
+            || ["slow_limits", "real_tools", "overlay_only"].iter().any(|round| test.contains(round))
+    };
     let heads = source.split("\n\n").filter_map(|item| item.split("() {").next());
     let lines = heads.filter(|head| head.contains("\n#[test]\n")).filter(runs).flat_map(str::lines);
     lines.filter_map(|line| line.strip_prefix("/// | ")?.strip_suffix(" |")).collect()
