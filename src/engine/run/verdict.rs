@@ -1,6 +1,9 @@
 //! The end of a run: the host itself gets a result for each gate on the final revision.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -30,7 +33,10 @@ pub async fn decide(run: &Rc<Run>, changed_after: &mut Vec<String>) -> (Ended, O
     let orders = verdict.advance(None);
     let (ended, _) = Dispatcher::new(run, VERDICT_TASK, None).drive(&mut verdict, orders).await;
     if let Some(Ok(now)) = (verdict.last_call > 0).then(|| snapshot(run.workspace(), Detail::HASHES)) {
-        changed_after.extend(verdict.checkout.differences(&now).iter().map(ToString::to_string));
+        let files = |path: &_| [&verdict.checkout, &now].map(|side| side.find(path).map(|node| node.files(path)));
+        let changed: BTreeSet<_> =
+            verdict.checkout.differences(&now).iter().flat_map(files).flatten().flatten().collect();
+        changed_after.extend(changed.iter().map(ToString::to_string));
     }
     (ended, Some(verdict.gates))
 }
