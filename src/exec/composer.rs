@@ -27,7 +27,7 @@ use super::{
 use crate::{
     model::{EffectId, Hash, Millis, RelPath},
     store::locked,
-    workspace::{Detail, File, Kept, Snapshot, Workspace, clock, latest_snapshot, snapshot, snapshot_of},
+    workspace::{Detail, Kept, Snapshot, Workspace, clock, latest_snapshot, snapshot, snapshot_of},
 };
 
 /// Of the files that git does not have, an agent is shown copies of this many, the last changed first.
@@ -154,10 +154,8 @@ impl Composer {
         job.unseen.iter().for_each(|path| shown.set(path, None));
         let (mut cover, deadlines) = (Cover::default(), deadlines(&origins, &shown));
         // Someone may have been building from the old version of such a file while it changed.
-        let raced = |_: &RelPath, file: &File| {
-            !file.is_output && file.stamp.changed > self.created && file.stamp.modified <= last_build
-        };
-        let raced = if is_check { shown.paths(raced) } else { Vec::new() };
+        let mut raced = if is_check { shown.arrived_after(self.created) } else { Vec::new() };
+        raced.retain(|path| shown.file(path).is_some_and(|file| !file.is_output && file.stamp.modified <= last_build));
         let redated =
             deadlines.keys().chain(files.steps().keys()).chain(&raced).filter(|path| shown.file(path).is_some());
         let differing = pins.over(checkout).differences(&shown);

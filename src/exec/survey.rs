@@ -118,7 +118,7 @@ impl Survey {
         self.checkout.visit(|path, node| {
             let (changed, folder) = match node {
                 Node::File(file) => (file.stamp.changed, path.parent().filter(|parent| !parent.is_root())),
-                Node::Folder(folder) => (folder.changed(), None),
+                Node::Folder(folder) => (folder.stamp().changed, None),
             };
             if is_later(changed) && !is_covered(path) {
                 moved.root |= path.is_root();

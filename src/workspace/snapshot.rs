@@ -92,6 +92,16 @@ impl Node {
         }
     }
 
+    /// The paths of the files at or below this node, which is at `path`.
+    pub fn files(&self, path: &RelPath) -> Vec<RelPath> {
+        let mut paths = Vec::new();
+        self.visit(path, &mut |path, node| {
+            paths.extend(node.file().map(|_| path.clone()));
+            true
+        });
+        paths
+    }
+
     /// Calls `visit` for this node, and for those in each folder for which it gives true.
     pub fn visit(&self, path: &RelPath, visit: &mut dyn FnMut(&RelPath, &Self) -> bool) {
         if let (true, Self::Folder(folder)) = (visit(path, self), self) {
@@ -119,8 +129,8 @@ pub struct Folder {
     nodes: Vec<(OsString, Node)>,
     /// The names in it that are environment.
     environment: Vec<OsString>,
-    /// Its ctime, which moves when a name in it does.
-    changed: i64,
+    /// Both of its times move when a name in it does.
+    stamp: Stamp,
     has_git: bool,
     #[serde(skip)]
     digest: OnceLock<Option<Hash>>,
@@ -131,14 +141,14 @@ impl Folder {
     pub fn new(
         nodes: Vec<(OsString, Node)>,
         environment: Vec<OsString>,
-        changed: i64,
+        stamp: Stamp,
         has_git: bool,
         previous: Option<&Arc<Self>>,
     ) -> Arc<Self> {
-        let is_same = |old: &&Arc<Self>| (old.changed, &old.environment, &old.nodes) == (changed, &environment, &nodes);
+        let is_same = |old: &&Arc<Self>| (old.stamp, &old.environment, &old.nodes) == (stamp, &environment, &nodes);
         match previous.filter(is_same) {
             Some(previous) => previous.clone(),
-            None => Arc::new(Self { nodes, environment, changed, has_git, digest: OnceLock::new() }),
+            None => Arc::new(Self { nodes, environment, stamp, has_git, digest: OnceLock::new() }),
         }
     }
 
@@ -150,8 +160,8 @@ impl Folder {
         &self.environment
     }
 
-    pub fn changed(&self) -> i64 {
-        self.changed
+    pub fn stamp(&self) -> Stamp {
+        self.stamp
     }
 
     pub fn has_git(&self) -> bool {
@@ -220,6 +230,21 @@ impl Snapshot {
         self.visit(|path, node| {
             paths.extend(node.file().filter(|file| wanted(path, file)).map(|_| path.clone()));
             true
+        });
+        paths
+    }
+
+    /// The files that may have been written, or put where they are, after `time`.
+    pub fn arrived_after(&self, time: i64) -> Vec<RelPath> {
+        let mut paths = Vec::new();
+        self.visit(|path, node| {
+            let has_arrived = match node {
+                Node::File(file) => file.stamp.changed > time,
+                // Renaming a folder moves its ctime alone, and no time of the files in it.
+                Node::Folder(folder) => folder.stamp.changed > time.max(folder.stamp.modified),
+            };
+            paths.extend(has_arrived.then(|| node.files(path)).into_iter().flatten());
+            !has_arrived
         });
         paths
     }

@@ -168,7 +168,7 @@ impl Walk<'_> {
             .collect::<Result<Vec<_>>>()?
             .into_iter()
             .for_each(|(index, folder)| nodes[index].1 = Node::Folder(folder));
-        Ok(Folder::new(nodes, environment, Stamp::of(meta).changed, has_git, previous))
+        Ok(Folder::new(nodes, environment, Stamp::of(meta), has_git, previous))
     }
 
     /// `tracked` is its entry in the index, with the index's own stamp.

@@ -80,7 +80,7 @@ fn a_cache_does_not_hide_an_older_file_that_was_put_in_between_two_runs() {
 #[test]
 fn a_cache_gives_way_to_the_persons_own_build() {
     let (project, _ticks) = project("good");
-    let script = lua(&gated(WRITE_ALL, "make test; grep -v bad target/deps || test ! -s target/deps"), "");
+    let script = lua(&gated(WRITE_ALL, "make test; test ! -s target/deps"), "");
     project.script(&script).expect("verified");
     project.sh("make test; echo bad > target/deps");
     project.script(&script).expect("failed").error("gate", "does not pass");

@@ -33,12 +33,29 @@ fn a_persons_build_does_not_stand_in_for_that_of_a_staged_change() {
 }
 
 #[test]
+fn a_build_that_began_before_an_edit_landed_and_ends_after_it_is_not_trusted() {
+    for (ours, theirs, status) in SIDES {
+        let project = project(theirs);
+        let started = start_gated(&project, "make test", &format!("swarm.fs.write('src/a', '{ours}') sh('hold')"), &[]);
+        interrupt(&project, started, "mkdir build; git show HEAD:src/a > build/app; make -q build/app").expect(status);
+    }
+}
+
+#[test]
+fn what_is_up_to_date_is_not_built_again_because_a_file_landed_beside_its_source() {
+    let project = project("good");
+    project.sh("make build/app");
+    start_gated(&project, "make -q build/app", "sh('touch new src/new', all)", &[]).wait().expect("verified");
+}
+
+#[test]
 fn the_verdict_is_of_the_final_snapshot_and_later_edits_are_named() {
     for (ours, theirs, status) in SIDES {
         for (person, later) in [
             (&*format!("printf {theirs} > src/a; make build/app"), json!(["src/a"])),
             (&format!("printf {theirs} > new; mv new src/a; git commit -q --allow-empty -am mine"), json!(["src/a"])),
             ("git stash -q; make build/app; git stash pop -q", json!([])),
+            ("rm -r src; touch new; mkdir empty", json!(["new", "src/a"])),
         ] {
             let project = project(theirs);
             let started = start_gated(&project, "hold; make test", &format!("swarm.fs.write('src/a', '{ours}')"), &[]);
@@ -66,7 +83,7 @@ fn a_stash_that_is_popped_before_the_gate_ends_does_not_decide_it() {
 #[test]
 fn a_file_that_is_swapped_for_an_older_one_is_built_again() {
     for (ours, theirs, status) in SIDES {
-        for swap in ["mv ../old/a src/a", "cp -p ../old/a src/a"] {
+        for swap in ["mv ../old/a src/a", "cp -p ../old/a src/a", "rm -r src; mv ../old src"] {
             let project = project(theirs);
             project
                 .sh(&format!("make build/app; mkdir ../old; printf {ours} > ../old/a; touch -d 2020-01-01 ../old/a"));

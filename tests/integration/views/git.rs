@@ -153,3 +153,25 @@ fn an_agent_that_stashed_costs_the_person_nothing_when_its_script_fails_meanwhil
     assert_eq!(project.resume(&[]).value().as_str().unwrap().trim(), "code");
     assert_eq!(project.sh("cat mine notes code"), "mine\nnotes\nfix\n");
 }
+
+#[test]
+fn an_agent_that_stashed_costs_the_person_nothing_when_the_host_is_killed() {
+    let agent = "case \"$(cat)\" in
+          *'You were interrupted'*) git diff --name-only;;
+          *) touch ~/.bot/one.log; git stash -qu; echo fix > code; hold;;
+        esac";
+    let project = holdable(with_uncommitted_work()).with_agent("bot", agent);
+    let connector = "return { command = { 'sh', '-c', 'echo began; exec bot' }, family = 'bot', tier = 3,
+        state = { '~/.bot' }, history = function(id) return id .. '.log' end,
+        parse = function(line)
+          if line == 'began' then return { { type = 'session', id = 'one' }, { type = 'activity', text = 'began' } } end
+          return { { type = 'answer', text = line }, { type = 'done' } }
+        end }";
+    crate::support::write(&project.state.join("connectors/bot.lua"), connector);
+    let (started, _hold) = (start(&project, "return swarm.agent('go', all).text"), held(&project));
+    wait_until("the host knows the session", || started.stderr_so_far().contains("bot: began"));
+    drop(started);
+    wait_until("its processes have gone", || project.processes().is_empty());
+    assert_eq!(project.resume(&[]).value(), "code");
+    assert_eq!(project.sh("cat mine notes code"), "mine\nnotes\nfix\n");
+}

@@ -42,7 +42,7 @@ fn the_reviewer_is_shown_the_runs_lines_and_not_the_persons() {
 #[test]
 fn a_change_that_has_gone_is_not_verified_and_no_review_is_paid_for_it() {
     for (review, paid) in [("", 0), ("swarm.gate('r')", 1)] {
-        for person in ["git stash -q", "sed -i '/feature/d; 30s/$/mine/' a"] {
+        for person in ["git stash -q", "sed -i -e /feature/d -e 30afeature a", "sed -i '/feature/d; 30s/$/mine/' a"] {
             let (ran, reviews) = reviewed(&project(), &format!("{ADD} {review} sh('hold')"), person);
             ran.expect("failed").error("gate", "no longer there");
             assert_eq!(reviews, paid, "{person}");
