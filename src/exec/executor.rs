@@ -79,7 +79,10 @@ impl Executor {
             Some("copy") => "`SWARM_VIEWS=copy` rules them out".into(),
             None if !self.composer.workspace().is_users_own() => "the workspace has another owner or group".into(),
             None | Some("overlay") => match self.try_open(Job::default()).await? {
-                Ok((sandbox, _)) => return Ok(self.spares.borrow_mut().push(sandbox)),
+                Ok((sandbox, _)) => {
+                    self.spares.borrow_mut().push(sandbox);
+                    return Ok(());
+                }
                 Err(why) if forced.is_some() => bail!("`SWARM_VIEWS=overlay`, but {why}"),
                 Err(why) => why,
             },
@@ -281,7 +284,11 @@ impl Executor {
 
     /// Shows checks the caches that runs with the same `checks` have left, and leaves theirs to later ones.
     pub async fn use_caches(&self, checks: Hash) -> Result<()> {
-        self.blocking(move |composer| Ok(composer.use_caches(checks))).await
+        self.blocking(move |composer| {
+            composer.use_caches(checks);
+            Ok(())
+        })
+        .await
     }
 
     pub async fn drop_layer(&self, effect: EffectId) -> Result<()> {
@@ -290,7 +297,11 @@ impl Executor {
 
     /// After the run itself has written to the checkout, outside any view.
     pub async fn note_outward_action(&self) -> Result<()> {
-        self.blocking(|composer| Ok(composer.unpin())).await
+        self.blocking(|composer| {
+            composer.unpin();
+            Ok(())
+        })
+        .await
     }
 
     pub fn close_spares(&self) {

@@ -200,7 +200,10 @@ impl Layers {
 
     pub fn set(&mut self, effect: EffectId, layer: Option<Layer>, dir: &RunDir) -> Result<()> {
         remove_tree(&dir.layer_link(effect));
-        let Some(mut layer) = layer else { return Ok(drop(self.states.insert(effect, State::Dropped))) };
+        let Some(mut layer) = layer else {
+            self.states.insert(effect, State::Dropped);
+            return Ok(());
+        };
         fs_err::os::unix::fs::symlink(layer.store()?.file_name().unwrap_or_default(), dir.layer_link(effect))?;
         self.states.insert(effect, State::Ready(layer.into()));
         Ok(())

@@ -44,8 +44,8 @@ impl Kernel for Linux {
     fn is_being_written(&self, path: &Path) -> bool {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let Ok(file) = rustix::fs::open(path, flags, Mode::empty()) else { return false };
-        // SAFETY: the descriptor is open, and no memory is passed.
         let ask = |command, value: libc::c_int| {
+            // SAFETY: the descriptor is open, and no memory is passed.
             nix::errno::Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), command, value) })
         };
         // Whoever breaks the lease would otherwise end this process with `SIGIO`.

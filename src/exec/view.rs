@@ -54,7 +54,10 @@ impl Copy {
         let apart = repository.filter(|_| real_top == root).map(|_| ".git");
         let exceptions = Exceptions { hidden: &workspace.limits().hidden, apart, ..Exceptions::default() };
         refresh(&mut self.files, within(root, real_top, &top), root, shown, &exceptions)?;
-        let Some(repository) = repository else { return Ok(drop(self.git.take())) };
+        let Some(repository) = repository else {
+            self.git = None;
+            return Ok(());
+        };
         let (common, is_plain) = (repository.common_dir(), repository.own_dir() == real_top.join(".git"));
         let git = if is_plain { top.join(".git") } else { self.dir.join("git") };
         refresh(&mut self.git, git.clone(), common, &Stacked::root([common])?, &Exceptions::default())?;

@@ -54,7 +54,7 @@ pub fn copy_file(workspace: &Workspace, path: &RelPath, file: &File, copy: &Path
         match std::fs::copy(&place, copy) {
             Ok(_) if is_in_place(file, &place) => return Ok(()),
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-                return Ok(fs_err::File::create(copy)?.set_permissions(Permissions::from_mode(0))?);
+                return Ok(fs_err::File::create(copy)?.set_permissions(Permissions::from_mode(0o0))?);
             }
             _ => remove_tree(copy),
         }
