@@ -158,7 +158,8 @@ impl Composer {
         raced.retain(|path| shown.file(path).is_some_and(|file| !file.is_output && file.stamp.modified <= last_build));
         let redated =
             deadlines.keys().chain(files.steps().keys()).chain(&raced).filter(|path| shown.file(path).is_some());
-        let differing = pins.over(checkout).differences(&shown);
+        // Equal contents will not do: another version may have been built in between, and a pin has its old time.
+        let differing = [checkout.moved(&shown), pins.over(checkout).moved(&shown)].concat();
         differing.iter().chain(&job.unseen).chain(redated).for_each(|path| cover.add(&shown, path, false));
         // What was environment when it was copied or made, and is a source now, must not be covered.
         let roots = caches.iter().chain(&layers).flat_map(|layer| layer.roots()).chain(pins.environment());

@@ -51,6 +51,8 @@ impl File {
     }
 }
 
+type Same = fn(&File, &File) -> bool;
+
 impl From<Entry> for File {
     fn from(entry: Entry) -> Self {
         let mode = if let Entry::File { mode, .. } = entry { 0o100000 | mode } else { 0o120777 };
@@ -303,21 +305,30 @@ impl Snapshot {
 
     /// The outermost paths at which `other` differs. Folders on both sides are looked into.
     pub fn differences(&self, other: &Self) -> Vec<RelPath> {
-        fn compare(path: &RelPath, ours: Option<&Node>, theirs: Option<&Node>, found: &mut Vec<RelPath>) {
+        self.compare(other, File::is_same)
+    }
+
+    /// Also those of the files that were touched, or changed and changed back.
+    pub fn moved(&self, other: &Self) -> Vec<RelPath> {
+        self.compare(other, |ours, theirs| ours.stamp == theirs.stamp && ours.is_same(theirs))
+    }
+
+    fn compare(&self, other: &Self, same: Same) -> Vec<RelPath> {
+        fn compare(path: &RelPath, ours: Option<&Node>, theirs: Option<&Node>, same: Same, found: &mut Vec<RelPath>) {
             match (ours, theirs) {
                 _ if ours == theirs => {}
-                (Some(Node::File(ours)), Some(Node::File(theirs))) if ours.is_same(theirs) => {}
+                (Some(Node::File(ours)), Some(Node::File(theirs))) if same(ours, theirs) => {}
                 (Some(Node::Folder(ours)), Some(Node::Folder(theirs))) => {
                     let added = theirs.nodes.iter().filter(|(name, _)| ours.get(name).is_none());
                     for (name, _) in ours.nodes.iter().chain(added) {
-                        compare(&path.join(name), ours.get(name), theirs.get(name), found);
+                        compare(&path.join(name), ours.get(name), theirs.get(name), same, found);
                     }
                 }
                 _ => found.push(path.clone()),
             }
         }
         let mut found = Vec::new();
-        compare(&RelPath::default(), Some(&self.0), Some(&other.0), &mut found);
+        compare(&RelPath::default(), Some(&self.0), Some(&other.0), same, &mut found);
         found
     }
 }

@@ -7,8 +7,10 @@ mod oracle;
 mod plan;
 mod trial;
 
-use plan::Plan;
+use plan::{IN_CHECK, OWN, Plan, SHARED};
 use trial::{Ending, Setting, trial};
+
+use super::person::{Act, Saving};
 
 /// `check` gives the endings of the runs that it made.
 fn for_each_seed(usual: &str, check: impl Fn(&Plan, u64) -> Vec<Ending>) {
@@ -66,4 +68,19 @@ fn overlay_only_both_kinds_of_view_give_the_same_verdict_and_files() {
         );
         vec![overlay, copy]
     });
+}
+
+#[test]
+fn a_source_that_is_changed_back_to_its_pinned_version_is_built_again() {
+    let steps = ["sh('hold 0')", "swarm.gate('check')", "sh('hold 1')", "sh('make -s')", "sh('hold 2')"];
+    let save = |file| Act::Save { file, how: Saving::InPlace, breaks: false };
+    let (touch, saves) = ([Act::Touch(OWN)], [save(SHARED[0]), Act::Commit, save(OWN)]);
+    let points = [("0", &[][..]), (IN_CHECK, &touch), ("1", &saves), ("2", &[Act::Stash(None)]), (IN_CHECK, &[])];
+    assert!(trial(&Plan::written(&steps, &points), 0, Setting::default()).is_verified);
+}
+
+#[test]
+fn what_is_built_of_another_version_during_the_final_gate_is_built_again() {
+    let plan = Plan::written(&["sh('hold 0')"], &[("0", &[]), (IN_CHECK, &[Act::Experiment(OWN)])]);
+    assert!(trial(&plan, 0, Setting::default()).is_verified);
 }

@@ -69,7 +69,7 @@ pub struct Point {
     pub acts: Vec<Act>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Plan {
     pub is_staged: bool,
     /// An earlier run has left its gate's caches.
@@ -102,6 +102,13 @@ impl Plan {
         generator.pause();
         generator.point(Some(IN_CHECK), true);
         generator.plan
+    }
+
+    /// For a script that changes no source, in a checkout that has been built.
+    pub fn written(steps: &[&str], points: &[(&str, &[Act])]) -> Self {
+        let points = points.iter().map(|(name, acts)| Point { name: (*name).into(), acts: acts.to_vec() }).collect();
+        let steps = steps.iter().map(|step| (*step).into()).collect();
+        Self { before: vec![Act::Build], points, steps, sources: first_sources(), ..Self::default() }
     }
 
     /// Folders that are no part of a revision, as a pattern for `grep -E`.

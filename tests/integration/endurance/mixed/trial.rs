@@ -179,7 +179,8 @@ impl Trial<'_> {
     /// To its verdict.
     fn run(&mut self) -> Ran {
         let (project, is_free) = (self.project, self.setting.is_free);
-        let script = project.save(&self.plan.script(if is_free { &["conflict", "exit"] } else { &[] }));
+        // A job that finds a file half saved gives up.
+        let script = project.save(&self.plan.script(if is_free { &["conflict", "exit", "no_change"] } else { &[] }));
         let start: Vec<_> = ["script", &script].into_iter().chain(self.plan.is_staged.then_some("--stage")).collect();
         let resume: Vec<_> = ["resume", "last"].into_iter().chain(is_free.then_some("--without-landed")).collect();
         self.points.iter().filter(|point| point.name != IN_CHECK).for_each(|point| self.make_pipe(&point.name));
