@@ -16,10 +16,8 @@ pub struct Answer {
     value: String,
 }
 
-impl Answer {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        reply(context, &self.run, Some(self.id), Reply::Text(&self.value), "answered")
-    }
+pub(super) fn run(args: Answer, context: &Context) -> Result<u8> {
+    reply(context, &args.run, Some(args.id), Reply::Text(&args.value), "answered")
 }
 
 pub(super) fn reply(context: &Context, run: &str, id: Option<u32>, reply: Reply, done: &str) -> Result<u8> {

@@ -13,8 +13,6 @@ pub struct Approve {
     id: Option<u32>,
 }
 
-impl Approve {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        reply(context, &self.run, self.id, Reply::Approve, "approved")
-    }
+pub(super) fn run(args: Approve, context: &Context) -> Result<u8> {
+    reply(context, &args.run, args.id, Reply::Approve, "approved")
 }

@@ -14,15 +14,13 @@ pub struct Cancel {
     effect: Option<EffectId>,
 }
 
-impl Cancel {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let run = context.find_run(&self.run)?;
-        let took = engine::cancel(&context.host.store, &run, self.effect)?;
-        let status = context.find_run(&run.id.0)?.status;
-        context.succeed(&json!({ "run": run.id, "effect": self.effect, "status": status, "took_ms": took }), || {
-            let took = show_duration(millis(took));
-            let what = self.effect.map_or("it".into(), |effect| format!("effect {effect}"));
-            format!("{what} stopped in {took}; run {} is {}\n", run.id, status.name())
-        })
-    }
+pub(super) fn run(args: Cancel, context: &Context) -> Result<u8> {
+    let run = context.find_run(&args.run)?;
+    let took = engine::cancel(&context.host.store, &run, args.effect)?;
+    let status = context.find_run(&run.id.0)?.status;
+    context.succeed(&json!({ "run": run.id, "effect": args.effect, "status": status, "took_ms": took }), || {
+        let took = show_duration(millis(took));
+        let what = args.effect.map_or("it".into(), |effect| format!("effect {effect}"));
+        format!("{what} stopped in {took}; run {} is {}\n", run.id, status.name())
+    })
 }

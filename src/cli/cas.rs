@@ -24,22 +24,20 @@ enum Command {
     },
 }
 
-impl Cas {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (Command::Get { hash }, store) = (self.command, &context.host.store);
-        if context.json {
-            report::print_json(&json!({ "ref": hash, "data": Bytes(store.get(hash)?) }));
-        } else if io::stdout().is_terminal() {
-            report::print(&store.get(hash)?);
-        } else {
-            // Checked first, so that no byte of a damaged blob gets out.
-            store.copy_blob(hash, &mut io::sink())?;
-            let closed = |error: &anyhow::Error| {
-                error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-            };
-            let copied = store.copy_blob(hash, &mut io::stdout()).and_then(|()| Ok(io::stdout().flush()?));
-            copied.or_else(|error| if closed(&error) { Ok(()) } else { Err(error) })?;
-        }
-        Ok(0)
+pub(super) fn run(args: Cas, context: &Context) -> Result<u8> {
+    let (Command::Get { hash }, store) = (args.command, &context.host.store);
+    if context.json {
+        report::print_json(&json!({ "ref": hash, "data": Bytes(store.get(hash)?) }));
+    } else if io::stdout().is_terminal() {
+        report::print(&store.get(hash)?);
+    } else {
+        // Checked first, so that no byte of a damaged blob gets out.
+        store.copy_blob(hash, &mut io::sink())?;
+        let closed = |error: &anyhow::Error| {
+            error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+        };
+        let copied = store.copy_blob(hash, &mut io::stdout()).and_then(|()| Ok(io::stdout().flush()?));
+        copied.or_else(|error| if closed(&error) { Ok(()) } else { Err(error) })?;
     }
+    Ok(0)
 }

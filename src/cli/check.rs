@@ -25,38 +25,34 @@ pub struct Check {
     inputs: Vec<(String, String)>,
 }
 
-impl Check {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let setting = Setting::new(&watched(context), &context.workspace()?);
-        let check_one = |file: &PathBuf| {
-            let name = file.display().to_string();
-            // A file that cannot be read must not hide the others' problems.
-            let checked = self.check(file, &setting).unwrap_or_else(|error| {
-                let failure =
-                    Failure::from_error(error, Kind::INVALID).at(Site { file: Some(name.clone()), line: None });
-                Checked { diagnostics: vec![Diagnostic::new(failure, true)], ..Checked::default() }
-            });
-            (name, checked)
-        };
-        let all: Vec<_> = self.files.iter().map(check_one).collect();
-        let ok = all.iter().all(|(_, checked)| checked.ok);
-        let documents = || all.iter().map(|(name, checked)| (name, json!(checked))).collect::<serde_json::Value>();
-        let diagnostics: Vec<_> = all.iter().flat_map(|(_, checked)| &checked.diagnostics).collect();
-        let document = match &all[..] {
-            [(_, only)] => json!(only),
-            _ => json!({ "ok": ok, "diagnostics": diagnostics, "files": documents() }),
-        };
-        let texts = all.iter().map(|(name, checked)| report::diagnostics::checked(name, checked));
-        context.output(&document, || texts.collect::<Vec<_>>().join("\n"));
-        Ok(exit_code(ok))
-    }
+pub(super) fn run(args: Check, context: &Context) -> Result<u8> {
+    let setting = Setting::new(&watched(context), &context.workspace()?);
+    let check_one = |file: &PathBuf| {
+        let name = file.display().to_string();
+        // A file that cannot be read must not hide the others' problems.
+        let checked = check_file(&args, file, &setting).unwrap_or_else(|error| {
+            let failure = Failure::from_error(error, Kind::INVALID).at(Site { file: Some(name.clone()), line: None });
+            Checked { diagnostics: vec![Diagnostic::new(failure, true)], ..Checked::default() }
+        });
+        (name, checked)
+    };
+    let all: Vec<_> = args.files.iter().map(check_one).collect();
+    let ok = all.iter().all(|(_, checked)| checked.ok);
+    let documents = || all.iter().map(|(name, checked)| (name, json!(checked))).collect::<serde_json::Value>();
+    let diagnostics: Vec<_> = all.iter().flat_map(|(_, checked)| &checked.diagnostics).collect();
+    let document = match &all[..] {
+        [(_, only)] => json!(only),
+        _ => json!({ "ok": ok, "diagnostics": diagnostics, "files": documents() }),
+    };
+    let texts = all.iter().map(|(name, checked)| report::diagnostics::checked(name, checked));
+    context.output(&document, || texts.collect::<Vec<_>>().join("\n"));
+    Ok(exit_code(ok))
+}
 
-    fn check(&self, file: &Path, setting: &Setting) -> Result<Checked> {
-        let Found { source, ceiling } = find_script(file, &setting.workspace)?;
-        let program =
-            source.store_in(&setting.workspace, self.inputs.iter().cloned().collect(), &setting.host.store)?;
-        check(&Setting { ceiling, ..setting.clone() }, &program, None)
-    }
+fn check_file(args: &Check, file: &Path, setting: &Setting) -> Result<Checked> {
+    let Found { source, ceiling } = find_script(file, &setting.workspace)?;
+    let program = source.store_in(&setting.workspace, args.inputs.iter().cloned().collect(), &setting.host.store)?;
+    check(&Setting { ceiling, ..setting.clone() }, &program, None)
 }
 
 pub(super) fn find_script(typed: &Path, workspace: &Path) -> Result<Found> {

@@ -9,11 +9,9 @@ pub struct Completions {
     shell: clap_complete::Shell,
 }
 
-impl Completions {
-    pub(super) fn run(self, common: &Common) -> Result<u8> {
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut definition(), "swarm", &mut script);
-        let text = String::from_utf8(script)?;
-        common.succeed(&json!({ "text": text }), || text.clone())
-    }
+pub(super) fn run(args: Completions, common: &Common) -> Result<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut definition(), "swarm", &mut script);
+    let text = String::from_utf8(script)?;
+    common.succeed(&json!({ "text": text }), || text.clone())
 }

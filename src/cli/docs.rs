@@ -11,9 +11,7 @@ pub struct Docs {
     topic: Option<String>,
 }
 
-impl Docs {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let text = docs(self.topic.as_deref())?;
-        context.succeed(&json!({ "topic": self.topic, "text": text }), || text.clone())
-    }
+pub(super) fn run(args: Docs, context: &Context) -> Result<u8> {
+    let text = docs(args.topic.as_deref())?;
+    context.succeed(&json!({ "topic": args.topic, "text": text }), || text.clone())
 }

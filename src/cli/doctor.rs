@@ -12,13 +12,10 @@ pub struct Doctor {
     store: bool,
 }
 
-impl Doctor {
-    pub(super) fn run(self, common: &Common) -> Result<u8> {
-        let settings = Settings::without_config()?;
-        let findings =
-            if self.store { maintenance::audit_store(&settings) } else { maintenance::doctor(settings, router) };
-        let ok = findings.iter().all(|finding| finding.level != maintenance::Level::Fault);
-        common.output(&json!({ "ok": ok, "findings": findings }), || report::findings(&findings));
-        Ok(u8::from(!ok))
-    }
+pub(super) fn run(args: Doctor, common: &Common) -> Result<u8> {
+    let settings = Settings::without_config()?;
+    let findings = if args.store { maintenance::audit_store(&settings) } else { maintenance::doctor(settings, router) };
+    let ok = findings.iter().all(|finding| finding.level != maintenance::Level::Fault);
+    common.output(&json!({ "ok": ok, "findings": findings }), || report::findings(&findings));
+    Ok(u8::from(!ok))
 }

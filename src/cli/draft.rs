@@ -15,7 +15,7 @@ use crate::{
 )]
 pub struct Draft {
     #[command(subcommand)]
-    action: Action,
+    action: Box<Action>,
 }
 
 #[derive(Subcommand)]
@@ -187,50 +187,48 @@ fn check(context: &Context, drafts: &Drafts, name: &str) -> Result<u8> {
     Ok(exit_code(checked.ok))
 }
 
-impl Draft {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let workspace = &context.workspace()?;
-        let (drafts, host) = (Drafts::of(workspace), &context.host);
-        let saved = |draft: drafts::Draft| context.output(&draft, || summary(&draft));
-        match self.action {
-            Action::New { name } => saved(drafts.create(&name)?),
-            Action::Add(flags) => saved(flags.save(host, &drafts, Text::add)?),
-            Action::Set(flags) => saved(flags.save(host, &drafts, Text::set)?),
-            Action::Header { name, code, write } => {
-                let lua = code.read()?;
-                if lua.is_some() || !write.is_empty() {
-                    drafts.change(host, &name, |text| match lua {
-                        Some(lua) => text.set_header(&lua)?.widen(&write),
-                        None => text.widen(&write),
-                    })?;
-                }
-                print_lua(context, &drafts.show(&name)?, drafts.read(&name)?.header())
+pub(super) fn run(args: Draft, context: &Context) -> Result<u8> {
+    let workspace = &context.workspace()?;
+    let (drafts, host) = (Drafts::of(workspace), &context.host);
+    let saved = |draft: drafts::Draft| context.output(&draft, || summary(&draft));
+    match *args.action {
+        Action::New { name } => saved(drafts.create(&name)?),
+        Action::Add(flags) => saved(flags.save(host, &drafts, Text::add)?),
+        Action::Set(flags) => saved(flags.save(host, &drafts, Text::set)?),
+        Action::Header { name, code, write } => {
+            let lua = code.read()?;
+            if lua.is_some() || !write.is_empty() {
+                drafts.change(host, &name, |text| match lua {
+                    Some(lua) => text.set_header(&lua)?.widen(&write),
+                    None => text.widen(&write),
+                })?;
             }
-            Action::Remove { name, step } => saved(drafts.change(host, &name, |text| text.remove(&step))?),
-            Action::Show { name } => drafts.show(&name).map(|draft| print_lua(context, &draft, &draft.source))?,
-            Action::List => list(context, &drafts),
-            Action::Edit { name } => saved(drafts.edit(host, &name)?),
-            Action::Check { name } => return check(context, &drafts, &name),
-            Action::Run { name, fresh, reuse, flags } => {
-                let reuse = match (fresh, reuse) {
-                    (true, _) => Reuse::Never,
-                    (_, true) => Reuse::Always,
-                    _ => Reuse::IfUnchanged,
-                };
-                return Foreground::take()?
-                    .run(context, &flags, |host, grants| drafts.run(host, &name, flags.inputs(), grants, reuse));
-            }
-            Action::Export { name, file, force } => {
-                drafts.export(host, &name, &file, force)?;
-                let file = file.display().to_string();
-                context.output(&json!({ "name": name, "file": file }), || report::path_lines("wrote", &[&file]))
-            }
-            Action::Delete { name, yes } => {
-                ensure!(yes, "a deleted draft cannot be brought back; add `--yes` to delete `{name}`");
-                drafts.delete(host, &name)?;
-                context.output(&json!({ "deleted": name }), || report::path_lines("deleted", &[&name]))
-            }
+            print_lua(context, &drafts.show(&name)?, drafts.read(&name)?.header())
         }
-        Ok(0)
+        Action::Remove { name, step } => saved(drafts.change(host, &name, |text| text.remove(&step))?),
+        Action::Show { name } => drafts.show(&name).map(|draft| print_lua(context, &draft, &draft.source))?,
+        Action::List => list(context, &drafts),
+        Action::Edit { name } => saved(drafts.edit(host, &name)?),
+        Action::Check { name } => return check(context, &drafts, &name),
+        Action::Run { name, fresh, reuse, flags } => {
+            let reuse = match (fresh, reuse) {
+                (true, _) => Reuse::Never,
+                (_, true) => Reuse::Always,
+                _ => Reuse::IfUnchanged,
+            };
+            return Foreground::take()?
+                .run(context, &flags, |host, grants| drafts.run(host, &name, flags.inputs(), grants, reuse));
+        }
+        Action::Export { name, file, force } => {
+            drafts.export(host, &name, &file, force)?;
+            let file = file.display().to_string();
+            context.output(&json!({ "name": name, "file": file }), || report::path_lines("wrote", &[&file]))
+        }
+        Action::Delete { name, yes } => {
+            ensure!(yes, "a deleted draft cannot be brought back; add `--yes` to delete `{name}`");
+            drafts.delete(host, &name)?;
+            context.output(&json!({ "deleted": name }), || report::path_lines("deleted", &[&name]))
+        }
     }
+    Ok(0)
 }

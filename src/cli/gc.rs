@@ -12,12 +12,10 @@ pub struct Gc {
     dry_run: bool,
 }
 
-impl Gc {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let freed = collect_garbage(&context.host.store, self.dry_run)?;
-        let (verb, size) = (if self.dry_run { "would free" } else { "freed" }, freed.bytes as f64 / f64::from(1 << 20));
-        context.succeed(&freed, || {
-            format!("{verb} {} and {}: {size:.1} MiB\n", count(freed.blobs, "blob"), count(freed.folders, "folder"))
-        })
-    }
+pub(super) fn run(args: Gc, context: &Context) -> Result<u8> {
+    let freed = collect_garbage(&context.host.store, args.dry_run)?;
+    let (verb, size) = (if args.dry_run { "would free" } else { "freed" }, freed.bytes as f64 / f64::from(1 << 20));
+    context.succeed(&freed, || {
+        format!("{verb} {} and {}: {size:.1} MiB\n", count(freed.blobs, "blob"), count(freed.folders, "folder"))
+    })
 }

@@ -29,17 +29,15 @@ pub struct Goal {
     flags: RunFlags,
 }
 
-impl Goal {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        ensure!(!self.goal.trim().is_empty(), "the goal is empty");
-        let write = if self.write.is_empty() { vec!["**".into()] } else { self.write.clone() };
-        let kept = self.protect.iter().map(|glob| format!("!{glob}"));
-        find_checks(context, &self.check, &write.into_iter().chain(kept).collect::<Vec<_>>())?;
-        let lists = [("checks", json!(self.check)), ("write", json!(self.write)), ("protect", json!(self.protect))];
-        // A flag that was not given leaves the workflow's default, or `--input`.
-        let given = lists.into_iter().filter(|(_, list)| *list != json!([]));
-        let inputs = given.chain(self.rounds.map(|rounds| ("rounds", json!(rounds))));
-        let inputs = inputs.map(|(name, value)| (name, value.to_string())).chain([("goal", self.goal)]);
-        run_built_in(context, &self.flags, "goal", inputs)
-    }
+pub(super) fn run(args: Goal, context: &Context) -> Result<u8> {
+    ensure!(!args.goal.trim().is_empty(), "the goal is empty");
+    let write = if args.write.is_empty() { vec!["**".into()] } else { args.write.clone() };
+    let kept = args.protect.iter().map(|glob| format!("!{glob}"));
+    find_checks(context, &args.check, &write.into_iter().chain(kept).collect::<Vec<_>>())?;
+    let lists = [("checks", json!(args.check)), ("write", json!(args.write)), ("protect", json!(args.protect))];
+    // A flag that was not given leaves the workflow's default, or `--input`.
+    let given = lists.into_iter().filter(|(_, list)| *list != json!([]));
+    let inputs = given.chain(args.rounds.map(|rounds| ("rounds", json!(rounds))));
+    let inputs = inputs.map(|(name, value)| (name, value.to_string())).chain([("goal", args.goal)]);
+    run_built_in(context, &args.flags, "goal", inputs)
 }

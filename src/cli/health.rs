@@ -12,10 +12,8 @@ pub struct Health {
     runs: u32,
 }
 
-impl Health {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let health = maintenance::health(&context.host.store, &context.router()?, self.runs)?;
-        context.output(&health, || report::health(&health));
-        Ok(u8::from(!health.ok))
-    }
+pub(super) fn run(args: Health, context: &Context) -> Result<u8> {
+    let health = maintenance::health(&context.host.store, &context.router()?, args.runs)?;
+    context.output(&health, || report::health(&health));
+    Ok(u8::from(!health.ok))
 }

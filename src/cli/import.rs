@@ -15,16 +15,14 @@ pub struct Import {
     output: Option<PathBuf>,
 }
 
-impl Import {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let lua = authoring::import::import(&self.file)?;
-        if let Some(file) = &self.output {
-            file.parent().map(fs_err::create_dir_all).transpose()?;
-            fs_err::File::create_new(file)?.write_all(lua.as_bytes())?;
-        }
-        let written = self.output.map(|file| file.display().to_string());
-        // The Lua holds no control character but line breaks and tabs.
-        let text = written.as_ref().map_or_else(|| lua.clone(), |file| format!("wrote {}\n", report::one_line(file)));
-        context.succeed(&json!({ "lua": lua, "file": written }), || text)
+pub(super) fn run(args: Import, context: &Context) -> Result<u8> {
+    let lua = authoring::import::import(&args.file)?;
+    if let Some(file) = &args.output {
+        file.parent().map(fs_err::create_dir_all).transpose()?;
+        fs_err::File::create_new(file)?.write_all(lua.as_bytes())?;
     }
+    let written = args.output.map(|file| file.display().to_string());
+    // The Lua holds no control character but line breaks and tabs.
+    let text = written.as_ref().map_or_else(|| lua.clone(), |file| format!("wrote {}\n", report::one_line(file)));
+    context.succeed(&json!({ "lua": lua, "file": written }), || text)
 }

@@ -7,16 +7,14 @@ use super::prelude::*;
 #[command(after_help = "Example:\n  swarm init && swarm script hello && swarm test")]
 pub struct Init {}
 
-impl Init {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let done = authoring::libraries::init(&context.workspace()?)?;
-        context.succeed(&done, || {
-            let advice = match done.kept.iter().any(|path| path == ".luarc.json") {
-                true => "For completion, `workspace.library` in .luarc.json must list \".swarm/types\".\n",
-                false => "",
-            };
-            let files = report::path_lines("wrote", &done.written) + &report::path_lines("kept", &done.kept);
-            format!("{files}\n{advice}`swarm list` shows what runs, and `swarm test` runs the tests.\n")
-        })
-    }
+pub(super) fn run(_: Init, context: &Context) -> Result<u8> {
+    let done = authoring::libraries::init(&context.workspace()?)?;
+    context.succeed(&done, || {
+        let advice = match done.kept.iter().any(|path| path == ".luarc.json") {
+            true => "For completion, `workspace.library` in .luarc.json must list \".swarm/types\".\n",
+            false => "",
+        };
+        let files = report::path_lines("wrote", &done.written) + &report::path_lines("kept", &done.kept);
+        format!("{files}\n{advice}`swarm list` shows what runs, and `swarm test` runs the tests.\n")
+    })
 }

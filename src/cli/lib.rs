@@ -76,23 +76,21 @@ fn paragraph(library: &Installed) -> String {
     format!("{}\n{rows}", library.name)
 }
 
-impl Lib {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let root = &context.workspace()?;
-        let (settings, json) = (&context.host.settings, context.json);
-        match self.action {
-            Action::Add { name, url, rev } => libraries::add(settings, root, &name, &url, rev.as_deref())?,
-            Action::Update { name, rev, yes } => {
-                libraries::update(settings, root, name.as_deref(), rev.as_deref(), &|change| agree(change, yes, json))?
-            }
-            Action::Remove { name } => libraries::remove(root, &name)?,
-            Action::Sync { yes } => libraries::sync(settings, root, &|change| agree(change, yes, json))?,
-            Action::List => {}
+pub(super) fn run(args: Lib, context: &Context) -> Result<u8> {
+    let root = &context.workspace()?;
+    let (settings, json) = (&context.host.settings, context.json);
+    match args.action {
+        Action::Add { name, url, rev } => libraries::add(settings, root, &name, &url, rev.as_deref())?,
+        Action::Update { name, rev, yes } => {
+            libraries::update(settings, root, name.as_deref(), rev.as_deref(), &|change| agree(change, yes, json))?
         }
-        let all = libraries::list(root)?;
-        context.succeed(&json!({ "libraries": all }), || match all.is_empty() {
-            true => "This project uses no libraries; `swarm lib add NAME URL` adds one.\n".into(),
-            false => all.iter().map(paragraph).collect(),
-        })
+        Action::Remove { name } => libraries::remove(root, &name)?,
+        Action::Sync { yes } => libraries::sync(settings, root, &|change| agree(change, yes, json))?,
+        Action::List => {}
     }
+    let all = libraries::list(root)?;
+    context.succeed(&json!({ "libraries": all }), || match all.is_empty() {
+        true => "This project uses no libraries; `swarm lib add NAME URL` adds one.\n".into(),
+        false => all.iter().map(paragraph).collect(),
+    })
 }

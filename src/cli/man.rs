@@ -16,22 +16,20 @@ pub struct Man {
     markdown: bool,
 }
 
-impl Man {
-    pub(super) fn run(self, common: &Common) -> Result<u8> {
-        let text = match self.dir {
-            Some(dir) => {
-                fs_err::create_dir_all(&dir)?;
-                clap_mangen::generate_to(definition(), &dir)?;
-                format!("wrote the man pages to {}\n", dir.display())
-            }
-            None => {
-                let intro = "# Commands\n\nEach command's `--help`. To bring this page up to date: \
-                             `cargo run -- man --markdown > docs/cli.md`.\n";
-                intro.to_owned() + &markdown(definition(), "swarm")
-            }
-        };
-        common.succeed(&json!({ "text": text }), || text.clone())
-    }
+pub(super) fn run(args: Man, common: &Common) -> Result<u8> {
+    let text = match args.dir {
+        Some(dir) => {
+            fs_err::create_dir_all(&dir)?;
+            clap_mangen::generate_to(definition(), &dir)?;
+            format!("wrote the man pages to {}\n", dir.display())
+        }
+        None => {
+            let intro = "# Commands\n\nEach command's `--help`. To bring this page up to date: \
+                         `cargo run -- man --markdown > docs/cli.md`.\n";
+            intro.to_owned() + &markdown(definition(), "swarm")
+        }
+    };
+    common.succeed(&json!({ "text": text }), || text.clone())
 }
 
 /// The options that every command takes are given once, under the first.

@@ -9,8 +9,6 @@ use super::prelude::*;
 )]
 pub struct Mcp {}
 
-impl Mcp {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        crate::mcp::serve(context.host.store.clone(), context.workspace()?).map(|()| 0)
-    }
+pub(super) fn run(_: Mcp, context: &Context) -> Result<u8> {
+    crate::mcp::serve(context.host.store.clone(), context.workspace()?).map(|()| 0)
 }

@@ -2,14 +2,14 @@
 
 /// Makes the enum of a group's commands, and the method that runs whichever was typed.
 macro_rules! commands {
-    ($(#[$attribute:meta])* $($name:ident($arguments:ty),)*) => {
+    ($(#[$attribute:meta])* $($name:ident($module:ident::$arguments:ident),)*) => {
         #[derive(Subcommand)]
         $(#[$attribute])*
-        enum Command { $($name($arguments),)* }
+        enum Command { $($name($module::$arguments),)* }
 
         impl Command {
             fn run(self, context: &Context) -> Result<u8> {
-                match self { $(Self::$name(command) => command.run(context),)* }
+                match self { $(Self::$name(args) => $module::run(args, context),)* }
             }
         }
     };
@@ -35,7 +35,6 @@ mod init;
 mod integrate;
 mod lib;
 mod list;
-mod logging;
 mod man;
 mod mcp;
 mod overview;
@@ -59,9 +58,11 @@ mod watch;
 
 use std::{ops::Deref, path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::Serialize;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
     config::Settings,
@@ -123,7 +124,7 @@ commands! {
     Mcp(mcp::Mcp),
     Integrate(integrate::Integrate),
     List(list::List),
-    Draft(Box<draft::Draft>),
+    Draft(draft::Draft),
     Init(init::Init),
     Lib(lib::Lib),
     Test(test::Test),
@@ -257,13 +258,13 @@ fn end_after_panic(panic: &str) -> ! {
 fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
     // It forks, so it comes before any thread, keeper or journal.
     let caller = detach.then(Caller::hold).transpose()?.map(Arc::new);
-    logging::start_logging(common.verbose)?;
+    start_logging(common.verbose)?;
     // These must work when the config or the store does not.
     match command {
-        Command::Doctor(command) => return command.run(&common),
-        Command::Setup(command) => return command.run(&common),
-        Command::Completions(command) => return command.run(&common),
-        Command::Man(command) => return command.run(&common),
+        Command::Doctor(args) => return doctor::run(args, &common),
+        Command::Setup(args) => return setup::run(args, &common),
+        Command::Completions(args) => return completions::run(args, &common),
+        Command::Man(args) => return man::run(args, &common),
         _ => {}
     }
     if matches!(command, Command::Script(_) | Command::Resume(_)) {
@@ -279,6 +280,18 @@ fn dispatch(Cli { command, common }: Cli, detach: bool) -> Result<u8> {
     let code = command.run(&context);
     context.host.store.leave();
     code
+}
+
+/// For `-v` and `SWARM_LOG`.
+fn start_logging(verbosity: u8) -> Result<()> {
+    let filter = match (verbosity, std::env::var("SWARM_LOG").unwrap_or_default().as_str()) {
+        (0, "") => return Ok(()),
+        (0, text) => text.parse().context("`SWARM_LOG` must be a level such as `debug`, or `swarm::engine=trace`")?,
+        (1, _) => Targets::new().with_target("swarm", Level::DEBUG),
+        _ => Targets::new().with_target("swarm", Level::TRACE),
+    };
+    let output = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    Ok(tracing::subscriber::set_global_default(tracing_subscriber::registry().with(output).with(filter))?)
 }
 
 fn refuse(failure: Failure, json: bool) -> u8 {

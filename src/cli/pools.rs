@@ -42,18 +42,16 @@ pub fn percent(text: &str) -> Result<f64, String> {
     share.ok_or_else(|| "give a percentage, from 0 to 100".into())
 }
 
-impl Pools {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        if let Some(Command::Meter { pool, window, percent, resets_in }) = self.command {
-            context.router()?.pool(&pool)?;
-            // A month may have 31 days.
-            let fits = |left: Duration| (1..=u64::from(window) * 60 * 31 / 30).contains(&left.as_secs());
-            ensure!(resets_in.is_none_or(fits), "`--resets-in` must be more than 0, and no longer than the window");
-            PoolRecords::update(&context.host.store, |records| {
-                records.of(&pool).set_meter(window, percent, resets_in, now())
-            })?;
-        }
-        let pools = context.pools(self.refresh)?;
-        context.succeed(&pools, || report::pools(&pools))
+pub(super) fn run(args: Pools, context: &Context) -> Result<u8> {
+    if let Some(Command::Meter { pool, window, percent, resets_in }) = args.command {
+        context.router()?.pool(&pool)?;
+        // A month may have 31 days.
+        let fits = |left: Duration| (1..=u64::from(window) * 60 * 31 / 30).contains(&left.as_secs());
+        ensure!(resets_in.is_none_or(fits), "`--resets-in` must be more than 0, and no longer than the window");
+        PoolRecords::update(&context.host.store, |records| {
+            records.of(&pool).set_meter(window, percent, resets_in, now())
+        })?;
     }
+    let pools = context.pools(args.refresh)?;
+    context.succeed(&pools, || report::pools(&pools))
 }

@@ -13,8 +13,6 @@ pub struct Reject {
     id: Option<u32>,
 }
 
-impl Reject {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        reply(context, &self.run, self.id, Reply::Reject, "rejected")
-    }
+pub(super) fn run(args: Reject, context: &Context) -> Result<u8> {
+    reply(context, &args.run, args.id, Reply::Reject, "rejected")
 }

@@ -1,17 +1,9 @@
 //! `swarm resume`
 
-use anyhow::Result;
-use clap::Args;
-
-use super::{
-    Context,
-    foreground::{Foreground, RunFlags},
-};
+use super::prelude::*;
 use crate::{
-    authoring::{self, Continuation, Version},
-    engine::{self, GoneWork},
-    model::EffectId,
-    report,
+    authoring::{Continuation, Version},
+    engine::GoneWork,
     store::RunFilter,
 };
 
@@ -51,30 +43,24 @@ pub struct Resume {
     flags: RunFlags,
 }
 
-impl Resume {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (named, work) = (context.find_run(&self.run)?, context.find_work(&self.run)?);
-        // A `swarm verify` that has ended does not take the place of the unfinished run before it.
-        let means_work = self.run == "last" && !work.status.is_success() && !RunFilter::ACTIVE.contains(&named.status);
-        let run = if means_work { work.id } else { named.id };
-        let gone_work = self
-            .reland
-            .then_some(GoneWork::Reland)
-            .or(self.without_landed.then_some(GoneWork::Waive))
-            .unwrap_or_default();
-        let how = Continuation {
-            version: self.edited.then_some(Version::Edited).or(self.original.then_some(Version::Original)),
-            inputs: self.flags.inputs(),
-            grants: self.flags.grants(),
-            resume: engine::Resume { retry_failed: self.retry_failed, redo: self.redo, gone_work, here: self.here },
-        };
-        if self.preview {
-            let preview = authoring::preview(&context.host, &run, &how)?;
-            context.output(&preview, || report::preview(&preview));
-            return Ok(0);
-        }
-        Foreground::take()?.run(context, &self.flags, |host, grants| {
-            authoring::resume(host, &run, &Continuation { grants, ..how.clone() })
-        })
+pub(super) fn run(args: Resume, context: &Context) -> Result<u8> {
+    let (named, work) = (context.find_run(&args.run)?, context.find_work(&args.run)?);
+    // A `swarm verify` that has ended does not take the place of the unfinished run before it.
+    let means_work = args.run == "last" && !work.status.is_success() && !RunFilter::ACTIVE.contains(&named.status);
+    let run = if means_work { work.id } else { named.id };
+    let gone_work = args.reland.then_some(GoneWork::Reland).or(args.without_landed.then_some(GoneWork::Waive));
+    let gone_work = gone_work.unwrap_or_default();
+    let how = Continuation {
+        version: args.edited.then_some(Version::Edited).or(args.original.then_some(Version::Original)),
+        inputs: args.flags.inputs(),
+        grants: args.flags.grants(),
+        resume: engine::Resume { retry_failed: args.retry_failed, redo: args.redo, gone_work, here: args.here },
+    };
+    if args.preview {
+        let preview = authoring::preview(&context.host, &run, &how)?;
+        return context.succeed(&preview, || report::preview(&preview));
     }
+    Foreground::take()?.run(context, &args.flags, |host, grants| {
+        authoring::resume(host, &run, &Continuation { grants, ..how.clone() })
+    })
 }

@@ -76,23 +76,21 @@ fn unquoted_operator(line: &str) -> Option<&str> {
     None
 }
 
-pub fn read_text(file: &std::path::Path) -> Result<String> {
+pub fn read_text(file: &Path) -> Result<String> {
     let text =
         if file.as_os_str() == "-" { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
     let text = text.with_context(|| format!("cannot read `{}`", file.display()))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
-impl Run {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let prompt = self.prompt_file.as_deref().map(read_text).transpose()?.or(self.prompt).unwrap_or_default();
-        ensure!(!prompt.trim().is_empty(), "the prompt is empty");
-        find_checks(context, &self.check, &self.write)?;
-        let route = json!({ "role": self.role, "effort": self.effort, "model": self.model, "pool": Some(self.pool).filter(|pools| !pools.is_empty()) });
-        let inputs = [("write", json!(self.write)), ("checks", json!(self.check)), ("route", route)];
-        let inputs = inputs.map(|(name, value)| (name, value.to_string())).into_iter().chain([("prompt", prompt)]);
-        run_built_in(context, &self.flags, "run", inputs)
-    }
+pub(super) fn run(args: Run, context: &Context) -> Result<u8> {
+    let prompt = args.prompt_file.as_deref().map(read_text).transpose()?.or(args.prompt).unwrap_or_default();
+    ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+    find_checks(context, &args.check, &args.write)?;
+    let route = json!({ "role": args.role, "effort": args.effort, "model": args.model, "pool": Some(args.pool).filter(|pools| !pools.is_empty()) });
+    let inputs = [("write", json!(args.write)), ("checks", json!(args.check)), ("route", route)];
+    let inputs = inputs.map(|(name, value)| (name, value.to_string())).into_iter().chain([("prompt", prompt)]);
+    run_built_in(context, &args.flags, "run", inputs)
 }
 
 /// A check runs after the agent, so a missing program would cost a call. A path in `write` may be yet to come.

@@ -35,23 +35,21 @@ pub struct Script {
     help: bool,
 }
 
-impl Script {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let workspace = &context.common.workspace;
-        let Some(file) = self.file else { return print_help() };
-        let Found { source, ceiling } = find_script(&file, workspace)?;
-        if self.help {
-            let about = authoring::describe(&context.host, workspace, &source)?;
-            return context.succeed(&about, || usage(&file, &about));
-        }
-        let start = Start { stage: self.stage, ceiling, ..self.flags.start(source, workspace) };
-        if self.dry_run {
-            let rehearsal = rehearse(&watched(context), &start)?;
-            context.output(&rehearsal, || report::diagnostics::rehearsal(&rehearsal));
-            return Ok(exit_code(rehearsal.checked.ok));
-        }
-        Foreground::take()?.start(context, &self.flags, &start)
+pub(super) fn run(args: Script, context: &Context) -> Result<u8> {
+    let workspace = &context.common.workspace;
+    let Some(file) = args.file else { return print_help() };
+    let Found { source, ceiling } = find_script(&file, workspace)?;
+    if args.help {
+        let about = authoring::describe(&context.host, workspace, &source)?;
+        return context.succeed(&about, || usage(&file, &about));
     }
+    let start = Start { stage: args.stage, ceiling, ..args.flags.start(source, workspace) };
+    if args.dry_run {
+        let rehearsal = rehearse(&watched(context), &start)?;
+        context.output(&rehearsal, || report::diagnostics::rehearsal(&rehearsal));
+        return Ok(exit_code(rehearsal.checked.ok));
+    }
+    Foreground::take()?.start(context, &args.flags, &start)
 }
 
 fn print_help() -> Result<u8> {

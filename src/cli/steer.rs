@@ -17,13 +17,11 @@ pub struct Steer {
     replace: bool,
 }
 
-impl Steer {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let run = context.find_run(&self.run)?;
-        let id = authoring::steer(&context.host.store, &run, &self.text, self.replace)?;
-        context.succeed(&json!({ "run": run.id, "id": id, "replace": self.replace }), || match run.status {
-            Status::Running => format!("sent to run {}\n", run.id),
-            _ => format!("kept for run {0}\nnext     swarm resume {0}\n", run.id),
-        })
-    }
+pub(super) fn run(args: Steer, context: &Context) -> Result<u8> {
+    let run = context.find_run(&args.run)?;
+    let id = authoring::steer(&context.host.store, &run, &args.text, args.replace)?;
+    context.succeed(&json!({ "run": run.id, "id": id, "replace": args.replace }), || match run.status {
+        Status::Running => format!("sent to run {}\n", run.id),
+        _ => format!("kept for run {0}\nnext     swarm resume {0}\n", run.id),
+    })
 }

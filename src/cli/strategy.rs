@@ -52,35 +52,30 @@ fn cost(text: &str) -> Result<f64, String> {
     text.parse().ok().filter(|cost| (0.0..1e12).contains(cost)).ok_or_else(|| "give a number of 0 or more".into())
 }
 
-impl Strategy {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (store, pools) = (&context.host.store, context.pools(matches!(self.command, Some(Command::Refresh)))?);
-        let find = |name: &str| {
-            let hint = || format!("there is no pool `{name}`; {}", suggest(name, pools.iter().map(|pool| &pool.name)));
-            pools.iter().find(|pool| pool.name == name).with_context(hint)
-        };
-        router::Strategy::update(store, |strategy| {
-            match self.command.unwrap_or(Command::Show) {
-                Command::Show => {}
-                Command::Refresh => strategy.refresh(&pools, now()),
-                Command::Assign { effort, pool, model } => strategy.assign(find(&pool)?, effort, model.as_deref())?,
-                Command::Subscription { pool, plan, cost, reserve } => {
-                    let known = strategy.subscriptions.entry(find(&pool)?.name.clone()).or_default();
-                    (known.plan, known.cost, known.reserve) =
-                        (plan.or(known.plan.take()), cost.or(known.cost), reserve.or(known.reserve));
-                }
-                Command::Apply { yes, every } => {
-                    ensure!(strategy.refreshed.is_some(), "nothing is proposed yet; run `swarm strategy refresh`");
-                    ensure!(
-                        yes,
-                        "this changes which models your runs use; look at `swarm strategy show`, and add `--yes`"
-                    );
-                    strategy.approved_for = Some(every.as_millis() as Millis);
-                }
+pub(super) fn run(args: Strategy, context: &Context) -> Result<u8> {
+    let (store, pools) = (&context.host.store, context.pools(matches!(args.command, Some(Command::Refresh)))?);
+    let find = |name: &str| {
+        let hint = || format!("there is no pool `{name}`; {}", suggest(name, pools.iter().map(|pool| &pool.name)));
+        pools.iter().find(|pool| pool.name == name).with_context(hint)
+    };
+    router::Strategy::update(store, |strategy| {
+        match args.command.unwrap_or(Command::Show) {
+            Command::Show => {}
+            Command::Refresh => strategy.refresh(&pools, now()),
+            Command::Assign { effort, pool, model } => strategy.assign(find(&pool)?, effort, model.as_deref())?,
+            Command::Subscription { pool, plan, cost, reserve } => {
+                let known = strategy.subscriptions.entry(find(&pool)?.name.clone()).or_default();
+                (known.plan, known.cost, known.reserve) =
+                    (plan.or(known.plan.take()), cost.or(known.cost), reserve.or(known.reserve));
             }
-            Ok(())
-        })??;
-        let (pools, strategy) = (context.pools(false)?, router::Strategy::load(store)?);
-        context.succeed(&strategy, || report::strategy(&strategy, &pools))
-    }
+            Command::Apply { yes, every } => {
+                ensure!(strategy.refreshed.is_some(), "nothing is proposed yet; run `swarm strategy refresh`");
+                ensure!(yes, "this changes which models your runs use; look at `swarm strategy show`, and add `--yes`");
+                strategy.approved_for = Some(every.as_millis() as Millis);
+            }
+        }
+        Ok(())
+    })??;
+    let (pools, strategy) = (context.pools(false)?, router::Strategy::load(store)?);
+    context.succeed(&strategy, || report::strategy(&strategy, &pools))
 }

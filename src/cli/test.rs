@@ -32,36 +32,34 @@ pub struct Test {
     replay: Option<String>,
 }
 
-impl Test {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (mut host, json) = (context.host.clone(), context.json);
-        host.settings.config.allow.extend(self.allow);
-        // However this ends, an earlier run's results must not pass for its own.
-        write_junit(self.junit.as_deref(), "")?;
-        let junit = self.junit.clone();
-        host.observer = until_stuck(drop, move |failure| {
-            let file = failure.site.file.clone().unwrap_or_default();
-            let stuck = [Tested { file, name: "(the script)".into(), error: Some(failure), ..Tested::default() }];
-            if let Err(error) = write_junit(junit.as_deref(), &tests::junit(&stuck)) {
-                tracing::error!("{error:#}");
-            }
-            tests::conclude(&stuck, json)
-        });
-        let show = |test: &Tested| {
-            if !json {
-                report::print_styled(&tests::line(test));
-            }
-        };
-        let results = match &self.replay {
-            Some(run) => vec![replay(&host, &context.find_run(run)?.id).inspect(show)?],
-            None => {
-                let (workspace, filter) = (context.workspace()?, self.filter.unwrap_or_default());
-                run_tests(&host, &Selection { workspace, paths: self.paths, filter, timeout: self.timeout }, show)?
-            }
-        };
-        write_junit(self.junit.as_deref(), &tests::junit(&results))?;
-        Ok(tests::conclude(&results, json))
-    }
+pub(super) fn run(args: Test, context: &Context) -> Result<u8> {
+    let (mut host, json) = (context.host.clone(), context.json);
+    host.settings.config.allow.extend(args.allow);
+    // However this ends, an earlier run's results must not pass for its own.
+    write_junit(args.junit.as_deref(), "")?;
+    let junit = args.junit.clone();
+    host.observer = until_stuck(drop, move |failure| {
+        let file = failure.site.file.clone().unwrap_or_default();
+        let stuck = [Tested { file, name: "(the script)".into(), error: Some(failure), ..Tested::default() }];
+        if let Err(error) = write_junit(junit.as_deref(), &tests::junit(&stuck)) {
+            tracing::error!("{error:#}");
+        }
+        tests::conclude(&stuck, json)
+    });
+    let show = |test: &Tested| {
+        if !json {
+            report::print_styled(&tests::line(test));
+        }
+    };
+    let results = match &args.replay {
+        Some(run) => vec![replay(&host, &context.find_run(run)?.id).inspect(show)?],
+        None => {
+            let (workspace, filter) = (context.workspace()?, args.filter.unwrap_or_default());
+            run_tests(&host, &Selection { workspace, paths: args.paths, filter, timeout: args.timeout }, show)?
+        }
+    };
+    write_junit(args.junit.as_deref(), &tests::junit(&results))?;
+    Ok(tests::conclude(&results, json))
 }
 
 fn write_junit(file: Option<&Path>, xml: &str) -> Result<()> {

@@ -22,12 +22,10 @@ pub struct Tui {
     run: Option<String>,
 }
 
-impl Tui {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        ensure!(!context.json, "`swarm tui` is for a terminal; `swarm watch RUN --json` follows a run as JSON");
-        let (store, first) = (context.host.store.clone(), self.run.map(|run| context.find_run(&run)).transpose()?);
-        tui::run(&context.host.store, first, Arc::new(move |action| carry_out(&store, action))).map(|()| 0)
-    }
+pub(super) fn run(args: Tui, context: &Context) -> Result<u8> {
+    ensure!(!context.json, "`swarm tui` is for a terminal; `swarm watch RUN --json` follows a run as JSON");
+    let (store, first) = (context.host.store.clone(), args.run.map(|run| context.find_run(&run)).transpose()?);
+    tui::run(&context.host.store, first, Arc::new(move |action| carry_out(&store, action))).map(|()| 0)
 }
 
 fn carry_out(store: &Store, action: Action) -> Result<String> {

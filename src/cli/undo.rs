@@ -1,10 +1,6 @@
 //! `swarm undo`
 
-use anyhow::Result;
-use clap::Args;
-
-use super::Context;
-use crate::{engine, model::EffectId, report};
+use super::prelude::*;
 
 /// Take a run's change back out of the checkout, whole or not at all
 #[derive(Args)]
@@ -20,19 +16,17 @@ pub struct Undo {
     preview: bool,
 }
 
-impl Undo {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let undone = engine::undo(&context.host, &context.find_work(&self.run)?, self.effect, self.preview)?;
-        context.output(&undone, || {
-            let closing = match (undone.restored.is_empty(), undone.refused.is_empty()) {
-                (_, false) => "nothing was undone, since the run's lines in those files have been changed\n",
-                (true, true) => "there was nothing to undo\n",
-                (false, true) => "",
-            };
-            report::path_lines(if self.preview { "would restore" } else { "restored" }, &undone.restored)
-                + &report::path_lines("refused", &undone.refused)
-                + closing
-        });
-        Ok(u8::from(!undone.refused.is_empty()))
-    }
+pub(super) fn run(args: Undo, context: &Context) -> Result<u8> {
+    let undone = engine::undo(&context.host, &context.find_work(&args.run)?, args.effect, args.preview)?;
+    context.output(&undone, || {
+        let closing = match (undone.restored.is_empty(), undone.refused.is_empty()) {
+            (_, false) => "nothing was undone, since the run's lines in those files have been changed\n",
+            (true, true) => "there was nothing to undo\n",
+            (false, true) => "",
+        };
+        report::path_lines(if args.preview { "would restore" } else { "restored" }, &undone.restored)
+            + &report::path_lines("refused", &undone.refused)
+            + closing
+    });
+    Ok(u8::from(!undone.refused.is_empty()))
 }

@@ -17,17 +17,15 @@ pub struct Verify {
     flags: RunFlags,
 }
 
-impl Verify {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (foreground, run) = (Foreground::take()?, context.find_work(&self.run)?);
-        let Recheck { name, script, left_out } = recheck(&context.dossier(&run)?)?;
-        if !left_out.is_empty() {
-            context.host.note(format!("reviews and approvals are not asked for again: {}", list(&left_out)));
-        }
-        let source = ScriptSource::Text { name, text: script.into() };
-        let start = self.flags.start(source, &run.workspace);
-        foreground.run(context, &self.flags, |host, grants| {
-            authoring::start_recheck(host, &authoring::Start { grants, ..start.clone() }, &run)
-        })
+pub(super) fn run(args: Verify, context: &Context) -> Result<u8> {
+    let (foreground, run) = (Foreground::take()?, context.find_work(&args.run)?);
+    let Recheck { name, script, left_out } = recheck(&context.dossier(&run)?)?;
+    if !left_out.is_empty() {
+        context.host.note(format!("reviews and approvals are not asked for again: {}", list(&left_out)));
     }
+    let source = ScriptSource::Text { name, text: script.into() };
+    let start = args.flags.start(source, &run.workspace);
+    foreground.run(context, &args.flags, |host, grants| {
+        authoring::start_recheck(host, &authoring::Start { grants, ..start.clone() }, &run)
+    })
 }

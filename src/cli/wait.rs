@@ -20,23 +20,21 @@ pub struct Wait {
     timeout: Option<Duration>,
 }
 
-impl Wait {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (run, json) = (context.find_run(&self.run)?.id, context.json);
-        let report = watch(context, &run, self.timeout.unwrap_or(Duration::MAX))?;
-        if report.status == Status::Running && !json {
-            report::say(&still_running(&run, &report));
-            return Ok(report.status.exit_code());
-        }
-        let printed = if_there(fs_err::read(printed_file(&context.host.store, &context.find_run(&run.0)?)))?;
-        let printed = printed.unwrap_or_default();
-        if json {
-            report::say(&report::inert(&String::from_utf8_lossy(&printed)))
-        } else {
-            report::print(&printed)
-        }
-        Ok(report::conclude(&report, json))
+pub(super) fn run(args: Wait, context: &Context) -> Result<u8> {
+    let (run, json) = (context.find_run(&args.run)?.id, context.json);
+    let report = watch(context, &run, args.timeout.unwrap_or(Duration::MAX))?;
+    if report.status == Status::Running && !json {
+        report::say(&still_running(&run, &report));
+        return Ok(report.status.exit_code());
     }
+    let printed = if_there(fs_err::read(printed_file(&context.host.store, &context.find_run(&run.0)?)))?;
+    let printed = printed.unwrap_or_default();
+    if json {
+        report::say(&report::inert(&String::from_utf8_lossy(&printed)))
+    } else {
+        report::print(&printed)
+    }
+    Ok(report::conclude(&report, json))
 }
 
 fn watch(context: &Context, run: &RunId, timeout: Duration) -> Result<Report> {

@@ -13,20 +13,18 @@ pub struct Watch {
     run: String,
 }
 
-impl Watch {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (store, run) = (&context.host.store, context.find_run(&self.run)?.id);
-        let after = store.earlier_events(&run)?;
-        match context.json {
-            true => print_events(context, &run, after, true)?,
-            false => show_events(context, &run, after)?,
-        }
-        if !report::is_read() {
-            return Ok(0);
-        }
-        let result = engine::last_report(store, &run)?;
-        Ok(if context.json { result.status.exit_code() } else { report::conclude(&result, false) })
+pub(super) fn run(args: Watch, context: &Context) -> Result<u8> {
+    let (store, run) = (&context.host.store, context.find_run(&args.run)?.id);
+    let after = store.earlier_events(&run)?;
+    match context.json {
+        true => print_events(context, &run, after, true)?,
+        false => show_events(context, &run, after)?,
     }
+    if !report::is_read() {
+        return Ok(0);
+    }
+    let result = engine::last_report(store, &run)?;
+    Ok(if context.json { result.status.exit_code() } else { report::conclude(&result, false) })
 }
 
 fn show_events(context: &Context, run: &RunId, after: i64) -> Result<()> {

@@ -47,17 +47,15 @@ struct Choice {
     yes: bool,
 }
 
-impl Integrate {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let targets = targets(context)?;
-        let rows = match self.command {
-            Command::Install(choice) => choice.apply(context, targets, true)?,
-            Command::Remove(choice) => choice.apply(context, targets, false)?,
-            Command::Status => targets.iter().map(|target| row(target, &state(target))).collect(),
-        };
-        let none = || "no agent CLI that takes an MCP server is installed\n".into();
-        context.succeed(&rows, || if rows.is_empty() { none() } else { rows.iter().map(line).collect() })
-    }
+pub(super) fn run(args: Integrate, context: &Context) -> Result<u8> {
+    let targets = targets(context)?;
+    let rows = match args.command {
+        Command::Install(choice) => choice.apply(context, targets, true)?,
+        Command::Remove(choice) => choice.apply(context, targets, false)?,
+        Command::Status => targets.iter().map(|target| row(target, &state(target))).collect(),
+    };
+    let none = || "no agent CLI that takes an MCP server is installed\n".into();
+    context.succeed(&rows, || if rows.is_empty() { none() } else { rows.iter().map(line).collect() })
 }
 
 impl Choice {

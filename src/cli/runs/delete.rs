@@ -13,12 +13,10 @@ pub struct Delete {
     yes: bool,
 }
 
-impl Delete {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let run = context.find_run(&self.run)?;
-        let id = &run.id;
-        ensure!(self.yes, "a deleted run cannot be resumed, undone or applied; to delete run {id}, add `--yes`");
-        delete_run(&context.host, &run)?;
-        context.succeed(&json!({ "deleted": id }), || format!("deleted run {id}; `swarm gc` frees its blobs\n"))
-    }
+pub(super) fn run(args: Delete, context: &Context) -> Result<u8> {
+    let run = context.find_run(&args.run)?;
+    let id = &run.id;
+    ensure!(args.yes, "a deleted run cannot be resumed, undone or applied; to delete run {id}, add `--yes`");
+    delete_run(&context.host, &run)?;
+    context.succeed(&json!({ "deleted": id }), || format!("deleted run {id}; `swarm gc` frees its blobs\n"))
 }

@@ -16,17 +16,15 @@ pub struct Diff {
     effect: Option<EffectId>,
 }
 
-impl Diff {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (store, run, mut text) = (&context.host.store, context.find_work(&self.run)?, Vec::new());
-        let change = engine::run_change(store, &run, self.effect)?;
-        patch(&from_repository_top(&change, &run.workspace), store, &mut text)?;
-        let document = || json!({ "run": run.id, "changed": change.paths(), "diff": String::from_utf8_lossy(&text) });
-        if context.json {
-            report::print_json(&document())
-        } else {
-            report::print(&text)
-        }
-        Ok(0)
+pub(super) fn run(args: Diff, context: &Context) -> Result<u8> {
+    let (store, run, mut text) = (&context.host.store, context.find_work(&args.run)?, Vec::new());
+    let change = engine::run_change(store, &run, args.effect)?;
+    patch(&from_repository_top(&change, &run.workspace), store, &mut text)?;
+    let document = || json!({ "run": run.id, "changed": change.paths(), "diff": String::from_utf8_lossy(&text) });
+    if context.json {
+        report::print_json(&document())
+    } else {
+        report::print(&text)
     }
+    Ok(0)
 }

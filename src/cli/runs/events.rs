@@ -16,10 +16,8 @@ pub struct Events {
     follow: bool,
 }
 
-impl Events {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        print_events(context, &context.find_run(&self.run)?.id, self.after.into(), self.follow).map(|()| 0)
-    }
+pub(super) fn run(args: Events, context: &Context) -> Result<u8> {
+    print_events(context, &context.find_run(&args.run)?.id, args.after.into(), args.follow).map(|()| 0)
 }
 
 pub fn print_events(context: &Context, run: &RunId, after: i64, follow: bool) -> Result<()> {

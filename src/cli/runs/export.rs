@@ -16,19 +16,17 @@ pub struct Export {
     dir: PathBuf,
 }
 
-impl Export {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let run = context.find_work(&self.run)?;
-        let dossier = context.dossier(&run)?;
-        let evidence = dossier.evidence()?;
-        let documents = [
-            ("report.md", markdown(&evidence)),
-            ("report.json", serde_json::to_string_pretty(&evidence)? + "\n"),
-            ("report.html", page(&evidence)?),
-        ];
-        let (effects, dir) = (export(&dossier, &documents, &self.dir)?, self.dir.to_string_lossy());
-        context.succeed(&json!({ "run": run.id, "dir": dir, "effects": effects }), || {
-            format!("wrote the report and {} to {}\n", count(effects, "effect"), report::one_line(&dir))
-        })
-    }
+pub(super) fn run(args: Export, context: &Context) -> Result<u8> {
+    let run = context.find_work(&args.run)?;
+    let dossier = context.dossier(&run)?;
+    let evidence = dossier.evidence()?;
+    let documents = [
+        ("report.md", markdown(&evidence)),
+        ("report.json", serde_json::to_string_pretty(&evidence)? + "\n"),
+        ("report.html", page(&evidence)?),
+    ];
+    let (effects, dir) = (export(&dossier, &documents, &args.dir)?, args.dir.to_string_lossy());
+    context.succeed(&json!({ "run": run.id, "dir": dir, "effects": effects }), || {
+        format!("wrote the report and {} to {}\n", count(effects, "effect"), report::one_line(&dir))
+    })
 }

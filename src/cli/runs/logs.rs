@@ -18,24 +18,22 @@ pub struct Logs {
     follow: bool,
 }
 
-impl Logs {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (run, json) = (context.find_run(&self.run)?.id, context.json);
-        let mut reader = LogReader::new(&context.host.store, &run, self.effect);
-        let show = |piece: Piece| match piece.stream {
-            _ if json => report::print_json(&piece),
-            "stdout" => report::print(report::inert(&piece.text).as_bytes()),
-            _ => report::say(&report::inert(&piece.text)),
-        };
-        if self.follow {
-            reader.follow(show)?;
-        } else if json {
-            let mut document = json!({ "run": run, "effect": self.effect, "stdout": "", "stderr": "" });
-            reader.read(usize::MAX)?.into_iter().for_each(|piece| document[piece.stream] = piece.text.into());
-            report::print_json(&document);
-        } else {
-            reader.read(usize::MAX)?.into_iter().for_each(show);
-        }
-        Ok(0)
+pub(super) fn run(args: Logs, context: &Context) -> Result<u8> {
+    let (run, json) = (context.find_run(&args.run)?.id, context.json);
+    let mut reader = LogReader::new(&context.host.store, &run, args.effect);
+    let show = |piece: Piece| match piece.stream {
+        _ if json => report::print_json(&piece),
+        "stdout" => report::print(report::inert(&piece.text).as_bytes()),
+        _ => report::say(&report::inert(&piece.text)),
+    };
+    if args.follow {
+        reader.follow(show)?;
+    } else if json {
+        let mut document = json!({ "run": run, "effect": args.effect, "stdout": "", "stderr": "" });
+        reader.read(usize::MAX)?.into_iter().for_each(|piece| document[piece.stream] = piece.text.into());
+        report::print_json(&document);
+    } else {
+        reader.read(usize::MAX)?.into_iter().for_each(show);
     }
+    Ok(0)
 }

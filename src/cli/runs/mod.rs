@@ -65,29 +65,27 @@ fn overview(run: &RunRecord) -> Value {
     json!({ "run": run.id, "name": run.name, "status": run.status, "workspace": workspace, "script": script, "created": run.created, "stopped": run.stopped })
 }
 
-impl Runs {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        if let Some(command) = self.command {
-            return command.run(context);
-        }
-        let only_active = !self.all && self.status.is_empty() && self.name.is_none() && self.since.is_none();
-        let filter = RunFilter {
-            workspace: (!self.all).then(|| context.workspace()).transpose()?,
-            statuses: if only_active { RunFilter::ACTIVE.into() } else { self.status },
-            name: self.name,
-            since: self.since.map(|ago| now() - ago.as_millis() as i64),
-        };
-        let mut runs = context.host.store.matching_runs(&filter, self.limit.saturating_add(1))?;
-        if runs.drain(self.limit.min(runs.len())..).len() > 0 && !context.json {
-            say(&format!("these are the newest {}; `--limit` lists more\n", self.limit));
-        }
-        if runs.is_empty() && !context.json {
-            say(match (only_active, self.all) {
-                (true, _) => "no run is active here; `swarm runs --all` lists the rest\n",
-                (_, false) => "no run here matches; `--all` looks in every workspace\n",
-                (_, true) => "no run matches; `swarm script FILE` starts one\n",
-            });
-        }
-        context.succeed(&runs.iter().map(overview).collect::<Value>(), || run_list(&runs, self.all))
+pub(super) fn run(args: Runs, context: &Context) -> Result<u8> {
+    if let Some(command) = args.command {
+        return command.run(context);
     }
+    let only_active = !args.all && args.status.is_empty() && args.name.is_none() && args.since.is_none();
+    let filter = RunFilter {
+        workspace: (!args.all).then(|| context.workspace()).transpose()?,
+        statuses: if only_active { RunFilter::ACTIVE.into() } else { args.status },
+        name: args.name,
+        since: args.since.map(|ago| now() - ago.as_millis() as i64),
+    };
+    let mut runs = context.host.store.matching_runs(&filter, args.limit.saturating_add(1))?;
+    if runs.drain(args.limit.min(runs.len())..).len() > 0 && !context.json {
+        say(&format!("these are the newest {}; `--limit` lists more\n", args.limit));
+    }
+    if runs.is_empty() && !context.json {
+        say(match (only_active, args.all) {
+            (true, _) => "no run is active here; `swarm runs --all` lists the rest\n",
+            (_, false) => "no run here matches; `--all` looks in every workspace\n",
+            (_, true) => "no run matches; `swarm script FILE` starts one\n",
+        });
+    }
+    context.succeed(&runs.iter().map(overview).collect::<Value>(), || run_list(&runs, args.all))
 }

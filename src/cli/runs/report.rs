@@ -16,18 +16,16 @@ pub struct Report {
     html: Option<PathBuf>,
 }
 
-impl Report {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let evidence = context.dossier(&context.find_work(&self.run)?)?.evidence()?;
-        let Some(file) = self.html else { return context.succeed(&evidence, || markdown(&evidence)) };
-        // An earlier page may be replaced, and so may an empty file such as `mktemp` makes.
-        let (name, is_filled) = (file.to_string_lossy(), file.metadata().is_ok_and(|it| it.is_file() && it.len() > 0));
-        ensure!(
-            !is_filled || is_page(fs_err::File::open(&file)?)?,
-            "`{name}` is there already, and is not the page of a report; name another file"
-        );
-        fs_err::write(&file, page(&evidence)?)?;
-        let document = json!({ "run": evidence.run, "html": name });
-        context.succeed(&document, || format!("wrote {}\n", report::one_line(&name)))
-    }
+pub(super) fn run(args: Report, context: &Context) -> Result<u8> {
+    let evidence = context.dossier(&context.find_work(&args.run)?)?.evidence()?;
+    let Some(file) = args.html else { return context.succeed(&evidence, || markdown(&evidence)) };
+    // An earlier page may be replaced, and so may an empty file such as `mktemp` makes.
+    let (name, is_filled) = (file.to_string_lossy(), file.metadata().is_ok_and(|it| it.is_file() && it.len() > 0));
+    ensure!(
+        !is_filled || is_page(fs_err::File::open(&file)?)?,
+        "`{name}` is there already, and is not the page of a report; name another file"
+    );
+    fs_err::write(&file, page(&evidence)?)?;
+    let document = json!({ "run": evidence.run, "html": name });
+    context.succeed(&document, || format!("wrote {}\n", report::one_line(&name)))
 }

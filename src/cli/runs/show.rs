@@ -48,25 +48,23 @@ struct EffectDocument {
     actions: Vec<String>,
 }
 
-impl Show {
-    pub(super) fn run(self, context: &Context) -> Result<u8> {
-        let (store, run) = (&context.host.store, context.find_run(&self.run)?);
-        if let Some(effect) = self.effect {
-            return show_effect(context, &run, effect);
-        }
-        let whole = context.json && self.after.is_none() && self.limit.is_none();
-        let page = Page { after: self.after, most: if whole { 0 } else { self.limit.unwrap_or(PAGE) } };
-        let (result, waiting) = (store.report(&run.id)?, store.open_waits(&run.id)?);
-        let outline = store.outline(&run.id, page)?;
-        if context.json {
-            let effects = if whole { store.effect_details(&run.id, None)? } else { outline.effects };
-            let (overview, totals) = (super::overview(&run), outline.totals);
-            report::print_json(&RunDocument { overview, report: result, waiting, totals, effects });
-        } else {
-            report::print_styled(&report::run_detail(&run, result.as_ref(), &outline, self.after.is_some(), &waiting));
-        }
-        Ok(0)
+pub(super) fn run(args: Show, context: &Context) -> Result<u8> {
+    let (store, run) = (&context.host.store, context.find_run(&args.run)?);
+    if let Some(effect) = args.effect {
+        return show_effect(context, &run, effect);
     }
+    let whole = context.json && args.after.is_none() && args.limit.is_none();
+    let page = Page { after: args.after, most: if whole { 0 } else { args.limit.unwrap_or(PAGE) } };
+    let (result, waiting) = (store.report(&run.id)?, store.open_waits(&run.id)?);
+    let outline = store.outline(&run.id, page)?;
+    if context.json {
+        let effects = if whole { store.effect_details(&run.id, None)? } else { outline.effects };
+        let (overview, totals) = (super::overview(&run), outline.totals);
+        report::print_json(&RunDocument { overview, report: result, waiting, totals, effects });
+    } else {
+        report::print_styled(&report::run_detail(&run, result.as_ref(), &outline, args.after.is_some(), &waiting));
+    }
+    Ok(0)
 }
 
 fn show_effect(context: &Context, run: &RunRecord, id: EffectId) -> Result<u8> {

@@ -53,7 +53,7 @@ impl State {
                     None => self.notice = format!("run {run} is not waiting for an answer"),
                 }
             }
-            KeyCode::Char('c') => self.dialog = Some(Action::Cancel(self.run()?.clone(), self.effect)),
+            KeyCode::Char('c') => self.dialog = Some(Action::Cancel(self.run()?.clone().into(), self.effect)),
             KeyCode::Char('r') => {
                 let (id, status) = self.run().map(|run| (run.id.clone(), run.status))?;
                 let can_go_on = status != Status::Running && !status.is_success();

@@ -36,7 +36,7 @@ pub enum Pane {
 pub enum Action {
     /// With what was typed.
     Answer(RunId, Wait, String),
-    Cancel(RunRecord, Option<EffectId>),
+    Cancel(Box<RunRecord>, Option<EffectId>),
     Resume(RunId),
 }
 
