@@ -12,7 +12,7 @@ use etcetera::BaseStrategy;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::Error};
 
-pub use environment::Environment;
+pub use environment::{Environment, listed};
 pub use grants::{Grant, Grants};
 pub use repair::{repair, with_pools};
 pub use save::{Saving, if_there, save};
@@ -137,7 +137,7 @@ impl Settings {
     /// The variables that every job gets.
     pub fn job_environment(&self) -> Environment {
         let added = self.config.views.env.iter().map(String::as_str);
-        self.environment.only(&environment::HARMLESS.iter().copied().chain(added).collect::<Vec<_>>())
+        self.environment.only(&listed(environment::HARMLESS).chain(added).collect::<Vec<_>>())
     }
 
     /// How many runs this process is inside.

@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeSet,
+    ffi::OsStr,
+    os::unix::{ffi::OsStrExt, fs::FileTypeExt},
     path::{Path, PathBuf},
 };
 
@@ -9,32 +11,19 @@ use serde::{Deserialize, Serialize};
 
 use super::supervisor::Rule;
 use crate::{
-    config::{Environment, Settings},
+    config::{Environment, Settings, listed},
     model::{Bytes, Exec},
     workspace::Repository,
 };
 
 const PRIVATE: [&str; 3] = ["/tmp", "/var/tmp", "/run"];
+const CREDENTIALS: &str = include_str!("../../lua/lists/credentials.txt");
+const CACHES: &str = include_str!("../../lua/lists/caches.txt");
+const TOOL_HOMES: &str = include_str!("../../lua/lists/tool-homes.txt");
 
-#[rustfmt::skip]
-const CREDENTIALS: &[&str] = &[
-    ".ssh", ".gnupg", ".netrc", ".git-credentials", ".password-store", ".1password", ".vault-token", ".Xauthority",
-    ".aws", ".azure", ".kube", ".docker", ".terraform.d/credentials.tfrc.json", ".pgpass", ".my.cnf",
-    ".npmrc", ".pypirc", ".gem/credentials", ".gradle/gradle.properties", ".cargo/credentials", ".cargo/credentials.toml",
-    ".config/git/credentials", ".config/gh", ".config/glab-cli", ".config/hub", ".config/gcloud", ".config/op",
-    ".config/rclone", ".config/sops", ".config/containers/auth.json", ".local/share/keyrings", ".cache/huggingface/token",
-    ".mozilla", ".config/chromium", ".config/google-chrome", ".bash_history", ".zsh_history",
-];
-
-/// Downloads, which a command with the network adds to for good.
-#[rustfmt::skip]
-const CACHES: &[&str] = &[
-    ".cache", ".npm", ".yarn/berry/cache", ".bun/install/cache", ".local/share/pnpm/store", "go/pkg", ".m2/repository",
-    ".gradle/caches", ".nuget/packages", ".cargo/registry", ".cargo/git", ".cargo/.package-cache", ".cargo/.package-cache-mutate",
-];
-
-/// Tools lock files in these, but they also hold programs and settings, so writes never last.
-const TOOL_HOMES: &[&str] = &[".cargo", ".gradle"];
+/// Folders of the home that a variable can put elsewhere.
+const MOVED: [(&str, &str); 4] =
+    [(".cargo", "CARGO_HOME"), (".config", "XDG_CONFIG_HOME"), (".cache", "XDG_CACHE_HOME"), ("go", "GOPATH")];
 
 /// What one pool's CLI keeps outside the workspace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,31 +86,19 @@ impl Exposure {
     pub fn new<'a>(settings: &Settings, workspace: &Path, pools: impl IntoIterator<Item = &'a PoolPaths>) -> Self {
         let Settings { environment, dirs, config } = settings;
         let variable = |name: &str| environment.get(name).map(|value| value.as_path().to_owned());
-        let in_home = |name: &&str| {
+        let in_home = |name: &str| {
             let (first, rest) = name.split_once('/').unwrap_or((name, ""));
-            let moved = [
-                (".cargo", "CARGO_HOME"),
-                (".config", "XDG_CONFIG_HOME"),
-                (".cache", "XDG_CACHE_HOME"),
-                ("go", "GOPATH"),
-            ];
-            let base = moved.iter().find(|(usual, _)| *usual == first).and_then(|(_, name)| variable(name));
+            let base = MOVED.iter().find(|(usual, _)| *usual == first).and_then(|(_, name)| variable(name));
             base.map_or_else(|| dirs.home.join(name), |base| base.join(rest))
         };
         let configured = |paths: &[String]| paths.iter().map(|path| dirs.expand(path)).collect::<Vec<_>>();
         let outside = |path: &PathBuf| !path.starts_with(workspace);
 
-        let caches = CACHES
-            .iter()
-            .map(in_home)
-            .chain(configured(&config.views.caches))
-            .filter_map(real)
-            .filter(outside)
-            .collect();
+        let caches = listed(CACHES).map(in_home).chain(configured(&config.views.caches));
+        let caches = caches.filter_map(real).filter(outside).collect();
         let mut fixed: BTreeSet<_> = PRIVATE.iter().filter_map(real).map(|path| (path, Rule::Private)).collect();
-        fixed.extend(
-            TOOL_HOMES.iter().map(in_home).filter_map(real).filter(outside).map(|path| (path, Rule::Throwaway)),
-        );
+        let tool_homes = listed(TOOL_HOMES).map(in_home).filter_map(real).filter(outside);
+        fixed.extend(tool_homes.map(|path| (path, Rule::Throwaway)));
 
         let mut needed = vec![workspace.to_owned(), dirs.home.clone()];
         needed.extend(Repository::holding(workspace).map(|repository| repository.common_dir().into()));
@@ -129,22 +106,16 @@ impl Exposure {
         needed.extend(environment.search_path().into_iter().chain(real("/etc/resolv.conf")));
         fixed.extend(needed.iter().filter_map(|path| exposure(path)).filter(|(path, _)| outside(path)));
 
-        let hidden = CREDENTIALS
-            .iter()
-            .flat_map(|name| [in_home(name), dirs.home.join(name)])
-            .chain(configured(&config.views.hide))
-            .chain(sockets().into_iter().filter(outside));
-        let hidden = hidden.chain([dirs.state.clone(), dirs.config.clone()]).chain(variable("XDG_RUNTIME_DIR"));
-        fixed.extend(
-            hidden
-                .filter_map(real)
-                .filter(|path| path != workspace && *path != dirs.home)
-                .map(|path| (path, Rule::Hidden)),
-        );
+        let mut hidden = configured(&config.views.hide);
+        hidden.extend(listed(CREDENTIALS).flat_map(|name| [in_home(name), dirs.home.join(name)]));
+        hidden.extend(sockets().into_iter().filter(outside));
+        hidden.extend([dirs.state.clone(), dirs.config.clone()].into_iter().chain(variable("XDG_RUNTIME_DIR")));
+        let hidden = hidden.iter().filter_map(real).filter(|path| path != workspace && *path != dirs.home);
+        fixed.extend(hidden.map(|path| (path, Rule::Hidden)));
 
         let pool_state = pools.into_iter().flat_map(PoolPaths::all).cloned().collect();
         let redirectable = [("XDG_CACHE_HOME", ".cache"), ("npm_config_cache", ".npm")]
-            .map(|(name, cache)| (name, in_home(&cache).is_dir()));
+            .map(|(name, cache)| (name, in_home(cache).is_dir()));
         let hidden = fixed.iter().filter(|(_, rule)| *rule == Rule::Hidden);
         let hidden_inside = hidden.filter_map(|(path, _)| Some(path.strip_prefix(workspace).ok()?.into())).collect();
         Self { hidden_inside, fixed, caches, pool_state, redirectable }
@@ -164,14 +135,9 @@ impl Exposure {
                 rules.insert((cache.clone(), Rule::Throwaway));
             }
         }
-        rules.extend(
-            needs
-                .program
-                .iter()
-                .flat_map(|program| [Some(program.clone()), real(program)])
-                .flatten()
-                .filter_map(|path| exposure(&path)),
-        );
+        if let Some(program) = &needs.program {
+            rules.extend(exposure(program).into_iter().chain(real(program).as_deref().and_then(exposure)));
+        }
         let own: Vec<PathBuf> = needs.pool.all().filter_map(real).collect();
         // Looked up each time, since a pool's first call creates its folder.
         let others = self.pool_state.iter().filter_map(real).filter(|path| !own.contains(path));
@@ -195,14 +161,10 @@ impl Exposure {
 /// A socket can be connected to even on a read-only mount.
 fn sockets() -> BTreeSet<PathBuf> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
-    let paths = table
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| Some(&line[line.windows(2).position(|pair| pair == b" /")? + 1..]));
-    let is_socket =
-        |path: &PathBuf| path.metadata().is_ok_and(|meta| std::os::unix::fs::FileTypeExt::is_socket(&meta.file_type()));
-    paths
-        .map(|path| Bytes(path.into()).as_path().to_owned())
-        .filter(|path| !path.starts_with("/run"))
-        .filter(is_socket)
-        .collect()
+    let path_in = |line: &[u8]| {
+        let start = line.windows(2).position(|pair| pair == b" /")? + 1;
+        Some(PathBuf::from(OsStr::from_bytes(&line[start..])))
+    };
+    let paths = table.split(|byte| *byte == b'\n').filter_map(path_in).filter(|path| !path.starts_with("/run"));
+    paths.filter(|path| path.metadata().is_ok_and(|meta| meta.file_type().is_socket())).collect()
 }

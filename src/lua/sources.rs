@@ -159,16 +159,6 @@ fn on_disk(script: &Source, name: &str, project: Option<&Path>) -> Result<Module
     Ok((shown, Some(path), text))
 }
 
-/// The globals of a library's file: the script's, with a `require` that does what `module_name` does.
-const LIBRARY_GLOBALS: &str = r#"
-local scope = ...
-local function own(name)
-  local module = require(type(name) == "string" and name:sub(1, 4) ~= "std." and scope .. "." .. name or name)
-  return module
-end
-return setmetatable({ require = own }, { __index = _ENV, __newindex = _ENV })
-"#;
-
 /// A byte order mark goes, and a `#!` line but for its line break, so that numbers still match.
 fn without_preamble(text: &[u8]) -> &[u8] {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
@@ -192,7 +182,7 @@ pub fn compile(lua: &Lua, name: &str, text: &[u8], environment: Option<Table>) -
     };
     let environment = match (environment, scope_of(name)) {
         (None, Some(scope)) => {
-            let globals = lua.load(LIBRARY_GLOBALS).set_name("=swarm").call::<Table>(scope);
+            let globals = lua.load(super::builtin::prelude("library")).set_mode(ChunkMode::Binary).call::<Table>(scope);
             Some(globals.map_err(|error| at(None, &error.to_string()))?)
         }
         (environment, _) => environment,

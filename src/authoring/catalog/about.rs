@@ -25,34 +25,12 @@ pub struct About {
     pub inputs: BTreeMap<String, Value>,
 }
 
-/// Runs the workflow as a module, as far as its header, and prints what it learns on the way.
-const READER: &str = r#"
-local about = {}
-local function tell() print("\0" .. swarm.json.encode(about)) end
-function swarm.inputs(schemas)
-  about.inputs = schemas
-  tell()
-  local values = {}
-  for name, schema in pairs(schemas) do
-    local blanks = { integer = 1, number = 1, boolean = false, array = { "" }, object = {} }
-    values[name] = schema.default
-    if values[name] == nil then values[name] = blanks[schema.type] end
-    if values[name] == nil then values[name] = name end
-  end
-  return values
-end
-function swarm.workflow(header)
-  about.description = header.description
-  tell()
-  error("that is all")
-end
-require("(workflow)")
-"#;
+const READER: &[u8] = include_bytes!("../../../lua/authoring/about.lua");
 
 /// No effect runs.
 pub fn describe(host: &Host, workspace: &Path, source: &ScriptSource) -> Result<About> {
     let mut program = source.store_in(workspace, BTreeMap::new(), &host.store)?;
-    let reader = Source { hash: host.store.put(READER.as_bytes())?, ..program.script.clone() };
+    let reader = Source { hash: host.store.put(READER)?, ..program.script.clone() };
     program.modules.insert(module_name(&reader.name, "(workflow)"), std::mem::replace(&mut program.script, reader));
 
     let told = Arc::new(Mutex::new(None));

@@ -11,15 +11,15 @@ use crate::{
 };
 
 const SETTINGS: [(&str, &str); 3] = [
-    (MANIFEST, include_str!("starter/swarm.toml")),
-    (".luarc.json", include_str!("starter/luarc.json")),
+    (MANIFEST, include_str!("../../../lua/starter/swarm.toml")),
+    (".luarc.json", include_str!("../../../lua/starter/luarc.json")),
     // The types are swarm's files, which no workflow that lists the project's should meet.
     (".swarm/types/.gitignore", "*\n"),
 ];
 
 const FIRST_WORKFLOW: [(&str, &str); 2] = [
-    ("workflows/hello.lua", include_str!("starter/hello.lua")),
-    ("workflows/hello_test.lua", include_str!("starter/hello_test.lua")),
+    ("workflows/hello.lua", include_str!("../../../lua/starter/hello.lua")),
+    ("workflows/hello_test.lua", include_str!("../../../lua/starter/hello_test.lua")),
 ];
 
 #[derive(Default, Serialize)]

@@ -18,7 +18,7 @@ use crate::{
     store::{self, Program, locked},
 };
 
-/// A value, as `watch.lua` describes it.
+/// A value, as `lua/authoring/watch.lua` describes it.
 #[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(default)]
 pub struct Seen {
@@ -71,7 +71,7 @@ impl Watch {
         for (module, text) in &marked.texts {
             program.modules.get_mut(module).unwrap_or(&mut program.script).hash = store.put(text.as_bytes())?;
         }
-        let hash = store.put(include_bytes!("watch.lua"))?;
+        let hash = store.put(include_bytes!("../../../lua/authoring/watch.lua"))?;
         program.modules.insert(WATCH.into(), store::Source { name: "std/watch.lua".into(), path: None, hash });
 
         let notes = Arc::<Mutex<Notes>>::default();
