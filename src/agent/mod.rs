@@ -1,9 +1,7 @@
 //! What the host needs from an agent CLI, in terms that fit any vendor.
 
-mod brief;
 mod codec;
 mod conversation;
-mod fingerprints;
 mod inventory;
 mod session;
 mod transcript;
@@ -13,12 +11,10 @@ use std::{collections::BTreeMap, path::PathBuf, rc::Rc};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use brief::with_context;
 pub use codec::{Codec, Reader, Target, Written, describe_set_aside, read_history};
 pub use conversation::{CAPACITY, Said};
-pub use fingerprints::Fingerprints;
 pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
-pub use session::{Digest, EventLog, Session, resolve_session};
+pub use session::{Digest, EventLog, Fingerprints, Session, resolve_session};
 pub use transcript::{AgentEvent, Failed, Lines, Transcript};
 
 use crate::{
@@ -145,6 +141,17 @@ pub struct Brief {
     pub session: Option<String>,
     pub session_file: Option<String>,
     pub base_url: Option<String>,
+}
+
+/// Puts a prompt and its context together.
+/// Each block's tag ends in a hash of its text, so that no text can close its own block.
+pub fn with_context<'a>(prompt: &str, context: impl IntoIterator<Item = (&'a str, Vec<u8>)>) -> String {
+    let mut brief = prompt.to_owned();
+    for (name, bytes) in context {
+        let (tag, text) = (format!("context-{}", Hash::of(&bytes).short()), String::from_utf8_lossy(&bytes));
+        brief += &format!("\n\n<{tag} name={}>\n{text}\n</{tag}>", serde_json::Value::from(name));
+    }
+    brief
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

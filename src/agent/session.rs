@@ -45,6 +45,35 @@ impl Digest {
     }
 }
 
+/// Tells where a new turn starts in a CLI's history.
+///
+/// The messages that a CLI was handed, in order. A count would not do: its copy may lack some, such as those before a
+/// compaction, and may have others of its own making.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Fingerprints(Vec<u64>);
+
+/// A tool's call and result have none, since a format may move or respell them.
+fn fingerprint(event: &Said) -> Option<u64> {
+    let (Said::User { text } | Said::Assistant { text } | Said::Compaction { text }) = event else { return None };
+    let hash = Hash::of_parts(&[event.speaker().as_bytes(), text.trim().as_bytes()]);
+    hash.0.first_chunk().copied().map(u64::from_le_bytes)
+}
+
+impl Fingerprints {
+    pub fn add(&mut self, event: &Said) {
+        self.0.extend(fingerprint(event));
+    }
+
+    /// Given the events of the CLI's copy in turn, says of each message whether it is one of these.
+    pub fn follow(&self) -> impl FnMut(&Said) -> bool {
+        let mut ahead = &self.0[..];
+        move |event| {
+            let place = fingerprint(event).and_then(|mark| ahead.iter().position(|next| *next == mark));
+            place.inspect(|place| ahead = &ahead[place + 1..]).is_some()
+        }
+    }
+}
+
 /// Writes events to the CAS as they come.
 pub struct EventLog(BlobWriter, u64);
 
@@ -61,19 +90,6 @@ impl EventLog {
     /// Makes them the events of `turn`.
     pub fn finish(self, turn: Session) -> Result<Session> {
         Ok(Session { events: self.0.finish()?, length: self.1, ..turn })
-    }
-}
-
-struct EventSink<F>(Lines, F);
-
-impl<F: FnMut(Said)> Write for EventSink<F> {
-    fn write(&mut self, piece: &[u8]) -> std::io::Result<usize> {
-        self.0.feed(piece, false, |line| serde_json::from_slice(line).into_iter().for_each(&mut self.1));
-        Ok(piece.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
     }
 }
 
@@ -125,7 +141,11 @@ impl Session {
             turns.push(Self::load(store, earlier)?);
         }
         turns.iter().rev().try_for_each(|turn| {
-            store.copy_blob(turn.events, &mut EventSink(Lines::default(), |event| each(turn.pool.as_deref(), event)))
+            let (mut lines, pool) = (Lines::default(), turn.pool.as_deref());
+            store.read_blob(turn.events, |piece| {
+                lines.feed(piece, false, |line| serde_json::from_slice(line).into_iter().for_each(|it| each(pool, it)));
+                Ok(())
+            })
         })
     }
 

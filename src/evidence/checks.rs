@@ -1,14 +1,17 @@
-//! Each gate's result, and whether that is for today's checkout.
+//! A run's gates: each one's result, and whether that is for today's checkout.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::{Cut, Dossier, recheck::script_name};
 use crate::{
-    model::{Answer, EffectId, Gate, GateAnswer, Hash, RunId},
-    store::EffectDetail,
+    model::{Answer, Body, Deadlines, EffectId, Gate, GateAnswer, Hash, Request, RunId},
+    store::{EffectDetail, Store},
     verify::definition_hash,
 };
 
@@ -99,4 +102,36 @@ impl Dossier<'_> {
         let rechecks = runs.into_iter().filter(|run| run.program.script.name == name);
         rechecks.map(|run| self.store.effect_details(&run.id, None).map(|effects| (run.id, effects))).collect()
     }
+}
+
+/// The gates that the script added since the objective was last replaced, read back from the journal.
+pub fn added_gates(effects: &[EffectDetail], store: &Store) -> Result<BTreeMap<String, Gate>> {
+    let (mut gates, mut objective) = (BTreeMap::new(), 0);
+    for effect in effects.iter().filter(|effect| !effect.superseded) {
+        match effect.receipt.as_ref().filter(|receipt| receipt.is_ok()).map(|receipt| &receipt.answer) {
+            Some(Answer::Guidance(guidance)) => {
+                if let Some(replacement) = guidance.iter().rfind(|sent| sent.replace && sent.id > objective) {
+                    (gates, objective) = (BTreeMap::new(), replacement.id);
+                }
+            }
+            Some(answer) if effect.kind == "add_gate" => {
+                let Request::AddGate { name, mut definition } = effect.read_request()? else { continue };
+                // A request holds neither deadlines nor the bytes of a check's input.
+                match &mut definition {
+                    Gate::Check(exec, deadlines) => {
+                        let seconds = if let Answer::Value(seconds) = answer { seconds.as_f64() } else { None };
+                        deadlines.timeout = seconds.map(Duration::from_secs_f64);
+                        if let Some(input) = &mut exec.stdin {
+                            *input = Body::new(&store.get(input.hash)?);
+                        }
+                    }
+                    Gate::Review(_, deadlines) => *deadlines = Deadlines::AGENT,
+                    Gate::Approval(_) => {}
+                }
+                gates.insert(name, definition);
+            }
+            _ => {}
+        }
+    }
+    Ok(gates)
 }

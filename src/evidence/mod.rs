@@ -5,9 +5,7 @@ mod conclusions;
 mod effects;
 mod export;
 mod files;
-mod gates;
 mod recheck;
-mod secrets;
 mod timeline;
 
 use std::collections::BTreeMap;
@@ -26,7 +24,7 @@ pub use timeline::{Bar, Lane, Timeline};
 
 use crate::{
     engine::Host,
-    model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, list, now},
+    model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, excerpt, list, now},
     router::Router,
     store::{EffectDetail, RunRecord, Store},
     workspace::{Detail, Workspace, snapshot},
@@ -106,7 +104,7 @@ impl<'a> Dossier<'a> {
     ) -> Result<Self> {
         let store = &host.store;
         let (report, effects) = (store.report(&run.id)?, store.effect_details(&run.id, None)?);
-        let mut gates = gates::added(&effects, store)?;
+        let mut gates = checks::added_gates(&effects, store)?;
         // An earlier version of an edited script may have added others.
         if let Some(report) = report.as_ref().filter(|report| report.status.is_success()) {
             gates.retain(|name, _| report.gates.contains_key(name));
@@ -119,7 +117,7 @@ impl<'a> Dossier<'a> {
         let value = |name: &String| host.settings.environment.get(name).map(|value| &value.0[..]);
         let unset = secrets.iter().filter(|name| value(name).is_none()).cloned().collect();
         let keys = router.pools().iter().flat_map(|pool| pool.keys());
-        let secrets = secrets::in_any_spelling(secrets.iter().filter_map(value).chain(keys))?;
+        let secrets = in_any_spelling(secrets.iter().filter_map(value).chain(keys))?;
         Ok(Self { store, run, report, effects, gates, secrets, unset })
     }
 
@@ -206,6 +204,31 @@ impl<'a> Dossier<'a> {
         *cut.texts.entry(MOST_BYTES).or_default() += 1;
         format!("…{}", &text[text.ceil_char_boundary(start)..])
     }
+}
+
+/// Shorter pieces of a secret are too common in ordinary text.
+const SHORTEST_LINE: usize = 8;
+const SHORTEST_START: usize = 4;
+/// No label keeps more characters of its subject.
+const LONGEST_START: usize = 200;
+
+/// Output was masked as it came, but a secret can also stand in a script, an input or an old file.
+/// This finds `values` also where a diff has split them into lines, or a label has quoted or shortened them.
+fn in_any_spelling<'a>(values: impl Iterator<Item = &'a [u8]>) -> Result<Secrets> {
+    let mut spellings = Vec::new();
+    for value in values {
+        spellings.push(value.to_vec());
+        let text = String::from_utf8_lossy(value);
+        for whole in [text.replace('\'', "'\\''"), text.into_owned()] {
+            let lines = whole.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+            spellings.extend(lines.map(Vec::from));
+            spellings.extend((SHORTEST_START..=LONGEST_START).map(|most| excerpt(&whole, most).into_bytes()));
+            spellings.push(whole.into_bytes());
+        }
+    }
+    spellings.sort_unstable();
+    spellings.dedup();
+    Secrets::new(spellings.iter().map(Vec::as_slice))
 }
 
 /// Keeps account of what is left out.

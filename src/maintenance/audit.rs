@@ -13,7 +13,7 @@ use crate::{
 
 pub fn audit_store(settings: &Settings) -> Vec<Finding> {
     let audit = |store: Store| {
-        let journal = match store.journal_faults_in_full()?.as_slice() {
+        let journal = match store.journal_faults(true)?.as_slice() {
             [] => sound("journal", store.dir().display()),
             faults => return Ok(vec![fault("journal", faults.join("; "), RESTORE)]),
         };

@@ -87,7 +87,8 @@ fn check_pool(pool: PoolStatus) -> Finding {
 }
 
 fn check_store(store: &Store) -> Result<Finding> {
-    let (faults, disk, place) = (store.journal_faults()?, rustix::fs::statvfs(store.dir())?, store.dir().display());
+    let (faults, disk, place) =
+        (store.journal_faults(false)?, rustix::fs::statvfs(store.dir())?, store.dir().display());
     let free = disk.f_bavail * disk.f_frsize;
     Ok(if !faults.is_empty() {
         fault("store", format!("the journal in {place} has {}: {}", count(faults.len(), "fault"), faults[0]), RESTORE)

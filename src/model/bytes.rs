@@ -2,13 +2,14 @@
 
 use std::{borrow::Cow, ffi::OsStr, fmt, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::Hash;
 
 /// Stored as a JSON string when it is UTF-8, and as an array of numbers otherwise.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
-pub struct Bytes(pub Vec<u8>);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Bytes(#[serde(with = "serde_bytes")] pub Vec<u8>);
 
 impl Bytes {
     pub fn from_os(text: impl AsRef<OsStr>) -> Self {
@@ -57,17 +58,13 @@ impl Serialize for Bytes {
     }
 }
 
-impl<'de> Deserialize<'de> for Bytes {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        serde_bytes::deserialize(deserializer).map(Self)
-    }
-}
-
 /// Bytes that a request carries. The journal holds only their hash; the bytes go to the CAS, so a body that is
 /// read back has no `bytes`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Body {
     pub hash: Hash,
+    #[serde(skip)]
     pub bytes: Arc<[u8]>,
 }
 
@@ -84,17 +81,5 @@ impl Body {
 impl Default for Body {
     fn default() -> Self {
         Self::new(b"")
-    }
-}
-
-impl Serialize for Body {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.hash.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Body {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Hash::deserialize(deserializer).map(|hash| Self { hash, bytes: Arc::default() })
     }
 }

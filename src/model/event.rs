@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{EffectId, Failure, Receipt, RunId, Status, Wait};
 
@@ -18,7 +18,7 @@ pub enum Event {
         resumed: bool,
     },
     Phase(String),
-    Print(#[serde(serialize_with = "as_text", deserialize_with = "from_text")] Vec<u8>),
+    Print(#[serde(serialize_with = "as_text", deserialize_with = "serde_bytes::deserialize")] Vec<u8>),
     Log(String),
     /// From the host, not the script.
     Note(String),
@@ -52,10 +52,6 @@ pub enum Event {
 
 fn as_text<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&String::from_utf8_lossy(bytes))
-}
-
-fn from_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    String::deserialize(deserializer).map(String::into_bytes)
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -127,9 +127,9 @@ impl Globs {
         }
         let all = patterns.iter().map(|text| Pattern::parse(text.as_ref())).collect::<Result<Vec<_>, _>>()?;
         let mut by_base = BTreeMap::<_, Vec<_>>::new();
-        all.iter()
-            .enumerate()
-            .for_each(|(index, pattern)| by_base.entry(pattern.base().into()).or_default().push(index));
+        for (index, pattern) in all.iter().enumerate() {
+            by_base.entry(pattern.base().into()).or_default().push(index);
+        }
         Ok(Self(Arc::new(Patterns { all, by_base }), Vec::new()))
     }
 
@@ -206,10 +206,8 @@ impl fmt::Debug for Globs {
 impl fmt::Display for Globs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&if self.is_empty() { "nothing".into() } else { super::list(self.texts()) })?;
-        self.1
-            .iter()
-            .filter(|outer| *outer != self && !self.is_empty())
-            .try_for_each(|outer| write!(f, " within {outer}"))
+        let mut outer = self.1.iter().filter(|outer| *outer != self && !self.is_empty());
+        outer.try_for_each(|outer| write!(f, " within {outer}"))
     }
 }
 

@@ -60,10 +60,9 @@ pub enum Gate {
 
 impl Gate {
     pub fn deadlines(&self) -> Deadlines {
-        if let Self::Check(_, deadlines) | Self::Review(_, deadlines) = self {
-            *deadlines
-        } else {
-            Deadlines::default()
+        match self {
+            Self::Check(_, deadlines) | Self::Review(_, deadlines) => *deadlines,
+            Self::Approval(_) => Deadlines::default(),
         }
     }
 }

@@ -7,29 +7,21 @@ use serde_json::Value;
 
 use super::{Author, Deadlines, EffectId, Failure, Hash, Kind, Pick, RelPath, Usage, is_default};
 
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Receipt {
-    #[serde(skip_serializing_if = "is_default")]
     pub outcome: Outcome,
-    #[serde(skip_serializing_if = "is_default")]
     pub answer: Answer,
     /// The change that the task's tree took.
-    #[serde(skip_serializing_if = "is_default")]
     pub change: Option<Hash>,
-    #[serde(skip_serializing_if = "is_default")]
     pub changed: Vec<RelPath>,
     /// The blobs that the change replaced and that hold a secret, each with a copy in which that is masked.
-    #[serde(skip_serializing_if = "is_default")]
     pub masked: Vec<(Hash, Hash)>,
     /// The change that it did not take.
-    #[serde(skip_serializing_if = "is_default")]
     pub kept: Option<Hash>,
     /// The effects whose layers of ignored files the tree took.
-    #[serde(skip_serializing_if = "is_default")]
     pub layers: Vec<EffectId>,
     /// Set after a timeout, which replays only while these stay the same.
-    #[serde(skip_serializing_if = "is_default")]
     pub expired: Option<Deadlines>,
 }
 

@@ -26,9 +26,8 @@ impl Secrets {
     }
 
     pub fn appear_in(&self, source: impl std::io::Read) -> std::io::Result<bool> {
-        self.0
-            .as_deref()
-            .map_or(Ok(false), |(finder, _)| Ok(finder.stream_find_iter(source).next().transpose()?.is_some()))
+        let Some((finder, _)) = self.0.as_deref() else { return Ok(false) };
+        Ok(finder.stream_find_iter(source).next().transpose()?.is_some())
     }
 
     pub fn redactor(&self) -> Redactor {

@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use strum::{EnumString, IntoStaticStr};
 
 use super::{
-    Access, Allow, Body, Deadlines, EffectKind, Exec, Gate, Globs, Hash, Limits, RelPath, Site, Wanted, excerpt,
-    is_default, show_duration,
+    Access, Allow, Body, Deadlines, Exec, Gate, Globs, Hash, Limits, RelPath, Site, Wanted, excerpt, is_default,
+    show_duration,
 };
 
 /// A request, and what may change about it without its being run again.
@@ -108,6 +109,49 @@ pub struct Question {
     pub default: Option<Value>,
 }
 
+/// The journal stores their names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum EffectKind {
+    External,
+    #[default]
+    Exec,
+    Agent,
+    Gate,
+    Review,
+    AddGate,
+    Expand,
+    Check,
+    Steering,
+    #[strum(serialize = "router.pools")]
+    Pools,
+    #[strum(serialize = "router.pick")]
+    Pick,
+    Ask,
+    Apply,
+    #[strum(serialize = "fs.read")]
+    Read,
+    #[strum(serialize = "fs.list")]
+    List,
+    #[strum(serialize = "fs.write")]
+    Write,
+    #[strum(serialize = "fs.remove")]
+    Remove,
+    #[strum(serialize = "cas.put")]
+    Put,
+    #[strum(serialize = "cas.get")]
+    Get,
+    Sleep,
+    Now,
+    Budget,
+}
+
+impl EffectKind {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
 impl Request {
     pub fn kind(&self) -> EffectKind {
         match self {
@@ -137,7 +181,7 @@ impl Request {
     }
 
     pub fn is_external(&self) -> bool {
-        matches!(self, Self::Exec(exec) if exec.external)
+        self.kind() == EffectKind::External
     }
 
     pub fn calls_agent(&self) -> bool {

@@ -38,23 +38,17 @@ impl Effort {
     }
 }
 
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Wanted {
-    #[serde(default, skip_serializing_if = "is_default")]
     pub role: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub tier: Option<u8>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub effort: Option<Effort>,
     /// In order of preference; empty for any.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub pools: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub model: Option<String>,
     /// The pools of these may not serve, and their families serve only if no other can.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub independent: Vec<Author>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub tools: Option<Tools>,
 }
 
@@ -66,11 +60,10 @@ impl Wanted {
     }
 }
 
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tools {
-    #[serde(default, skip_serializing_if = "is_default")]
     pub allow: Option<Vec<String>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub deny: Vec<String>,
 }
 

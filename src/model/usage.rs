@@ -14,12 +14,19 @@ pub enum Mark {
     Unknown,
 }
 
+impl Mark {
+    fn of<T>(reported: Option<T>, estimated: Option<T>) -> Self {
+        match (reported, estimated) {
+            (Some(_), _) => Self::Reported,
+            (_, Some(_)) => Self::Estimated,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 /// One value for each kind of figure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(
-    default,
-    bound = "T: Default + PartialEq + Serialize + for<'a> Deserialize<'a>, F: Default + PartialEq + Serialize + for<'a> Deserialize<'a>"
-)]
+#[serde(default)]
 pub struct Figures<T, F> {
     /// Tokens that were not cached.
     pub input: T,
@@ -32,13 +39,10 @@ pub struct Figures<T, F> {
     pub quota: F,
 }
 
-pub type Amounts = Figures<Option<u64>, Option<f64>>;
-
-impl Amounts {
-    fn combine(&self, other: &Self, tokens: impl Fn(u64, u64) -> u64, other_amounts: impl Fn(f64, f64) -> f64) -> Self {
-        let whole = |a: Option<u64>, b: Option<u64>| a.or(b).map(|_| tokens(a.unwrap_or(0), b.unwrap_or(0)));
-        let real = |a: Option<f64>, b: Option<f64>| a.or(b).map(|_| other_amounts(a.unwrap_or(0.0), b.unwrap_or(0.0)));
-        Self {
+impl<T: Copy, F: Copy> Figures<T, F> {
+    /// Joins each figure with its fellow: counts of tokens by `whole`, and the others by `real`.
+    fn zip<U, G>(&self, other: &Self, whole: impl Fn(T, T) -> U, real: impl Fn(F, F) -> G) -> Figures<U, G> {
+        Figures {
             input: whole(self.input, other.input),
             cache_read: whole(self.cache_read, other.cache_read),
             cache_write: whole(self.cache_write, other.cache_write),
@@ -47,9 +51,15 @@ impl Amounts {
             quota: real(self.quota, other.quota),
         }
     }
+}
 
+pub type Amounts = Figures<Option<u64>, Option<f64>>;
+
+impl Amounts {
     pub fn plus(&self, other: &Self) -> Self {
-        self.combine(other, u64::saturating_add, |a, b| a + b)
+        let whole = |a: Option<u64>, b| a.into_iter().chain(b).reduce(u64::saturating_add);
+        let real = |a: Option<f64>, b| a.into_iter().chain(b).reduce(|a, b| a + b);
+        self.zip(other, whole, real)
     }
 
     /// What a continued conversation added, given its earlier totals for the figures that `cumulative` names.
@@ -72,24 +82,6 @@ impl Amounts {
     pub fn tokens(&self) -> u64 {
         [self.input, self.cache_read, self.cache_write, self.output].into_iter().flatten().fold(0, u64::saturating_add)
     }
-
-    fn known(&self) -> [bool; 6] {
-        let tokens = [self.input, self.cache_read, self.cache_write, self.output].map(|figure| figure.is_some());
-        [tokens[0], tokens[1], tokens[2], tokens[3], self.cost.is_some(), self.quota.is_some()]
-    }
-}
-
-pub type Marks = Figures<Mark, Mark>;
-
-impl Marks {
-    fn all(self) -> [Mark; 6] {
-        [self.input, self.cache_read, self.cache_write, self.output, self.cost, self.quota]
-    }
-
-    fn from_fn(mark: impl FnMut(usize) -> Mark) -> Self {
-        let [input, cache_read, cache_write, output, cost, quota] = std::array::from_fn(mark);
-        Self { input, cache_read, cache_write, output, cost, quota }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,7 +89,7 @@ pub struct Usage {
     #[serde(flatten)]
     pub amounts: Amounts,
     #[serde(default)]
-    pub marks: Marks,
+    pub marks: Figures<Mark, Mark>,
 }
 
 impl Usage {
@@ -107,20 +99,8 @@ impl Usage {
         let sound = |figure: Option<f64>| figure.filter(|figure| *figure >= 0.0);
         let [reported, estimated] =
             [reported, estimated].map(|given| Amounts { cost: sound(given.cost), quota: sound(given.quota), ..given });
-        let amounts = Amounts {
-            input: reported.input.or(estimated.input),
-            cache_read: reported.cache_read.or(estimated.cache_read),
-            cache_write: reported.cache_write.or(estimated.cache_write),
-            output: reported.output.or(estimated.output),
-            cost: reported.cost.or(estimated.cost),
-            quota: reported.quota.or(estimated.quota),
-        };
-        let mark = |figure: usize| match (reported.known()[figure], estimated.known()[figure]) {
-            (true, _) => Mark::Reported,
-            (_, true) => Mark::Estimated,
-            _ => Mark::Unknown,
-        };
-        Self { amounts, marks: Marks::from_fn(mark) }
+        let amounts = reported.zip(&estimated, Option::or, Option::or);
+        Self { amounts, marks: reported.zip(&estimated, Mark::of, Mark::of) }
     }
 
     pub fn tokens(&self) -> u64 {
@@ -131,9 +111,8 @@ impl Usage {
         if is_default(self) {
             *self = *other;
         } else if !is_default(other) {
-            let (ours, theirs) = (self.marks.all(), other.marks.all());
-            self.marks =
-                Marks::from_fn(|figure| if ours[figure] == theirs[figure] { ours[figure] } else { Mark::Estimated });
+            let of_sum = |ours: Mark, theirs: Mark| if ours == theirs { ours } else { Mark::Estimated };
+            self.marks = self.marks.zip(&other.marks, of_sum, of_sum);
             self.amounts = self.amounts.plus(&other.amounts);
         }
     }

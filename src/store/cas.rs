@@ -2,18 +2,22 @@
 
 use std::{
     collections::HashMap,
-    io::{self, ErrorKind, Read, Write},
+    io::{self, Read, Write},
     path::PathBuf,
     sync::{Arc, Mutex},
     time::SystemTime,
 };
 
 use anyhow::{Context, Result, ensure};
+use blake3::Hasher;
 use rusqlite::params;
 use tempfile::NamedTempFile;
 
 use super::{Store, execute, locked, make_private, to_json};
-use crate::model::{Change, Hash, Kind, Secrets};
+use crate::{
+    config::if_there,
+    model::{Change, Hash, Kind, Secrets},
+};
 
 /// Up to this size a row is quicker than a file, which takes two more syncs.
 const SMALL: usize = 128 << 10;
@@ -47,20 +51,25 @@ impl Store {
 
     /// What was written to `sink` is good only if this succeeds.
     pub fn copy_blob(&self, hash: Hash, sink: &mut impl Write) -> Result<()> {
-        let mut hashed = Hashed { inner: sink, hasher: blake3::Hasher::new() };
-        match self.small_blob(hash)? {
-            Some(bytes) => hashed.write_all(&bytes)?,
-            None => match fs_err::File::open(self.blob_path(hash)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {
-                    return Err(Kind::INVALID.because(format!("the store has no blob {hash}; check the ref")).into());
-                }
-                file => drop(io::copy(&mut io::BufReader::with_capacity(SMALL, file?), &mut hashed)?),
-            },
+        self.read_blob(hash, |piece| sink.write_all(piece))
+    }
+
+    /// Hands a blob over in pieces, which are good only if this succeeds.
+    pub fn read_blob(&self, hash: Hash, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
+        let mut hasher = Hasher::new();
+        if let Some(bytes) = self.small_blob(hash)? {
+            hasher.update(&bytes);
+            each(&bytes)?;
+        } else {
+            let missing = || Kind::INVALID.because(format!("the store has no blob {hash}; check the ref"));
+            let mut file = if_there(fs_err::File::open(self.blob_path(hash)))?.ok_or_else(missing)?;
+            let mut buffer = vec![0; SMALL];
+            while let length @ 1.. = file.read(&mut buffer)? {
+                hasher.update(&buffer[..length]);
+                each(&buffer[..length])?;
+            }
         }
-        ensure!(
-            Hash::from(hashed.hasher.finalize()) == hash,
-            "blob {hash} is damaged: its bytes no longer match its hash"
-        );
+        ensure!(Hash::from(hasher.finalize()) == hash, "blob {hash} is damaged: its bytes no longer match its hash");
         Ok(())
     }
 
@@ -147,12 +156,12 @@ impl Store {
 pub struct BlobWriter {
     store: Store,
     small: Vec<u8>,
-    large: Option<Hashed<NamedTempFile>>,
+    large: Option<(NamedTempFile, Hasher)>,
 }
 
 impl BlobWriter {
     pub fn finish(self) -> Result<Hash> {
-        let Some(Hashed { inner: file, hasher }) = self.large else {
+        let Some((file, hasher)) = self.large else {
             return self.store.put_small(self.small.into());
         };
         let hash = hasher.finalize().into();
@@ -173,34 +182,17 @@ impl Write for BlobWriter {
                 make_private(&self.store.blob_folder())?;
                 fs_err::File::open(self.store.dir())?.sync_all()?;
             }
-            let file =
-                Hashed { inner: NamedTempFile::new_in(self.store.blob_folder())?, hasher: blake3::Hasher::new() };
-            self.large.insert(file).write_all(&std::mem::take(&mut self.small))?;
+            let (file, hasher) = self.large.insert((NamedTempFile::new_in(self.store.blob_folder())?, Hasher::new()));
+            hasher.update(&self.small);
+            file.write_all(&std::mem::take(&mut self.small))?;
         }
-        match &mut self.large {
-            Some(file) => file.write(piece),
-            None => self.small.write(piece),
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-struct Hashed<W> {
-    inner: W,
-    hasher: blake3::Hasher,
-}
-
-impl<W: Write> Write for Hashed<W> {
-    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        let written = self.inner.write(piece)?;
-        self.hasher.update(&piece[..written]);
+        let Some((file, hasher)) = &mut self.large else { return self.small.write(piece) };
+        let written = file.write(piece)?;
+        hasher.update(&piece[..written]);
         Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.inner.flush()
+        Ok(())
     }
 }

@@ -108,7 +108,12 @@ impl Store {
     fn follow(&self, held: Held, roots: &mut Roots, session_parts: SessionParts) -> Result<()> {
         let parts = match held {
             Held::Blob(_) => return Ok(()),
-            Held::Data(hash) => return self.copy_blob(hash, roots),
+            Held::Data(hash) => {
+                return self.read_blob(hash, |piece| {
+                    roots.search(piece);
+                    Ok(())
+                });
+            }
             Held::Session(hash) => session_parts(&self.get(hash)?),
             Held::Change(hash) => {
                 let change = serde_json::from_slice::<Change>(&self.get(hash)?);

@@ -26,7 +26,7 @@ impl Store {
     /// One that is there already stays as it is.
     pub fn add_conversation(&self, id: &str, title: &str, start: Hash) -> Result<()> {
         let values = (id.to_owned(), title.to_owned(), now(), to_json(&[start]));
-        self.queue(|journal| execute(journal, "INSERT OR IGNORE INTO conversations VALUES (?, ?, ?, ?)", values));
+        self.write("INSERT OR IGNORE INTO conversations VALUES (?, ?, ?, ?)", values);
         self.sync_blocking()
     }
 

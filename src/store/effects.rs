@@ -1,11 +1,11 @@
 //! The table of effects: an intent before the work, a receipt after it.
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, params, types::FromSqlError};
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Store, events::Entry, execute, hash_at, json_at, to_json};
+use super::{Store, events::Entry, execute, hash_at, json_at, kind_at, to_json};
 use crate::model::{Answer, EffectId, EffectKind, Hash, Millis, Outcome, Receipt, Request, RunId, Site, now};
 
 /// A receipt in one word. The numbers are stored.
@@ -39,10 +39,8 @@ pub fn receipt_write(
     receipt: &Receipt,
     position: u32,
 ) -> impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + use<> {
-    let sql =
-        "UPDATE effects SET receipt = ?, standing = ?, tokens = ?, cost = ?, ended = ?, position = ?, proposal = NULL,
-                 displaced = 0
-               WHERE run = ? AND id = ?";
+    let sql = "UPDATE effects SET receipt = ?, standing = ?, tokens = ?, cost = ?, ended = ?, position = ?,
+               proposal = NULL, displaced = 0 WHERE run = ? AND id = ?";
     let used = receipt.answer.agent().map(|agent| agent.usage.amounts).unwrap_or_default();
     let (status, tokens) = (EffectStatus::of(Some(receipt)) as u8, i64::try_from(used.tokens()).unwrap_or(i64::MAX));
     let values = (to_json(receipt), status, tokens, used.cost, now(), position, run.0.clone(), id);
@@ -112,28 +110,15 @@ impl EffectDetail {
 
 impl Store {
     pub fn record_intent(&self, run: &RunId, id: EffectId, intent: Intent, started: Millis) {
-        self.queue_with_event(run, Entry::Started(id), {
-            let run = run.clone();
-            move |journal| {
-                let sql =
-                    "INSERT INTO effects (run, id, key, task, basis, kind, label, phase, file, line, request, started)
-                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-                let Intent { key, task, basis, kind, label, phase, site, request } = intent;
-                let kind = kind.name();
-                execute(
-                    journal,
-                    sql,
-                    params![
-                        run.0, id, key.0, task, basis.0, kind, label, phase, site.file, site.line, request, started
-                    ],
-                )
-            }
-        });
+        let sql = "INSERT INTO effects (run, id, key, task, basis, kind, label, phase, file, line, request, started)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let Intent { key, task, basis, kind, label, phase, site: Site { file, line }, request } = intent;
+        let values = (run.0.clone(), id, key.0, task, basis.0, kind.name(), label, phase, file, line, request, started);
+        self.queue_with_event(run, Entry::Started(id), |journal| execute(journal, sql, values));
     }
 
     pub fn record_proposal(&self, run: &RunId, id: EffectId, proposal: &Receipt) {
-        let values = (to_json(proposal), run.0.clone(), id);
-        self.queue(|journal| execute(journal, "UPDATE effects SET proposal = ? WHERE run = ? AND id = ?", values));
+        self.write("UPDATE effects SET proposal = ? WHERE run = ? AND id = ?", (to_json(proposal), run.0.clone(), id));
     }
 
     pub fn record_receipt(&self, run: &RunId, id: EffectId, receipt: &Receipt, position: u32) {
@@ -142,34 +127,30 @@ impl Store {
 
     /// Its receipt stays in the history, and is no longer replayed.
     pub fn supersede(&self, run: &RunId, id: EffectId) {
-        let values = (run.0.clone(), id);
-        self.queue(|journal| execute(journal, "UPDATE effects SET superseded = 1 WHERE run = ? AND id = ?", values));
+        self.write("UPDATE effects SET superseded = 1 WHERE run = ? AND id = ?", (run.0.clone(), id));
     }
 
     /// For a failure that only a person's word should have tried again.
     pub fn mark_built_on(&self, run: &RunId, id: EffectId) {
-        let values = (run.0.clone(), id);
-        self.queue(|journal| execute(journal, "UPDATE effects SET built_on = 1 WHERE run = ? AND id = ?", values));
+        self.write("UPDATE effects SET built_on = 1 WHERE run = ? AND id = ?", (run.0.clone(), id));
     }
 
     /// Until it has a receipt again.
     pub fn mark_displaced(&self, run: &RunId, id: EffectId) {
-        let values = (run.0.clone(), id);
-        self.queue(|journal| execute(journal, "UPDATE effects SET displaced = 1 WHERE run = ? AND id = ?", values));
+        self.write("UPDATE effects SET displaced = 1 WHERE run = ? AND id = ?", (run.0.clone(), id));
     }
 
     /// In order of id.
     pub fn recorded(&self, run: &RunId) -> Result<Vec<Recorded>> {
-        let sql =
-            "SELECT id, key, task, basis, kind, started, ended, ifnull(position, 0), superseded, proposal, receipt,
-                   built_on, displaced FROM effects WHERE run = ? ORDER BY id";
+        let sql = "SELECT id, key, task, basis, kind, started, ended, ifnull(position, 0), superseded, proposal,
+                   receipt, built_on, displaced FROM effects WHERE run = ? ORDER BY id";
         self.query(sql, [&run.0], |row| {
             Ok(Recorded {
                 id: row.get(0)?,
                 key: hash_at(row, 1)?,
                 task: row.get(2)?,
                 basis: hash_at(row, 3)?,
-                kind: EffectKind::named(row.get_ref(4)?.as_str()?).ok_or(FromSqlError::InvalidType)?,
+                kind: kind_at(row, 4)?,
                 started: row.get(5)?,
                 ended: row.get(6)?,
                 position: row.get(7)?,

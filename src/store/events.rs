@@ -1,11 +1,11 @@
 //! Each run's events, numbered from 1 inside the transaction that commits them, so in order and without gaps.
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, types::FromSqlError};
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, execute, json_at, to_json};
-use crate::model::{EffectId, EffectInfo, EffectKind, Event, Millis, RunId, now};
+use super::{Store, execute, hash_at, json_at, kind_at, to_json};
+use crate::model::{EffectId, EffectInfo, Event, Hash, Millis, RunId, now};
 
 /// The most events in one row, and roughly in one page.
 const PAGE: usize = 1000;
@@ -86,7 +86,7 @@ impl Store {
             Entry::Told(event) => return Ok(event),
             Entry::Started(id) => {
                 self.query("SELECT kind, label, task FROM effects WHERE run = ? AND id = ?", (&run.0, id), |row| {
-                    let kind = EffectKind::named(row.get_ref(0)?.as_str()?).ok_or(FromSqlError::InvalidType)?.name();
+                    let kind = kind_at(row, 0)?.name();
                     Ok(Event::Started(EffectInfo { id, kind, label: row.get(1)?, task: row.get(2)? }))
                 })?
             }
@@ -118,5 +118,19 @@ impl Store {
             _ => None,
         });
         Ok(activity.collect())
+    }
+
+    /// What the `notify` command has been told, so that it is told nothing twice.
+    pub fn notices(&self, run: &RunId) -> Result<Vec<Hash>> {
+        self.query("SELECT subject FROM notices WHERE run = ?", [&run.0], |row| hash_at(row, 0))
+    }
+
+    /// After an error, the subjects stay untold.
+    pub fn record_notice(&self, run: &RunId, subjects: Vec<Hash>, error: Option<String>) {
+        let (id, told) = (run.0.clone(), if error.is_none() { subjects } else { Vec::new() });
+        self.queue_with_event(run, Entry::Told(Event::Notified { error }), move |journal| {
+            let sql = "INSERT OR IGNORE INTO notices VALUES (?, ?)";
+            told.iter().map(|subject| execute(journal, sql, (&id, subject.0))).sum()
+        });
     }
 }

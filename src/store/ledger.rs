@@ -36,9 +36,8 @@ fn read_landing(row: &Row) -> rusqlite::Result<Landing> {
 impl Store {
     /// A run has at most one pending landing, since only the checkout's lock holder lands, one change at a time.
     pub fn record_landing(&self, landing: &Landing, pending: bool) {
-        let values = (landing.run.0.clone(), to_json(&landing.cause), landing.change.0, pending);
         let sql = "INSERT INTO ledger SELECT ?1, ifnull(max(number), 0) + 1, ?2, ?3, ?4 FROM ledger WHERE run = ?1";
-        self.queue(move |journal| execute(journal, sql, values));
+        self.write(sql, (landing.run.0.clone(), to_json(&landing.cause), landing.change.0, pending));
     }
 
     /// Ends the pending landing and, in the same commit, gives its effect a receipt.
@@ -71,10 +70,7 @@ impl Store {
 
     /// Oldest first.
     pub fn landings(&self, run: &RunId) -> Result<Vec<Landing>> {
-        self.query(
-            "SELECT run, cause, change FROM ledger WHERE run = ? AND NOT pending ORDER BY number",
-            [&run.0],
-            read_landing,
-        )
+        let sql = "SELECT run, cause, change FROM ledger WHERE run = ? AND NOT pending ORDER BY number";
+        self.query(sql, [&run.0], read_landing)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, execute, json_at, to_json};
+use super::{Store, json_at, to_json};
 use crate::model::{EffectId, Millis, RunId, now};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,8 +48,7 @@ impl Store {
 
     /// One request to cancel, or all of the run's.
     pub fn settle_cancellations(&self, run: &RunId, only: Option<u32>) {
-        let values = (now(), run.0.clone(), only.unwrap_or(0), only.unwrap_or(u32::MAX));
         let sql = "UPDATE messages SET settled = ? WHERE run = ? AND id BETWEEN ? AND ? AND settled IS NULL AND message LIKE '{\"cancel\"%'";
-        self.queue(move |journal| execute(journal, sql, values));
+        self.write(sql, (now(), run.0.clone(), only.unwrap_or(0), only.unwrap_or(u32::MAX)));
     }
 }

@@ -13,7 +13,6 @@ mod events;
 mod ledger;
 mod locks;
 mod messages;
-mod notices;
 mod outline;
 mod roots;
 mod runs;
@@ -29,7 +28,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, Row, config::DbConfig, types::Type};
+use rusqlite::{
+    Connection, Row,
+    config::DbConfig,
+    types::{FromSqlError, Type},
+};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use cas::{BlobWriter, LARGEST_FILE};
@@ -46,7 +49,7 @@ pub use roots::Held;
 pub use runs::{Program, RunFilter, RunRecord, Source};
 pub use waits::Asked;
 
-use crate::model::Hash;
+use crate::model::{EffectKind, Hash};
 
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
@@ -105,6 +108,11 @@ impl Store {
         self.writer().queue(Box::new(write));
     }
 
+    /// Queues one statement.
+    fn write(&self, sql: &'static str, values: impl rusqlite::Params + Send + 'static) {
+        self.queue(move |journal| execute(journal, sql, values));
+    }
+
     fn connection(&self) -> MutexGuard<'_, Connection> {
         locked(&self.0.connection)
     }
@@ -161,4 +169,8 @@ fn json_at<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T>
 
 fn hash_at(row: &Row, column: usize) -> rusqlite::Result<Hash> {
     row.get(column).map(Hash)
+}
+
+fn kind_at(row: &Row, column: usize) -> rusqlite::Result<EffectKind> {
+    row.get_ref(column)?.as_str()?.parse().map_err(|_| FromSqlError::InvalidType.into())
 }

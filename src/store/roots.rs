@@ -2,15 +2,12 @@
 //!
 //! Each type that holds a hash is taken apart with no `..`, so that a new field does not compile until it is listed here.
 
-use std::{
-    collections::HashSet,
-    io::{self, Write},
-};
+use std::collections::HashSet;
 
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Program, Source, Store, execute, hash_at, to_json};
+use super::{Program, Source, Store, hash_at, to_json};
 use crate::model::{
     Agent, AgentAnswer, Answer, Attempt, Exec, Expansion, Gate, GateAnswer, Hash, Receipt, Report, Request, Review,
     ReviewAnswer, RunId,
@@ -41,12 +38,11 @@ impl Held {
 impl Store {
     /// For a blob that no other row of the run names. It lasts until the run is deleted.
     pub fn keep(&self, run: &RunId, what: Held) {
-        let values = (run.0.clone(), to_json(&what));
-        self.queue(|journal| execute(journal, "INSERT OR IGNORE INTO held VALUES (?, ?)", values));
+        self.write("INSERT OR IGNORE INTO held VALUES (?, ?)", (run.0.clone(), to_json(&what)));
     }
 }
 
-/// Gathers what is needed of the blobs that exist. Text that is written to it is taken for a script's data.
+/// Gathers what is needed of the blobs that exist.
 pub(super) struct Roots {
     stored: HashSet<Hash>,
     found: HashSet<Held>,
@@ -258,8 +254,9 @@ impl Roots {
         self.end_word();
     }
 
+    /// Takes a piece of a script's data.
     /// A ref may touch other hexadecimal digits, as after the escape `\f`, so both ends of a longer word are tried.
-    fn search(&mut self, text: &[u8]) {
+    pub fn search(&mut self, text: &[u8]) {
         for byte in text {
             if !byte.is_ascii_hexdigit() {
                 self.end_word();
@@ -283,16 +280,5 @@ impl Roots {
         if let Some(hash) = self.digits.last_chunk::<DIGITS>().and_then(|digits| blake3::Hash::from_hex(digits).ok()) {
             self.add([Held::Data(hash.into())]);
         }
-    }
-}
-
-impl Write for Roots {
-    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        self.search(piece);
-        Ok(piece.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

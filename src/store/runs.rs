@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use rusqlite::{Row, params};
+use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
 use super::{Lock, Store, conversations, events::Entry, execute, json_at, to_json};
@@ -142,47 +142,30 @@ impl Store {
 
     /// Makes this process the run's owner, under the generation that `run` gives.
     pub fn own_run(&self, run: &RunRecord) {
-        let (owner, run) = ((run.id.clone(), run.generation), run.clone());
-        self.writer().queue_as(
-            owner,
-            Box::new(move |journal| {
-                let sql = format!(
-                    "INSERT INTO runs ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, ?11, ?12)
-                 ON CONFLICT (id) DO UPDATE SET name = ?3, program = ?4, grants = ?5, generation = generation + 1,
-                   status = ?8, started = ?10, stopped = NULL, elapsed = ?11, branch = ?12, report = NULL,
-                   earlier_events = (SELECT ifnull(max(last), 0) FROM events WHERE run = ?1)"
-                );
-                let (workspace, status) = (run.workspace.as_os_str().as_bytes(), to_json(&Status::Running));
-                let (program, grants) = (to_json(&run.program), to_json(&run.grants));
-                let (created, started, elapsed) = (run.created, run.started, run.elapsed);
-                let values = params![
-                    run.id.0,
-                    workspace,
-                    run.name,
-                    program,
-                    grants,
-                    run.stage,
-                    run.generation,
-                    status,
-                    created,
-                    started,
-                    elapsed,
-                    run.branch
-                ];
-                execute(journal, &sql, values)?;
-                run.program.message().map_or(Ok(0), |message| conversations::own_delivery(journal, &run.id.0, message))
-            }),
+        let sql = format!(
+            "INSERT INTO runs ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL, ?11, ?12)
+             ON CONFLICT (id) DO UPDATE SET name = ?3, program = ?4, grants = ?5, generation = generation + 1,
+               status = ?8, started = ?10, stopped = NULL, elapsed = ?11, branch = ?12, report = NULL,
+               earlier_events = (SELECT ifnull(max(last), 0) FROM events WHERE run = ?1)"
         );
+        let (owner, run) = ((run.id.clone(), run.generation), run.clone());
+        let write = move |journal: &Connection| {
+            let RunRecord { name, stage, branch, generation, created, started, elapsed, .. } = &run;
+            let (id, place) = (&run.id.0, run.workspace.as_os_str().as_bytes());
+            let (program, grants, status) = (to_json(&run.program), to_json(&run.grants), to_json(&Status::Running));
+            let row = (id, place, name, program, grants, stage, generation, status, created, started, elapsed, branch);
+            execute(journal, &sql, row)?;
+            run.program.message().map_or(Ok(0), |message| conversations::own_delivery(journal, id, message))
+        };
+        self.writer().queue_as(owner, Box::new(write));
     }
 
     pub fn update_program(&self, run: &RunId, program: &Program) {
-        let values = (to_json(program), run.0.clone());
-        self.queue(|journal| execute(journal, "UPDATE runs SET program = ? WHERE id = ?", values));
+        self.write("UPDATE runs SET program = ? WHERE id = ?", (to_json(program), run.0.clone()));
     }
 
     pub fn set_branch(&self, run: &RunId, branch: &str) {
-        let values = (branch.to_owned(), run.0.clone());
-        self.queue(|journal| execute(journal, "UPDATE runs SET branch = ? WHERE id = ?", values));
+        self.write("UPDATE runs SET branch = ? WHERE id = ?", (branch.to_owned(), run.0.clone()));
     }
 
     pub fn stop_run(&self, run: &RunId, report: &Report) {

@@ -62,17 +62,9 @@ pub fn open(dir: &Path) -> Result<Connection> {
 }
 
 impl Store {
-    /// What SQLite's own check finds wrong.
-    pub fn journal_faults(&self) -> Result<Vec<String>> {
-        self.faults_found_by("PRAGMA quick_check(10)")
-    }
-
-    /// Also compares every index with its table.
-    pub fn journal_faults_in_full(&self) -> Result<Vec<String>> {
-        self.faults_found_by("PRAGMA integrity_check(10)")
-    }
-
-    fn faults_found_by(&self, check: &str) -> Result<Vec<String>> {
+    /// What SQLite's own check finds wrong. `in_full`, it also compares every index with its table.
+    pub fn journal_faults(&self, in_full: bool) -> Result<Vec<String>> {
+        let check = if in_full { "PRAGMA integrity_check(10)" } else { "PRAGMA quick_check(10)" };
         let mut faults: Vec<String> = self.query(check, [], |row| row.get(0))?;
         faults.retain(|line| line != "ok");
         Ok(faults)

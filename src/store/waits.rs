@@ -15,17 +15,15 @@ pub struct Asked {
 
 impl Store {
     pub fn open_wait(&self, run: &RunId, asked: &Asked) {
-        let values = (run.0.clone(), asked.wait.id, asked.subject.0, to_json(&asked.wait), asked.asked);
         let sql =
             "INSERT INTO waits VALUES (?1, ?2, ?3, ?4, ?5, 1, NULL) ON CONFLICT DO UPDATE SET open = 1, wait = ?4";
-        self.queue(move |journal| execute(journal, sql, values));
+        self.write(sql, (run.0.clone(), asked.wait.id, asked.subject.0, to_json(&asked.wait), asked.asked));
     }
 
     /// One wait, or all of the run's.
     pub fn close_waits(&self, run: &RunId, only: Option<u32>) {
-        let values = (run.0.clone(), only.unwrap_or(0), only.unwrap_or(u32::MAX));
         let sql = "UPDATE waits SET open = 0 WHERE run = ? AND id BETWEEN ? AND ?";
-        self.queue(move |journal| execute(journal, sql, values));
+        self.write(sql, (run.0.clone(), only.unwrap_or(0), only.unwrap_or(u32::MAX)));
     }
 
     /// All that the run ever asked, or only what still wants an answer.

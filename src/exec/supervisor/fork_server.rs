@@ -152,10 +152,10 @@ fn serve() -> Result<()> {
         match unsafe { fork() } {
             Ok(ForkResult::Child) => exit_after(keeper::serve(orders, replies, offline == [1])),
             Ok(ForkResult::Parent { .. }) => {}
-            Err(error) => drop(replies.write_all(&encode(&Reply::Fault(format!(
-                "cannot start a keeper process: {}",
-                io::Error::from(error)
-            )))?)),
+            Err(error) => {
+                let why = format!("cannot start a keeper process: {}", io::Error::from(error));
+                let _ = replies.write_all(&encode(&Reply::Fault(why))?);
+            }
         }
     }
 }

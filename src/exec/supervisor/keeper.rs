@@ -21,7 +21,7 @@ use rustix::{
 use super::{
     landlock,
     launch::Launcher,
-    mounts::Scratch,
+    mounts::{self, Scratch},
     namespaces,
     protocol::{Confinement, Order, Process, Reply, Stream, decode, encode},
 };
@@ -120,7 +120,12 @@ impl Cell {
         match confinement {
             Confinement::Namespaces { rules, overlays, network, nested_sandbox } => {
                 separated.unwrap_or_else(|| namespaces::separate(network))?;
-                scratch = Some(namespaces::enter(&rules, &overlays, network, nested_sandbox)?);
+                let as_root = process::geteuid().is_root();
+                scratch = Some(mounts::arrange(&rules, &overlays, as_root)?);
+                if network {
+                    landlock::hide_abstract_sockets()?;
+                }
+                namespaces::drop_privileges(nested_sandbox && as_root)?;
             }
             Confinement::Landlock { rules } => {
                 ruleset = Some(landlock::ruleset(&rules)?);

@@ -8,22 +8,11 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
 
-use super::protocol::Rule;
+use super::{mounts::DEVICES, protocol::Rule};
 use crate::model::Bytes;
 
 /// Older kernels enforce the part of this that they know.
 const WANTED: ABI = ABI::V9;
-const DEVICES: [&str; 9] = [
-    "/dev/null",
-    "/dev/zero",
-    "/dev/full",
-    "/dev/random",
-    "/dev/urandom",
-    "/dev/tty",
-    "/dev/ptmx",
-    "/dev/pts",
-    "/dev/shm",
-];
 
 pub fn ruleset(rules: &[(Bytes, Rule)]) -> Result<OwnedFd> {
     let mut ruleset = Ruleset::default()
@@ -47,7 +36,9 @@ pub fn ruleset(rules: &[(Bytes, Rule)]) -> Result<OwnedFd> {
     for path in with(&[Rule::Writable]) {
         allow(&mut ruleset, path, AccessFs::from_write(WANTED) | AccessFs::ResolveUnix)?;
     }
-    DEVICES.iter().try_for_each(|path| allow(&mut ruleset, Path::new(path), AccessFs::from_all(WANTED)))?;
+    for name in DEVICES.into_iter().chain(["ptmx", "pts", "shm"]) {
+        allow(&mut ruleset, &Path::new("/dev").join(name), AccessFs::from_all(WANTED))?;
+    }
     Option::from(ruleset).context("this kernel has no Landlock")
 }
 

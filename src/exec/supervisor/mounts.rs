@@ -22,7 +22,7 @@ use super::protocol::{Overlay, Rule};
 use crate::model::Bytes;
 
 /// Root owns the disks' device files even without capabilities, so `/dev` is built anew.
-const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+pub const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("fd", "/proc/self/fd"),
     ("stdin", "/proc/self/fd/0"),
@@ -105,9 +105,8 @@ pub fn arrange(rules: &[(Bytes, Rule)], overlays: &[Overlay], as_root: bool) -> 
     plan.sort_by_key(|planned| (planned.path.components().count(), planned.rule));
     let mut hidden = Vec::new();
     for planned in &plan {
-        if attach(planned).with_context(|| format!("cannot mount `{}`", planned.path.display()))?
-            && planned.rule == Rule::Hidden
-        {
+        let was_needed = attach(planned).with_context(|| format!("cannot mount `{}`", planned.path.display()))?;
+        if was_needed && planned.rule == Rule::Hidden {
             hidden.push(&planned.mount);
         }
     }
@@ -142,9 +141,8 @@ fn add_kernel_folders(as_root: bool) -> Result<()> {
         .context("cannot mount `/dev/pts`")?;
     mount::mount("proc", "/proc", "proc", flags | MountFlags::NODEV, None).context("cannot mount `/proc`")?;
     // Root may write these by ownership alone.
-    for path in
-        ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"].map(Path::new).into_iter().filter(|_| as_root)
-    {
+    let owned = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"].map(Path::new);
+    for path in owned.into_iter().filter(|_| as_root) {
         let Ok(source) = open(path) else { continue };
         let mount = bind(source)?;
         make_read_only(&mount, c"", libc::AT_EMPTY_PATH)?;

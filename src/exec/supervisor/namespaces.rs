@@ -13,12 +13,6 @@ use rustix::{
     thread::{self, CapabilitySet, CapabilitySets},
 };
 
-use super::{
-    mounts::{self, Scratch},
-    protocol::{Overlay, Rule},
-};
-use crate::model::Bytes;
-
 /// Returns in a new process, the first of its pid namespace: when it ends, the kernel ends all the others.
 pub fn separate(network: bool) -> Result<()> {
     let (user, group) = (process::geteuid(), process::getegid());
@@ -42,17 +36,6 @@ pub fn separate(network: bool) -> Result<()> {
     Ok(())
 }
 
-/// Follows `separate`.
-pub fn enter(rules: &[(Bytes, Rule)], overlays: &[Overlay], network: bool, nested_sandbox: bool) -> Result<Scratch> {
-    let user = process::geteuid();
-    let scratch = mounts::arrange(rules, overlays, user.is_root())?;
-    if network {
-        super::landlock::hide_abstract_sockets()?;
-    }
-    drop_privileges(nested_sandbox && user.is_root())?;
-    Ok(scratch)
-}
-
 /// Root can map itself into a nested user namespace, as an agent's own sandbox does, only with `CAP_SETFCAP`.
 pub fn drop_privileges(keep_setfcap: bool) -> Result<()> {
     let kept = if keep_setfcap { CapabilitySet::SETFCAP } else { CapabilitySet::empty() };
@@ -63,10 +46,8 @@ pub fn drop_privileges(keep_setfcap: bool) -> Result<()> {
         }
     }
     thread::set_no_new_privs(true)?;
-    thread::set_capabilities(
-        None,
-        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
-    )?;
+    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    thread::set_capabilities(None, sets)?;
     // Jobs run as the same user, and must not reach the host's pipes through `/proc` or `ptrace`.
     Ok(process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
