@@ -32,6 +32,9 @@ use crate::{
 
 /// Of the files that git does not have, an agent is shown copies of this many, the last changed first.
 const MOST_UNCOMMITTED: usize = 1000;
+/// And of this many small ones that it has, which costs about one `git status`.
+const MOST_COMMITTED: usize = 200;
+const SMALL: u64 = 256 << 10;
 
 pub struct Composer {
     workspace: Arc<Workspace>,
@@ -168,11 +171,11 @@ impl Composer {
         roots.filter(is_claimed).for_each(|root| cover.add(&shown, root, true));
         date(&mut cover, files, &deadlines, last_build.max(self.created));
         if job.is_writing_agent() && workspace.repository().is_some() {
-            // A person is most likely at work in these, and an agent that saw them stashed would take that for its own edit.
-            let mut uncommitted =
-                shown.paths(|path, file| file.kept == Kept::Store && !file.is_output && !cover.has(path));
-            uncommitted.sort_by_key(|path| shown.file(path).map(|file| -file.stamp.changed));
-            uncommitted.iter().take(MOST_UNCOMMITTED).for_each(|path| cover.add(&shown, path, false));
+            // A person is most likely at work in these, and an agent that stashed their saves would take them for its own.
+            cover.add_recent(&shown, MOST_UNCOMMITTED, |file| file.kept == Kept::Store && !file.is_output);
+            cover.add_recent(&shown, MOST_COMMITTED, |file| {
+                matches!(file.kept, Kept::Git(_)) && file.stamp.size <= SMALL
+            });
         }
 
         let take_idle = || locked(&self.idle).pop().unwrap_or_else(|| SourceLayer::new(self.dir.temporary_dir()));

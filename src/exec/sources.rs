@@ -47,8 +47,16 @@ impl Cover {
         });
     }
 
-    pub fn has(&self, path: &RelPath) -> bool {
-        self.0.contains_key(path)
+    /// Adds the `most` files that were changed last, of those that are `wanted` and not here yet.
+    pub fn add_recent(&mut self, snapshot: &Snapshot, most: usize, wanted: impl Fn(&File) -> bool) {
+        let mut files = Vec::new();
+        snapshot.visit(|path, node| {
+            let file = node.file().filter(|file| wanted(file) && !self.0.contains_key(path));
+            files.extend(file.map(|file| (file.stamp.changed, path.clone())));
+            true
+        });
+        files.sort_by_key(|(changed, _)| -changed);
+        files.iter().take(most).for_each(|(_, path)| self.add(snapshot, path, false));
     }
 
     pub fn is_empty(&self) -> bool {
