@@ -8,6 +8,7 @@ mod endings;
 mod grok;
 mod mcp;
 mod mock;
+mod person;
 mod prompts;
 pub mod rig;
 mod sessions;
