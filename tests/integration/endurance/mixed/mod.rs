@@ -72,7 +72,7 @@ fn overlay_only_both_kinds_of_view_give_the_same_verdict_and_files() {
 
 #[test]
 fn a_source_that_is_changed_back_to_its_pinned_version_is_built_again() {
-    let steps = ["sh('hold 0')", "swarm.gate('check')", "sh('hold 1')", "sh('make -s')", "sh('hold 2')"];
+    let steps = ["sh('hold 0')", "swarm.gate('check')", "sh('hold 1')", "sh('make -s', W)", "sh('hold 2')"];
     let save = |file| Act::Save { file, how: Saving::InPlace, breaks: false };
     let (touch, saves) = ([Act::Touch(OWN)], [save(SHARED[0]), Act::Commit, save(OWN)]);
     let points = [("0", &[][..]), (IN_CHECK, &touch), ("1", &saves), ("2", &[Act::Stash(None)]), (IN_CHECK, &[])];

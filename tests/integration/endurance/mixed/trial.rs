@@ -176,6 +176,11 @@ impl Trial<'_> {
         ran
     }
 
+    /// After a kill, or if a save has raced with the recovery of a landing.
+    fn is_to_be_repeated(&self, ran: &Ran) -> bool {
+        ran.code.is_none() || self.setting.is_free && ran.code == Some(2) && ran.stdout.contains("written; try again")
+    }
+
     /// To its verdict.
     fn run(&mut self) -> Ran {
         let (project, is_free) = (self.project, self.setting.is_free);
@@ -188,7 +193,7 @@ impl Trial<'_> {
         loop {
             if ran.code == Some(2) && self.person.has_stash() && ran.stdout.contains("no longer there") {
                 self.person.act(Act::Pop);
-            } else if ran.code.is_some() {
+            } else if !self.is_to_be_repeated(&ran) {
                 break;
             }
             let runs = project.swarm(&["runs", "--all"]).report.as_array().map_or(0, Vec::len);
@@ -205,7 +210,7 @@ impl Trial<'_> {
     /// Whether it says that the checkout is now verified.
     fn apply(&mut self) -> bool {
         let mut ran = self.invoke(&["apply", "last"], self.setting.kills > 0);
-        if ran.code.is_none() {
+        while self.is_to_be_repeated(&ran) {
             ran = self.invoke(&["apply", "last"], false);
         }
         assert!(ran.code == Some(0) || self.setting.is_free && ran.report["error"]["kind"] == "conflict", "{ran:?}");
