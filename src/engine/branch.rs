@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use crate::{
     exec::Files,
-    model::{Change, Edit, EffectId, Entry, RelPath},
+    model::{Change, Deadlines, Edit, EffectId, Entry, Exec, RelPath},
     store::Store,
     workspace::{Snapshot, rebase},
 };
@@ -21,20 +21,15 @@ use crate::{
 pub struct Branch {
     files: RefCell<Files>,
     turn: Arc<Mutex<()>>,
-    /// None for the checkout itself.
-    held: Option<RefCell<Held>>,
+    /// What it has changed since the fork.
+    held: RefCell<Change>,
+    /// Unlike `held`, it keeps the files that were put back as they were.
+    touched: RefCell<HashMap<RelPath, Edit>>,
     changes: Cell<u64>,
     /// How many of its layers it had at the fork.
     inherited: usize,
-    /// Its ancestors, each with its count of changes at the fork.
+    /// Its ancestors, each with its count of changes at the fork. The checkout has none.
     lineage: Vec<(Rc<Self>, u64)>,
-}
-
-#[derive(Default)]
-struct Held {
-    change: Change,
-    /// Unlike `change`, it keeps the files that were put back as they were.
-    touched: HashMap<RelPath, Edit>,
 }
 
 impl Branch {
@@ -44,7 +39,6 @@ impl Branch {
         Rc::new(Self {
             inherited: files.layers().len(),
             files: files.into(),
-            held: Some(RefCell::default()),
             lineage: lineage.map(|ancestor| (ancestor.clone(), ancestor.changes())).collect(),
             ..Self::default()
         })
@@ -64,7 +58,7 @@ impl Branch {
     }
 
     pub fn is_checkout(&self) -> bool {
-        self.held.is_none()
+        self.lineage.is_empty()
     }
 
     pub fn changes(&self) -> u64 {
@@ -74,10 +68,10 @@ impl Branch {
     /// The checkout's changes are in its files; only other branches keep them.
     pub fn take_change(&self, change: &Change) {
         self.changes.set(self.changes() + 1);
-        if let Some(mut held) = self.held.as_ref().map(RefCell::borrow_mut) {
-            held.change.append(change);
+        if !self.is_checkout() {
+            self.held.borrow_mut().append(change);
             for edit in change.edits() {
-                held.touched.entry(edit.path.clone()).or_insert_with(|| edit.clone()).after = edit.after;
+                self.touched.borrow_mut().entry(edit.path.clone()).or_insert_with(|| edit.clone()).after = edit.after;
             }
             self.files.borrow_mut().add_change(change);
         }
@@ -85,18 +79,16 @@ impl Branch {
 
     /// Notes in a change what it builds on here, since an edited script may replay it without that.
     pub fn noting_what_precedes(&self, mut change: Change) -> Change {
-        if let Some(held) = self.held.as_ref().map(RefCell::borrow) {
-            let earlier = change.edits().filter_map(|edit| held.change.edit(&edit.path));
-            change.follows = earlier.map(|edit| (edit.path.clone(), edit.clone())).collect();
-        }
+        let held = self.held.borrow();
+        change.follows =
+            change.edits().filter_map(|it| Some((it.path.clone(), held.edit(&it.path)?.clone()))).collect();
         change
     }
 
     /// A recorded change as it follows what is held now. None if they clash.
     /// It never looks at the checkout, so that an isolate gives the same change on every replay.
     pub fn refit(&self, change: &Change, store: &Store) -> Result<Option<Change>> {
-        let held = self.held.as_ref().map(RefCell::borrow);
-        let refit = |edit: &Edit| match held.as_ref().and_then(|held| held.touched.get(&edit.path)) {
+        let refit = |edit: &Edit| match self.touched.borrow().get(&edit.path) {
             Some(earlier) => rebase(store, edit, earlier.after),
             None => Ok(Some(Edit { before: change.follows.get(&edit.path).unwrap_or(edit).before, ..edit.clone() })),
         };
@@ -107,11 +99,8 @@ impl Branch {
     /// What `swarm apply` must land. A file that was put back is part of that if an earlier `apply` changed it.
     pub fn staged_change(&self, applied: impl Fn(&RelPath) -> Option<Option<Entry>>) -> Change {
         let mut staged = self.held_change();
-        if let Some(held) = self.held.as_ref().map(RefCell::borrow) {
-            let put_back = held.touched.values().filter(|edit| edit.before == edit.after);
-            put_back.for_each(|edit| {
-                staged.push(Edit { before: applied(&edit.path).unwrap_or(edit.before), ..edit.clone() })
-            });
+        for put_back in self.touched.borrow().values().filter(|edit| edit.before == edit.after) {
+            staged.push(Edit { before: applied(&put_back.path).unwrap_or(put_back.before), ..put_back.clone() });
         }
         staged
     }
@@ -121,7 +110,7 @@ impl Branch {
     }
 
     pub fn held_change(&self) -> Change {
-        self.held.as_ref().map(|held| held.borrow().change.clone()).unwrap_or_default()
+        self.held.borrow().clone()
     }
 
     /// This isolate's layers, if they were built from exactly what `target` will hold once it takes the change.
@@ -129,5 +118,32 @@ impl Branch {
         let forked_there = self.lineage.first().is_some_and(|(parent, _)| Rc::ptr_eq(parent, target));
         let unmoved = self.lineage.iter().all(|(ancestor, changes)| ancestor.changes() == *changes);
         if forked_there && unmoved { self.files.borrow().layers()[self.inherited..].to_vec() } else { Vec::new() }
+    }
+}
+
+/// How to make the layer of a successful command again.
+pub struct Recipe {
+    pub command: Box<Exec>,
+    pub deadlines: Deadlines,
+    pub files: Files,
+    /// Held while it is being made.
+    pub turn: Mutex<()>,
+}
+
+#[derive(Default)]
+pub struct Recipes(RefCell<HashMap<EffectId, Rc<Recipe>>>);
+
+impl Recipes {
+    pub fn add(&self, layer: EffectId, command: Box<Exec>, deadlines: Deadlines, files: Files) {
+        self.0.borrow_mut().insert(layer, Recipe { command, deadlines, files, turn: Mutex::default() }.into());
+    }
+
+    pub fn get(&self, layer: EffectId) -> Option<Rc<Recipe>> {
+        self.0.borrow().get(&layer).cloned()
+    }
+
+    /// The layers of `files` that a check's result depends on. Any others are only caches.
+    pub fn names(&self, files: &Files) -> Vec<String> {
+        files.layers().iter().filter(|layer| self.0.borrow().contains_key(layer)).map(ToString::to_string).collect()
     }
 }

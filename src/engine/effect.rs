@@ -1,42 +1,46 @@
 //! One live call: its row in the journal, its limits, and what it has seen so far.
 
-use std::{cell::Cell, rc::Rc};
+use std::{cell::Cell, fmt, rc::Rc};
 
 use anyhow::Result;
 use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
-use super::{Host, Keyed, Past, Run, branch::Branch, errors::unless_cancelled, script::CallId};
+use super::{Branch, Host, Keyed, Past, Run, VERDICT_TASK};
 use crate::{
-    model::{Allow, Deadlines, EffectId, EffectInfo, Event, Hash, Limit, Outcome, Receipt, WaitKind},
-    store::Store,
+    model::{Allow, Deadlines, EffectId, EffectInfo, Event, Hash, Kind, Limit, Outcome, Receipt, WaitKind, now},
+    store::{Landing, Store},
 };
+
+/// Raised at any wait of a call whose task was cancelled, or whose run is stopping.
+#[derive(Debug)]
+pub struct Cancelled;
+
+impl fmt::Display for Cancelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cancelled")
+    }
+}
+
+impl std::error::Error for Cancelled {}
 
 pub struct Effect {
     run: Rc<Run>,
-    call: CallId,
-    keyed: Rc<Keyed>,
-    past: Past,
+    keyed: Keyed,
     cancel: CancellationToken,
+    /// A person has cancelled it.
+    revoked: Cell<bool>,
     /// The branch's turn, if the work had to take it early.
     turn: Cell<Option<OwnedMutexGuard<()>>>,
     /// The journal's row for the current attempt, once it has one.
     id: Cell<Option<EffectId>>,
     announced: Cell<bool>,
-    limited: bool,
 }
 
 impl Effect {
-    pub fn new(
-        run: Rc<Run>,
-        call: CallId,
-        keyed: Rc<Keyed>,
-        past: Past,
-        cancel: CancellationToken,
-        limited: bool,
-    ) -> Self {
-        let (turn, id, announced) = Default::default();
-        Self { run, call, keyed, past, cancel, turn, id, announced, limited }
+    pub fn new(run: Rc<Run>, keyed: Keyed) -> Self {
+        let (cancel, (revoked, turn, id, announced)) = (run.stop().child_token(), Default::default());
+        Self { run, keyed, cancel, revoked, turn, id, announced }
     }
 
     pub fn run(&self) -> &Run {
@@ -49,10 +53,6 @@ impl Effect {
 
     pub fn store(&self) -> &Store {
         self.run.store()
-    }
-
-    pub fn call(&self) -> CallId {
-        self.call
     }
 
     pub fn keyed(&self) -> &Keyed {
@@ -72,15 +72,29 @@ impl Effect {
     }
 
     pub fn past(&self) -> &Past {
-        &self.past
+        &self.keyed.past
     }
 
     pub fn cancellation(&self) -> &CancellationToken {
         &self.cancel
     }
 
+    /// Cancels it at a person's request, if `id` is the attempt that they can see.
+    pub fn revoke(&self, id: EffectId) -> bool {
+        let is_meant = self.announced.get() && self.has_id(id);
+        if is_meant {
+            self.revoked.set(true);
+            self.cancel.cancel();
+        }
+        is_meant
+    }
+
+    fn is_scripts(&self) -> bool {
+        self.keyed.intent.task != VERDICT_TASK
+    }
+
     pub async fn reserve(&self) -> Result<()> {
-        if self.limited && !self.past.is_counted() {
+        if self.is_scripts() && !self.past().is_counted() {
             self.within(&[Limit::Effects]).await?;
             self.run.budget().spend(|spent| spent.effects += 1);
         }
@@ -89,15 +103,13 @@ impl Effect {
 
     /// The host's own gates are held to the limits on what agents spend, and to no others.
     fn reached(&self, limits: &[Limit]) -> Option<(Limit, f64)> {
-        let binding = limits.iter().filter(|limit| self.limited || **limit != Limit::Time);
-        binding.into_iter().find_map(|limit| self.run.budget().spent().reached(self.run.budget().limits(), &[*limit]))
+        let mut binding = limits.iter().filter(|limit| self.is_scripts() || **limit != Limit::Time);
+        binding.find_map(|limit| self.run.budget().reached(*limit))
     }
 
     /// Parks the call for good if one of these limits is used up: only a resume can raise it.
     async fn within(&self, limits: &[Limit]) -> Result<()> {
-        let Some((limit, most)) = self.reached(limits) else {
-            return Ok(());
-        };
+        let Some((limit, most)) = self.reached(limits) else { return Ok(()) };
         let (name, more) = (limit.name(), (most * 2.0).ceil().max(1.0));
         let shown = limit.show(most);
         let (message, flags) = (format!("the `{name}` limit of {shown} is used up"), format!("--limit {name}={more}"));
@@ -114,7 +126,7 @@ impl Effect {
             for lent in self.keyed.scope.process_limits() {
                 permits.push(self.unless_cancelled(lent.acquire()).await??);
             }
-            let permit = self.run.budget().slot(self.host(), &self.cancel).await?;
+            let permit = self.run.budget().slot(self.host(), &self.cancel).await.ok_or(Cancelled)?;
             // A limit may have run out in the queue. A parked call must not hold a slot.
             if self.reached(limits).is_none() {
                 permits.push(permit);
@@ -124,21 +136,26 @@ impl Effect {
     }
 
     pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        unless_cancelled(&self.cancel, work).await
+        tokio::select! {
+            biased;
+            () = self.cancel.cancelled() => Err(Cancelled.into()),
+            output = work => Ok(output),
+        }
     }
 
-    /// The attempt's id. The first use queues its intent.
+    /// The attempt's id. The first use queues its bodies and then its intent, in place of any attempt that stands.
     pub fn id(&self) -> Result<EffectId> {
         if let Some(id) = self.id.get() {
             return Ok(id);
         }
-        let journal = self.run.journal();
-        let mut id = journal.next_effect();
+        let mut id = self.run.next_effect();
         // An earlier owner may have opened a view under this id, and died before its intent was on disk.
         while self.run.executor().dir().unfinished_dir(id).exists() {
-            id = journal.next_effect();
+            id = self.run.next_effect();
         }
-        journal.begin(id, &self.keyed, &self.past)?;
+        self.keyed.call.request.bodies().iter().try_for_each(|body| self.store().put(&body.bytes).map(drop))?;
+        self.past().current().inspect(|row| self.store().supersede(self.run.id(), row.id));
+        self.store().record_intent(self.run.id(), id, self.keyed.intent.clone(), now());
         self.id.set(Some(id));
         Ok(id)
     }
@@ -156,13 +173,8 @@ impl Effect {
     pub fn announce(&self) -> Result<EffectId> {
         let (id, intent) = (self.id()?, &self.keyed.intent);
         if !self.announced.replace(true) {
-            self.run.steering().watch(id, &self.cancel);
-            self.host().tell(Event::Started(EffectInfo {
-                id,
-                kind: intent.kind.name(),
-                label: intent.label.clone(),
-                task: intent.task.clone(),
-            }));
+            let (kind, label, task) = (intent.kind.name(), intent.label.clone(), intent.task.clone());
+            self.host().tell(Event::Started(EffectInfo { id, kind, label, task }));
         }
         Ok(id)
     }
@@ -173,10 +185,22 @@ impl Effect {
         self.store().sync().await
     }
 
+    /// Gives its result the next position, in one write with the end of its landing.
+    pub fn end(&self, mut receipt: Receipt, landing: Option<Landing>) -> Result<Receipt> {
+        if receipt.outcome == Outcome::Cancelled && self.revoked.get() {
+            receipt = receipt.refused(Kind::REJECTED.because("it was cancelled with `swarm cancel`"));
+        }
+        let (id, position) = (self.id()?, self.run.next_position());
+        match landing {
+            Some(landing) => self.store().end_landing(&landing, receipt.is_ok(), Some((&receipt, position))),
+            None => self.store().record_receipt(self.run.id(), id, &receipt, position),
+        }
+        Ok(receipt)
+    }
+
     pub fn report_end(&self, receipt: &Receipt) -> Result<()> {
         if self.announced.get() || receipt.change.is_some() || receipt.failure().is_some() {
             self.host().tell(Event::Ended { effect: self.announce()?, receipt: Box::new(receipt.clone()) });
-            self.run.steering().forget(self.id()?);
         }
         Ok(())
     }
@@ -188,11 +212,6 @@ impl Effect {
         self.id.set(None);
         self.announced.set(false);
         Ok(())
-    }
-
-    /// What to record for a job that was stopped through the call's token.
-    pub fn cancelled_outcome(&self) -> Outcome {
-        if self.run.stop().is_cancelled() { Outcome::Abandoned("the run stopped".into()) } else { Outcome::Cancelled }
     }
 
     /// Takes the branch's turn early, and holds it until the receipt.

@@ -4,7 +4,6 @@ mod branch;
 pub mod clock;
 mod effect;
 mod effects;
-mod errors;
 mod land;
 mod replay;
 mod run;
@@ -18,6 +17,6 @@ pub use run::{Host, Reply, Resume, Ungranted, answer, answer_as_typed, cancel, p
 pub use script::{CallId, Delivery, Order, Script, TaskId};
 
 use branch::Branch;
-use effect::Effect;
+use effect::{Cancelled, Effect};
 use replay::{Keyed, Past, Replay};
 use run::Run;

@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::{
-    ask::put_to_person,
     job::{Listen, command_answer, conclude, finish_environment, supervise, with_command},
     view::working_dir,
+    wait::put_to_person,
 };
 use crate::{
     config::Grant,

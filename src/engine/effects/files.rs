@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 
-use super::view;
+use super::{job::invalid, view};
 use crate::{
     admission::admit_change,
-    engine::{Effect, Host, errors::invalid, replay::Seen},
+    engine::{Effect, Host, replay::Seen},
     model::{Answer, Body, Change, Edit, Entry, Globs, Hash, Kind, Receipt, RelPath},
     store::Store,
     workspace::{Tree, Workspace},

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::{
-    ask::put_to_person,
     job::{Output, conclude},
     review,
     view::{self, Command, Ran},
+    wait::put_to_person,
 };
 use crate::{
     engine::{Effect, land::change_to_review},

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::live_log::LiveLog;
 use crate::{
-    engine::{Effect, Run, errors::invalid},
+    engine::{Effect, Run},
     exec::{Capture, Ending, Harvest, Keeper, Process, Stop, Stream, Watch},
-    model::{Access, Answer, Bytes, Deadlines, Exec, Failure, Hash, Kind, Receipt, tail},
+    model::{Access, Answer, Bytes, Deadlines, Exec, Failure, Hash, Kind, Outcome, Receipt, tail},
     store::BlobWriter,
     verify::Exit,
 };
@@ -66,7 +66,8 @@ pub async fn supervise(
     let (store, secrets) = (effect.store(), effect.host().secrets());
     tracing::debug!(program = ?job.argv.first(), cwd = ?job.cwd, "starting a process");
     let clearance = async {
-        effect.run().journal().sync_before_job(effect.run().budget().has_one_job()).await?;
+        // Handing the journal to its own thread takes time, and is worth it only while other jobs need this one.
+        if effect.run().budget().has_one_job() { store.sync_blocking() } else { store.sync().await }?;
         effect.unless_cancelled(async {}).await
     };
     let mut captures = [(); 2].map(|()| Capture::new(store.blob_writer()));
@@ -120,7 +121,9 @@ pub fn conclude(
     let wanted = if failure.is_some() || output.was_cancelled() { change.changes_files() } else { !change.is_empty() };
     let stored = wanted.then(|| effect.store().put_change(change)).transpose()?;
     if output.was_cancelled() {
-        return Ok(Receipt { outcome: effect.cancelled_outcome(), answer, kept: stored, ..Receipt::default() });
+        let has_stopped = effect.run().stop().is_cancelled();
+        let outcome = if has_stopped { Outcome::Abandoned("the run stopped".into()) } else { Outcome::Cancelled };
+        return Ok(Receipt { outcome, answer, kept: stored, ..Receipt::default() });
     }
     let expired = failure.as_ref().filter(|failure| failure.kind == Kind::TIMEOUT).map(|_| effect.deadlines());
     let receipt = Receipt { answer, change: stored, changed: change.paths(), expired, ..Receipt::default() };
@@ -132,4 +135,8 @@ pub fn conclude(
 
 pub fn command_answer(output: &Output) -> Answer {
     Answer::Command { code: output.exit.code, stdout: output.stdout, stderr: output.stderr }
+}
+
+pub fn invalid<T>(message: String) -> Result<T> {
+    Err(Kind::INVALID.because(message).into())
 }

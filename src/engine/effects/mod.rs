@@ -1,8 +1,6 @@
 //! What each kind of request does.
 
 mod agent;
-mod ask;
-mod command;
 mod external;
 mod files;
 mod gate;
@@ -10,8 +8,7 @@ mod job;
 mod live_log;
 mod perform;
 mod review;
-mod sleep;
-mod steering;
 mod view;
+mod wait;
 
 pub use perform::perform;

@@ -1,20 +1,19 @@
 //! The path of one live call, from admission to receipt.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     agent::{self, demand, route, session_named},
-    ask, command, external, files, gate, review, sleep, steering,
+    external, files, gate, review, view, wait,
 };
 use crate::{
     admission::admit,
     engine::{
-        Delivery, Effect,
+        Cancelled, Delivery, Effect, Run,
         clock::{in_simulation, pretend},
-        errors::Cancelled,
         land::{fit_to_task, settle, wait_for_branch},
     },
-    model::{Answer, Failure, Outcome, Receipt, Request},
+    model::{Answer, Failure, Gate, Kind, Outcome, Receipt, Request},
 };
 
 /// Nothing is awaited after a receipt gets its position, so the script gets results in the journal's order.
@@ -30,7 +29,7 @@ pub async fn perform(effect: &Effect) -> Result<Option<Delivery>> {
         return Ok(None);
     }
     let Some(receipt) = settle(effect, receipt).await? else { return Ok(None) };
-    Ok(Some(Delivery { call: effect.call(), effect: Some(effect.id()?), receipt }))
+    Ok(Some(Delivery { call: effect.keyed().id, effect: Some(effect.id()?), receipt }))
 }
 
 async fn work(effect: &Effect) -> Result<Receipt> {
@@ -63,7 +62,7 @@ async fn work(effect: &Effect) -> Result<Receipt> {
     Ok(match request {
         Request::Exec(exec) if exec.external && clock.is_virtual() => pretend(effect, exec)?,
         Request::Exec(exec) if exec.external => Box::pin(external::run(effect, exec)).await?,
-        Request::Exec(exec) => Box::pin(command::run(effect, exec)).await?,
+        Request::Exec(exec) => Box::pin(view::command(effect, exec)).await?,
         Request::Agent(agent) => Box::pin(agent::run(effect, agent)).await?,
         Request::Gate { name, definition } => Box::pin(gate::run(effect, name, definition)).await?,
         Request::Review(review) => Box::pin(review::run(effect, review, &Ok)).await?,
@@ -72,10 +71,10 @@ async fn work(effect: &Effect) -> Result<Receipt> {
             let demand = demand(effect, wanted, session_named(run.store(), session.as_ref())?, Vec::new())?;
             Answer::Value(serde_json::to_value(Box::pin(route(run.router(), &demand)).await?)?).into()
         }
-        Request::AddGate { name, definition } => steering::add_gate(effect.run(), name, definition)?,
-        Request::Steering => steering::guidance(effect)?,
+        Request::AddGate { name, definition } => add_gate(effect.run(), name, definition)?,
+        Request::Steering => guidance(effect)?,
         Request::Expand(child) | Request::Check(child) => Answer::Ref(child.source.hash).into(),
-        Request::Ask(question) => Box::pin(ask::run(effect, question)).await?,
+        Request::Ask(question) => Box::pin(wait::ask(effect, question)).await?,
         Request::Apply(change) => files::apply(effect, *change)?,
         Request::Read(path) => Box::pin(files::read(effect, path)).await?,
         Request::List(globs) => Box::pin(files::list(effect, globs)).await?,
@@ -83,8 +82,22 @@ async fn work(effect: &Effect) -> Result<Receipt> {
         Request::Remove(path) => Box::pin(files::write(effect, path, None)).await?,
         Request::Put(data) => Answer::Ref(data.hash).into(),
         Request::Get(hash) => run.store().copy_blob(*hash, &mut std::io::sink()).map(|()| Answer::Blob(*hash))?.into(),
-        Request::Sleep(duration) => sleep::run(effect, *duration).await?,
+        Request::Sleep(duration) => wait::sleep(effect, *duration).await?,
         Request::Now => Answer::Value((clock.now() as f64 / 1000.0).into()).into(),
         Request::Budget => Answer::Value(effect.keyed().scope.budget(run.budget().left())).into(),
     })
+}
+
+fn guidance(effect: &Effect) -> Result<Receipt> {
+    ensure!(!effect.keyed().scope.is_child(), Kind::DENIED.because("only the run's own script can take steering"));
+    Ok(Answer::Guidance(effect.run().steering().guidance()?).into())
+}
+
+fn add_gate(run: &Run, name: &str, definition: &Gate) -> Result<Receipt> {
+    let changed = format!("there is a gate `{name}` already, and a script can never change one; use another name");
+    ensure!(!run.gates().has_name(name) || run.gates().includes(name, definition), Kind::DENIED.because(changed));
+    // A request holds neither a check's input nor its timeout, and `swarm verify` needs both.
+    let Gate::Check(exec, deadlines) = definition else { return Ok(Receipt::default()) };
+    exec.stdin.iter().try_for_each(|input| run.store().put(&input.bytes).map(drop))?;
+    Ok(Answer::Value(deadlines.timeout.map(|timeout| timeout.as_secs_f64()).into()).into())
 }

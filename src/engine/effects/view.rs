@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use super::job::{Listen, Output, finish_environment, supervise, with_command};
+use super::job::{Listen, Output, command_answer, conclude, finish_environment, invalid, supervise, with_command};
 use crate::{
     admission::admit,
-    engine::{Effect, errors::invalid},
+    engine::Effect,
     exec::{Closed, Files, Harvest, Job, Keep, Needs, Policy, Role, Stale},
-    model::{Access, Deadlines, EffectId, Exec, Failure, Hash, RelPath, Request},
-    verify::judge_exit,
+    model::{Access, Deadlines, EffectId, Exec, Failure, Hash, Kind, Limit, Receipt, RelPath, Request},
+    verify::{judge_change, judge_exit},
     workspace::Tree,
 };
 
@@ -115,15 +115,33 @@ pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Output, &
                 exec.summary()
             )),
             closed => {
-                return Ok(Ran {
-                    output,
-                    harvest,
-                    revision,
-                    layers: Vec::from_iter((closed == Closed::Layered).then_some(owner)),
-                });
+                let layers = Vec::from_iter((closed == Closed::Layered).then_some(owner));
+                return Ok(Ran { output, harvest, revision, layers });
             }
         }
     }
+}
+
+/// `swarm.exec`, unless it is external.
+pub async fn command(effect: &Effect, exec: &Exec) -> Result<Receipt> {
+    let (_slot, deadlines, name) =
+        (effect.slot(&[Limit::Time]).await?, effect.deadlines(), format!("`{}`", exec.summary()));
+    let refusal = |harvest: &Harvest| match harvest.moved_refs {
+        true => Some(Kind::SCOPE.because(format!(
+            "{name} moved a git ref, and `.git` never lands; use `external = true` to commit or switch branches"
+        ))),
+        false => judge_change(&name, harvest, &exec.access.write, &effect.allow().write),
+    };
+    let keep = |output: &Output, harvest: &Harvest| match output.exit.code {
+        _ if refusal(harvest).is_some() || output.exit.stopped.is_some() => Keep::Nothing,
+        0 => Keep::All,
+        // A failed test run still leaves a good build cache.
+        _ => Keep::Caches,
+    };
+    let command = Command { exec, role: Role::Command, deadlines, files: files(effect), owner: effect.announce()? };
+    let Ran { output, harvest, layers, .. } = run(effect, command, &keep).await?;
+    let failure = judge_exit(&name, &output.exit, deadlines).or_else(|| refusal(&harvest));
+    Ok(Receipt { layers, ..conclude(effect, command_answer(&output), &output, &harvest, failure)? })
 }
 
 /// Runs a recorded command again for its environment alone. Its result and its change stand as recorded.

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::ledger::Trails;
 use crate::{
-    engine::{
-        Host,
-        run::{is_to_be_cancelled, take_over},
-    },
+    engine::{Host, run::is_to_be_cancelled},
     exec::Linux,
     model::{Change, Edit, Entry, Event, Failure, Kind, Observer, RelPath, RunId, count, list},
-    store::{Cause, Held, Landing, Lock, RunRecord},
+    store::{Cause, Held, Landing, Lock},
     workspace::{Interrupted, LARGEST_MERGED, Landed, Lander, Tree, Workspace, conflict, fit},
 };
 
@@ -33,36 +30,35 @@ pub fn fit_or_conflict(
     let is_large =
         |entry: Option<Entry>| entry.and_then(|it| workspace.store().large_blob_size(it.blob())) > Some(LARGEST_MERGED);
     Ok(fitted.map_err(|paths| {
-        match paths.iter().filter_map(|path| change.edit(path)).any(|it| is_large(it.before) || is_large(it.after)) {
-            true => conflict(
-                &paths,
-                &format!("changed in the meantime, and cannot be merged past {} MiB", LARGEST_MERGED >> 20),
-            ),
-            false => conflict(&paths, "changed in the meantime, in a way that cannot be merged"),
-        }
+        let mut edits = paths.iter().filter_map(|path| change.edit(path));
+        let why = match edits.any(|it| is_large(it.before) || is_large(it.after)) {
+            true => format!("and cannot be merged past {} MiB", LARGEST_MERGED >> 20),
+            false => "in a way that cannot be merged".into(),
+        };
+        conflict(&paths, &format!("changed in the meantime, {why}"))
     }))
 }
 
-/// Merges `change` into the checkout, and gives it as it landed. `journal` is shown that first. The caller holds the
-/// checkout's lock, and ends the landing if there was one.
-pub fn land(
+/// Merges `change` into the checkout, and gives it as it landed. `journal` is shown that first, and its answer is
+/// passed on. The caller holds the checkout's lock, and ends the landing if there was one.
+pub fn land<T>(
     workspace: &Workspace,
     observer: &Observer,
     (run, cause): (&RunId, Cause),
     change: &Change,
     giving_way: &Trails,
-    journal: &mut dyn FnMut(&Change) -> Result<()>,
-) -> Result<Result<(Change, Option<Landing>), Failure>> {
+    journal: impl Fn(&Change) -> Result<T>,
+) -> Result<Result<(Change, T, Option<Landing>), Failure>> {
     let (store, mut busy) = (workspace.store(), Vec::new());
     for race in 1..=RACES {
         let fitted = match fit_or_conflict(workspace, &Change::default(), change, giving_way)? {
             Ok(fitted) => fitted,
             Err(conflict) => return Ok(Err(conflict)),
         };
-        journal(&fitted)?;
+        let journaled = journal(&fitted)?;
         // A staged change counts as applied even if its files were there already.
         if fitted.is_empty() && cause != Cause::Applied {
-            return Ok(Ok((fitted, None)));
+            return Ok(Ok((fitted, journaled, None)));
         }
         let landing = Landing { run: run.clone(), cause, change: store.put_change(&fitted)? };
         store.record_landing(&landing, true);
@@ -70,12 +66,10 @@ pub fn land(
         match Lander::new(workspace, run, &fitted, &Linux).land(landing.change)? {
             Landed::Whole(linked) => {
                 if !linked.is_empty() {
-                    observer(Event::Note(format!(
-                        "{} had other hard links, which keep the old contents",
-                        list(&linked)
-                    )));
+                    let linked = list(&linked);
+                    observer(Event::Note(format!("{linked} had other hard links, which keep the old contents")));
                 }
-                return Ok(Ok((fitted, Some(landing))));
+                return Ok(Ok((fitted, journaled, Some(landing))));
             }
             Landed::Raced(path) => busy = vec![path],
             Landed::Refused(error) => {
@@ -96,19 +90,6 @@ pub fn land(
     Ok(Err(conflict(&busy, "is being written by another program")))
 }
 
-/// Lands a change that is no effect's, and returns it as it landed.
-pub fn land_for(
-    host: &Host,
-    workspace: &Workspace,
-    cause: (&RunId, Cause),
-    change: &Change,
-    giving_way: &Trails,
-) -> Result<Change> {
-    let (fitted, landing) = land(workspace, &host.observer, cause, change, giving_way, &mut |_| Ok(()))??;
-    landing.inspect(|landing| host.store.end_landing(landing, true, None));
-    host.store.sync_blocking().map(|()| fitted)
-}
-
 /// Waits for the right to write to the checkout, and then sees to what its last holder left.
 /// None if the run is interrupted or cancelled first.
 pub fn lock_checkout(host: &Host, workspace: &Workspace, run: &RunId) -> Result<Option<Lock>> {
@@ -125,12 +106,6 @@ pub fn lock_checkout(host: &Host, workspace: &Workspace, run: &RunId) -> Result<
         }
     }
     Ok(None)
-}
-
-pub fn take_checkout(host: &Host, run: &RunRecord) -> Result<(Workspace, [Lock; 2])> {
-    let (owner, workspace) = (take_over(&host.store, &run.id)?, Workspace::of_run(run, &host.store)?);
-    let writer = lock_checkout(host, &workspace, &run.id)?.context("interrupted")?;
-    Ok((workspace, [owner, writer]))
 }
 
 /// A run that only reads must not see half a change either.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{Effect, Keyed, Run},
-    model::{Answer, Change, EffectId, Failure, Hash, Kind, Outcome, Receipt, Request},
+    model::{Answer, Change, EffectId, Failure, Outcome, Receipt, Request},
     store::{Cause, Landing},
 };
 
@@ -35,12 +35,7 @@ pub async fn settle(effect: &Effect, mut receipt: Receipt) -> Result<Option<Rece
             turn = Some(branch.turn().lock_owned().await);
         }
         if effect.cancellation().is_cancelled() && !run.stop().is_cancelled() {
-            receipt = Receipt {
-                outcome: Outcome::Cancelled,
-                answer: receipt.answer,
-                kept: Some(proposed),
-                ..Receipt::default()
-            };
+            receipt = Receipt { outcome: Outcome::Cancelled, kept: Some(proposed), ..receipt.answer.into() };
         } else if let Some(obsolete) = run.steering().obsolete(effect.keyed().objective)? {
             receipt = receipt.refused(obsolete);
         } else if branch.is_checkout() && run.wait_for_branch().is_some() {
@@ -54,10 +49,7 @@ pub async fn settle(effect: &Effect, mut receipt: Receipt) -> Result<Option<Rece
             break;
         }
     }
-    if receipt.outcome == Outcome::Cancelled && run.steering().was_revoked(id) {
-        receipt = receipt.refused(Kind::REJECTED.because("it was cancelled with `swarm cancel`"));
-    }
-    run.journal().end(id, &receipt, landed.as_ref());
+    let receipt = effect.end(receipt, landed)?;
     absorb(run, effect.keyed(), id, &receipt)?;
     if let Answer::Gate(answer) = &receipt.answer {
         run.gates().results().record(answer, true);
@@ -78,9 +70,8 @@ async fn take_change(effect: &Effect, mut receipt: Receipt, change: Change) -> R
     let (run, branch, id, secrets) = (effect.run(), effect.branch(), effect.id()?, effect.host().secrets());
     // What follows a result is keyed by its change, so one that lands again keeps the receipt that it had.
     let is_again = run.ledger().is_displaced(id);
-    receipt
-        .layers
-        .extend(effect.keyed().origin.iter().filter(|_| !is_again).flat_map(|isolate| isolate.layers_for(branch)));
+    let origin = effect.keyed().origin.iter().filter(|_| !is_again);
+    receipt.layers.extend(origin.flat_map(|isolate| isolate.layers_for(branch)));
     let (store, proposed) = (run.store().clone(), receipt.clone());
     let taken = move |fitted: &Change| match is_again {
         true => anyhow::Ok(proposed.clone()),
@@ -98,19 +89,16 @@ async fn take_change(effect: &Effect, mut receipt: Receipt, change: Change) -> R
     let (run_id, observer, giving_way) =
         (run.id().clone(), run.host().observer.clone(), run.ledger().giving_way(&change));
     let outcome = run.blocking(move |workspace| {
-        let (store, mut last) = (workspace.store(), None);
-        let mut journal = |fitted: &Change| {
-            let (receipt, displaced) = last.insert((taken(fitted)?, displaced_by(store, fitted, &giving_way)?));
-            store.record_proposal(&run_id, id, receipt);
+        land(workspace, &observer, (&run_id, Cause::Effect(id)), &change, &giving_way, |fitted| {
+            let store = workspace.store();
+            let (receipt, displaced) = (taken(fitted)?, displaced_by(store, fitted, &giving_way)?);
+            store.record_proposal(&run_id, id, &receipt);
             displaced.iter().for_each(|effect| store.mark_displaced(&run_id, *effect));
-            Ok(())
-        };
-        let landed = land(workspace, &observer, (&run_id, Cause::Effect(id)), &change, &giving_way, &mut journal)?;
-        Ok(landed.map(|landed| (landed, last)))
+            Ok((receipt, displaced))
+        })
     });
     Ok(match outcome.await? {
-        Ok(((fitted, landing), last)) => {
-            let (taken, displaced) = last.context("a landing was not journaled")?;
+        Ok((fitted, (taken, displaced), landing)) => {
             run.ledger().note_landed(id, &fitted, displaced);
             (taken, landing)
         }
@@ -118,8 +106,11 @@ async fn take_change(effect: &Effect, mut receipt: Receipt, change: Change) -> R
     })
 }
 
-/// After an edit, a recorded change may clash with what its isolate or staged run now holds.
-pub fn fits(run: &Run, keyed: &Keyed, change: Option<Hash>) -> Result<bool> {
+/// Whether a recorded result can be delivered as it is. After an edit, its change may have been written over, or
+/// clash with what its isolate or staged run now holds.
+pub fn stands(run: &Run, keyed: &Keyed) -> Result<bool> {
+    let Some(row) = keyed.past.current().filter(|row| !run.ledger().is_displaced(row.id)) else { return Ok(false) };
+    let change = row.receipt.as_ref().and_then(|receipt| receipt.change);
     let Some(change) = change.filter(|_| !keyed.branch.is_checkout()) else { return Ok(true) };
     Ok(keyed.branch.refit(&run.store().get_change(change)?, run.store())?.is_some())
 }

@@ -1,20 +1,21 @@
 //! Gives each call the key under which its result is found again.
 //!
 //! A key is made of the request, the task's path, the task's basis, and how many equal keys came before.
+//! It also finds the failures that work was built on. With another result, that work would be done again.
 
 use std::{
     collections::{HashMap, HashSet},
     rc::Rc,
 };
 
+use super::past::Past;
 use crate::{
-    engine::{Branch, TaskId, run::Scope},
-    model::{Allow, Answer, Call, Failure, Hash, Kind, Limits, Receipt, RelPath, Request, child_task},
+    engine::{Branch, CallId, TaskId, run::Scope},
+    model::{
+        Allow, Answer, Call, Change, EffectId, Failure, Hash, Kind, Limits, Receipt, RelPath, Request, child_task,
+    },
     store::Intent,
 };
-
-/// A script's task paths are empty or begin with `/`.
-pub const VERDICT_TASK: &str = "verdict";
 
 /// What came before a call, as sums of hashes, which are the same in whatever order they are added.
 #[derive(Clone, Copy, Default)]
@@ -52,6 +53,14 @@ impl Seen {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Known {
+    Failure(EffectId),
+    /// The first so many things that another task knows.
+    Through(TaskId, usize),
+}
+
+#[derive(Default)]
 struct Task {
     path: String,
     parent: Option<TaskId>,
@@ -64,6 +73,9 @@ struct Task {
     own: Basis,
     joined: HashSet<TaskId>,
     seen: HashMap<RelPath, Seen>,
+    known: Vec<Known>,
+    /// This many of them have been built on, so each is visited once.
+    settled: usize,
 }
 
 impl Task {
@@ -75,8 +87,10 @@ impl Task {
 
 /// A call with all that the effect path needs to know of its task.
 pub struct Keyed {
+    pub id: CallId,
     pub call: Call,
     pub intent: Intent,
+    pub past: Past,
     pub task: TaskId,
     pub branch: Rc<Branch>,
     pub scope: Rc<Scope>,
@@ -91,68 +105,57 @@ pub struct Keyed {
     pub follows_unknown_outcome: bool,
 }
 
+#[derive(Default)]
 pub struct Tasks {
     tasks: HashMap<TaskId, Task>,
     occurrences: HashMap<Hash, u64>,
     /// The requests of outward actions that were stopped half way.
     unknown_outcomes: HashSet<String>,
+    built_on: Vec<EffectId>,
 }
 
 impl Tasks {
     pub fn new(path: &str, branch: Rc<Branch>, scope: Rc<Scope>) -> Self {
-        let (basis, own) = Default::default();
-        let root = Task {
-            path: path.into(),
-            parent: None,
-            branch,
-            scope,
-            objective: 0,
-            basis,
-            own,
-            joined: HashSet::new(),
-            seen: HashMap::new(),
-        };
-        Self { tasks: HashMap::from([(0, root)]), occurrences: HashMap::new(), unknown_outcomes: HashSet::new() }
+        let root = Task { path: path.into(), branch, scope, ..Task::default() };
+        Self { tasks: HashMap::from([(0, root)]), ..Self::default() }
     }
 
     fn task(&mut self, id: TaskId) -> &mut Task {
         self.tasks.get_mut(&id).expect("a script names only tasks that it forked")
     }
 
-    pub fn branch(&self, task: TaskId) -> &Rc<Branch> {
-        &self.tasks[&task].branch
+    pub fn built_on(&self) -> &[EffectId] {
+        &self.built_on
     }
 
-    pub fn parent(&self, task: TaskId) -> Option<TaskId> {
-        self.tasks[&task].parent
+    /// From now on `task` knows what `other` does now: it has been started by it, or has waited for it.
+    fn tell(&mut self, task: TaskId, other: TaskId) {
+        let Task { known, settled, .. } = &self.tasks[&other];
+        let through = (*settled < known.len()).then_some(Known::Through(other, known.len()));
+        self.task(task).known.extend(through);
     }
 
-    /// An isolate's value may hold what it read, so a write that follows must not overwrite a person's edit either.
-    pub fn take_reads(&mut self, id: TaskId, isolate: TaskId) {
-        let own = self.branch(isolate).held_change();
+    /// Gives the change of an isolate that has ended.
+    pub fn seal(&mut self, isolate: TaskId) -> Change {
+        let own = self.tasks[&isolate].branch.held_change();
+        let Some(id) = self.tasks[&isolate].parent else { return own };
+        self.tell(id, isolate);
+        // Its value may hold what it read, so a write that follows must not overwrite a person's edit either.
         for (path, seen) in self.tasks[&isolate].seen.clone() {
             if own.edit(&path).is_none() && self.last_read(id, &path) != Some(seen) {
                 self.task(id).seen.insert(path, seen.outdated());
             }
         }
+        own
     }
 
     pub fn fork(&mut self, id: TaskId, parent: TaskId, key: &str, isolated: bool) {
         let above = &self.tasks[&parent];
         let branch = if isolated { above.branch.fork(above.scope.files(&above.branch)) } else { above.branch.clone() };
         let (path, basis) = (child_task(&above.path, Some(key).filter(|_| !isolated)), above.basis);
-        let task = Task {
-            path,
-            parent: Some(parent),
-            branch,
-            scope: above.scope.clone(),
-            objective: above.objective,
-            basis,
-            own: Basis::default(),
-            joined: HashSet::new(),
-            seen: HashMap::new(),
-        };
-        self.tasks.insert(id, task);
+        let (scope, objective) = (above.scope.clone(), above.objective);
+        self.tasks.insert(id, Task { path, parent: Some(parent), branch, scope, objective, basis, ..Task::default() });
+        self.tell(id, parent);
     }
 
     pub fn lend(&mut self, id: TaskId, allow: Allow, limits: Limits) {
@@ -161,12 +164,12 @@ impl Tasks {
     }
 
     pub fn join(&mut self, id: TaskId, child: TaskId) {
-        if !Rc::ptr_eq(self.branch(id), self.branch(child)) || !self.task(id).joined.insert(child) {
+        self.tell(id, child);
+        if !Rc::ptr_eq(&self.tasks[&id].branch, &self.tasks[&child].branch) || !self.task(id).joined.insert(child) {
             return;
         }
-        let (own, seen, objective) =
-            (self.tasks[&child].own, self.tasks[&child].seen.clone(), self.tasks[&child].objective);
-        let task = self.task(id);
+        let Task { own, objective, ref seen, .. } = self.tasks[&child];
+        let (seen, task) = (seen.clone(), self.task(id));
         task.objective = task.objective.max(objective);
         task.build_on(own);
         for (path, theirs) in seen {
@@ -176,7 +179,7 @@ impl Tasks {
         }
     }
 
-    pub fn key(&mut self, id: TaskId, call: Call, isolate: Option<TaskId>) -> Keyed {
+    pub fn key(&mut self, call_id: CallId, id: TaskId, call: Call, isolate: Option<TaskId>) -> Keyed {
         let task = &self.tasks[&id];
         let request = serde_json::to_string(&call.request).expect("a request has only string keys");
         // An outward action must be recognised even when what came before it has changed.
@@ -208,13 +211,15 @@ impl Tasks {
             scope: task.scope.clone(),
             // A change that was made for an old objective stays one.
             objective: isolate.map_or(task.objective, |isolate| task.objective.min(self.tasks[&isolate].objective)),
+            id: call_id,
             call,
             intent,
+            past: Past::default(),
             task: id,
             branch: task.branch.clone(),
             expects,
             follows_unknown_outcome,
-            origin: isolate.map(|isolate| self.branch(isolate).clone()),
+            origin: isolate.map(|isolate| self.tasks[&isolate].branch.clone()),
         }
     }
 
@@ -234,9 +239,32 @@ impl Tasks {
         }
     }
 
+    /// Work has been built on all that the task knows.
+    pub fn settle(&mut self, task: TaskId) {
+        let mut open = vec![Known::Through(task, usize::MAX)];
+        while let Some(known) = open.pop() {
+            match known {
+                Known::Failure(effect) => self.built_on.push(effect),
+                Known::Through(task, count) => {
+                    let task = self.task(task);
+                    let count = count.clamp(task.settled, task.known.len());
+                    open.extend(&task.known[std::mem::replace(&mut task.settled, count)..count]);
+                }
+            }
+        }
+    }
+
     /// Called as the task gets a result.
-    pub fn learn(&mut self, keyed: &Keyed, receipt: &Receipt) {
-        if keyed.call.request.is_external() && matches!(receipt.answer, Answer::Command { .. }) {
+    pub fn learn(&mut self, keyed: &Keyed, effect: Option<EffectId>, receipt: &Receipt) {
+        let request = &keyed.call.request;
+        // Writing a file again costs nothing, and does not add to the first time.
+        let has_changed = !receipt.changed.is_empty() && !matches!(request, Request::Write { .. });
+        if receipt.failure().is_some() {
+            self.task(keyed.task).known.extend(effect.map(Known::Failure));
+        } else if receipt.is_ok() && (request.is_external() || has_changed || receipt.answer.agent().is_some()) {
+            self.settle(keyed.task);
+        }
+        if request.is_external() && matches!(receipt.answer, Answer::Command { .. }) {
             self.learn_action(keyed, receipt);
         }
         keyed.scope.learn(receipt);
@@ -249,7 +277,7 @@ impl Tasks {
             task.build_on(Basis { changes: Hash::of_parts(&[&keyed.intent.key.0, &change.0]).0, ..Basis::default() });
         }
         let follows_read = receipt.is_ok() && keyed.expects.is_some();
-        let (path, content) = match (&keyed.call.request, &receipt.answer) {
+        let (path, content) = match (request, &receipt.answer) {
             (_, Answer::Guidance(guidance)) => {
                 task.objective =
                     guidance.iter().rfind(|message| message.replace).map_or(task.objective, |message| message.id);

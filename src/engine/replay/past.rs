@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::keys::VERDICT_TASK;
 use crate::{
     admission::Spent,
     model::{Answer, Deadlines, EffectId, EffectKind, Failure, GateAnswer, Hash, Kind, Outcome},
     store::{Intent, Recorded},
     verify::GateResults,
 };
+
+/// A script's task paths are empty or begin with `/`.
+pub const VERDICT_TASK: &str = "verdict";
 
 /// Every attempt at one key, oldest first.
 #[derive(Debug, Default)]
@@ -19,7 +21,7 @@ impl Past {
         &self.0
     }
 
-    pub fn into_last(mut self) -> Option<Recorded> {
+    pub fn take_last(&mut self) -> Option<Recorded> {
         self.0.pop()
     }
 

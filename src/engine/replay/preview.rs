@@ -6,10 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{
-    keys::Keyed,
-    past::{Past, Replay},
-};
+use super::{keys::Keyed, past::Replay};
 use crate::{
     model::{EffectId, Outcome, RunId, Site, list},
     store::{EffectDetail, Store},
@@ -44,7 +41,7 @@ pub fn explain<'a>(
     run: &RunId,
     replay: &Replay,
     reused: &[EffectId],
-    asked: impl Iterator<Item = (&'a Keyed, &'a Past)>,
+    asked: impl Iterator<Item = &'a Keyed>,
 ) -> Result<Preview> {
     let details: HashMap<_, _> =
         store.effect_details(run, None)?.into_iter().map(|detail| (detail.id, detail)).collect();
@@ -55,8 +52,7 @@ pub fn explain<'a>(
     let by_request: HashMap<String, &EffectDetail> =
         spare.iter().rev().map(|(_, detail)| (detail.request.to_string(), *detail)).collect();
 
-    let next = asked.map(|(keyed, past)| {
-        let intent = &keyed.intent;
+    let next = asked.map(|Keyed { intent, past, .. }| {
         let request: Value = serde_json::from_str(&intent.request).unwrap_or_default();
         let mut in_task =
             by_task.get(intent.task.as_str()).into_iter().flatten().filter(|(row, _)| row.kind == intent.kind);
@@ -79,15 +75,11 @@ pub fn explain<'a>(
             let repeated = ("occurrence", "a different number of equal calls comes before it".into());
             (Some(row.id), if row.basis == intent.basis { repeated } else { basis_changed })
         } else if let Some((row, detail)) = in_task.next() {
-            (
-                Some(row.id),
-                ("request", format!("its request changed: {}", list(differing_fields(&detail.request, &request)))),
-            )
+            let fields = list(differing_fields(&detail.request, &request));
+            (Some(row.id), ("request", format!("its request changed: {fields}")))
         } else if let Some(detail) = by_request.get(&request.to_string()) {
-            (
-                Some(detail.id),
-                ("task", format!("its task was `{}`", if detail.task.is_empty() { "/" } else { &detail.task })),
-            )
+            let task = if detail.task.is_empty() { "/" } else { &detail.task };
+            (Some(detail.id), ("task", format!("its task was `{task}`")))
         } else {
             (None, ("new", "it is new".into()))
         };

@@ -1,8 +1,7 @@
-//! A run's limits, what it has spent, and its slots for processes.
+//! The limits of a run or a child script, what it has spent, and its slots for processes.
 
 use std::{cell::Cell, time::Instant};
 
-use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
@@ -10,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::host::Host;
 use crate::{
     admission::Spent,
-    engine::errors::unless_cancelled,
     model::{Event, Limit, Limits},
 };
 
@@ -24,18 +22,22 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(limits: Limits, used: Spent) -> Result<Self> {
-        let concurrency = limits.get(Limit::Concurrency).context("no concurrency limit")? as usize;
+    pub fn new(limits: Limits, used: Spent) -> Self {
+        let concurrency = limits.get(Limit::Concurrency).expect("concurrency has a default") as usize;
         let (processes, started) = (Semaphore::new(concurrency), Instant::now());
-        Ok(Self { limits, used: used.into(), started, concurrency, processes, queued: Cell::default() })
+        Self { limits, used: used.into(), started, concurrency, processes, queued: Cell::default() }
     }
 
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
 
-    pub fn concurrency(&self) -> usize {
-        self.concurrency
+    pub fn processes(&self) -> &Semaphore {
+        &self.processes
+    }
+
+    pub fn reached(&self, limit: Limit) -> Option<(Limit, f64)> {
+        self.spent().reached(&self.limits, &[limit])
     }
 
     pub fn spent(&self) -> Spent {
@@ -61,18 +63,18 @@ impl Budget {
         self.processes.available_permits() + 1 == self.concurrency
     }
 
-    /// Waits for a process slot, and tells `host` how many calls do.
-    pub async fn slot(&self, host: &Host, cancel: &CancellationToken) -> Result<SemaphorePermit<'_>> {
+    /// Waits for a process slot, and tells `host` how many calls do. None if `cancel` comes first.
+    pub async fn slot(&self, host: &Host, cancel: &CancellationToken) -> Option<SemaphorePermit<'_>> {
         if let Ok(permit) = self.processes.try_acquire() {
-            return Ok(permit);
+            return Some(permit);
         }
         let queue = |step| {
             self.queued.set(self.queued.get().saturating_add_signed(step));
             host.tell(Event::Queued(self.queued.get()));
         };
         queue(1);
-        let permit = unless_cancelled(cancel, self.processes.acquire()).await;
+        let permit = cancel.run_until_cancelled(self.processes.acquire()).await;
         queue(-1);
-        Ok(permit??)
+        permit?.ok().filter(|_| !cancel.is_cancelled())
     }
 }

@@ -8,19 +8,18 @@ use std::{
 use anyhow::Result;
 use serde_json::Value;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
 use super::{control, scope::Scope, state::Run};
 use crate::{
     engine::{
-        CallId, Delivery, Effect, Keyed, Order, Past, Script,
+        CallId, Delivery, Effect, Keyed, Order, Script,
         clock::skip_ahead,
         effects::perform,
-        land::{absorb, fits},
-        replay::{Reliance, Tasks},
+        land::{absorb, stands},
+        replay::{Preview, Tasks, VERDICT_TASK, explain},
     },
     model::{Answer, Counts, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, RelPath, Request, Wait},
-    store::{Held, Program},
+    store::{Held, Message, Program},
 };
 
 /// How a live call ended: with a receipt, with none because the run is stopping, or with a fault of the host.
@@ -41,83 +40,61 @@ pub struct Tally {
     pub dropped: BTreeSet<RelPath>,
 }
 
-/// A call that has neither been delivered nor started.
-struct Asked {
-    keyed: Keyed,
-    past: Past,
-    cancelled: bool,
-}
-
 pub struct Dispatcher<'a> {
     run: &'a Rc<Run>,
     tasks: Tasks,
-    reliance: Reliance,
     /// The script's calls are replayed and counted; the host's own are neither.
     program: Option<&'a mut Program>,
-    asked: BTreeMap<CallId, Asked>,
-    reused: Vec<EffectId>,
-    tally: Tally,
-    replayable: BTreeSet<(u32, CallId)>,
-    sealed: VecDeque<Delivery>,
     program_grew: bool,
-    live: HashMap<CallId, (Rc<Keyed>, CancellationToken)>,
+    calls: Calls,
+    tally: Tally,
     completions: mpsc::UnboundedSender<Completion>,
     completed: mpsc::UnboundedReceiver<Completion>,
 }
 
+#[derive(Default)]
+struct Calls {
+    /// Neither delivered nor started. The flag says whether the script has cancelled it.
+    asked: BTreeMap<CallId, (Keyed, bool)>,
+    /// Those of them that have a recorded result, by its position.
+    replayable: BTreeSet<(u32, CallId)>,
+    sealed: VecDeque<Delivery>,
+    live: HashMap<CallId, Rc<Effect>>,
+    reused: Vec<EffectId>,
+}
+
 impl<'a> Dispatcher<'a> {
-    pub fn new(run: &'a Rc<Run>, task: &str, program: Option<&'a mut Program>) -> Self {
-        let (asked, reused, tally, replayable, sealed, program_grew, live) = Default::default();
-        let (completions, completed) = mpsc::unbounded_channel();
-        Self {
-            run,
-            tasks: Tasks::new(
-                task,
-                run.branch().clone(),
-                Scope::root(run.header().allow.clone(), run.budget().limits()),
-            ),
-            reliance: Reliance::default(),
-            program,
-            asked,
-            reused,
-            tally,
-            replayable,
-            sealed,
-            program_grew,
-            live,
-            completions,
-            completed,
-        }
+    pub fn new(run: &'a Rc<Run>, program: Option<&'a mut Program>) -> Self {
+        let scope = Scope::root(run.header().allow.clone(), run.budget().limits());
+        let tasks = Tasks::new(if program.is_some() { "" } else { VERDICT_TASK }, run.branch().clone(), scope);
+        let ((completions, completed), (program_grew, calls, tally)) = (mpsc::unbounded_channel(), Default::default());
+        Self { run, tasks, program, program_grew, calls, tally, completions, completed }
     }
 
-    pub fn reused(&self) -> &[EffectId] {
-        &self.reused
-    }
-
-    /// The calls that would start next.
-    pub fn waiting(&self) -> impl Iterator<Item = (&Keyed, &Past)> {
-        self.asked.values().map(|asked| (&asked.keyed, &asked.past))
+    /// What has been reused, and what would start next.
+    pub fn preview(&self) -> Result<Preview> {
+        let next = self.calls.asked.values().map(|(keyed, _)| keyed);
+        explain(self.run.store(), self.run.id(), &self.run.replay(), &self.calls.reused, next)
     }
 
     /// Returns once nothing of the script is running.
     pub async fn drive(mut self, script: &mut dyn Script, orders: Vec<Order>) -> (Ended, Tally) {
         let ended = self.until_ended(script, orders).await;
-        if !self.live.is_empty() {
+        if !self.calls.live.is_empty() {
             self.run.stop().cancel();
         }
-        while !self.live.is_empty() {
+        while !self.calls.live.is_empty() {
             let Some((call, result)) = self.completed.recv().await else { break };
-            match (self.live.remove(&call), result) {
-                (Some((keyed, _)), Ok(Some(late))) => {
-                    self.count(&late.receipt, false);
-                    self.reliance.learn(&keyed, late.effect, &late.receipt);
-                }
+            let Some(effect) = self.calls.live.remove(&call) else { continue };
+            if let Ok(Some(late)) = result {
+                self.count(&late.receipt, false);
+                self.tasks.learn(effect.keyed(), late.effect, &late.receipt);
+            } else if effect.keyed().call.request.calls_agent() {
                 // A resume goes on with what the agent has done so far.
-                (Some((keyed, _)), _) if keyed.call.request.calls_agent() => self.reliance.settle(keyed.task),
-                _ => {}
+                self.tasks.settle(effect.keyed().task);
             }
         }
-        self.reliance.built_on().iter().for_each(|failure| self.run.store().mark_built_on(self.run.id(), *failure));
+        self.tasks.built_on().iter().for_each(|failure| self.run.store().mark_built_on(self.run.id(), *failure));
         (ended.unwrap_or_else(|error| Ended::Script(Err(Kind::HOST.because(format!("{error:#}"))))), self.tally)
     }
 
@@ -138,35 +115,49 @@ impl<'a> Dispatcher<'a> {
                     return Ok(Ended::Paused(waits));
                 }
                 if self.run.host().clock.is_virtual() && !self.is_cancelling() {
-                    skip_ahead(self.run, self.live.len())?;
+                    skip_ahead(self.run, self.calls.live.len())?;
                 }
                 tokio::select! {
                     biased;
                     () = self.run.host().halt.cancelled() => return Ok(Ended::Interrupted),
-                    _ = poll.tick() => if self.run.steering().take_cancellations()? {
+                    _ = poll.tick() => if self.take_cancellations()? {
                         return Ok(Ended::Cancelled);
                     },
                     Some(completion) = self.completed.recv() => break completion,
                     () = self.run.waits().woken() => {}
                 }
             };
-            let (keyed, _) = self.live.remove(&call).expect("only live calls complete");
+            let effect = self.calls.live.remove(&call).expect("only live calls complete");
             let Some(delivery) = result? else { return Ok(Ended::Interrupted) };
-            self.count(&delivery.receipt, false);
-            self.learn(&keyed, &delivery);
+            self.learn(effect.keyed(), &delivery, false);
             orders = script.advance(Some(delivery));
         }
     }
 
-    fn learn(&mut self, keyed: &Keyed, delivery: &Delivery) {
-        self.tasks.learn(keyed, &delivery.receipt);
-        self.reliance.learn(keyed, delivery.effect, &delivery.receipt);
+    /// Acts on requests to cancel, and says whether one is for the whole run.
+    fn take_cancellations(&self) -> Result<bool> {
+        let (store, mut whole) = (self.run.store(), false);
+        for sent in store.messages(self.run.id())?.into_iter().filter(|sent| sent.settled.is_none()) {
+            match sent.message {
+                Message::Cancel(None) => whole = true,
+                Message::Cancel(Some(id)) if !self.calls.live.values().any(|effect| effect.revoke(id)) => {
+                    store.settle_cancellations(self.run.id(), Some(sent.id))
+                }
+                _ => {}
+            }
+        }
+        Ok(whole)
+    }
+
+    fn learn(&mut self, keyed: &Keyed, delivery: &Delivery, reused: bool) {
+        self.count(&delivery.receipt, reused);
+        self.tasks.learn(keyed, delivery.effect, &delivery.receipt);
         self.tally.dropped.extend(delivery.receipt.answer.agent().into_iter().flat_map(|agent| agent.dropped.clone()));
     }
 
     /// A parked call that has been cancelled or answered is about to move, though it does not know that yet.
     fn reasons_to_pause(&self) -> Result<Option<Vec<Wait>>> {
-        let Some(waits) = self.run.waits().all_stuck(self.live.len()) else { return Ok(None) };
+        let Some(waits) = self.run.waits().all_stuck(self.calls.live.len()) else { return Ok(None) };
         for wait in waits.iter().filter(|wait| wait.kind.needs_answer()) {
             if self.run.store().answer_to(self.run.id(), wait.id)?.is_some() {
                 return Ok(None);
@@ -176,7 +167,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn is_cancelling(&self) -> bool {
-        self.live.values().any(|(_, token)| token.is_cancelled())
+        self.calls.live.values().any(|effect| effect.cancellation().is_cancelled())
     }
 
     /// Goes as far as the journal can take the script.
@@ -189,11 +180,7 @@ impl<'a> Dispatcher<'a> {
             if let Some(ended) = orders.into_iter().find_map(|order| self.obey(order).transpose()).transpose()? {
                 break Some(ended);
             }
-            let Some(delivery) =
-                self.sealed.pop_front().map_or_else(|| self.oldest_recorded(), |sealed| Ok(Some(sealed)))?
-            else {
-                break None;
-            };
+            let Some(delivery) = self.next_recorded()? else { break None };
             orders = script.advance(Some(delivery));
         };
         if self.tally.counts.reused > reused {
@@ -216,37 +203,28 @@ impl<'a> Dispatcher<'a> {
                     self.program_grew |= program.reference.replace(text).is_none();
                 }
             }
-            Order::Fork { task, parent, key, isolated } => {
-                self.reliance.tell(task, parent);
-                self.tasks.fork(task, parent, &key, isolated)
-            }
+            Order::Fork { task, parent, key, isolated } => self.tasks.fork(task, parent, &key, isolated),
             Order::Lend { task, allow, limits } => self.tasks.lend(task, *allow, limits),
-            Order::Deliver(delivery) => self.sealed.push_back(*delivery),
-            Order::Join { task, child } => {
-                self.reliance.tell(task, child);
-                self.tasks.join(task, child)
-            }
+            Order::Deliver(delivery) => self.calls.sealed.push_back(*delivery),
+            Order::Join { task, child } => self.tasks.join(task, child),
             Order::Call { id, task, call, isolate } => {
-                let keyed = self.tasks.key(task, *call, isolate);
-                let past =
-                    if self.program.is_some() { self.run.replay().claim(keyed.intent.key) } else { Past::default() };
-                self.ask(id, Asked { keyed, past, cancelled: false });
+                let mut keyed = self.tasks.key(id, task, *call, isolate);
+                if self.program.is_some() {
+                    keyed.past = self.run.replay().claim(keyed.intent.key);
+                }
+                self.ask(keyed, false);
             }
             Order::Seal { id, isolate } => {
-                if let Some(task) = self.tasks.parent(isolate) {
-                    self.reliance.tell(task, isolate);
-                    self.tasks.take_reads(task, isolate);
-                }
-                let change = self.tasks.branch(isolate).held_change();
+                let change = self.tasks.seal(isolate);
                 let stored = self.run.store().put_change(&change)?;
                 // The script gets its ref, and a seal has no row.
                 self.run.store().keep(self.run.id(), Held::Change(stored));
                 let receipt = Receipt { changed: change.paths(), ..Answer::Ref(stored).into() };
-                self.sealed.push_back(Delivery { call: id, effect: None, receipt });
+                self.calls.sealed.push_back(Delivery { call: id, effect: None, receipt });
             }
-            Order::Cancel(id) => match self.asked.remove(&id) {
-                Some(asked) => self.ask(id, Asked { cancelled: true, ..asked }),
-                None => self.live.get(&id).into_iter().for_each(|(_, token)| token.cancel()),
+            Order::Cancel(id) => match self.calls.asked.remove(&id) {
+                Some((keyed, _)) => self.ask(keyed, true),
+                None => self.calls.live.get(&id).into_iter().for_each(|effect| effect.cancellation().cancel()),
             },
             Order::End(result) => return Ok(Some(Ended::Script(result))),
             Order::Refuse(failure) => return Ok(Some(Ended::Script(Err(failure)))),
@@ -254,32 +232,29 @@ impl<'a> Dispatcher<'a> {
         Ok(None)
     }
 
-    fn ask(&mut self, id: CallId, asked: Asked) {
+    fn ask(&mut self, keyed: Keyed, cancelled: bool) {
+        let Keyed { id, call, intent, past, scope, refusal, .. } = &keyed;
         // A child's limit that has been raised since lets the call through.
-        let lifted = asked.keyed.refusal.is_none()
-            && asked.past.limit_met().is_some_and(|met| !asked.keyed.scope.ran_out_of_time(met));
-        if let Some(position) =
-            asked.past.replayable(&asked.keyed.intent, asked.keyed.call.deadlines, asked.cancelled).filter(|_| !lifted)
-        {
-            self.replayable.insert((position, id));
-        }
-        self.asked.insert(id, asked);
+        let lifted = refusal.is_none() && past.limit_met().is_some_and(|met| !scope.ran_out_of_time(met));
+        let position = past.replayable(intent, call.deadlines, cancelled).filter(|_| !lifted);
+        self.calls.replayable.extend(position.map(|position| (position, *id)));
+        self.calls.asked.insert(*id, (keyed, cancelled));
     }
 
-    fn oldest_recorded(&mut self) -> Result<Option<Delivery>> {
+    /// A result that needs no work: a seal's, or else the oldest in the journal.
+    fn next_recorded(&mut self) -> Result<Option<Delivery>> {
+        if let Some(sealed) = self.calls.sealed.pop_front() {
+            return Ok(Some(sealed));
+        }
         let call = loop {
-            let Some((_, call)) = self.replayable.pop_first() else { return Ok(None) };
-            let Asked { keyed, past, .. } = &self.asked[&call];
+            let Some((_, call)) = self.calls.replayable.pop_first() else { return Ok(None) };
             // One that does not fit, or has to land again, stays asked, and so goes live.
-            let is_displaced = past.current().is_some_and(|row| self.run.ledger().is_displaced(row.id));
-            if !is_displaced
-                && fits(self.run, keyed, past.attempts().last().and_then(|row| row.receipt.as_ref()?.change))?
-            {
+            if stands(self.run, &self.calls.asked[&call].0)? {
                 break call;
             }
         };
-        let Asked { keyed, past, .. } = self.asked.remove(&call).expect("a replayable call was asked");
-        let row = past.into_last().unwrap_or_default();
+        let (mut keyed, _) = self.calls.asked.remove(&call).expect("a replayable call was asked");
+        let row = keyed.past.take_last().unwrap_or_default();
         let receipt = row.receipt.unwrap_or_default();
         // A wait for a person may have spanned a pause, which no limit counts.
         let request = &keyed.call.request;
@@ -293,22 +268,19 @@ impl<'a> Dispatcher<'a> {
             keyed.scope.relive(row.started, ended.min(due));
         }
         absorb(self.run, &keyed, row.id, &receipt)?;
-        self.count(&receipt, true);
-        self.reused.extend(receipt.is_result().then_some(row.id));
+        self.calls.reused.extend(receipt.is_result().then_some(row.id));
         let delivery = Delivery { call, effect: Some(row.id), receipt };
-        self.learn(&keyed, &delivery);
+        self.learn(&keyed, &delivery, true);
         Ok(Some(delivery))
     }
 
     fn start_live(&mut self) {
-        for (id, Asked { keyed, past, cancelled }) in std::mem::take(&mut self.asked) {
-            let (keyed, token) = (Rc::new(keyed), self.run.stop().child_token());
+        for (id, (keyed, cancelled)) in std::mem::take(&mut self.calls.asked) {
+            let (effect, completions) = (Rc::new(Effect::new(self.run.clone(), keyed)), self.completions.clone());
             if cancelled {
-                token.cancel();
+                effect.cancellation().cancel();
             }
-            self.live.insert(id, (keyed.clone(), token.clone()));
-            let effect = Effect::new(self.run.clone(), id, keyed, past, token, self.program.is_some());
-            let completions = self.completions.clone();
+            self.calls.live.insert(id, effect.clone());
             tokio::task::spawn_local(async move {
                 let _ = completions.send((id, Box::pin(perform(&effect)).await));
             });

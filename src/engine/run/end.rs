@@ -16,59 +16,45 @@ use crate::{
         land::{landed_change, last_report},
     },
     model::{EffectKind, Failure, Kind, Report, RunId, Status, count, is_isolated, list},
-    store::{Recorded, RunRecord, Store},
+    store::{Program, Recorded, Store},
 };
 
-pub async fn drive_to_end(
-    run: &Rc<Run>,
-    record: &mut RunRecord,
-    script: &mut dyn Script,
-    orders: Vec<Order>,
-) -> Report {
-    let mut report = Report { run: Some(run.id().clone()), ..Report::default() };
-    let (mut ended, tally) = Dispatcher::new(run, "", Some(&mut record.program)).drive(script, orders).await;
-    let mut decided = None;
+pub async fn drive_to_end(run: &Rc<Run>, program: &mut Program, script: &mut dyn Script, orders: Vec<Order>) -> Report {
+    let (mut ended, tally) = Dispatcher::new(run, Some(program)).drive(script, orders).await;
+    let mut report = Report { run: Some(run.id().clone()), effects: tally.counts, ..Report::default() };
+    let (gates, failed) = (run.gates().all(), |error| Ended::Script(Err(Failure::from_error(error, Kind::HOST))));
+    report
+        .gates
+        .extend(gates.iter().filter_map(|(name, gate)| Some((name.clone(), run.gates().results().latest(gate)?))));
     if let Ended::Script(Ok(value)) = &mut ended {
         report.value = value.take();
         note_unaccounted(run);
-        if !run.gates().all().is_empty() {
-            (ended, decided) = decide(run, &mut report.changed_after).await;
+        if !gates.is_empty() {
+            ended = decide(run, &mut report).await.unwrap_or_else(failed);
         }
     }
     if let (Ended::Script(Ok(_)), Err(replaced)) = (&ended, run.steering().check_objective()) {
-        ended = Ended::Script(Err(Failure::from_error(replaced, Kind::HOST)));
+        ended = failed(replaced);
     }
     (report.status, report.error, report.waiting) = match ended {
-        Ended::Script(Ok(_)) => (if decided.is_some() { Status::Verified } else { Status::Finished }, None, Vec::new()),
+        Ended::Script(Ok(_)) => (if gates.is_empty() { Status::Finished } else { Status::Verified }, None, Vec::new()),
         Ended::Script(Err(failure)) => (Status::Failed, Some(failure), Vec::new()),
         Ended::Paused(waits) => (Status::Paused, None, waits),
         Ended::Cancelled => (Status::Cancelled, None, Vec::new()),
         Ended::Interrupted => (Status::Interrupted, None, Vec::new()),
     };
-    if record.program.script.is_behind_a_command() {
-        let own = report.error.as_mut().filter(|error| error.site.file.as_ref() == Some(&record.program.script.name));
+    if program.script.is_behind_a_command() {
+        let own = report.error.as_mut().filter(|error| error.site.file.as_ref() == Some(&program.script.name));
         own.into_iter().for_each(|error| error.site = Default::default());
     }
-    let latest = || {
-        run.gates()
-            .all()
-            .into_iter()
-            .filter_map(|(name, gate)| Some((name, run.gates().results().latest(&gate)?)))
-            .collect()
-    };
-    report.gates = decided.unwrap_or_else(latest);
-    (report.effects, report.usage.agents, report.usage.total) =
-        (tally.counts, run.budget().spent().agents, run.budget().spent().usage);
+    (report.usage.agents, report.usage.total) = (run.budget().spent().agents, run.budget().spent().usage);
     report.dropped = tally.dropped.iter().map(ToString::to_string).collect();
     // Their folders are removed while the end is synced.
     run.executor().close_spares();
     // Success is reported only once it is on disk.
     if let Err(error) = record_end(run, &mut report) {
-        report.error = report
-            .error
-            .filter(|first| first.kind == Kind::HOST)
-            .or_else(|| Some(Kind::HOST.because(format!("{error:#}"))));
-        report.status = Status::Failed;
+        let first = report.error.filter(|first| first.kind == Kind::HOST);
+        (report.status, report.error) = (Status::Failed, first.or(Some(Kind::HOST.because(format!("{error:#}")))));
     }
     report
 }
@@ -127,9 +113,7 @@ fn note_unaccounted(run: &Run) {
     };
     if !left.is_empty() {
         let lines: String = left.iter().take(20).map(describe).collect();
-        run.host().note(format!(
-            "the script no longer accounts for {}, whose work stays as it is:{lines}",
-            count(left.len(), "effect")
-        ));
+        let effects = count(left.len(), "effect");
+        run.host().note(format!("the script no longer accounts for {effects}, whose work stays as it is:{lines}"));
     }
 }

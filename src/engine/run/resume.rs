@@ -1,16 +1,16 @@
-//! What a run takes over from its earlier owners.
+//! What a run takes over from its earlier owners, and which of their results it does not want.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use super::host::Host;
 use crate::{
     engine::{
         land::{GoneWork, Trails, check_checkout, trails},
-        replay::{check_redo, has_failed, loose_ends},
+        replay::VERDICT_TASK,
     },
-    model::{EffectId, Kind, Millis, Status, now},
+    model::{Answer, EffectId, GateAnswer, Hash, Kind, Millis, RunId, Status, now},
     store::{Asked, Recorded, RunRecord},
     workspace::{Detail, Workspace, snapshot},
 };
@@ -50,7 +50,8 @@ pub fn restore(host: &Host, workspace: &Workspace, record: &mut RunRecord, resum
         }
         let supersede = |row: &mut Recorded| (!std::mem::replace(&mut row.superseded, true)).then_some(row.id);
         let unwanted = rows.iter_mut().filter(|row| unwanted.contains(&row.id)).filter_map(supersede).collect();
-        let stopped = record.stopped.unwrap_or_else(|| last_sign_of_life(record, &rows));
+        let signs_of_life = rows.iter().map(|row| row.ended.unwrap_or(row.started));
+        let stopped = record.stopped.unwrap_or_else(|| signs_of_life.fold(record.started, Millis::max));
         let mut landed = trails(store, &record.id)?;
         check_checkout(host, workspace, record, &landed, stopped, resume.gone_work)?;
         if resume.gone_work == GoneWork::Waive {
@@ -63,6 +64,37 @@ pub fn restore(host: &Host, workspace: &Workspace, record: &mut RunRecord, resum
     Ok(history)
 }
 
-fn last_sign_of_life(record: &RunRecord, rows: &[Recorded]) -> Millis {
-    rows.iter().map(|row| row.ended.unwrap_or(row.started)).fold(record.started, Millis::max)
+/// Redoing an attempt that a later one has replaced would do nothing.
+fn check_redo(run: &RunId, rows: &[Recorded], id: EffectId) -> Result<()> {
+    let row = rows.iter().find(|row| row.id == id);
+    let row = row.with_context(|| format!("run {run} has no effect {id}; `swarm runs show {run}` lists them"))?;
+    let latest = rows.iter().rfind(|later| later.key == row.key).map_or(id, |later| later.id);
+    ensure!(latest == id, "effect {id} was run again as effect {latest}; use `--redo {latest}`");
+    Ok(())
+}
+
+fn has_failed(row: &Recorded) -> bool {
+    row.receipt.as_ref().is_some_and(|receipt| receipt.failure().is_some())
+}
+
+/// What a run may have failed on and did not go on from: failures, and passes that its verdict overturned on
+/// `revision`. On other files those may hold, and what followed them can stand.
+fn loose_ends(rows: &[Recorded], revision: Option<Hash>) -> Vec<EffectId> {
+    fn check(row: &Recorded) -> Option<&GateAnswer> {
+        let Answer::Gate(gate) = &row.receipt.as_ref()?.answer else { return None };
+        gate.review.is_none().then_some(gate)
+    }
+    let (mut successes, mut checks, mut last_change) = (HashMap::new(), HashMap::new(), 0);
+    for (row, receipt) in rows.iter().filter(|row| !row.superseded).filter_map(|row| Some((row, row.latest()?))) {
+        successes.extend(receipt.is_ok().then_some((&row.task, row.id)));
+        checks.extend(
+            check(row).map(|gate| (gate.definition, row.task == VERDICT_TASK && !gate.ok && gate.revision == revision)),
+        );
+        last_change = if receipt.changed.is_empty() { last_change } else { row.id };
+    }
+    let is_loose = |row: &&Recorded| match check(row) {
+        Some(gate) if gate.ok => row.id > last_change && checks.get(&gate.definition) == Some(&true),
+        _ => has_failed(row) && !row.built_on && successes.get(&row.task).is_none_or(|last| *last < row.id),
+    };
+    rows.iter().filter(is_loose).map(|row| row.id).collect()
 }

@@ -3,13 +3,14 @@
 use std::{
     cell::{Cell, RefCell},
     rc::Rc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::Result;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use super::budget::Budget;
 use crate::{
     admission::Spent,
     engine::Branch,
@@ -17,6 +18,7 @@ use crate::{
     model::{Allow, EffectId, Failure, Kind, Limit, Limits, Millis, Receipt, Request},
 };
 
+#[derive(Default)]
 pub struct Scope {
     allow: Allow,
     /// How many more levels of children it may have.
@@ -27,12 +29,10 @@ pub struct Scope {
 /// The part of a scope that only a child has. The run's own limits are the run's to keep.
 struct Loan {
     parent: Rc<Scope>,
-    limits: Limits,
-    spent: Cell<Spent>,
-    began: Instant,
+    /// Only the limits that are stated bind it.
+    budget: Budget,
     /// When the last of its replayed calls had ended.
     replayed_until: Cell<Millis>,
-    processes: Option<Semaphore>,
     /// The branch that it shares with its parent, which must never see its layers.
     home: Rc<Branch>,
     layers: RefCell<Vec<EffectId>>,
@@ -45,14 +45,10 @@ impl Scope {
     }
 
     pub fn lend(self: &Rc<Self>, allow: Allow, limits: Limits, home: &Rc<Branch>) -> Rc<Self> {
-        let stated = |limit| limits.0.get(&limit).copied();
-        let depth = self.depth.saturating_sub(1).min(stated(Limit::Depth).map_or(u32::MAX, |depth| depth as u32));
+        let depth = self.depth.saturating_sub(1).min(limits.0.get(&Limit::Depth).map_or(u32::MAX, |most| *most as u32));
         let loan = Loan {
             parent: self.clone(),
-            processes: stated(Limit::Concurrency).map(|most| Semaphore::new(most as usize)),
-            limits,
-            spent: Cell::default(),
-            began: Instant::now(),
+            budget: Budget::new(limits, Spent::default()),
             replayed_until: Cell::default(),
             home: home.clone(),
             layers: RefCell::new(self.layers_over(home)),
@@ -74,8 +70,12 @@ impl Scope {
         std::iter::successors(self.loan.as_ref(), |loan| loan.parent.loan.as_ref())
     }
 
+    fn stating(&self, limit: Limit) -> impl Iterator<Item = &Budget> {
+        self.loans().map(|loan| &loan.budget).filter(move |budget| budget.limits().0.contains_key(&limit))
+    }
+
     pub fn process_limits(&self) -> impl Iterator<Item = &Semaphore> {
-        self.loans().filter_map(|loan| loan.processes.as_ref())
+        self.stating(Limit::Concurrency).map(Budget::processes)
     }
 
     /// Counts a call as it is made, which happens the same way on a replay.
@@ -85,15 +85,14 @@ impl Scope {
         }
         let all = [Limit::Effects, Limit::Time, Limit::Agents, Limit::Tokens, Limit::Cost];
         let binding = &all[..if request.calls_agent() { 5 } else { 2 }];
-        for loan in self.loans() {
-            let stated: Vec<_> = binding.iter().copied().filter(|limit| loan.limits.0.contains_key(limit)).collect();
-            if let Some((limit, most)) = loan.now().reached(&loan.limits, &stated) {
-                return Err(used_up(limit, most));
-            }
+        for Loan { budget, .. } in self.loans() {
+            let mut stated = binding.iter().filter(|limit| budget.limits().0.contains_key(limit));
+            stated
+                .find_map(|limit| budget.reached(*limit))
+                .map_or(Ok(()), |(limit, most)| Err(used_up(limit, most)))?;
         }
-        self.spend(|spent| {
-            (spent.effects, spent.agents) = (spent.effects + 1, spent.agents + u64::from(request.calls_agent()))
-        });
+        self.spend(|spent| spent.effects += 1);
+        self.spend(|spent| spent.agents += u64::from(request.calls_agent()));
         Ok(())
     }
 
@@ -106,30 +105,25 @@ impl Scope {
         for loan in self.loans() {
             let until = loan.replayed_until.get();
             let took = Duration::from_millis(ended.abs_diff(started.max(until).min(ended)));
-            loan.spent.set(Spent { time: loan.spent.get().time + took, ..loan.spent.get() });
+            loan.budget.spend(|spent| spent.time += took);
             loan.replayed_until.set(ended.max(until));
         }
     }
 
     /// Whether `refusal` came from a time limit that it still has. A replay is quicker, and may not meet that again.
     pub fn ran_out_of_time(&self, refusal: &Failure) -> bool {
-        let mut limits = self.loans().filter_map(|loan| loan.limits.0.get(&Limit::Time));
-        limits.any(|most| used_up(Limit::Time, *most).message == refusal.message)
+        self.stating(Limit::Time).any(|it| used_up(Limit::Time, it.limits().0[&Limit::Time]).message == refusal.message)
     }
 
     fn spend(&self, change: impl Fn(&mut Spent)) {
-        for loan in self.loans() {
-            let mut spent = loan.spent.get();
-            change(&mut spent);
-            loan.spent.set(spent);
-        }
+        self.loans().for_each(|loan| loan.budget.spend(&change));
     }
 
     /// What `swarm.budget` gives, from what is left of the run's limits.
     pub fn budget(&self, mut left: Value) -> Value {
         for loan in self.loans() {
-            let own = loan.now().left(&loan.limits);
-            for name in loan.limits.0.keys().map(|limit| limit.name()) {
+            let own = loan.budget.left();
+            for name in loan.budget.limits().0.keys().map(|limit| limit.name()) {
                 if left[name].as_f64().is_none_or(|outer| own[name].as_f64() < Some(outer)) {
                     left[name] = own[name].clone();
                 }
@@ -164,12 +158,6 @@ impl Scope {
             Some(loan) => loan.layers.borrow_mut().extend(layers),
             None => branch.take_layers(layers),
         }
-    }
-}
-
-impl Loan {
-    fn now(&self) -> Spent {
-        Spent { time: self.spent.get().time + self.began.elapsed(), ..self.spent.get() }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
     engine::{
         Order, Script,
         land::{GoneWork, lock_checkout, recover_if_abandoned},
-        replay::{Preview, explain},
+        replay::Preview,
     },
     model::{Event, Header, Kind, Report, Secrets, Status},
     router::Router,
@@ -66,7 +66,7 @@ pub fn run(
     record.name = header.name.clone().unwrap_or(record.name);
     let mut history = restore(host, &workspace, &mut record, resume.as_ref())?;
     let superseded = std::mem::take(&mut history.unwanted);
-    let run = Run::new(host, router, header, workspace, &record, history)?;
+    let run = Run::new(host, router, header, workspace, &record, history);
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let local = tokio::task::LocalSet::new();
@@ -79,7 +79,7 @@ pub fn run(
         host.record_events(&record.id);
         host.tell(Event::Began { run: record.id.clone(), name: record.name.clone(), resumed: resume.is_some() });
         notifier = Notifier::start(host, &record);
-        anyhow::Ok(drive_to_end(&run, &mut record, script, orders).await)
+        anyhow::Ok(drive_to_end(&run, &mut record.program, script, orders).await)
     });
     runtime.block_on(run.executor().finish_removing());
     drop((local, runtime, checkout));
@@ -128,13 +128,13 @@ pub fn preview(
     let (workspace, resume) =
         (Workspace::of_run(&record, &host.store)?, Resume { gone_work: GoneWork::Mention, ..resume });
     let history = restore(host, &workspace, &mut record, Some(&resume))?;
-    let run = Run::new(host, router, header, workspace, &record, history)?;
-    let mut dispatcher = Dispatcher::new(&run, "", Some(&mut record.program));
+    let run = Run::new(host, router, header, workspace, &record, history);
+    let mut dispatcher = Dispatcher::new(&run, Some(&mut record.program));
     if let Some(Ended::Script(Err(failure))) = dispatcher.replay(script, orders)? {
         host.note(format!("the script would fail: {failure}"));
     }
     run.executor().finish(true);
-    explain(run.store(), run.id(), &run.replay(), dispatcher.reused(), dispatcher.waiting())
+    dispatcher.preview()
 }
 
 /// Runs the script up to its first effect, by which time its header is known.

@@ -10,29 +10,37 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    authors::Authors, budget::Budget, gates::Gates, host::Host, journal::Journal, recipes::Recipes, resume::History,
-    steering::Steering, waits::Waits,
+    authors::Authors,
+    budget::Budget,
+    host::Host,
+    objective::{Gates, Steering},
+    resume::History,
+    waits::{Waits, next},
 };
 use crate::{
     admission::Spent,
     config::{Grant, Grants},
     engine::{
         Branch, Replay,
+        branch::Recipes,
         land::Ledger,
         replay::{gate_results, spent},
     },
     exec::{Executor, Exposure, Files},
-    model::{Hash, Header, RunId, Wait, WaitKind, millis},
+    model::{EffectId, Hash, Header, RunId, Wait, WaitKind, millis},
     router::Router,
     store::{Recorded, RunRecord, Store},
     workspace::{Limits, Workspace},
 };
 
 pub struct Run {
+    id: RunId,
     host: Rc<Host>,
     header: Header,
     grants: Grants,
-    journal: Journal,
+    last_effect: Cell<EffectId>,
+    /// In the order of results.
+    last_position: Cell<u32>,
     budget: Budget,
     waits: Waits,
     steering: Steering,
@@ -60,7 +68,7 @@ impl Run {
         workspace: Workspace,
         record: &RunRecord,
         history: History,
-    ) -> Result<Rc<Self>> {
+    ) -> Rc<Self> {
         let History { is_resumed, rows, asked, trails, unwanted: _ } = history;
         let exposure = Exposure::new(&host.settings, workspace.root(), &router.state);
         let limits = Limits {
@@ -70,38 +78,43 @@ impl Run {
         };
         let (host, id, workspace) = (Rc::new(host.clone()), &record.id, Arc::new(workspace.with_limits(limits)));
         let used = Spent { time: millis(record.elapsed), ..spent(&rows) };
-        let budget = Budget::new(header.limits.overridden_by(&record.grants.limits), used)?;
-        let journal = Journal::new(host.store.clone(), id.clone(), &rows);
-        let gates = Gates::new(header.gates.clone(), gate_results(&rows));
+        let budget = Budget::new(header.limits.overridden_by(&record.grants.limits), used);
         let mut authors = Authors::default();
         rows.iter().filter_map(Recorded::latest).for_each(|receipt| authors.record(receipt));
         let (checkout, stop) = (Rc::new(Branch::default()), host.halt.child_token());
-        let run = Self {
+        Rc::new(Self {
+            id: id.clone(),
+            last_effect: rows.last().map_or(0, |row| row.id).into(),
+            last_position: rows.iter().map(|row| row.position).max().unwrap_or(0).into(),
+            gates: Gates::new(header.gates.clone(), gate_results(&rows)),
             grants: record.grants.clone(),
             waits: Waits::new(host.clone(), id.clone(), stop.clone(), asked),
             steering: Steering::new(host.store.clone(), id.clone()),
             ledger: Ledger::new(trails, &rows),
             replay: Replay::new(rows).into(),
             authors: authors.into(),
-            executor: Executor::new(record, workspace.clone(), exposure, &host.settings, budget.concurrency()),
+            executor: Executor::new(
+                record,
+                workspace.clone(),
+                exposure,
+                &host.settings,
+                budget.processes().available_permits(),
+            ),
             recipes: Recipes::default(),
             git_branch: record.branch.clone().into(),
             branch: if record.stage { checkout.fork(Files::default()) } else { checkout },
             may_retry_pools: is_resumed.into(),
             host,
             header,
-            journal,
             budget,
-            gates,
             workspace,
             router,
             stop,
-        };
-        Ok(Rc::new(run))
+        })
     }
 
     pub fn id(&self) -> &RunId {
-        self.journal.run()
+        &self.id
     }
 
     pub fn host(&self) -> &Host {
@@ -116,8 +129,12 @@ impl Run {
         &self.header
     }
 
-    pub fn journal(&self) -> &Journal {
-        &self.journal
+    pub fn next_effect(&self) -> EffectId {
+        next(&self.last_effect)
+    }
+
+    pub fn next_position(&self) -> u32 {
+        next(&self.last_position)
     }
 
     pub fn budget(&self) -> &Budget {

@@ -14,58 +14,46 @@ use super::{
 };
 use crate::{
     engine::{CallId, Delivery, Order, Script, land::change_to_review, replay::VERDICT_TASK},
-    model::{Answer, Call, Failure, Gate, GateReport, Hash, Kind, Request, tail},
+    model::{Answer, Call, Failure, Gate, GateReport, Hash, Kind, Report, Request, tail},
     workspace::{Detail, Snapshot, is_same_change, snapshot},
 };
 
-type Reports = BTreeMap<String, GateReport>;
-
-/// The final revision is the snapshot taken now. Gives each gate's result on it, and the files that have changed since.
-pub async fn decide(run: &Rc<Run>, changed_after: &mut Vec<String>) -> (Ended, Option<Reports>) {
+/// The final revision is the snapshot taken now. Reports each gate's result on it, and the files that have changed since.
+pub async fn decide(run: &Rc<Run>, report: &mut Report) -> Result<Ended> {
     if let Some(wait) = run.wait_for_branch() {
-        return (Ended::Paused(vec![wait]), None);
+        return Ok(Ended::Paused(vec![wait]));
     }
     // Nothing else is running, so the walks can have this thread.
-    let mut verdict = match snapshot(run.workspace(), Detail::ALL).and_then(|checkout| Verdict::new(run, checkout)) {
-        Ok(verdict) => verdict,
-        Err(error) => return (Ended::Script(Err(Failure::from_error(error, Kind::HOST))), None),
-    };
+    let checkout = snapshot(run.workspace(), Detail::ALL)?;
+    run.branch().freeze(checkout.clone());
+    let (sources, (pending, faults)) = (checkout.clone().with(run.branch().files().change()), Default::default());
+    let mut verdict = Verdict { run, report, revision: sources.revision(), pending, faults, last_call: 0 };
+    verdict.carry_reviews(&sources)?;
     let orders = verdict.advance(None);
-    let (ended, _) = Dispatcher::new(run, VERDICT_TASK, None).drive(&mut verdict, orders).await;
+    let (ended, _) = Dispatcher::new(run, None).drive(&mut verdict, orders).await;
     if let Some(Ok(now)) = (verdict.last_call > 0).then(|| snapshot(run.workspace(), Detail::HASHES)) {
-        let files = |path: &_| [&verdict.checkout, &now].map(|side| side.find(path).map(|node| node.files(path)));
-        let changed: BTreeSet<_> =
-            verdict.checkout.differences(&now).iter().flat_map(files).flatten().flatten().collect();
-        changed_after.extend(changed.iter().map(ToString::to_string));
+        let files = |path: &_| [&checkout, &now].map(|side| side.find(path).map(|node| node.files(path)));
+        let changed: BTreeSet<_> = checkout.differences(&now).iter().flat_map(files).flatten().flatten().collect();
+        report.changed_after.extend(changed.iter().map(ToString::to_string));
     }
-    (ended, Some(verdict.gates))
+    Ok(ended)
 }
 
 /// A script of the host's own, so that its checks take the same path as any effect.
-struct Verdict {
-    run: Rc<Run>,
-    checkout: Snapshot,
+struct Verdict<'a> {
+    run: &'a Run,
+    report: &'a mut Report,
     revision: Hash,
     pending: BTreeMap<CallId, String>,
     /// Why a gate gave no answer at all.
     faults: BTreeMap<String, Failure>,
     last_call: CallId,
-    gates: Reports,
 }
 
-impl Verdict {
-    fn new(run: &Rc<Run>, checkout: Snapshot) -> Result<Self> {
-        run.branch().freeze(checkout.clone());
-        let (sources, (pending, faults, gates)) =
-            (checkout.clone().with(run.branch().files().change()), Default::default());
-        let mut verdict =
-            Self { run: run.clone(), checkout, revision: sources.revision(), pending, faults, last_call: 0, gates };
-        verdict.carry_reviews(&sources).map(|()| verdict)
-    }
-
+impl Verdict<'_> {
     /// A review holds for any revision in which the run's change is the one that it judged.
     fn carry_reviews(&mut self, sources: &Snapshot) -> Result<()> {
-        let (run, store) = (&self.run, self.run.store());
+        let (run, store) = (self.run, self.run.store());
         for (name, gate) in run.gates().all().into_iter().filter(|(_, gate)| matches!(gate, Gate::Review(..))) {
             store.sync_blocking()?;
             match change_to_review(run.workspace(), run.id(), run.branch().files().change(), sources) {
@@ -80,69 +68,57 @@ impl Verdict {
     }
 
     fn next_round(&mut self) -> Result<Vec<Order>> {
-        let (run, revision) = (self.run.clone(), self.revision);
-        let layers = run.recipes().names(&run.branch().files());
-        let known = |name: &String, gate| {
-            if self.faults.contains_key(name) { Some(false) } else { run.gates().results().on(gate, revision, &layers) }
-        };
-        let gates = run.gates().all();
-        let results: Vec<_> = gates.iter().map(|(name, gate)| (name, gate, known(name, gate))).collect();
-        self.gates = results
-            .iter()
-            .filter_map(|(name, _, ok)| Some(((*name).clone(), GateReport { ok: (*ok)?, revision: Some(revision) })))
-            .collect();
-        let mut due: Vec<_> = results.iter().filter(|result| result.2.is_none()).collect();
-        let refused = results.iter().find(|result| result.2 == Some(false));
+        let (run, revision, gates) = (self.run, self.revision, self.run.gates().all());
+        let (layers, mut due, mut refused) = (run.recipes().names(&run.branch().files()), Vec::new(), None);
+        self.report.gates.clear();
+        for (name, gate) in &gates {
+            let known = run.gates().results().on(gate, revision, &layers);
+            match if self.faults.contains_key(name) { Some(false) } else { known } {
+                Some(ok) => {
+                    self.report.gates.insert(name.clone(), GateReport { ok, revision: Some(revision) });
+                    refused = refused.or((!ok).then_some((name, gate)));
+                }
+                None => due.push((name, gate)),
+            }
+        }
         // Quota and a person's time are spent only on work that has passed what is cheaper.
-        let rank = |gate: &Gate| {
-            [matches!(gate, Gate::Review(..)), matches!(gate, Gate::Approval(_))].iter().rposition(|is| *is)
-        };
-        let cheapest = if refused.is_some() { None } else { due.iter().map(|(_, gate, _)| rank(gate)).min().flatten() };
-        due.retain(|(_, gate, _)| rank(gate) == cheapest);
+        let price = |gate: &Gate| (matches!(gate, Gate::Approval(_)), matches!(gate, Gate::Review(..)));
+        let cheapest = due.iter().map(|(_, gate)| price(gate)).min().filter(|_| refused.is_none());
+        due.retain(|(_, gate)| price(gate) == cheapest.unwrap_or_default());
         if due.is_empty() {
-            let failure = refused.map(|(name, gate, _)| self.refusal(name, gate, revision)).transpose()?;
+            let failure = refused.map(|(name, gate)| self.refusal(name, gate)).transpose()?;
             return Ok(vec![Order::End(failure.map_or(Ok(Value::Null), Err))]);
         }
-        Ok(due.into_iter().map(|(name, gate, _)| self.call(name, gate)).collect())
+        Ok(due.into_iter().map(|(name, gate)| self.call(name, gate)).collect())
     }
 
     fn call(&mut self, name: &str, gate: &Gate) -> Order {
         self.last_call += 1;
         self.pending.insert(self.last_call, name.into());
         let request = Request::Gate { name: name.into(), definition: gate.clone() };
-        let call = Call {
-            request,
-            deadlines: gate.deadlines(),
-            label: None,
-            phase: Some(VERDICT_TASK.into()),
-            site: self.run.header().site.clone(),
-        };
-        Order::Call { id: self.last_call, task: 0, call: Box::new(call), isolate: None }
+        let (phase, site) = (Some(VERDICT_TASK.into()), self.run.header().site.clone());
+        let call = Box::new(Call { request, deadlines: gate.deadlines(), label: None, phase, site });
+        Order::Call { id: self.last_call, task: 0, call, isolate: None }
     }
 
-    fn refusal(&self, name: &str, gate: &Gate, revision: Hash) -> Result<Failure> {
-        let output =
-            self.run.gates().results().output(gate, revision).map(|output| self.run.store().get(output)).transpose()?;
+    fn refusal(&self, name: &str, gate: &Gate) -> Result<Failure> {
+        let output = self.run.gates().results().output(gate, self.revision);
+        let output = output.map_or(Ok(Vec::new()), |output| self.run.store().get(output))?;
         let message = match (self.faults.get(name), gate) {
             (Some(fault), _) => format!("gate `{name}` could not pass: {}", fault.message),
-            (None, Gate::Review(..)) => format!(
-                "the reviewer of gate `{name}` said no\n{}",
-                String::from_utf8_lossy(&output.unwrap_or_default())
-            ),
+            (None, Gate::Review(..)) => {
+                format!("the reviewer of gate `{name}` said no\n{}", String::from_utf8_lossy(&output))
+            }
             (None, Gate::Approval(_)) => format!("gate `{name}` was rejected"),
             (None, Gate::Check(exec, _)) => {
-                format!(
-                    "gate `{name}` (`{}`) does not pass on the final revision\n{}",
-                    exec.summary(),
-                    tail(&output.unwrap_or_default())
-                )
+                format!("gate `{name}` (`{}`) does not pass on the final revision\n{}", exec.summary(), tail(&output))
             }
         };
         Ok(Kind::GATE.because(message.trim_end()).at(self.run.header().site.clone()))
     }
 }
 
-impl Script for Verdict {
+impl Script for Verdict<'_> {
     fn advance(&mut self, delivery: Option<Delivery>) -> Vec<Order> {
         if let Some(Delivery { call, receipt, .. }) = delivery {
             let has_judged = matches!(&receipt.answer, Answer::Gate(gate) if gate.revision == Some(self.revision));

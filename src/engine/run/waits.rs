@@ -9,7 +9,7 @@ use std::{
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{host::Host, journal::next};
+use super::host::Host;
 use crate::{
     model::{Event, Hash, Millis, RunId, Wait, WaitKind},
     store::Asked,
@@ -112,4 +112,9 @@ impl Drop for Parked<'_> {
             }
         }
     }
+}
+
+pub fn next(counter: &Cell<u32>) -> u32 {
+    counter.set(counter.get() + 1);
+    counter.get()
 }

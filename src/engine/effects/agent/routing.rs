@@ -133,7 +133,7 @@ pub async fn lease_pool<'a>(effect: &'a Effect, demand: &Demand, counted: &mut b
 /// Picking and departing are one step, so that a burst from any number of runs spreads.
 fn try_lease<'a>(effect: &'a Effect, demand: &Demand, slot: Vec<SemaphorePermit<'a>>) -> Result<Option<PoolLease<'a>>> {
     let (run, strategy) = (effect.run(), Strategy::load(effect.store())?);
-    let flight = Flight { run: run.id().clone(), process: std::process::id(), call: effect.call() };
+    let flight = Flight { run: run.id().clone(), process: std::process::id(), call: effect.keyed().id };
     let (pick, statuses) = PoolRecords::update(run.store(), |records| {
         records.retain_flights(|other| other.run != flight.run || other.process == flight.process);
         let statuses = run.router().statuses_with(records, &strategy);

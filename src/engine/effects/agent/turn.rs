@@ -19,10 +19,9 @@ use crate::{
     engine::{
         Effect, Run,
         effects::{
-            job::{Listen, Output, finish_environment, supervise},
+            job::{Listen, Output, finish_environment, invalid, supervise},
             view,
         },
-        errors::invalid,
     },
     exec::{Files, Harvest, Job, Needs, Process, Role, Sandbox, boot},
     model::{Agent, Amounts, Bytes, Carried, Event, Hash, Passage, RelPath, Usage, excerpt, now},

@@ -1,4 +1,4 @@
-//! Puts a question or an approval to a person.
+//! Calls that wait: for the answer to a question, for an approval, or for the clock.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use crate::{
     engine::Effect,
-    model::{Answer, Hash, Kind, Question, Receipt, Wait, WaitKind, millis, show_duration},
+    model::{Answer, Hash, Kind, Question, Receipt, Wait, WaitKind, millis, now, show_duration},
     store::Asked,
 };
 
 /// Answers arrive through the journal, from any process.
 const POLL: Duration = Duration::from_millis(100);
 
-pub async fn run(effect: &Effect, question: &Question) -> Result<Receipt> {
+pub async fn ask(effect: &Effect, question: &Question) -> Result<Receipt> {
     let timeout = effect.deadlines().timeout;
     let subject = Hash::of_parts(&[&effect.keyed().intent.key.0, &effect.past().attempts().len().to_le_bytes()]);
     let answer =
@@ -61,4 +61,17 @@ pub async fn put_to_person(
             effect.unless_cancelled(tokio::time::sleep(left.map_or(POLL, |left| left.min(POLL)))).await?;
         }
     }
+}
+
+/// It counts from when any owner of the run began it.
+pub async fn sleep(effect: &Effect, duration: Duration) -> Result<Receipt> {
+    let (host, earlier) = (effect.host(), effect.past().cut_off().inspect(|row| effect.resume_as(row.id)));
+    effect.id()?;
+    let left = duration.saturating_sub(earlier.map_or(Duration::ZERO, |row| millis(now() - row.started)));
+    let (key, message) = (effect.keyed().intent.key, format!("a sleep that has {} left", show_duration(left)));
+    let _parked = effect.run().waits().park_for(key, WaitKind::Timer, message, None, !host.no_wait);
+    if !left.is_zero() {
+        effect.unless_cancelled(host.clock.sleep(left)).await?;
+    }
+    Ok(Receipt::default())
 }

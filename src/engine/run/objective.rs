@@ -1,18 +1,54 @@
-//! What a live run makes of the guidance and the requests to cancel that people send it.
+//! What a run must achieve: its gates, what is known of each, and the guidance that people send it.
 
 use std::{
-    cell::{Cell, RefCell},
-    collections::{HashMap, HashSet},
+    cell::{Cell, RefCell, RefMut},
+    collections::{BTreeMap, BTreeSet},
 };
 
 use anyhow::{Result, ensure};
-use tokio_util::sync::CancellationToken;
 
-use super::gates::Gates;
 use crate::{
-    model::{Answer, EffectId, Failure, Guidance, Kind, Receipt, Request, RunId},
+    model::{Answer, Failure, Gate, Guidance, Hash, Kind, Receipt, Request, RunId},
     store::{Message, Sent, Store},
+    verify::{GateResults, definition_hash},
 };
+
+pub struct Gates {
+    declared: BTreeMap<String, Gate>,
+    /// By the script, since the objective was last replaced.
+    added: RefCell<BTreeMap<String, Gate>>,
+    results: RefCell<GateResults>,
+}
+
+impl Gates {
+    pub fn new(declared: BTreeMap<String, Gate>, results: GateResults) -> Self {
+        Self { declared, added: RefCell::default(), results: results.into() }
+    }
+
+    pub fn all(&self) -> BTreeMap<String, Gate> {
+        self.declared.clone().into_iter().chain(self.added.borrow().clone()).collect()
+    }
+
+    /// Stands for all of its checks.
+    pub fn checks(&self) -> Hash {
+        let checks: BTreeSet<_> =
+            self.all().values().filter(|gate| matches!(gate, Gate::Check(..))).map(definition_hash).collect();
+        Hash::of(&checks.iter().flat_map(|check| check.0).collect::<Vec<_>>())
+    }
+
+    pub fn includes(&self, name: &str, definition: &Gate) -> bool {
+        self.declared.get(name) == Some(definition) || self.added.borrow().get(name) == Some(definition)
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.declared.contains_key(name) || self.added.borrow().contains_key(name)
+    }
+
+    /// Not to be held across a wait, or another call of this.
+    pub fn results(&self) -> RefMut<'_, GateResults> {
+        self.results.borrow_mut()
+    }
+}
 
 pub struct Steering {
     store: Store,
@@ -21,39 +57,25 @@ pub struct Steering {
     taken: Cell<u32>,
     /// The replacement that set the current objective, or 0 for the first.
     objective: Cell<u32>,
-    /// The effects that a person could cancel, and those that one has.
-    running: RefCell<HashMap<EffectId, CancellationToken>>,
-    revoked: RefCell<HashSet<EffectId>>,
 }
 
 impl Steering {
     pub fn new(store: Store, run: RunId) -> Self {
-        let (taken, objective, running, revoked) = Default::default();
-        Self { store, run, taken, objective, running, revoked }
-    }
-
-    pub fn watch(&self, effect: EffectId, cancel: &CancellationToken) {
-        self.running.borrow_mut().insert(effect, cancel.clone());
-    }
-
-    pub fn was_revoked(&self, effect: EffectId) -> bool {
-        self.revoked.borrow().contains(&effect)
-    }
-
-    pub fn forget(&self, effect: EffectId) {
-        self.running.borrow_mut().remove(&effect);
+        Self { store, run, taken: Cell::default(), objective: Cell::default() }
     }
 
     pub fn absorb(&self, request: &Request, receipt: &Receipt, gates: &Gates) {
         match (request, &receipt.answer) {
-            (Request::AddGate { name, definition }, _) if receipt.is_ok() => gates.add(name, definition),
+            (Request::AddGate { name, definition }, _) if receipt.is_ok() => {
+                gates.added.borrow_mut().insert(name.clone(), definition.clone());
+            }
             (_, Answer::Guidance(guidance)) => {
                 self.taken.set(guidance.last().map_or(self.taken.get(), |last| last.id));
                 // Two tasks that ask at once can both be given the same replacement.
                 if let Some(replacement) = guidance.iter().rfind(|sent| sent.replace && sent.id > self.objective.get())
                 {
                     self.objective.set(replacement.id);
-                    gates.drop_added();
+                    gates.added.take();
                 }
             }
             _ => {}
@@ -66,23 +88,6 @@ impl Steering {
             "the objective was replaced, and the script ended without calling `swarm.steering` to take the new one";
         ensure!(self.store.latest_replacement(&self.run)? <= self.objective.get(), Kind::REJECTED.because(message));
         Ok(())
-    }
-
-    /// Acts on requests to cancel, and says whether one is for the whole run.
-    pub fn take_cancellations(&self) -> Result<bool> {
-        let mut whole = false;
-        for sent in self.store.messages(&self.run)?.into_iter().filter(|sent| sent.settled.is_none()) {
-            let Message::Cancel(effect) = sent.message else { continue };
-            match effect.map(|effect| (effect, self.running.borrow().get(&effect).cloned())) {
-                None => whole = true,
-                Some((effect, Some(cancel))) => {
-                    self.revoked.borrow_mut().insert(effect);
-                    cancel.cancel();
-                }
-                Some((_, None)) => self.store.settle_cancellations(&self.run, Some(sent.id)),
-            }
-        }
-        Ok(whole)
     }
 
     /// What the script has yet to take.
