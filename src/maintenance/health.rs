@@ -38,11 +38,8 @@ pub fn health(store: &Store, router: &Router, most_runs: u32) -> Result<Health> 
     let (mut health, none) = (Health::default(), Signatures::default());
     for run in store.runs(None, most_runs)? {
         for (row, receipt) in store.recorded(&run.id)?.iter().filter_map(|row| Some((row, row.receipt.as_ref()?))) {
-            let Some(agent) =
-                receipt.answer.agent().filter(|agent| agent.finished && receipt.outcome != Outcome::Cancelled)
-            else {
-                continue;
-            };
+            let agent = receipt.answer.agent().filter(|agent| agent.finished && receipt.outcome != Outcome::Cancelled);
+            let Some(agent) = agent else { continue };
             let text = String::from_utf8_lossy(&store.get(agent.text)?).into_owned();
             let signatures = router.pool(&agent.pool).map_or(&none, |pool| &pool.connector.facts().signatures);
             let worked = !receipt.changed.is_empty() || receipt.kept.is_some();
@@ -51,27 +48,17 @@ pub fn health(store: &Store, router: &Router, most_runs: u32) -> Result<Health> 
                 receipt.is_result() && receipt.failure().is_none_or(|failure| failure.kind != Kind::CONTENT);
             health.judged += 1;
             if passed_then != fault_now.is_none() {
-                let (run, pool, text) = (run.id.clone(), agent.pool.clone(), excerpt(&text, 200));
-                health.disagreements.push(Disagreement {
-                    run,
-                    effect: row.id,
-                    pool,
-                    passed_then,
-                    passes_now: !passed_then,
-                    fault_now,
-                    text,
-                });
+                let (run, effect, pool, text) = (run.id.clone(), row.id, agent.pool.clone(), excerpt(&text, 200));
+                let passes_now = !passed_then;
+                health.disagreements.push(Disagreement { run, effect, pool, passed_then, passes_now, fault_now, text });
             }
         }
     }
     let mut benchings = PoolRecords::load(store)?.benchings;
     // Backing off from a burst limit is routine, and so are clusters that are long past.
     benchings.retain(|benching| benching.setback != Setback::Rate && now() - benching.at < 7 * 24 * 60 * 60 * 1000);
-    health.clusters = benchings
-        .chunk_by(|a, b| b.at - a.at < CLUSTER)
-        .filter(|cluster| cluster.len() > 1)
-        .map(<[_]>::to_vec)
-        .collect();
+    let clusters = benchings.chunk_by(|a, b| b.at - a.at < CLUSTER).filter(|cluster| cluster.len() > 1);
+    health.clusters = clusters.map(<[_]>::to_vec).collect();
     health.ok = health.disagreements.is_empty() && health.clusters.is_empty();
     Ok(health)
 }

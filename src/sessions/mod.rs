@@ -136,13 +136,7 @@ pub fn import_from(store: &Store, router: &Router, pool: &str, id: &str) -> Resu
     import(store, router, &*codec, history, Session { pool: Some(pool.name.clone()), ..Session::default() })
 }
 
-fn import(
-    store: &Store,
-    router: &Router,
-    codec: &dyn Codec,
-    source: impl BufRead,
-    session: Session,
-) -> Result<Imported> {
+fn import(store: &Store, router: &Router, codec: &dyn Codec, source: impl BufRead, turn: Session) -> Result<Imported> {
     // A key that one CLI printed must not reach the store, nor another vendor.
     let secrets = Secrets::new(router.pools().iter().flat_map(|pool| pool.keys()))?;
     let (mut log, mut events, mut title) = (EventLog::new(store), 0, None);
@@ -155,7 +149,7 @@ fn import(
     })?;
     let why = set_aside.first().map(|line| format!(": line {line} does not start a JSON record of a known kind"));
     ensure!(events > 0, "there is no message in it to import{}", why.unwrap_or_default());
-    let head = log.finish(session)?.save(store)?;
+    let head = log.finish(turn)?.save(store)?;
     let (id, title) = (head.short(), title.unwrap_or_default());
     store.add_conversation(&id, &title, head)?;
     Ok(Imported { id, title, events, set_aside })
@@ -194,9 +188,6 @@ pub fn export(
     let settings: String =
         places.map(|(name, value)| format!("{name}={} ", shell_words::quote(&value.text()))).collect();
     let command = settings + &shell_words::join(codec.open(&native.id)?);
-    Ok(Exported {
-        native: native.id,
-        command,
-        history: Carried { passage: Passage::Written, left_out: carried.left_out + left_out, ..carried },
-    })
+    let history = Carried { passage: Passage::Written, left_out: carried.left_out + left_out, ..carried };
+    Ok(Exported { native: native.id, command, history })
 }

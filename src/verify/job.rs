@@ -4,10 +4,10 @@ use super::{NonAnswer, non_answer};
 use crate::{
     agent::{Setback, Signatures, Transcript},
     exec::{Harvest, OUTPUT_LIMIT, Stop},
-    model::{Deadlines, Failure, Globs, Kind, Millis, excerpt, list, show_duration},
+    model::{Answer, Deadlines, Failure, Globs, Hash, Kind, Millis, excerpt, list, show_duration},
 };
 
-/// How a job's process ended.
+/// How a job's process ended, and what it printed.
 #[derive(Clone, Debug, Default)]
 pub struct Exit {
     pub code: i32,
@@ -15,6 +15,8 @@ pub struct Exit {
     pub overflowed: bool,
     /// The end of its errors, or else of its output.
     pub last_words: String,
+    pub stdout: Option<Hash>,
+    pub stderr: Option<Hash>,
 }
 
 fn with_last_words(message: String, words: &str) -> String {
@@ -22,22 +24,31 @@ fn with_last_words(message: String, words: &str) -> String {
 }
 
 impl Exit {
+    pub fn is_clean(&self) -> bool {
+        self.code == 0 && self.stopped.is_none()
+    }
+
+    pub fn was_cancelled(&self) -> bool {
+        self.stopped == Some(Stop::Cancelled)
+    }
+
+    pub fn answer(&self) -> Answer {
+        Answer::Command { code: self.code, stdout: self.stdout, stderr: self.stderr }
+    }
+
     /// Why the host cut the job short, if it did.
     pub fn cut_short(&self, name: &str, deadlines: Deadlines) -> Option<Failure> {
-        let after = |limit: Option<_>| show_duration(limit.unwrap_or_default());
+        let stopped = |limit: Option<_>, of: &str, option: &str| {
+            let after = show_duration(limit.unwrap_or_default());
+            Kind::TIMEOUT.because(format!("{name} was stopped after {after}{of}; raise `{option}` if it needs longer"))
+        };
         match self.stopped {
             _ if self.overflowed => Some(Kind::OUTPUT_LIMIT.because(format!(
                 "{name} printed more than {} MiB to one stream, of which the start and the end are kept; have it write to a file",
                 OUTPUT_LIMIT >> 20
             ))),
-            Some(Stop::Timeout) => Some(Kind::TIMEOUT.because(format!(
-                "{name} was stopped after {}; raise `timeout` if it needs longer",
-                after(deadlines.timeout)
-            ))),
-            Some(Stop::Idle) => Some(Kind::TIMEOUT.because(format!(
-                "{name} was stopped after {} of silence; raise `idle` if it needs longer",
-                after(deadlines.idle)
-            ))),
+            Some(Stop::Timeout) => Some(stopped(deadlines.timeout, "", "timeout")),
+            Some(Stop::Idle) => Some(stopped(deadlines.idle, " of silence", "idle")),
             _ => None,
         }
     }
@@ -93,12 +104,11 @@ pub fn judge_agent(
     signatures: &Signatures,
 ) -> Judgement {
     let unserved = |setback, resets_at: Option<i64>, words: &str| {
-        Judgement::Unserved(Unserved {
-            setback,
-            resets: resets_at.map(|seconds| seconds.saturating_mul(1000)),
-            message: excerpt(words, 200),
-        })
+        let resets = resets_at.map(|seconds| seconds.saturating_mul(1000));
+        Judgement::Unserved(Unserved { setback, resets, message: excerpt(words, 200) })
     };
+    let failed =
+        |kind: Kind, how: &str, words| Judgement::Failed(kind.because(with_last_words(format!("{name} {how}"), words)));
     if let Some(failure) = exit.cut_short(name, deadlines) {
         return Judgement::Failed(failure);
     }
@@ -108,20 +118,13 @@ pub fn judge_agent(
         (_, Some(NonAnswer::ProviderError(Some(setback)))) => return unserved(setback, None, &transcript.answer),
         (Some(Ok(())), None) if exit.code == 0 => return Judgement::Answered,
         (Some(Ok(())), Some(fault)) if exit.code == 0 => {
-            return Judgement::Failed(
-                Kind::CONTENT
-                    .because(with_last_words(format!("{name} {}", fault.describe()), transcript.answer.trim())),
-            );
+            return failed(Kind::CONTENT, fault.describe(), transcript.answer.trim());
         }
         _ => (exit.last_words.as_str(), None, None),
     };
     match stated.or_else(|| signatures.find(words)) {
         Some(setback) => unserved(setback, resets_at, words),
-        None if exit.code != 0 => Judgement::Failed(
-            Kind::EXIT.because(with_last_words(format!("{name} exited with code {}", exit.code), words)),
-        ),
-        None => Judgement::Failed(
-            Kind::CONTENT.because(with_last_words(format!("{name} ended without finishing its turn"), words)),
-        ),
+        None if exit.code != 0 => failed(Kind::EXIT, &format!("exited with code {}", exit.code), words),
+        None => failed(Kind::CONTENT, "ended without finishing its turn", words),
     }
 }

@@ -1,17 +1,17 @@
 //! Outward actions. They run in the real checkout, and never twice unless a person says so.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
-    job::{Listen, command_answer, conclude, finish_environment, supervise, with_command},
+    job::{Listen, conclude, finish_environment, supervise, with_command},
     view::working_dir,
-    wait::put_to_person,
+    wait::{approve, put_to_person},
 };
 use crate::{
     config::Grant,
     engine::{Effect, land::wait_for_branch, replay::may_have_acted},
-    exec::{Files, Harvest, Keeper, Process},
-    model::{Answer, Bytes, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, list},
+    exec::{Files, Keeper, Process},
+    model::{Answer, Bytes, Change, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, list},
     store::Recorded,
     verify::judge_exit,
 };
@@ -20,20 +20,13 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
     let (run, intent, deadlines) = (effect.run(), &effect.keyed().intent, effect.deadlines());
     let cwd = working_dir(effect, &Files::default(), &exec.access.cwd).await?.under(run.workspace().root());
     // An answer is good for this request, on this basis, once.
-    let subject = |purpose: &str| {
-        Hash::of_parts(&[
-            purpose.as_bytes(),
-            &intent.key.0,
-            &intent.basis.0,
-            &effect.past().attempts().len().to_le_bytes(),
-        ])
-    };
+    let attempts = effect.past().attempts().len().to_le_bytes();
+    let subject = |purpose: &str| Hash::of_parts(&[purpose.as_bytes(), &intent.key.0, &intent.basis.0, &attempts]);
     let earlier = effect.past().attempts().iter().rfind(|row| may_have_acted(row));
     if let Some(doubt) = doubt(effect, earlier)? {
         let question = Question { choices: vec!["repeat".into(), "skip".into()], ..Question::default() };
         let message = format!("{} {doubt}. Run it now (repeat), or go on without it (skip)?", describe(exec));
-        let answer =
-            put_to_person(effect, subject("doubt"), WaitKind::UnknownOutcome, message, Some(question), None).await?;
+        let answer = put_to_person(effect, subject("doubt"), WaitKind::UnknownOutcome, message, Some(question)).await?;
         effect.announce()?;
         if answer != Some("repeat".into()) {
             let succeeded = earlier.and_then(|row| row.receipt.clone()).filter(Receipt::is_ok);
@@ -41,11 +34,8 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
         }
     } else if !run.is_granted(&Grant::External(exec.argv[0].to_string())) {
         let message = format!("run {} in the real checkout, with your credentials and network", describe(exec));
-        if put_to_person(effect, subject("approval"), WaitKind::Approval, message, None, None).await?
-            != Some(true.into())
-        {
-            return Err(Kind::REJECTED.because(format!("`{}` was rejected", exec.summary())).into());
-        }
+        let is_approved = approve(effect, subject("approval"), message).await?;
+        ensure!(is_approved, Kind::REJECTED.because(format!("`{}` was rejected", exec.summary())));
     }
 
     wait_for_branch(effect).await?;
@@ -56,11 +46,11 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
     let job = Process { env: run.host().settings.environment.clone(), cwd: Bytes::from_os(cwd), ..Process::default() };
     let job = with_command(finish_environment(run, job, &exec.access), exec);
     effect.announce()?;
-    let output = supervise(effect, &mut keeper, job, deadlines, Listen::Apart).await?;
+    let exit = supervise(effect, &mut keeper, job, deadlines, Listen::Apart).await?;
     run.follow_branch();
     run.executor().note_outward_action().await?;
-    let failure = judge_exit(&format!("`{}`", exec.summary()), &output.exit, deadlines);
-    let receipt = conclude(effect, command_answer(&output), &output, &Harvest::default(), failure)?;
+    let failure = judge_exit(&format!("`{}`", exec.summary()), &exit, deadlines);
+    let receipt = Receipt { answer: exit.answer(), ..conclude(effect, &exit, &Change::default(), failure)? };
     if receipt.is_result() {
         effect.secure(&receipt).await?;
     }
@@ -76,18 +66,15 @@ fn doubt(effect: &Effect, earlier: Option<&Recorded>) -> Result<Option<String>> 
         let old = effect.store().effect(effect.run().id(), orphan)?.label;
         return Ok(Some(format!("is new, and may do again what `{old}` did before the script changed")));
     }
-    Ok(earlier.map(|row| {
-        match row.receipt.as_ref().filter(|receipt| receipt.is_result()) {
-            None => "was cut off, and may or may not have taken effect",
-            Some(receipt) if receipt.expired.is_some() => "timed out, and may or may not have taken effect",
-            Some(_) if row.basis != effect.keyed().intent.basis => {
-                "has run before, but what led up to it is different now"
-            }
-            Some(receipt) if receipt.is_ok() => "has run before",
-            Some(_) => "has run before and failed, perhaps after taking effect",
-        }
-        .into()
-    }))
+    let Some(row) = earlier else { return Ok(None) };
+    let doubt = match row.receipt.as_ref().filter(|receipt| receipt.is_result()) {
+        None => "was cut off, and may or may not have taken effect",
+        Some(receipt) if receipt.expired.is_some() => "timed out, and may or may not have taken effect",
+        Some(_) if row.basis != effect.keyed().intent.basis => "has run before, but what led up to it is different now",
+        Some(receipt) if receipt.is_ok() => "has run before",
+        Some(_) => "has run before and failed, perhaps after taking effect",
+    };
+    Ok(Some(doubt.into()))
 }
 
 /// Every part of the request, since an approval covers all of it.

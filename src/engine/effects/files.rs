@@ -7,7 +7,6 @@ use crate::{
     admission::admit_change,
     engine::{Effect, Host, replay::Seen},
     model::{Answer, Body, Change, Edit, Entry, Globs, Hash, Kind, Receipt, RelPath},
-    store::Store,
     workspace::{Tree, Workspace},
 };
 
@@ -25,23 +24,18 @@ pub async fn read(effect: &Effect, path: &RelPath) -> Result<Receipt> {
     let read = move |tree: Tree| {
         let real = tree.resolve(&path)?;
         refuse_hidden(tree.workspace(), &real)?;
-        let bytes = match tree
-            .read(&real, LARGEST_READ + 1)
-            .or_else(|error| invalid(format!("cannot read `{path}`: {error}")))?
-        {
-            None if tree.is_dir(&real) => {
-                return invalid(format!("`{path}` is a folder; `swarm.fs.list` gives its files"));
-            }
-            None => return invalid(format!("there is no file `{path}`; check the path, or pass `try = true`")),
-            Some(bytes) => bytes,
+        let unreadable = |error| invalid(format!("cannot read `{path}`: {error}"));
+        let Some(bytes) = tree.read(&real, LARGEST_READ + 1).or_else(unreadable)? else {
+            return invalid(match tree.is_dir(&real) {
+                true => format!("`{path}` is a folder; `swarm.fs.list` gives its files"),
+                false => format!("there is no file `{path}`; check the path, or pass `try = true`"),
+            });
         };
         let too_large = || format!("`{path}` is larger than {} MiB; have a command read it", LARGEST_READ >> 20);
         ensure!(bytes.len() as u64 <= LARGEST_READ, Kind::OUTPUT_LIMIT.because(too_large()));
         // A masked copy would damage the file if it were written back.
-        ensure!(
-            !secrets.appear_in(&bytes[..])?,
-            Kind::DENIED.because(format!("`{path}` holds a secret, which a script may not read"))
-        );
+        let is_secret = secrets.appear_in(&bytes[..])?;
+        ensure!(!is_secret, Kind::DENIED.because(format!("`{path}` holds a secret, which a script may not read")));
         tree.workspace().store().put(&bytes)
     };
     Ok(Answer::Blob(view::look(effect, &view::files(effect), read).await?).into())
@@ -90,14 +84,12 @@ pub async fn write(effect: &Effect, path: &RelPath, data: Option<&Body>) -> Resu
     let read =
         effect.keyed().expects.filter(|seen| !matches!(current, Some(Entry::Symlink { .. })) && is_ancestor(seen));
     let ignored = format!("`{path}` is ignored, and lands only if `allow.write` names it; `**` does not");
-    let change = Change::from_iter([Edit {
-        before: read.map_or(current, |seen| entry(seen.content)),
-        after: entry(content),
-        path,
-    }]);
+    let before = read.map_or(current, |seen| entry(seen.content));
+    let change = Change::from_iter([Edit { before, after: entry(content), path }]);
     admit_change(&change, effect.allow())?;
     ensure!(!is_environment, Kind::DENIED.because(ignored));
-    propose(effect.store(), &change)
+    let stored = change.changes_files().then(|| effect.store().put_change(&change)).transpose()?;
+    Ok(Receipt { change: stored, changed: change.paths(), ..Receipt::default() })
 }
 
 pub fn apply(effect: &Effect, hash: Hash) -> Result<Receipt> {
@@ -120,9 +112,4 @@ fn refuse_secret(host: &Host, path: &RelPath, bytes: &[u8]) -> Result<()> {
     let holds = host.secrets().appear_in(bytes)?;
     ensure!(!holds, Kind::DENIED.because(format!("`{path}` would hold a secret")));
     Ok(())
-}
-
-fn propose(store: &Store, change: &Change) -> Result<Receipt> {
-    let stored = change.changes_files().then(|| store.put_change(change)).transpose()?;
-    Ok(Receipt { change: stored, changed: change.paths(), ..Receipt::default() })
 }

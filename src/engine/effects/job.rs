@@ -7,24 +7,11 @@ use anyhow::Result;
 use super::live_log::LiveLog;
 use crate::{
     engine::{Effect, Run},
-    exec::{Capture, Ending, Harvest, Keeper, Process, Stop, Stream, Watch},
-    model::{Access, Answer, Bytes, Deadlines, Exec, Failure, Hash, Kind, Outcome, Receipt, tail},
+    exec::{Capture, Ending, Keeper, Process, Stream, Watch},
+    model::{Access, Bytes, Change, Deadlines, Exec, Failure, Kind, Outcome, Receipt, tail},
     store::BlobWriter,
     verify::Exit,
 };
-
-/// A job's captured output.
-pub struct Output {
-    pub exit: Exit,
-    pub stdout: Option<Hash>,
-    pub stderr: Option<Hash>,
-}
-
-impl Output {
-    pub fn was_cancelled(&self) -> bool {
-        self.exit.stopped == Some(Stop::Cancelled)
-    }
-}
 
 /// Where a job's streams go.
 pub enum Listen<'a> {
@@ -62,7 +49,7 @@ pub async fn supervise(
     job: Process,
     deadlines: Deadlines,
     mut listen: Listen<'_>,
-) -> Result<Output> {
+) -> Result<Exit> {
     let (store, secrets) = (effect.store(), effect.host().secrets());
     tracing::debug!(program = ?job.argv.first(), cwd = ?job.cwd, "starting a process");
     let clearance = async {
@@ -100,41 +87,29 @@ pub async fn supervise(
     [Stream::Stdout, Stream::Stderr].into_iter().try_for_each(|stream| take(stream, b"", true).map(drop))?;
     let [mut stdout, mut stderr] = captures;
     let last_words = tail(if stderr.is_empty() { stdout.tail() } else { stderr.tail() });
-    let exit = Exit { code, stopped, overflowed: stdout.overflowed() || stderr.overflowed(), last_words };
+    let overflowed = stdout.overflowed() || stderr.overflowed();
     let keep = |capture: Capture<BlobWriter>| {
-        (!capture.is_empty())
-            .then(|| capture.finish().map_or_else(|ends| store.put(&ends), BlobWriter::finish))
-            .transpose()
+        let printed = Some(capture).filter(|capture| !capture.is_empty());
+        printed.map(|it| it.finish().map_or_else(|ends| store.put(&ends), BlobWriter::finish)).transpose()
     };
-    Ok(Output { exit, stdout: keep(stdout)?, stderr: keep(stderr)? })
+    Ok(Exit { code, stopped, overflowed, last_words, stdout: keep(stdout)?, stderr: keep(stderr)? })
 }
 
-/// The receipt of a job that has ended. Its change is stored whether or not it may land.
-pub fn conclude(
-    effect: &Effect,
-    answer: Answer,
-    output: &Output,
-    harvest: &Harvest,
-    failure: Option<Failure>,
-) -> Result<Receipt> {
-    let change = &harvest.change;
-    let wanted = if failure.is_some() || output.was_cancelled() { change.changes_files() } else { !change.is_empty() };
+/// The receipt of a job that has ended, but for its answer. Its change is stored whether or not it may land.
+pub fn conclude(effect: &Effect, exit: &Exit, change: &Change, failure: Option<Failure>) -> Result<Receipt> {
+    let wanted = if failure.is_some() || exit.was_cancelled() { change.changes_files() } else { !change.is_empty() };
     let stored = wanted.then(|| effect.store().put_change(change)).transpose()?;
-    if output.was_cancelled() {
+    if exit.was_cancelled() {
         let has_stopped = effect.run().stop().is_cancelled();
         let outcome = if has_stopped { Outcome::Abandoned("the run stopped".into()) } else { Outcome::Cancelled };
-        return Ok(Receipt { outcome, answer, kept: stored, ..Receipt::default() });
+        return Ok(Receipt { outcome, kept: stored, ..Receipt::default() });
     }
     let expired = failure.as_ref().filter(|failure| failure.kind == Kind::TIMEOUT).map(|_| effect.deadlines());
-    let receipt = Receipt { answer, change: stored, changed: change.paths(), expired, ..Receipt::default() };
+    let receipt = Receipt { change: stored, changed: change.paths(), expired, ..Receipt::default() };
     Ok(match failure {
         Some(failure) => receipt.refused(failure),
         None => receipt,
     })
-}
-
-pub fn command_answer(output: &Output) -> Answer {
-    Answer::Command { code: output.exit.code, stdout: output.stdout, stderr: output.stderr }
 }
 
 pub fn invalid<T>(message: String) -> Result<T> {

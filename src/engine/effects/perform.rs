@@ -68,7 +68,7 @@ async fn work(effect: &Effect) -> Result<Receipt> {
         Request::Review(review) => Box::pin(review::run(effect, review, &Ok)).await?,
         Request::Pools => Answer::Value(serde_json::to_value(Box::pin(run.router().statuses(false)).await?)?).into(),
         Request::Pick(wanted, session) => {
-            let demand = demand(effect, wanted, session_named(run.store(), session.as_ref())?, Vec::new())?;
+            let demand = demand(effect, wanted, session_named(run.store(), session.as_ref())?)?;
             Answer::Value(serde_json::to_value(Box::pin(route(run.router(), &demand)).await?)?).into()
         }
         Request::AddGate { name, definition } => add_gate(effect.run(), name, definition)?,

@@ -50,18 +50,11 @@ pub async fn run(effect: &Effect, review: &Review, finish: Finish<'_>) -> Result
     };
     let bind = |mut receipt: Receipt| {
         if let Answer::Agent(by) = std::mem::take(&mut receipt.answer) {
-            let said: Said = by
-                .value
-                .map_or(Ok(Said::default()), |value| anyhow::Ok(serde_json::from_slice(&store.get(value)?)?))?;
-            let (ok, independent) = (said.ok && receipt.is_ok(), !authors.contains(&by.family));
-            receipt.answer = Answer::Review(Box::new(ReviewAnswer {
-                ok,
-                summary: said.summary,
-                concerns: said.concerns,
-                subject,
-                independent,
-                by: *by,
-            }));
+            let said = by.value.map(|value| anyhow::Ok(serde_json::from_slice(&store.get(value)?)?)).transpose()?;
+            let Said { ok, summary, concerns } = said.unwrap_or_default();
+            let (ok, independent) = (ok && receipt.is_ok(), !authors.contains(&by.family));
+            receipt.answer =
+                Answer::Review(ReviewAnswer { ok, summary, concerns, subject, independent, by: *by }.into());
         }
         finish(receipt)
     };

@@ -1,14 +1,14 @@
 //! Runs a command in a view until its result is sound, and makes the layers that it needs again if they have gone.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
-use super::job::{Listen, Output, command_answer, conclude, finish_environment, invalid, supervise, with_command};
+use super::job::{Listen, conclude, finish_environment, invalid, supervise, with_command};
 use crate::{
     admission::admit,
     engine::Effect,
     exec::{Closed, Files, Harvest, Job, Keep, Needs, Policy, Role, Stale},
     model::{Access, Deadlines, EffectId, Exec, Failure, Hash, Kind, Limit, Receipt, RelPath, Request},
-    verify::{judge_change, judge_exit},
+    verify::{Exit, judge_change, judge_exit},
     workspace::Tree,
 };
 
@@ -71,7 +71,7 @@ pub struct Command<'a> {
 }
 
 pub struct Ran {
-    pub output: Output,
+    pub exit: Exit,
     pub harvest: Harvest,
     /// For a check, what it judged.
     pub revision: Option<Hash>,
@@ -79,7 +79,7 @@ pub struct Ran {
 }
 
 /// `keep` says which of the environment that it wrote is to stay.
-pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Output, &Harvest) -> Keep) -> Result<Ran> {
+pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Exit, &Harvest) -> Keep) -> Result<Ran> {
     let (run, executor, Command { exec, role, deadlines, files, owner }) =
         (effect.run(), effect.run().executor(), command);
     let cwd = working_dir(effect, &files, &exec.access.cwd).await?;
@@ -96,29 +96,28 @@ pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Output, &
             _ => Listen::Aside,
         };
         // Boxed, so that the many commands that wait for a slot do not each hold its buffers.
-        let output = match Box::pin(supervise(effect, sandbox.keeper(), process, deadlines, listen)).await {
-            Ok(output) => output,
+        let exit = match Box::pin(supervise(effect, sandbox.keeper(), process, deadlines, listen)).await {
+            Ok(exit) => exit,
             Err(error) => {
                 executor.discard(sandbox);
                 return Err(error);
             }
         };
         let harvest = executor.harvest(&sandbox, policy(effect, &exec.access)).await?;
-        if output.was_cancelled() {
+        if exit.was_cancelled() {
             executor.discard(sandbox);
-            return Ok(Ran { output, harvest, revision: None, layers: Vec::new() });
+            return Ok(Ran { exit, harvest, revision: None, layers: Vec::new() });
         }
         let revision = if role == Role::Check { executor.revision(&sandbox).await? } else { None };
-        match executor.close(sandbox, owner, &harvest, keep(&output, &harvest), attempt).await? {
-            Closed::Void => run.host().note(format!(
-                "the checkout changed while `{}` ran, so it runs again on a private copy of what changed",
-                exec.summary()
-            )),
-            closed => {
-                let layers = Vec::from_iter((closed == Closed::Layered).then_some(owner));
-                return Ok(Ran { output, harvest, revision, layers });
-            }
+        let closed = executor.close(sandbox, owner, &harvest, keep(&exit, &harvest), attempt).await?;
+        if closed != Closed::Void {
+            let layers = Vec::from_iter((closed == Closed::Layered).then_some(owner));
+            return Ok(Ran { exit, harvest, revision, layers });
         }
+        run.host().note(format!(
+            "the checkout changed while `{}` ran, so it runs again on a private copy of what changed",
+            exec.summary()
+        ));
     }
 }
 
@@ -132,16 +131,16 @@ pub async fn command(effect: &Effect, exec: &Exec) -> Result<Receipt> {
         ))),
         false => judge_change(&name, harvest, &exec.access.write, &effect.allow().write),
     };
-    let keep = |output: &Output, harvest: &Harvest| match output.exit.code {
-        _ if refusal(harvest).is_some() || output.exit.stopped.is_some() => Keep::Nothing,
+    let keep = |exit: &Exit, harvest: &Harvest| match exit.code {
+        _ if refusal(harvest).is_some() || exit.stopped.is_some() => Keep::Nothing,
         0 => Keep::All,
         // A failed test run still leaves a good build cache.
         _ => Keep::Caches,
     };
     let command = Command { exec, role: Role::Command, deadlines, files: files(effect), owner: effect.announce()? };
-    let Ran { output, harvest, layers, .. } = run(effect, command, &keep).await?;
-    let failure = judge_exit(&name, &output.exit, deadlines).or_else(|| refusal(&harvest));
-    Ok(Receipt { layers, ..conclude(effect, command_answer(&output), &output, &harvest, failure)? })
+    let Ran { exit, harvest, layers, .. } = run(effect, command, &keep).await?;
+    let failure = judge_exit(&name, &exit, deadlines).or_else(|| refusal(&harvest));
+    Ok(Receipt { answer: exit.answer(), layers, ..conclude(effect, &exit, &harvest.change, failure)? })
 }
 
 /// Runs a recorded command again for its environment alone. Its result and its change stand as recorded.
@@ -157,18 +156,15 @@ async fn remake(effect: &Effect, layer: EffectId) -> Result<()> {
     admit(&Request::Exec(exec.clone()), &run.header().allow, false).map_err(|denied| anyhow!("{denied}"))?;
     let command =
         Command { exec, role: Role::Command, deadlines: recipe.deadlines, files: recipe.files.clone(), owner: layer };
-    let is_sound = |output: &Output, harvest: &Harvest| {
-        output.exit.code == 0 && output.exit.stopped.is_none() && harvest.holding_secrets.is_empty()
-    };
-    let keep = |output: &Output, harvest: &Harvest| if is_sound(output, harvest) { Keep::All } else { Keep::Nothing };
+    let is_sound = |exit: &Exit, harvest: &Harvest| exit.is_clean() && harvest.holding_secrets.is_empty();
+    let keep = |exit: &Exit, harvest: &Harvest| if is_sound(exit, harvest) { Keep::All } else { Keep::Nothing };
     // This is no failure of the call that needs the layer.
     let as_fault = |error: anyhow::Error| error.downcast::<Failure>().map_or_else(|other| other, |it| anyhow!("{it}"));
-    let Ran { output, harvest, layers, .. } = self::run(effect, command, &keep).await.map_err(as_fault)?;
+    let Ran { exit, harvest, layers, .. } = self::run(effect, command, &keep).await.map_err(as_fault)?;
     effect.unless_cancelled(async {}).await?;
-    let why = || {
-        judge_exit(&name, &output.exit, recipe.deadlines)
-            .map_or(format!("{name} wrote a secret to a file"), |it| it.message)
-    };
-    is_sound(&output, &harvest).then_some(()).with_context(|| format!("{}: {}", Stale(layer), why()))?;
+    if !is_sound(&exit, &harvest) {
+        let failure = judge_exit(&name, &exit, recipe.deadlines);
+        bail!("{}: {}", Stale(layer), failure.map_or(format!("{name} wrote a secret to a file"), |it| it.message));
+    }
     if layers.is_empty() { run.executor().drop_layer(layer).await } else { Ok(()) }
 }

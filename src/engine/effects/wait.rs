@@ -15,31 +15,30 @@ use crate::{
 const POLL: Duration = Duration::from_millis(100);
 
 pub async fn ask(effect: &Effect, question: &Question) -> Result<Receipt> {
-    let timeout = effect.deadlines().timeout;
     let subject = Hash::of_parts(&[&effect.keyed().intent.key.0, &effect.past().attempts().len().to_le_bytes()]);
-    let answer =
-        put_to_person(effect, subject, WaitKind::Question, question.text.clone(), Some(question.clone()), timeout)
-            .await?;
-    Ok(match answer.or_else(|| question.default.clone()) {
-        Some(answer) => Answer::Value(answer).into(),
-        None => {
-            let message =
-                format!("nobody answered within {}; give a `default`", show_duration(timeout.unwrap_or_default()));
-            Receipt { expired: Some(effect.deadlines()), ..Kind::TIMEOUT.because(message).into() }
-        }
-    })
+    let answer = put_to_person(effect, subject, WaitKind::Question, question.text.clone(), Some(question.clone()));
+    let Some(answer) = answer.await?.or_else(|| question.default.clone()) else {
+        let timeout = show_duration(effect.deadlines().timeout.unwrap_or_default());
+        let failure = Kind::TIMEOUT.because(format!("nobody answered within {timeout}; give a `default`"));
+        return Ok(Receipt { expired: Some(effect.deadlines()), ..failure.into() });
+    };
+    Ok(Answer::Value(answer).into())
 }
 
-/// None if `timeout` passed first. It counts from when `subject` was first asked, by any owner of the run.
+pub async fn approve(effect: &Effect, subject: Hash, message: String) -> Result<bool> {
+    Ok(put_to_person(effect, subject, WaitKind::Approval, message, None).await? == Some(true.into()))
+}
+
+/// None if a question's timeout passed first. That counts from when `subject` was first asked, by any owner of the run.
 pub async fn put_to_person(
     effect: &Effect,
     subject: Hash,
     kind: WaitKind,
     message: String,
     question: Option<Question>,
-    timeout: Option<Duration>,
 ) -> Result<Option<Value>> {
     let (run, store, clock) = (effect.run(), effect.store(), &effect.host().clock);
+    let timeout = effect.deadlines().timeout.filter(|_| kind == WaitKind::Question);
     let (id, asked) = run.waits().identify(subject);
     let message = String::from_utf8_lossy(&run.host().secrets().redact(message.as_bytes())).into_owned();
     let (wait, mut parked) = (Wait { id, kind, message, question, flags: None }, None);

@@ -74,10 +74,9 @@ impl Ledger {
     }
 
     pub fn note_landed(&self, effect: EffectId, change: &Change, displaced: Vec<EffectId>) {
-        let mut trails = self.trails.borrow_mut();
-        change
-            .edits()
-            .for_each(|edit| trails.entry(edit.path.clone()).or_default().push((Cause::Effect(effect), edit.clone())));
+        for edit in change.edits() {
+            self.trails.borrow_mut().entry(edit.path.clone()).or_default().push((Cause::Effect(effect), edit.clone()));
+        }
         self.displaced.borrow_mut().extend(displaced);
     }
 

@@ -1,6 +1,6 @@
 //! What a run is given by whoever starts it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
@@ -10,7 +10,7 @@ use crate::{
     config::Settings,
     engine::clock::Clock,
     model::{Event, Observer, RunId, Secrets},
-    store::Store,
+    store::{Store, locked},
 };
 
 /// The surroundings of one invocation.
@@ -29,7 +29,7 @@ pub struct Host {
     pub no_wait: bool,
     pub clock: Clock,
     secrets: Arc<OnceLock<Secrets>>,
-    recorder: Arc<Recorder>,
+    recorder: Arc<Mutex<Recorder>>,
 }
 
 impl Host {
@@ -51,10 +51,10 @@ impl Host {
 
     /// A host for one run, which will learn that run's secrets and journal its events.
     pub fn for_one_run(&self) -> Self {
-        let recorder = Arc::<Recorder>::default();
+        let recorder = Arc::<Mutex<Recorder>>::default();
         let (ours, theirs) = (recorder.clone(), self.observer.clone());
         let observer = Arc::new(move |event| {
-            ours.take(&event);
+            locked(&ours).take(&event);
             theirs(event);
         });
         Self { secrets: Arc::default(), recorder, observer, ..self.clone() }
@@ -62,7 +62,7 @@ impl Host {
 
     /// From here on, events go to the journal of `run` too.
     pub(super) fn record_events(&self, run: &RunId) {
-        self.recorder.attach(&self.store, run);
+        locked(&self.recorder).attach(&self.store, run);
     }
 
     pub fn secrets(&self) -> Secrets {

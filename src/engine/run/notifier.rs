@@ -4,11 +4,10 @@ use std::{
     collections::HashSet,
     ops::ControlFlow,
     sync::mpsc::{self, RecvTimeoutError},
-    thread::JoinHandle,
     time::Duration,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use crate::{
@@ -23,43 +22,32 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A question is left this long to the pause that usually follows it, so that one message tells of both.
 const SETTLE: Duration = Duration::from_millis(500);
 
-pub struct Notifier {
-    end: mpsc::Sender<Report>,
-    thread: JoinHandle<()>,
-}
-
-impl Notifier {
-    /// None if the config has no `notify`.
-    pub fn start(host: &Host, run: &RunRecord) -> Option<Self> {
-        if host.settings.config.notify.is_empty() {
-            return None;
-        }
-        let (end, ended) = mpsc::channel();
-        let mut courier = Courier { host: host.clone(), run: run.clone(), tried: HashSet::new() };
-        let thread = std::thread::spawn(move || {
-            loop {
-                let outcome = match ended.recv_timeout(SETTLE) {
-                    Ok(report) => courier.tell_of_stop(&report),
-                    Err(RecvTimeoutError::Timeout) => courier.tell_of_questions(),
-                    Err(RecvTimeoutError::Disconnected) => return,
-                };
-                if let Err(error) = outcome {
-                    courier.host.note(format!("the `notify` command failed: {error:#}"));
-                }
+/// Returns what to call with the report, once that is on disk. None if the config has no `notify`.
+pub fn start(host: &Host, run: &RunRecord) -> Option<impl FnOnce(&Report) + use<>> {
+    host.settings.config.notify.first()?;
+    let (end, ended) = mpsc::channel();
+    let mut notifier = Notifier { host: host.clone(), run: run.clone(), tried: HashSet::new() };
+    let thread = std::thread::spawn(move || {
+        loop {
+            let outcome = match ended.recv_timeout(SETTLE) {
+                Ok(report) => notifier.tell_of_stop(&report),
+                Err(RecvTimeoutError::Timeout) => notifier.tell_of_questions(),
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            if let Err(error) = outcome {
+                notifier.host.note(format!("the `notify` command failed: {error:#}"));
             }
-        });
-        Some(Self { end, thread })
-    }
-
-    /// The report is on disk by now, so all that waits for the command is the end of the process.
-    pub fn finish(self, report: &Report) {
-        let _ = self.end.send(report.clone());
-        drop(self.end);
-        let _ = self.thread.join();
-    }
+        }
+    });
+    // All that waits for the command is the end of the process.
+    Some(move |report: &Report| {
+        let _ = end.send(report.clone());
+        drop(end);
+        let _ = thread.join();
+    })
 }
 
-struct Courier {
+struct Notifier {
     host: Host,
     run: RunRecord,
     /// Questions that were passed on while the run was live. One that did not arrive is tried again when it stops.
@@ -71,16 +59,14 @@ fn subject_of(wait: &Wait) -> Hash {
     Hash::of(json!([wait.id, wait.flags]).to_string().as_bytes())
 }
 
-impl Courier {
+impl Notifier {
     fn tell_of_questions(&mut self) -> Result<()> {
         let mut open = self.host.store.waits(&self.run.id, true)?;
         open.retain(|asked| now() - asked.asked >= SETTLE.as_millis() as i64);
         let waiting: Vec<Wait> = open.into_iter().map(|asked| asked.wait).collect();
         let fresh: Vec<Hash> = waiting.iter().map(subject_of).filter(|subject| self.tried.insert(*subject)).collect();
-        self.tell(
-            &Report { run: Some(self.run.id.clone()), status: Status::Running, waiting, ..Report::default() },
-            fresh,
-        )
+        let report = Report { run: Some(self.run.id.clone()), status: Status::Running, waiting, ..Report::default() };
+        self.tell(&report, fresh)
     }
 
     fn tell_of_stop(&self, report: &Report) -> Result<()> {
@@ -113,12 +99,10 @@ impl Courier {
 
     async fn run_command(&self, document: &Value) -> Result<()> {
         let Host { settings, halt, hurry, .. } = &self.host;
-        let (program, arguments) = (&settings.config.notify[0], &settings.config.notify[1..]);
+        let mut argv: Vec<Bytes> = settings.config.notify.iter().map(|word| word.as_str().into()).collect();
+        argv[0] = Bytes::from_os(settings.dirs.expand(&settings.config.notify[0]));
         let job = Process {
-            argv: [Bytes::from_os(settings.dirs.expand(program))]
-                .into_iter()
-                .chain(arguments.iter().map(|word| word.as_str().into()))
-                .collect(),
+            argv,
             env: settings.environment.clone(),
             // Not the workspace, whose files an agent may have written.
             cwd: Bytes::from_os(&settings.dirs.home),
@@ -136,11 +120,9 @@ impl Courier {
             Ending::NotStarted(why) => bail!(why),
             Ending::Exited { stopped: Some(_), .. } if halt.is_cancelled() => bail!("it was interrupted"),
             Ending::Exited { stopped: Some(_), .. } => bail!("it did not end within {}", show_duration(TIMEOUT)),
-            Ending::Exited { code, .. } => {
-                ensure!(code == 0, "it exited with {code}: {}", tail(&self.host.secrets().redact(&said)));
-            }
+            Ending::Exited { code: 0, .. } => Ok(()),
+            Ending::Exited { code, .. } => bail!("it exited with {code}: {}", tail(&self.host.secrets().redact(&said))),
         }
-        Ok(())
     }
 }
 

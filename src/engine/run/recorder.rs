@@ -1,10 +1,10 @@
 //! Copies a run's events to its journal.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::collections::HashMap;
 
 use crate::{
     model::{EffectId, Event, Millis, RunId, count, now},
-    store::{Store, locked},
+    store::Store,
 };
 
 /// How many events are held for a script that has not become a run yet.
@@ -13,10 +13,7 @@ const MOST_EARLY: usize = 1000;
 const MOST_ACTIONS: u32 = 1000;
 
 #[derive(Default)]
-pub struct Recorder(Mutex<State>);
-
-#[derive(Default)]
-struct State {
+pub struct Recorder {
     journal: Option<(Store, RunId)>,
     early: Vec<Event>,
     /// How many more there were.
@@ -26,12 +23,12 @@ struct State {
 }
 
 impl Recorder {
-    pub fn attach(&self, store: &Store, run: &RunId) {
-        locked(&self.0).journal = Some((store.clone(), run.clone()));
+    pub fn attach(&mut self, store: &Store, run: &RunId) {
+        self.journal = Some((store.clone(), run.clone()));
     }
 
-    pub fn take(&self, event: &Event) {
-        let State { journal, early, lost, actions } = &mut *locked(&self.0);
+    pub fn take(&mut self, event: &Event) {
+        let Self { journal, early, lost, actions } = self;
         let Some((store, run)) = journal else {
             return if early.len() < MOST_EARLY { early.push(event.clone()) } else { *lost += 1 };
         };
@@ -62,9 +59,8 @@ impl Recorder {
         tracing::trace!(?event);
         if let lost @ 1.. = std::mem::take(lost) {
             let left_out = count(lost, "more event");
-            early.push(Event::Note(format!(
-                "only {MOST_EARLY} are kept from before the first effect; left out: {left_out}"
-            )));
+            let note = format!("only {MOST_EARLY} are kept from before the first effect; left out: {left_out}");
+            early.push(Event::Note(note));
         }
         [event.clone()].into_iter().chain(early.drain(..)).for_each(|event| store.record_event(run, now(), event));
     }

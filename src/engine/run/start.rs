@@ -8,7 +8,7 @@ use super::{
     dispatcher::{Dispatcher, Ended},
     end::drive_to_end,
     host::Host,
-    notifier::Notifier,
+    notifier,
     resume::{Resume, restore},
     state::Run,
 };
@@ -52,8 +52,12 @@ pub fn run(
         record.program.outputs = header.allow.write.clone();
     }
     let workspace = Workspace::of_run(&record, &host.store)?;
-    bind_branch(host, &header, &workspace, &mut record, resume.as_ref())?;
-    let writes = (!header.allow.write.is_empty() && !record.stage) || !header.allow.external.is_empty();
+    let lands = !header.allow.write.is_empty() && !record.stage;
+    match lands {
+        true => bind_branch(host, &workspace, &mut record, resume.as_ref())?,
+        false => record.branch = None,
+    }
+    let writes = lands || !header.allow.external.is_empty();
     let checkout = if writes || resume.as_ref().is_some_and(|resume| resume.gone_work == GoneWork::Reland) {
         let Some(lock) = lock_checkout(host, &workspace, &record.id)? else {
             let status = if host.halt.is_cancelled() { Status::Interrupted } else { Status::Cancelled };
@@ -70,7 +74,7 @@ pub fn run(
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let local = tokio::task::LocalSet::new();
-    let mut notifier = None;
+    let mut notify = None;
     let report = local.block_on(&runtime, async {
         run.executor().probe(run.is_granted(&Grant::Unconfined)).await?;
         host.store.own_run(&record);
@@ -78,39 +82,29 @@ pub fn run(
         superseded.into_iter().for_each(|effect| host.store.supersede(&record.id, effect));
         host.record_events(&record.id);
         host.tell(Event::Began { run: record.id.clone(), name: record.name.clone(), resumed: resume.is_some() });
-        notifier = Notifier::start(host, &record);
+        notify = notifier::start(host, &record);
         anyhow::Ok(drive_to_end(&run, &mut record.program, script, orders).await)
     });
     runtime.block_on(run.executor().finish_removing());
     drop((local, runtime, checkout));
-    if let (Some(notifier), Ok(report)) = (notifier, &report) {
-        notifier.finish(report);
+    if let (Some(notify), Ok(report)) = (notify, &report) {
+        notify(report);
     }
-    run.executor()
-        .finish(record.program.draft || report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success()));
+    let may_go_on = report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success());
+    run.executor().finish(record.program.draft || may_go_on);
     report
 }
 
 /// Notes which git branch the run's changes are for.
-fn bind_branch(
-    host: &Host,
-    header: &Header,
-    workspace: &Workspace,
-    record: &mut RunRecord,
-    resume: Option<&Resume>,
-) -> Result<()> {
-    let lands = !header.allow.write.is_empty() && !record.stage;
-    let (now, own) = (lands.then(|| workspace.branch()).flatten(), record.branch.take().filter(|_| lands));
-    let moves =
-        resume.is_some_and(|resume| resume.here || [GoneWork::Reland, GoneWork::Waive].contains(&resume.gone_work));
-    record.branch = own.filter(|_| !moves).or(now.clone());
+fn bind_branch(host: &Host, workspace: &Workspace, record: &mut RunRecord, resume: Option<&Resume>) -> Result<()> {
+    let moves = |resume: &Resume| resume.here || [GoneWork::Reland, GoneWork::Waive].contains(&resume.gone_work);
+    let (id, now) = (&record.id, workspace.branch());
+    record.branch = record.branch.take().filter(|_| !resume.is_some_and(moves)).or(now.clone());
     if let Some(own) = record.branch.as_ref().filter(|_| now.is_some() && now != record.branch) {
-        let is_landing =
-            host.store.pending_landings(workspace.root())?.iter().any(|(_, landing)| landing.run == record.id);
+        let is_landing = host.store.pending_landings(workspace.root())?.iter().any(|(_, landing)| landing.run == *id);
         ensure!(
             !is_landing,
-            "run {} was cut off while it landed files on `{own}`; switch back to that, or add `--here`",
-            record.id
+            "run {id} was cut off while it landed files on `{own}`; switch back to that, or add `--here`"
         );
     }
     Ok(())

@@ -17,16 +17,14 @@ use crate::{
         effects::{job::conclude, view},
     },
     exec::Harvest,
-    model::{
-        Agent, AgentAnswer, Answer, Attempt, Body, Change, Failure, Hash, Kind, Outcome, Purpose, Receipt, excerpt,
-        list,
-    },
+    model::{Agent, AgentAnswer, Answer, Body, Change, Failure, Kind, Outcome, Purpose, Receipt, excerpt, list},
+    router::Demand,
     verify::{Judgement, Schema, judge_change, structured},
     workspace::patch,
 };
 
-const SCHEMA_REPAIRS: u32 = 2;
-const SCOPE_REPAIRS: u32 = 1;
+const SCHEMA_REPAIRS: usize = 2;
+const SCOPE_REPAIRS: usize = 1;
 /// Of the diff that an agent is asked to take back.
 const LONGEST_STRAY: usize = 100 << 10;
 
@@ -39,28 +37,25 @@ pub async fn run(effect: &Effect, agent: &Agent) -> Result<Receipt> {
     Ok(receipt)
 }
 
-pub async fn consult(
-    effect: &Effect,
-    agent: &Agent,
-    avoided_families: Vec<String>,
-    finish: Finish<'_>,
-) -> Result<Receipt> {
+/// `avoided` are the model families that should not serve it if another can.
+pub async fn consult(effect: &Effect, agent: &Agent, avoided: Vec<String>, finish: Finish<'_>) -> Result<Receipt> {
     let session = session_named(effect.store(), agent.session.as_ref())?;
     view::working_dir(effect, &view::files(effect), &agent.access.cwd).await?;
-    let (prompt, mut counted) = (first_prompt(effect.host(), agent)?, effect.past().is_counted());
+    let (task, mut counted) = (first_prompt(effect.host(), agent)?, effect.past().is_counted());
     effect.run().router().survey(false).await?;
     let mut unfinished = recover_progress(effect, agent).await?;
     loop {
         let latest = unfinished.as_ref().map_or(session, |progress| progress.session);
-        let pool_lease =
-            lease_pool(effect, &demand(effect, &agent.wanted, latest, avoided_families.clone())?, &mut counted).await?;
+        let demand = Demand { avoided_families: avoided.clone(), ..demand(effect, &agent.wanted, latest)? };
+        let lease = lease_pool(effect, &demand, &mut counted).await?;
         // The wait for a pool may have been hours long.
         unfinished = unless_overtaken(effect, unfinished).await?;
-        let (opening, progress) = match unfinished.clone() {
-            Some(progress) => ((Purpose::Continuation, GO_ON.into()), progress),
-            None => ((Purpose::Call, prompt.clone()), Progress { session, ..Progress::default() }),
+        let (purpose, prompt, progress) = match unfinished.clone() {
+            Some(progress) => (Purpose::Continuation, GO_ON.into(), progress),
+            None => (Purpose::Call, task.clone(), Progress { session, ..Progress::default() }),
         };
-        let receipt = converse(effect, &pool_lease, agent, &prompt, opening, progress, finish).await?;
+        let opening = Opening { agent, task: &task, purpose, prompt, progress };
+        let receipt = talk(effect, &lease, opening, finish).await?;
         if receipt.is_result() {
             discard_dead_views(effect);
         }
@@ -100,47 +95,30 @@ fn patch_text(host: &Host, change: &Change) -> Result<Vec<u8>> {
 }
 
 /// The first turn, and those that give the agent a chance to put its answer or its change right.
-async fn converse(
-    effect: &Effect,
-    pool_lease: &PoolLease<'_>,
-    agent: &Agent,
-    task: &str,
-    (mut purpose, mut prompt): Request,
-    mut progress: Progress,
-    finish: Finish<'_>,
-) -> Result<Receipt> {
-    let (run, base) = (effect.run(), view::files(effect));
+async fn talk(effect: &Effect, lease: &PoolLease<'_>, mut next: Opening<'_>, finish: Finish<'_>) -> Result<Receipt> {
+    let (run, agent, files, mut answer) = (effect.run(), next.agent, view::files(effect), lease.answer());
     let schema = agent.schema.clone().map(Schema::new).transpose().map_err(|why| Kind::INVALID.because(why))?;
-    let (mut work, mut repairs) =
-        (Harvest { change: progress.change.clone(), ..Harvest::default() }, [SCOPE_REPAIRS, SCHEMA_REPAIRS]);
-    let mut answer =
-        AgentAnswer { route: pool_lease.pick().clone(), inventory: pool_lease.inventory(), ..AgentAnswer::default() };
-    (answer.pool, answer.family) =
-        (pool_lease.pool().name.clone(), pool_lease.pick().family.clone().unwrap_or_default());
-    answer.coauthors = progress.authors.iter().filter(|author| author.pool != answer.pool).cloned().collect();
-    progress.authors = answer.authors();
+    let mut work = Harvest { change: next.progress.change.clone(), ..Harvest::default() };
+    answer.coauthors = next.progress.authors.iter().filter(|author| author.pool != answer.pool).cloned().collect();
+    next.progress.authors = answer.authors();
     loop {
-        let mut files = base.clone();
-        files.add_change(&work.change);
-        let mut turn =
-            turn::run(effect, pool_lease, agent, Opening { task, prompt: &prompt, progress: &progress, files }).await?;
+        let mut turn = turn::run(effect, lease, &next, files.clone()).await?;
         // Edits are as much progress as a record of making them, which some CLIs do not keep.
         answer.resumable = turn.progressed || turn.harvest.change.changes_files() || !answer.attempts.is_empty();
         add_work(effect, &mut work, std::mem::take(&mut turn.harvest), agent);
         answer.resumable &= work.lost.is_none() && work.holding_secrets.is_empty();
         answer.dropped.clone_from(&work.notable);
-        record(&mut answer, &turn, purpose);
+        record(&mut answer, &turn);
         let (failure, repair) = assess(effect, agent, &turn, &work, &mut answer, schema.as_ref())?;
-        let mut receipt = conclude(effect, Answer::Agent(Box::new(answer.clone())), &turn.output, &work, failure)?;
-        if let (Judgement::Unserved(unserved), false) = (&turn.judgement, turn.output.was_cancelled()) {
+        let mut receipt = conclude(effect, &turn.exit, &work.change, failure)?;
+        receipt.answer = Answer::Agent(Box::new(answer.clone()));
+        if let (Judgement::Unserved(unserved), false) = (&turn.judgement, turn.exit.was_cancelled()) {
             let why = format!("`{}` {}: {}", answer.pool, unserved.setback.describe(), unserved.message);
             receipt = abandoned(receipt, why);
         }
-        let repair = repair.filter(|(kind, _)| {
-            receipt.is_result()
-                && turn.judgement == Judgement::Answered
-                && repairs[usize::from(*kind == Purpose::Schema)] > 0
-        });
+        let may_repair = receipt.is_result() && turn.judgement == Judgement::Answered;
+        let most = |purpose| if purpose == Purpose::Schema { SCHEMA_REPAIRS } else { SCOPE_REPAIRS };
+        let repair = repair.filter(|(purpose, _)| may_repair && turns_for(&answer, *purpose) < most(*purpose));
         // Until the call has its result, a crash leaves this turn as progress for the next attempt.
         if repair.is_some() {
             receipt = abandoned(receipt, "the run stopped".into());
@@ -154,10 +132,13 @@ async fn converse(
             }
             return Ok(finished);
         };
-        repairs[usize::from(request.0 == Purpose::Schema)] -= 1;
-        ((purpose, prompt), progress) =
-            (request, Progress { session: answer.session, change: work.change.clone(), ..progress });
+        (next.purpose, next.prompt) = request;
+        (next.progress.session, next.progress.change) = (answer.session, work.change.clone());
     }
+}
+
+fn turns_for(answer: &AgentAnswer, purpose: Purpose) -> usize {
+    answer.attempts.iter().filter(|attempt| attempt.purpose == purpose).count()
 }
 
 fn abandoned(receipt: Receipt, why: String) -> Receipt {
@@ -204,14 +185,10 @@ fn assess(
     let (store, name) = (effect.store(), format!("the agent on `{}`", answer.pool));
     let text = String::from_utf8_lossy(&store.get(answer.text)?).into_owned();
     let reading = schema.map(|schema| structured(&text, schema)).transpose();
-    answer.value = reading
-        .as_ref()
-        .ok()
-        .and_then(Option::as_ref)
-        .map(|value| store.put(value.to_string().as_bytes()))
-        .transpose()?;
+    let value = reading.iter().flatten().next();
+    answer.value = value.map(|value| store.put(value.to_string().as_bytes())).transpose()?;
     let refusal = judge_change(&name, work, &agent.access.write, &effect.allow().write);
-    let was_repair = answer.attempts.last().is_some_and(|attempt| attempt.purpose == Purpose::Scope);
+    let was_repair = turn.attempt.purpose == Purpose::Scope;
     if let Judgement::Failed(failure) = &turn.judgement
         && !(was_repair && failure.kind == Kind::CONTENT)
     {
@@ -225,7 +202,7 @@ fn assess(
     if !agent.access.write.is_empty() && !agent.may_skip && !work.change.changes_files() {
         let said = excerpt(&text, 300);
         // Taking back all that it did does not make the stray edit any less the cause.
-        let failure = match answer.attempts.iter().any(|attempt| attempt.purpose == Purpose::Scope) {
+        let failure = match turns_for(answer, Purpose::Scope) > 0 {
             true => Kind::SCOPE
                 .because(format!("{name} changed only files that it may not, and took that back. It said: {said}")),
             false => Kind::NO_CHANGE
@@ -233,29 +210,25 @@ fn assess(
         };
         return Ok((Some(failure), None));
     }
-    Ok(reading.map_or_else(
-        |why| {
-            let schema = agent.schema.as_ref().map(ToString::to_string).unwrap_or_default();
-            let request = format!("Your answer does not fit the schema: {why}\nAnswer again with one JSON value and nothing else, fitting:\n{schema}");
-            (Some(Kind::SCHEMA.because(format!("the answer of {name} does not fit `schema`: {why}"))), Some((Purpose::Schema, request)))
-        },
-        |_| (None, None),
-    ))
+    let (Err(why), Some(schema)) = (reading, &agent.schema) else { return Ok((None, None)) };
+    let failure = Kind::SCHEMA.because(format!("the answer of {name} does not fit `schema`: {why}"));
+    let request = format!(
+        "Your answer does not fit the schema: {why}\nAnswer again with one JSON value and nothing else, fitting:\n{schema}"
+    );
+    Ok((Some(failure), Some((Purpose::Schema, request))))
 }
 
 /// A turn's purpose, and its prompt.
 type Request = (Purpose, String);
 
-fn record(answer: &mut AgentAnswer, turn: &Turn, purpose: Purpose) {
-    let (text, stdout, stderr): (Hash, _, _) = (turn.text, turn.output.stdout, turn.output.stderr);
-    answer.attempts.push(Attempt { purpose, text, stdout, stderr, usage: turn.usage, history: turn.carried });
-    answer.usage.add(&turn.usage);
+fn record(answer: &mut AgentAnswer, turn: &Turn) {
+    answer.attempts.push(turn.attempt.clone());
+    answer.usage.add(&turn.attempt.usage);
     answer.model = turn.transcript.model.clone().or(answer.route.model.clone());
     answer.session = Some(turn.session);
     // After a stray edit is taken back, the answer is still the one to the call.
-    if purpose != Purpose::Scope {
-        answer.text = text;
-        answer.finished =
-            turn.transcript.ending == Some(Ok(())) && turn.output.exit.code == 0 && turn.output.exit.stopped.is_none();
+    if turn.attempt.purpose != Purpose::Scope {
+        answer.text = turn.attempt.text;
+        answer.finished = turn.transcript.ending == Some(Ok(())) && turn.exit.is_clean();
     }
 }

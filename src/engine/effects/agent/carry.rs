@@ -1,19 +1,23 @@
 //! Takes a conversation into a turn, on its own pool or another, and brings the turn's events back.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
+use super::routing::PoolLease;
 use crate::{
     agent::{
         CAPACITY, Codec, Control, Digest, EventLog, Fingerprints, Said, Session, describe_set_aside, read_history,
         resolve_session, with_context,
     },
     engine::Run,
-    model::{Amounts, Carried, Hash, Kind, Passage, count},
+    model::{Amounts, Author, Carried, Change, Hash, Kind, Millis, Passage, count},
     router::{Native, Pool},
     store::Store,
 };
+
+const NOTE: &str = "turn.json";
 
 /// How a turn gets what was said before it.
 #[derive(Default)]
@@ -28,18 +32,38 @@ pub struct Handover {
     pub handed: Fingerprints,
 }
 
+/// What a turn was given, left beside its view while the agent works. It is not synced, and neither is the view.
+#[derive(Serialize, Deserialize)]
+pub struct TurnNote {
+    pub boot: String,
+    #[serde(default)]
+    pub began: Millis,
+    pub pool: String,
+    /// Of this turn and the earlier ones.
+    pub authors: BTreeSet<Author>,
+    pub native: Option<String>,
+    pub prompt: String,
+    pub earlier: Option<Hash>,
+    pub earlier_change: Change,
+    pub handed: Fingerprints,
+}
+
+impl TurnNote {
+    pub fn leave(&self, dir: &Path) {
+        let _ = serde_json::to_vec(self).map(|note| std::fs::write(dir.join(NOTE), note));
+    }
+
+    pub fn read(dir: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(dir.join(NOTE)).ok()?).ok()
+    }
+}
+
 pub fn session_named(store: &Store, name: Option<&String>) -> Result<Option<Hash>> {
     name.map(|name| resolve_session(store, name)).transpose()
 }
 
-pub async fn hand_over(
-    run: &Run,
-    pool: &Pool,
-    session: Option<Hash>,
-    cwd: &Path,
-    model: Option<String>,
-) -> Result<Handover> {
-    let (store, codec) = (run.store(), pool.connector.codec()?);
+pub async fn hand_over(run: &Run, lease: &PoolLease<'_>, session: Option<Hash>, cwd: &Path) -> Result<Handover> {
+    let (store, pool, codec) = (run.store(), lease.pool(), lease.pool().connector.codec()?);
     let Some(earlier) = session.map(|session| Session::load(store, session)).transpose()? else {
         return Ok(Handover::default());
     };
@@ -56,13 +80,8 @@ pub async fn hand_over(
         };
         if let Some(handed) = forkable {
             let carried = Some(Carried { passage: Passage::Forked, ..Carried::default() });
-            return Ok(Handover {
-                native: Some(Native { id, file }),
-                reported: earlier.reported,
-                carried,
-                handed,
-                ..Handover::default()
-            });
+            let (native, reported) = (Some(Native { id, file }), earlier.reported);
+            return Ok(Handover { native, reported, carried, handed, ..Handover::default() });
         }
     }
     let (events, mut carried) = earlier.portable(store)?;
@@ -73,7 +92,7 @@ pub async fn hand_over(
         ));
     }
     if let Some(codec) = codec.filter(|_| can_fork) {
-        match run.router().write_history(pool, &*codec, &events, cwd, model).await {
+        match run.router().write_history(pool, &*codec, &events, cwd, lease.model().cloned()).await {
             Ok((native, left_out)) => {
                 (carried.passage, carried.left_out) = (Passage::Written, carried.left_out + left_out);
                 let mut handed = Fingerprints::default();
@@ -83,31 +102,19 @@ pub async fn hand_over(
             Err(error) => run.host().note(format!("the conversation is retold in the prompt: {error:#}")),
         }
     }
-    let retold = with_context(
-        "Our conversation so far:",
-        events.iter().map(|event| (event.speaker(), event.text().into_bytes())),
-    );
-    Ok(Handover {
-        retold: retold + "\n\n",
-        carried: Some(Carried { passage: Passage::Retold, ..carried }),
-        ..Handover::default()
-    })
+    let said = events.iter().map(|event| (event.speaker(), event.text().into_bytes()));
+    let retold = with_context("Our conversation so far:", said) + "\n\n";
+    Ok(Handover { retold, carried: Some(Carried { passage: Passage::Retold, ..carried }), ..Handover::default() })
 }
 
 /// A history that is missing, or that someone has added to, is no fault: swarm's own copy is written out instead.
-async fn unchanged(
-    run: &Run,
-    pool: &Pool,
-    codec: &dyn Codec,
-    id: &str,
-    mirrored: Digest,
-) -> Result<Option<Fingerprints>> {
+async fn unchanged(run: &Run, pool: &Pool, codec: &dyn Codec, id: &str, ours: Digest) -> Result<Option<Fingerprints>> {
     let Ok(Some(history)) = run.router().open_history(pool, codec, id).await else { return Ok(None) };
     let (mut whole, mut prefix, mut fingerprints) = (Digest::default(), None, Fingerprints::default());
     read_history(codec, history, |event| {
         whole.add(&event);
         fingerprints.add(&event);
-        prefix = prefix.or(Some(whole).filter(|whole| whole.events == mirrored.events));
+        prefix = prefix.or(Some(whole).filter(|whole| whole.events == ours.events));
         Ok(())
     })?;
     let diverged = format!(
@@ -115,32 +122,20 @@ async fn unchanged(
          take it as it is now with `swarm session import --from {0} {id}`, or move its file away to go on from swarm's copy",
         pool.name
     );
-    ensure!(prefix.is_none_or(|prefix| prefix == mirrored), Kind::CONFLICT.because(diverged));
-    Ok((whole == mirrored).then_some(fingerprints))
+    ensure!(prefix.is_none_or(|prefix| prefix == ours), Kind::CONFLICT.because(diverged));
+    Ok((whole == ours).then_some(fingerprints))
 }
 
 /// Stores a turn, and says whether the agent had got anywhere in it. `answer` is None if the turn was cut off.
-pub async fn record_turn(
-    run: &Run,
-    pool: &Pool,
-    mut turn: Session,
-    handed: &Fingerprints,
-    prompt: &str,
-    answer: Option<&str>,
-) -> Result<(Hash, bool)> {
-    let (store, secrets) = (run.store(), run.host().secrets());
-    let mut events = Vec::new();
-    if let Some((codec, id)) = pool.connector.codec()?.zip(turn.native.as_ref()) {
-        // What was paid for does not depend on a file that is only a record of it.
-        match read_turn(run, pool, &*codec, id, prompt, handed).await {
-            Ok(read) => (events, turn.mirrored) = read,
-            Err(error) => {
-                run.host().note(format!("cannot read `{}`'s history, so only the answer is kept: {error:#}", pool.name))
-            }
-        }
-    }
+pub async fn record_turn(run: &Run, note: &TurnNote, reported: Amounts, answer: Option<&str>) -> Result<(Hash, bool)> {
+    let (store, secrets, pool) = (run.store(), run.host().secrets(), run.router().pool(&note.pool)?);
+    // What was paid for does not depend on a file that is only a record of it.
+    let (mut events, mirrored) = read_turn(run, pool, note).await.unwrap_or_else(|error| {
+        run.host().note(format!("cannot read `{}`'s history, so only the answer is kept: {error:#}", pool.name));
+        Default::default()
+    });
     if events.is_empty() {
-        events.push(Said::User { text: prompt.into() });
+        events.push(Said::User { text: note.prompt.clone() });
     }
     let progressed = events.iter().any(|event| matches!(event, Said::ToolResult { .. }));
     match answer {
@@ -152,21 +147,18 @@ pub async fn record_turn(
     }
     let mut log = EventLog::new(store);
     events.iter().try_for_each(|event| log.add(event, |line| secrets.redact(line)))?;
+    let (earlier, pool, native) = (note.earlier, Some(note.pool.clone()), note.native.clone());
+    let turn = Session { earlier, pool, native, reported, mirrored, ..Session::default() };
     Ok((log.finish(turn)?.save(store)?, progressed))
 }
 
 /// The events from the prompt on. Messages before it and after it may hold the same words.
-async fn read_turn(
-    run: &Run,
-    pool: &Pool,
-    codec: &dyn Codec,
-    id: &str,
-    prompt: &str,
-    handed: &Fingerprints,
-) -> Result<(Vec<Said>, Option<Digest>)> {
-    let Some(history) = run.router().open_history(pool, codec, id).await? else { return Ok(Default::default()) };
-    let (mut events, mut whole, mut was_handed) = (Vec::new(), Digest::default(), handed.follow());
-    let set_aside = read_history(codec, history, |event| {
+async fn read_turn(run: &Run, pool: &Pool, note: &TurnNote) -> Result<(Vec<Said>, Option<Digest>)> {
+    let Some((codec, id)) = pool.connector.codec()?.zip(note.native.as_ref()) else { return Ok(Default::default()) };
+    let Some(history) = run.router().open_history(pool, &*codec, id).await? else { return Ok(Default::default()) };
+    let (mut events, mut whole, mut was_handed) = (Vec::new(), Digest::default(), note.handed.follow());
+    let prompt = &note.prompt;
+    let set_aside = read_history(&*codec, history, |event| {
         whole.add(&event);
         match event {
             event if !events.is_empty() => events.push(event),

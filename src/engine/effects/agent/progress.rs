@@ -1,24 +1,17 @@
 //! Work that an agent had in hand when its pool ran dry or its host stopped, so that the next attempt can go on with it.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
-use serde::{Deserialize, Serialize};
 
-use super::carry::record_turn;
+use super::carry::{TurnNote, record_turn};
 use crate::{
-    agent::{Fingerprints, Session},
     engine::{Effect, Run, effects::view, land::fit_to_task},
     exec::boot,
-    model::{Agent, Author, Change, EffectId, Hash, Kind, Millis, Outcome, Receipt, list},
+    model::{Agent, Amounts, Author, Change, EffectId, Hash, Kind, Outcome, Receipt, list},
     store::{Held, Recorded, Store},
     workspace::remove_tree,
 };
-
-const NOTE: &str = "turn.json";
 
 pub const GO_ON: &str = "You were interrupted. Your edits so far are in place, but not any commits or ignored files that you made. \
 Check the outcome of anything that you had not seen finish, go on with the task, and give your final answer.";
@@ -29,28 +22,6 @@ pub struct Progress {
     pub session: Option<Hash>,
     pub change: Change,
     pub authors: BTreeSet<Author>,
-}
-
-/// Left beside a view while its agent works. It is not synced, and neither is the view.
-#[derive(Serialize, Deserialize)]
-pub struct TurnNote {
-    pub boot: String,
-    #[serde(default)]
-    pub began: Millis,
-    pub pool: String,
-    /// Of this turn and the earlier ones.
-    pub authors: BTreeSet<Author>,
-    pub native: Option<String>,
-    pub prompt: String,
-    pub earlier: Option<Hash>,
-    pub earlier_change: Change,
-    pub handed: Fingerprints,
-}
-
-impl TurnNote {
-    pub fn leave(&self, dir: &Path) {
-        let _ = serde_json::to_vec(self).map(|note| std::fs::write(dir.join(NOTE), note));
-    }
 }
 
 /// What an attempt that gave no result has to pass on, if it got anywhere.
@@ -113,10 +84,9 @@ pub fn discard_dead_views(effect: &Effect) {
 }
 
 async fn salvage(effect: &Effect, id: EffectId, agent: &Agent) -> Result<Option<Progress>> {
-    let read =
-        |view: PathBuf| Some((serde_json::from_slice::<TurnNote>(&std::fs::read(view.join(NOTE)).ok()?).ok()?, view));
     let views = std::fs::read_dir(effect.run().executor().dir().unfinished_dir(id));
-    let notes = views.into_iter().flatten().flatten().filter_map(|view| read(view.path()));
+    let notes =
+        views.into_iter().flatten().flatten().filter_map(|view| Some((TurnNote::read(&view.path())?, view.path())));
     let Some((note, view)) = notes.max_by_key(|(note, _)| note.began) else { return Ok(None) };
     ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
     let harvest = effect.run().executor().salvage(&view, view::policy(effect, &agent.access)).await?;
@@ -124,11 +94,10 @@ async fn salvage(effect: &Effect, id: EffectId, agent: &Agent) -> Result<Option<
     change.append(&harvest.change);
     let (kept, has_edited) = (effect.store().put_change(&change)?, harvest.change.changes_files());
     effect.store().keep(effect.run().id(), Held::Change(kept));
-    let authors = note.authors.clone();
     let conversation = async {
         harvest.lost.clone().map_or(Ok(()), |lost| Err(anyhow::anyhow!(lost.message)))?;
         ensure!(harvest.holding_secrets.is_empty(), "it wrote a secret to {}", list(&harvest.holding_secrets));
-        conversation_in(effect.run(), note, has_edited).await
+        conversation_in(effect.run(), &note, has_edited).await
     };
     let session = match conversation.await {
         Ok(Some(session)) => session,
@@ -139,17 +108,16 @@ async fn salvage(effect: &Effect, id: EffectId, agent: &Agent) -> Result<Option<
     // The next turn's note relies on it and on the change, and no receipt names them yet.
     effect.store().keep(effect.run().id(), Held::Session(session));
     effect.host().note(format!("effect {id} was cut off, with conversation {session} and change {kept}"));
-    Ok(Some(Progress { session: Some(session), change, authors }))
+    Ok(Some(Progress { session: Some(session), change, authors: note.authors }))
 }
 
 /// With the turn that was cut off. None if that had got nowhere.
-async fn conversation_in(run: &Run, note: TurnNote, has_edited: bool) -> Result<Option<Hash>> {
+async fn conversation_in(run: &Run, note: &TurnNote, has_edited: bool) -> Result<Option<Hash>> {
     let pool = run.router().pool(&note.pool)?;
     // With no codec its history cannot be read, so only edits can show that it got anywhere.
     let is_unread =
         pool.connector.codec()?.is_none() && note.native.as_ref().and_then(|id| pool.history_file(id)).is_some();
-    let turn = Session { earlier: note.earlier, pool: Some(note.pool), native: note.native, ..Session::default() };
-    let (session, progressed) = record_turn(run, pool, turn, &note.handed, &note.prompt, None).await?;
+    let (session, progressed) = record_turn(run, note, Amounts::default(), None).await?;
     ensure!(progressed || is_unread || !has_edited, "`{}` has no history of its work", pool.name);
     Ok((progressed || has_edited).then_some(session))
 }

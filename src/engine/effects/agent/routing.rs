@@ -2,13 +2,13 @@
 
 use std::{cell::Cell, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::SemaphorePermit;
 
 use crate::{
     agent::{Meter, Session},
     engine::{Effect, Run},
-    model::{Hash, Kind, Limit, Pick, WaitKind, Wanted, now},
+    model::{AgentAnswer, Hash, Kind, Limit, Pick, WaitKind, Wanted, now},
     router::{Demand, Flight, Pool, PoolRecords, Router, Strategy, select},
     verify::Unserved,
 };
@@ -34,12 +34,14 @@ impl PoolLease<'_> {
         self.pool
     }
 
-    pub fn pick(&self) -> &Pick {
-        &self.pick
+    pub fn model(&self) -> Option<&String> {
+        self.pick.model.as_ref()
     }
 
-    pub fn inventory(&self) -> Hash {
-        self.inventory
+    /// An answer that says only where the call went, and why.
+    pub fn answer(&self) -> AgentAnswer {
+        let (pool, family) = (self.pool.name.clone(), self.pick.family.clone().unwrap_or_default());
+        AgentAnswer { pool, family, route: self.pick.clone(), inventory: self.inventory, ..AgentAnswer::default() }
     }
 
     /// A CLI has run, so the call counts.
@@ -83,15 +85,10 @@ pub async fn route(router: &Router, demand: &Demand) -> Result<Pick> {
     Ok(select(&router.statuses(false).await?, demand))
 }
 
-pub fn demand(
-    effect: &Effect,
-    wanted: &Wanted,
-    session: Option<Hash>,
-    avoided_families: Vec<String>,
-) -> Result<Demand> {
-    let home =
-        session.map(|session| Session::load(effect.store(), session)).transpose()?.and_then(|session| session.pool);
-    Ok(Demand { wanted: wanted.clone(), allowed: effect.allow().agents.clone(), avoided_families, home })
+/// `session` is the conversation that the call goes on with.
+pub fn demand(effect: &Effect, wanted: &Wanted, session: Option<Hash>) -> Result<Demand> {
+    let home = session.map(|session| Session::load(effect.store(), session)).transpose()?.and_then(|it| it.pool);
+    Ok(Demand { wanted: wanted.clone(), allowed: effect.allow().agents.clone(), avoided_families: Vec::new(), home })
 }
 
 /// `counted` says whether the call has been charged to the `agents` limit, which happens once.
@@ -101,9 +98,7 @@ pub async fn lease_pool<'a>(effect: &'a Effect, demand: &Demand, counted: &mut b
     let mut pick = effect.unless_cancelled(route(run.router(), demand)).await??;
     let mut parked = None;
     loop {
-        if pick.pool.is_none() && !pick.waits {
-            return Err(Kind::NO_ROUTE.because(pick.reason).into());
-        }
+        ensure!(pick.pool.is_some() || pick.waits, Kind::NO_ROUTE.because(pick.reason));
         let limits = [Limit::Time, Limit::Tokens, Limit::Cost, Limit::Agents];
         if pick.pool.is_some() {
             parked = None;

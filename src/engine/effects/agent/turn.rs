@@ -10,23 +10,23 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    carry::{hand_over, record_turn},
-    progress::{Progress, TurnNote},
+    carry::{TurnNote, hand_over, record_turn},
+    progress::Progress,
     routing::PoolLease,
 };
 use crate::{
-    agent::{AgentEvent, Brief, Control, Facts, Lines, Meter, Session, Transcript},
+    agent::{AgentEvent, Brief, Control, Facts, Lines, Meter, Transcript},
     engine::{
         Effect, Run,
         effects::{
-            job::{Listen, Output, finish_environment, invalid, supervise},
+            job::{Listen, finish_environment, invalid, supervise},
             view,
         },
     },
     exec::{Files, Harvest, Job, Needs, Process, Role, Sandbox, boot},
-    model::{Agent, Amounts, Bytes, Carried, Event, Hash, Passage, RelPath, Usage, excerpt, now},
+    model::{Agent, Amounts, Attempt, Bytes, Event, Hash, Passage, Purpose, RelPath, Usage, excerpt, now},
     router::Pool,
-    verify::{Judgement, judge_agent},
+    verify::{Exit, Judgement, judge_agent},
 };
 
 /// How much of a conversation's file is searched for meters, and how much of an instruction file is passed on.
@@ -35,34 +35,34 @@ const TAIL: u64 = 256 << 10;
 const BYTES_A_TOKEN: usize = 4;
 
 pub struct Turn {
-    pub output: Output,
+    pub attempt: Attempt,
+    pub exit: Exit,
     pub transcript: Transcript,
     pub judgement: Judgement,
     pub harvest: Harvest,
-    pub usage: Usage,
     /// The conversation with this turn added.
     pub session: Hash,
     /// It used a tool, so there is something to go on from.
     pub progressed: bool,
-    pub carried: Option<Carried>,
-    pub text: Hash,
     /// Kept until the journal has what was in the view.
     pub sandbox: Sandbox,
 }
 
 pub struct Opening<'a> {
+    pub agent: &'a Agent,
     /// The call's first prompt.
     pub task: &'a str,
-    pub prompt: &'a str,
+    pub purpose: Purpose,
+    pub prompt: String,
     /// Where earlier turns have left the conversation and the files.
-    pub progress: &'a Progress,
-    /// The task's files, with what earlier turns of this call changed.
-    pub files: Files,
+    pub progress: Progress,
 }
 
-pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, opening: Opening<'_>) -> Result<Turn> {
-    let (run, store, pool, deadlines) = (effect.run(), effect.store(), pool_lease.pool(), effect.deadlines());
-    let (id, facts) = (effect.announce()?, pool.connector.facts());
+/// `files` are the task's, without what earlier turns of this call changed.
+pub async fn run(effect: &Effect, lease: &PoolLease<'_>, opening: &Opening<'_>, mut files: Files) -> Result<Turn> {
+    let (run, store, pool, deadlines) = (effect.run(), effect.store(), lease.pool(), effect.deadlines());
+    let (id, facts, agent) = (effect.announce()?, pool.connector.facts(), opening.agent);
+    files.add_change(&opening.progress.change);
     let tell = |text: &str| {
         run.host().tell(Event::Activity { effect: id, text: format!("{}: {}", pool.name, excerpt(text, 200)) })
     };
@@ -75,26 +75,24 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
         pool: pool.paths.clone(),
         ..Needs::default()
     };
-    let cwd = view::working_dir(effect, &opening.files, &agent.access.cwd).await?;
-    let (instructions, unseen) = look_around(effect, &opening.files, &cwd, facts).await?;
+    let cwd = view::working_dir(effect, &files, &agent.access.cwd).await?;
+    let (instructions, unseen) = look_around(effect, &files, &cwd, facts).await?;
     let (writes, own_work) = (!agent.access.write.is_empty(), opening.progress.change.clone());
-    let wanted = Job { role: Role::Agent(id), writes, files: opening.files, needs, unseen, own_work };
+    let wanted = Job { role: Role::Agent(id), writes, files, needs, unseen, own_work };
     let mut sandbox = view::with_layers(effect, async || run.executor().open(wanted.clone()).await).await?;
     let job = finish_environment(run, sandbox.process(&cwd), &agent.access);
     let earlier = opening.progress.session;
-    let handover = hand_over(effect.run(), pool, earlier, job.cwd.as_path(), pool_lease.pick().model.clone()).await?;
+    let handover = hand_over(run, lease, earlier, job.cwd.as_path()).await?;
     let (mut prompt, native) = (handover.retold, handover.native.as_ref());
     // Shortening may have taken the task itself, and the agent would finish whichever was left in sight.
     if opening.prompt != opening.task && handover.carried.is_some_and(|carried| carried.dropped + carried.clipped > 0) {
         prompt += &format!("The task that you are working on:\n<task>\n{}\n</task>\n\n", opening.task);
     }
-    prompt += opening.prompt;
+    prompt += &opening.prompt;
     // A history that swarm wrote holds bare prompts, so only a fork has had the instructions.
     let is_fork = handover.carried.is_some_and(|carried| carried.passage == Passage::Forked);
-    let preamble = instructions
-        .as_ref()
-        .filter(|_| !is_fork)
-        .map_or(String::new(), |text| format!("<repository-instructions>\n{text}</repository-instructions>\n\n"));
+    let tagged = |text| format!("<repository-instructions>\n{text}</repository-instructions>\n\n");
+    let preamble = instructions.as_ref().filter(|_| !is_fork).map(tagged).unwrap_or_default();
     let brief = Brief {
         prompt,
         writable: !agent.access.write.is_empty() || !agent.access.scratch.is_empty(),
@@ -104,7 +102,7 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
         temp: sandbox.temp().display().to_string(),
         instructions,
         preamble,
-        model: pool_lease.pick().model.clone(),
+        model: lease.model().cloned(),
         effort: agent.wanted.effort.filter(|_| facts.controls.contains(&Control::Effort)),
         tools: agent.wanted.tools.clone(),
         schema: agent.schema.clone(),
@@ -112,7 +110,7 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
         session_file: native.and_then(|native| Some(native.file.as_ref()?.display().to_string())),
         base_url: pool.config.base_url.clone(),
     };
-    let job = match launch(effect.run(), job, pool, &brief) {
+    let job = match launch(run, job, pool, &brief) {
         Ok(job) => job,
         Err(refusal) if opening.prompt == opening.task => {
             run.executor().discard(sandbox);
@@ -122,51 +120,43 @@ pub async fn run(effect: &Effect, pool_lease: &PoolLease<'_>, agent: &Agent, ope
         Err(refusal) => return Err(refusal),
     };
     run.executor().allow_rescue(&sandbox).await?;
-    let dir = sandbox.dir().to_owned();
     let mut note = TurnNote {
         boot: boot(),
         began: now(),
         pool: pool.name.clone(),
         authors: opening.progress.authors.clone(),
         native: None,
-        prompt: opening.prompt.into(),
+        prompt: opening.prompt.clone(),
         earlier,
         earlier_change: opening.progress.change.clone(),
-        handed: handover.handed.clone(),
+        handed: handover.handed,
     };
-    note.leave(&dir);
-    let mut began = |native: &str| {
-        note.native = Some(native.into());
-        note.leave(&dir);
-    };
-    let (output, mut transcript) = listen(effect, &mut sandbox, job, pool, &tell, &mut began).await?;
-    pool_lease.charge();
+    let (exit, mut transcript) = listen(effect, &mut sandbox, job, pool, &tell, &mut note).await?;
+    lease.charge();
     transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
 
     let harvest = run.executor().harvest(&sandbox, view::policy(effect, &agent.access)).await?;
     let worked = opening.progress.change.changes_files() || harvest.change.changes_files();
-    let judgement = judge_agent(
-        &format!("the agent on `{}`", pool.name),
-        &output.exit,
-        deadlines,
-        &transcript,
-        worked,
-        &facts.signatures,
-    );
+    let name = format!("the agent on `{}`", pool.name);
+    let judgement = judge_agent(&name, &exit, deadlines, &transcript, worked, &facts.signatures);
     let unserved = if let Judgement::Unserved(unserved) = &judgement { Some(unserved) } else { None };
-    let quota = if output.was_cancelled() { None } else { pool_lease.report(&transcript.meters, unserved)? };
+    let quota = if exit.was_cancelled() { None } else { lease.report(&transcript.meters, unserved)? };
     let reported = transcript.usage.since(&handover.reported, &facts.cumulative);
-    let usage = usage(effect.run(), pool_lease, &brief, &transcript, reported, quota, unserved.is_none());
+    let guess = |text: &str| unserved.is_none().then_some(text.len().div_ceil(BYTES_A_TOKEN) as u64);
+    let (input, output) = (guess(&brief.prompt), guess(&transcript.answer));
+    let mut estimated = Amounts { input, output, quota, ..Amounts::default() };
+    let price = run.router().price(pool, lease.model().or(transcript.model.as_ref()));
+    estimated.cost = price.map(|price| price.of(&Usage::new(reported, estimated).amounts));
+    let usage = Usage::new(reported, estimated);
     run.budget().spend(|spent| spent.usage.add(&usage));
 
-    let (native, reported) = (transcript.session.clone(), transcript.usage);
-    let this_turn = Session { earlier, pool: Some(pool.name.clone()), native, reported, ..Session::default() };
-    let answer = Some(transcript.answer.as_str())
-        .filter(|_| transcript.ending == Some(Ok(())) && unserved.is_none() && output.exit.stopped.is_none());
-    let (session, progressed) =
-        record_turn(effect.run(), pool, this_turn, &handover.handed, opening.prompt, answer).await?;
-    let (text, carried) = (store.put(transcript.answer.as_bytes())?, handover.carried);
-    Ok(Turn { output, transcript, judgement, harvest, usage, session, progressed, carried, text, sandbox })
+    note.native.clone_from(&transcript.session);
+    let has_answered = transcript.ending == Some(Ok(())) && unserved.is_none() && exit.stopped.is_none();
+    let answer = has_answered.then_some(transcript.answer.as_str());
+    let (session, progressed) = record_turn(run, &note, transcript.usage, answer).await?;
+    let (purpose, text, history) = (opening.purpose, store.put(transcript.answer.as_bytes())?, handover.carried);
+    let attempt = Attempt { purpose, text, stdout: exit.stdout, stderr: exit.stderr, usage, history };
+    Ok(Turn { attempt, exit, transcript, judgement, harvest, session, progressed, sandbox })
 }
 
 fn launch(run: &Run, mut job: Process, pool: &Pool, brief: &Brief) -> Result<Process> {
@@ -177,11 +167,8 @@ fn launch(run: &Run, mut job: Process, pool: &Pool, brief: &Brief) -> Result<Pro
     // What the user has set for the pool comes last.
     job.env.merge(pool.environment(true).only(&pool.config.env.keys().collect::<Vec<_>>()));
     job.stdin = launch.stdin.unwrap_or_else(|| brief.prompt.as_str().into());
-    job.files = launch
-        .files
-        .into_iter()
-        .map(|(name, content)| (Bytes::from_os(Path::new(&brief.temp).join(name)), content))
-        .collect();
+    let in_temp = |(name, content)| (Bytes::from_os(Path::new(&brief.temp).join(name)), content);
+    job.files = launch.files.into_iter().map(in_temp).collect();
     Ok(job)
 }
 
@@ -191,8 +178,10 @@ async fn listen(
     job: Process,
     pool: &Pool,
     tell: &dyn Fn(&str),
-    began: &mut dyn FnMut(&str),
-) -> Result<(Output, Transcript)> {
+    note: &mut TurnNote,
+) -> Result<(Exit, Transcript)> {
+    let dir = sandbox.dir().to_owned();
+    note.leave(&dir);
     let (mut transcript, mut lines, mut parser) = (Transcript::default(), Lines::default(), pool.connector.parser()?);
     let (mut unreadable, has_failed) = (None, Cell::new(false));
     let mut take = |line: Option<&[u8]>| {
@@ -204,7 +193,10 @@ async fn listen(
             match &event {
                 AgentEvent::Activity { text } => tell(text),
                 AgentEvent::Failed(_) => has_failed.set(true),
-                AgentEvent::Session { id } if transcript.session.as_ref() != Some(id) => began(id),
+                AgentEvent::Session { id } if transcript.session.as_ref() != Some(id) => {
+                    note.native = Some(id.clone());
+                    note.leave(&dir);
+                }
                 _ => {}
             }
             transcript.take(event);
@@ -215,31 +207,14 @@ async fn listen(
         // A CLI that has failed and goes on is only spending quota.
         if has_failed.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    let output = supervise(effect, sandbox.keeper(), job, effect.deadlines(), Listen::Live(&mut listener)).await?;
+    let exit = supervise(effect, sandbox.keeper(), job, effect.deadlines(), Listen::Live(&mut listener)).await?;
     take(None);
     unreadable.inspect(|error| effect.host().note(format!("a line of output was passed over: {error:#}")));
     if parser.is_none() {
-        let printed = output.stdout.map_or(Ok(Vec::new()), |stdout| effect.store().get(stdout))?;
+        let printed = exit.stdout.map_or(Ok(Vec::new()), |stdout| effect.store().get(stdout))?;
         (transcript.answer, transcript.ending) = (String::from_utf8_lossy(&printed).trim_end().into(), Some(Ok(())));
     }
-    Ok((output, transcript))
-}
-
-fn usage(
-    run: &Run,
-    pool_lease: &PoolLease,
-    brief: &Brief,
-    transcript: &Transcript,
-    reported: Amounts,
-    quota: Option<f64>,
-    served: bool,
-) -> Usage {
-    let guess = |text: &str| served.then_some(text.len().div_ceil(BYTES_A_TOKEN) as u64);
-    let mut estimated =
-        Amounts { input: guess(&brief.prompt), output: guess(&transcript.answer), quota, ..Amounts::default() };
-    let price = run.router().price(pool_lease.pool(), pool_lease.pick().model.as_ref().or(transcript.model.as_ref()));
-    estimated.cost = price.map(|price| price.of(&Usage::new(reported, estimated).amounts));
-    Usage::new(reported, estimated)
+    Ok((exit, transcript))
 }
 
 /// From the workspace down to `cwd`: the text of the repository's instruction files, and the paths to hide.
