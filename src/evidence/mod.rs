@@ -20,7 +20,7 @@ pub use effects::{Cost, Costs, Entry, Reviewed};
 pub use export::export;
 pub use files::{ChangedFile, Listing};
 pub use recheck::{Recheck, recheck, rechecked};
-pub use timeline::{Bar, Lane, Timeline};
+pub use timeline::{Bar, Timeline};
 
 use crate::{
     engine::Host,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Hash, RelPath, is_default};
 
@@ -48,7 +48,7 @@ impl Edit {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Change {
-    #[serde(with = "edit_list")]
+    #[serde(serialize_with = "to_list", deserialize_with = "from_list")]
     edits: BTreeMap<RelPath, Edit>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub made_dirs: BTreeSet<RelPath>,
@@ -56,7 +56,7 @@ pub struct Change {
     pub removed_dirs: BTreeSet<RelPath>,
     /// For a step of an isolate or a staged run, what its earlier steps had done to these paths.
     /// No change that is derived from this one has them.
-    #[serde(default, skip_serializing_if = "is_default", with = "edit_list")]
+    #[serde(default, skip_serializing_if = "is_default", serialize_with = "to_list", deserialize_with = "from_list")]
     pub follows: BTreeMap<RelPath, Edit>,
 }
 
@@ -146,16 +146,10 @@ impl FromIterator<Edit> for Change {
     }
 }
 
-mod edit_list {
-    use serde::{Deserializer, Serializer};
+fn to_list<S: Serializer>(edits: &BTreeMap<RelPath, Edit>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(edits.values())
+}
 
-    use super::*;
-
-    pub fn serialize<S: Serializer>(edits: &BTreeMap<RelPath, Edit>, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(edits.values())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<RelPath, Edit>, D::Error> {
-        Ok(Vec::<Edit>::deserialize(deserializer)?.into_iter().collect::<Change>().edits)
-    }
+fn from_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<RelPath, Edit>, D::Error> {
+    Ok(Vec::<Edit>::deserialize(deserializer)?.into_iter().collect::<Change>().edits)
 }

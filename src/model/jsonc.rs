@@ -1,30 +1,11 @@
 //! JSON as editors let people write it, read without losing the place of any part.
 
-use std::fmt;
-
-use serde::{
-    Deserializer,
-    de::{MapAccess, Visitor},
-};
 use serde_json::value::RawValue;
+use serde_with::{As, Map, Same};
 
 /// An object's names and values, as slices of its text. A name that is given twice is there twice.
 pub fn members(object: &str) -> serde_json::Result<Vec<(&RawValue, &RawValue)>> {
-    serde_json::Deserializer::from_str(object).deserialize_map(Pairs)
-}
-
-struct Pairs;
-
-impl<'de> Visitor<'de> for Pairs {
-    type Value = Vec<(&'de RawValue, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
+    As::<Map<Same, Same>>::deserialize(&mut serde_json::Deserializer::from_str(object))
 }
 
 /// The text with spaces for its comments, and with spaces for its trailing commas too.

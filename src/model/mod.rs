@@ -35,7 +35,7 @@ pub use path::RelPath;
 pub use receipt::{
     AgentAnswer, Answer, Attempt, Carried, GateAnswer, Guidance, Outcome, Passage, Purpose, Receipt, ReviewAnswer,
 };
-pub use redact::{Redactor, Secrets};
+pub use redact::Secrets;
 pub use report::{Counts, GateReport, Report, Status};
 pub use request::{Agent, Call, EffectKind, Expansion, Question, Request, Review};
 pub use route::{Author, Candidate, Effort, Pick, ROLES, Tools, Wanted};

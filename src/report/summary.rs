@@ -87,11 +87,10 @@ fn next_command(run: &RunId, report: &Report) -> String {
             )
         }
         Status::Failed => format!("swarm runs show {run}   or, once the cause is fixed,   swarm resume {run}"),
-        _ => report
-            .waiting
-            .iter()
-            .filter_map(|wait| wait.flags.as_ref())
-            .fold(format!("swarm resume {run}"), |line, flags| line + " " + flags),
+        _ => {
+            let flags = report.waiting.iter().filter_map(|wait| wait.flags.as_ref());
+            flags.fold(format!("swarm resume {run}"), |line, flags| line + " " + flags)
+        }
     }
 }
 

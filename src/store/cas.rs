@@ -139,7 +139,7 @@ impl Store {
                    ON CONFLICT DO UPDATE SET claimed = max(claimed, ?2), data = ?3 WHERE claimed < ?2 OR data IS NOT ?3";
         let forget = move |result: Result<()>| drop(result.map(|()| locked(&uncommitted).remove(&hash)));
         let write = Box::new(move |journal: &_| execute(journal, sql, params![hash.0, claimed, &*bytes]));
-        self.writer().queue_sized(write, length, Some(Box::new(forget)));
+        self.writer().queue_sized(write, length, Box::new(forget));
         Ok(hash)
     }
 

@@ -70,14 +70,14 @@ impl Writer {
     }
 
     pub fn queue(&self, write: Write) {
-        self.queue_sized(write, 0, None);
+        self.add(|batch| batch.writes.push(write));
     }
 
     /// `committed` is called once the write is visible to readers.
-    pub fn queue_sized(&self, write: Write, bytes: usize, committed: Option<Waiter>) {
+    pub fn queue_sized(&self, write: Write, bytes: usize, committed: Waiter) {
         self.add(|batch| {
             batch.writes.push(write);
-            batch.waiters.extend(committed);
+            batch.waiters.push(committed);
             batch.bytes += bytes;
         });
     }
