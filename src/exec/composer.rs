@@ -3,7 +3,7 @@
 //! From the top: sources that differ from what lies below, commands' layers, gates' caches, pins, and the checkout.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
@@ -25,15 +25,13 @@ use super::{
     survey::{Moved, Survey},
 };
 use crate::{
-    model::{EffectId, Hash, Millis, RelPath},
+    model::{EffectId, Entry, Hash, Millis, RelPath},
     store::locked,
-    workspace::{Detail, Kept, Snapshot, Workspace, clock, latest_snapshot, snapshot, snapshot_of},
+    workspace::{Detail, Kept, Snapshot, Tree, Workspace, clock, latest_snapshot, snapshot, snapshot_of},
 };
 
-/// Of the files that git does not have, an agent is shown copies of this many, the last changed first.
-const MOST_UNCOMMITTED: usize = 1000;
-/// And of this many small ones that it has, which costs about one `git status`.
-const MOST_COMMITTED: usize = 200;
+/// An overlay shows a writing agent copies of this many uncommitted files, and as many small committed ones.
+const MOST_STILL: usize = 1000;
 const SMALL: u64 = 256 << 10;
 
 pub struct Composer {
@@ -46,6 +44,8 @@ pub struct Composer {
     caches: Mutex<Caches>,
     pins: Mutex<Pins>,
     idle: Mutex<Vec<SourceLayer>>,
+    /// The sources that each command's layer was made from.
+    made_from: Mutex<HashMap<EffectId, Snapshot>>,
     version: AtomicU64,
 }
 
@@ -67,8 +67,19 @@ pub struct Composed {
 impl Composer {
     pub fn new(workspace: Arc<Workspace>, dir: RunDir, created: Millis) -> Self {
         let caches = Caches::new(workspace.store().workspace_dir(workspace.root()).join("caches")).into();
-        let (layers, pins, idle, version) = Default::default();
-        Self { workspace, dir, created: created * 1_000_000, started: clock(), layers, caches, pins, idle, version }
+        let (layers, pins, idle, made_from, version) = Default::default();
+        Self {
+            workspace,
+            dir,
+            created: created * 1_000_000,
+            started: clock(),
+            layers,
+            caches,
+            pins,
+            idle,
+            made_from,
+            version,
+        }
     }
 
     pub fn workspace(&self) -> &Workspace {
@@ -98,6 +109,10 @@ impl Composer {
         self.changing(&self.layers).set(effect, None, &self.dir)
     }
 
+    pub fn made_from(&self, effect: EffectId) -> Option<Snapshot> {
+        locked(&self.made_from).get(&effect).cloned()
+    }
+
     /// Views show the checkout itself again.
     pub fn unpin(&self) {
         *self.changing(&self.pins) = Pins::default();
@@ -124,7 +139,7 @@ impl Composer {
         Ok(caches.iter().chain(&condensed).rev().map(|layer| layer.files()).collect())
     }
 
-    pub fn compose(&self, job: &Job) -> Result<Composed> {
+    pub fn compose(&self, job: &Job, is_overlay: bool) -> Result<Composed> {
         let (workspace, files, opened, is_check) =
             (&*self.workspace, &job.files, Moment::now(), job.role == Role::Check);
         is_check.then(|| opened.let_pass());
@@ -132,19 +147,31 @@ impl Composer {
         // An agent's result is never void, and its git must be the checkout's as it is now.
         let pins = if matches!(job.role, Role::Agent(_)) { all_pins.without_sources() } else { all_pins.clone() };
         let layers = locked(&self.layers).named(files.layers(), &self.dir)?;
-        let caches = locked(&self.caches).beneath(&layers);
+        let mut caches = locked(&self.caches).beneath(&layers);
+        let walked = is_check.then(|| snapshot(workspace, Detail::ALL)).transpose()?;
+        if !caches.is_empty() {
+            let sources = files.snapshot().or(walked.as_ref()).cloned();
+            let sources = sources.map_or_else(|| latest_snapshot(workspace, Detail::HASHES), Ok)?.with(files.change());
+            caches
+                .truncate(caches.iter().rposition(|cache| cache.origin().leads_to(&sources)).map_or(0, |top| top + 1));
+        }
         let origins: Vec<_> = caches.last().into_iter().chain(&layers).map(|layer| layer.origin()).collect();
         let surveys = !origins.is_empty() && (job.role != Role::Command || !files.steps().is_empty());
+        let is_apart = pins.has_sources() || files.snapshot().is_some();
         let has_hashes = is_check || !origins.is_empty() || pins.has_sources();
         let (is_whole, detail) =
-            (job.writes || is_check || surveys || pins.has_sources(), Detail { hashes: has_hashes, contents: true });
-        let checkout = if is_whole { snapshot(workspace, detail)? } else { self.part_for(job, &origins, detail)? };
+            (job.writes || is_check || surveys || is_apart, Detail { hashes: has_hashes, contents: true });
+        let checkout = match walked {
+            Some(checkout) => checkout,
+            None if is_whole => snapshot(workspace, detail)?,
+            None => self.part_for(job, &origins, detail)?,
+        };
         let last_build = if surveys {
             let survey = all_pins.survey(workspace, checkout.clone())?;
             let environment = self.discard_undermined(&caches, &layers, &survey);
             if let Some(environment) = environment {
                 self.changing(&self.pins).extend(Moved { environment, ..Moved::default() }, 0, workspace, &self.dir)?;
-                return self.compose(job);
+                return self.compose(job, is_overlay);
             }
             survey.last_build()
         } else if origins.is_empty() {
@@ -157,7 +184,15 @@ impl Composer {
         job.unseen.iter().for_each(|path| shown.set(path, None));
         let (mut cover, deadlines) = (Cover::default(), deadlines(&origins, &shown));
         // Someone may have been building from the old version of such a file while it changed.
-        let mut raced = if is_check { shown.arrived_after(self.created) } else { Vec::new() };
+        let arrived =
+            [&shown, &checkout].into_iter().filter(|_| is_check).flat_map(|it| it.arrived_after(self.created));
+        let mut raced: Vec<_> = arrived.collect();
+        // Build tools take a link's time from what it leads to.
+        let is_link =
+            |path: &&RelPath| shown.file(path).is_some_and(|file| matches!(file.entry(), Some(Entry::Symlink { .. })));
+        let tree = Tree::new(workspace, files.change());
+        let links = raced.iter().chain(files.steps().keys()).filter(is_link).filter_map(|link| tree.resolve(link).ok());
+        raced.extend(links.flat_map(|end| shown.find(&end).map(|node| node.files(&end))).flatten().collect::<Vec<_>>());
         raced.retain(|path| shown.file(path).is_some_and(|file| !file.is_output && file.stamp.modified <= last_build));
         let redated =
             deadlines.keys().chain(files.steps().keys()).chain(&raced).filter(|path| shown.file(path).is_some());
@@ -170,12 +205,10 @@ impl Composer {
             |root: &&RelPath| shown.find(root).is_some() || root.ancestors().any(|it| shown.file(&it).is_some());
         roots.filter(is_claimed).for_each(|root| cover.add(&shown, root, true));
         date(&mut cover, files, &deadlines, last_build.max(self.created));
-        if job.is_writing_agent() && workspace.repository().is_some() {
-            // A person is most likely at work in these, and an agent that stashed their saves would take them for its own.
-            cover.add_recent(&shown, MOST_UNCOMMITTED, |file| file.kept == Kept::Store && !file.is_output);
-            cover.add_recent(&shown, MOST_COMMITTED, |file| {
-                matches!(file.kept, Kept::Git(_)) && file.stamp.size <= SMALL
-            });
+        if is_overlay && job.is_writing_agent() {
+            // An agent is not run again, and would take an edit that it saw in passing for its own.
+            cover.add_recent(&shown, MOST_STILL, |file| file.kept == Kept::Store && !file.is_output);
+            cover.add_recent(&shown, MOST_STILL, |file| matches!(file.kept, Kept::Git(_)) && file.stamp.size <= SMALL);
         }
 
         let take_idle = || locked(&self.idle).pop().unwrap_or_else(|| SourceLayer::new(self.dir.temporary_dir()));
@@ -222,10 +255,12 @@ impl Composer {
     }
 
     /// None if the checkout has moved beneath the view or its layers. With an `attempt`, what moved is then pinned.
-    pub fn check(&self, view: &Composed, attempt: Option<u32>) -> Result<Option<Survey>> {
-        let detail = if view.snapshot.is_some() && view.has_hashes { Detail::STAMPS } else { Detail::HASHES };
+    pub fn check(&self, role: Role, view: &Composed, attempt: Option<u32>) -> Result<Option<Survey>> {
+        let detail = if view.snapshot.is_some() && view.has_hashes { Detail::STAMPS } else { Detail::ALL };
         let survey = view.pins.survey(&self.workspace, snapshot(&self.workspace, detail)?)?;
-        let mut moved = survey.moved_since(view.opened, &|path| view.pins.covers(path));
+        // A script that lands changes beside a command has not said which comes first.
+        let is_own = |path: &RelPath, stamp| role != Role::Check && self.workspace.has_landed(path, Some(stamp));
+        let mut moved = survey.moved_since(view.opened, &|path, stamp| view.pins.covers(path) || is_own(path, stamp));
         let undermined = self.discard_undermined(&view.caches, &view.layers, &survey);
         if moved.is_empty() && undermined.is_none() {
             return Ok(Some(survey));
@@ -237,12 +272,19 @@ impl Composer {
         Ok(None)
     }
 
+    /// Lets go of all pins if one of the view's may be of work half done.
+    pub fn unpin_outdated(&self, view: &Composed) -> bool {
+        view.pins.is_outdated(self.workspace.root()).then(|| self.unpin()).is_some()
+    }
+
     /// Makes a layer of what a job wrote in `upper`. Says whether it is the effect's own, and not a shared cache.
     pub fn keep(&self, job: &Job, view: &Composed, upper: &Path, left: Left, survey: &Survey) -> Result<bool> {
         let Left { effect, keep, roots, harvest } = left;
         let sources = view.snapshot.clone().filter(|_| view.has_hashes);
         let sources = sources.unwrap_or_else(|| survey.checkout().clone().with(job.files.change()));
-        let origin = Origin::new(&sources, &harvest.written, &view.deadlines);
+        let is_later = view.opened.precedes();
+        let unsure = [sources.paths(|_, file| is_later(file.stamp.changed)), harvest.written.clone()].concat();
+        let origin = Origin::new(&sources, &unsure, &view.deadlines);
         let meets = |layers: &[Arc<Layer>]| layers.iter().any(|layer| roots.iter().any(|root| layer.holds(root)));
         if keep == Keep::SharedCaches && !meets(&view.layers) {
             let layer = Layer::gather(self.dir.temporary_dir(), &[], upper, &roots, survey, origin)?;
@@ -251,6 +293,7 @@ impl Composer {
         }
         let absorbed = if meets(&view.caches) { &view.caches[..] } else { &[] };
         let layer = Layer::gather(self.dir.new_layer_dir()?, absorbed, upper, &roots, survey, origin)?;
+        locked(&self.made_from).insert(effect, sources);
         self.changing(&self.layers).set(effect, Some(layer), &self.dir).map(|()| true)
     }
 

@@ -27,7 +27,7 @@ use crate::{
     config::{Environment, Settings},
     model::{EffectId, Globs, Hash, RelPath, RunId},
     store::{Held, RunRecord, locked},
-    workspace::{Tree, Workspace, remove_tree},
+    workspace::{Snapshot, Tree, Workspace, remove_tree, revive},
 };
 
 /// How often git is made ready before a failure is no longer put down to a person's own git command at that moment.
@@ -199,8 +199,35 @@ impl Executor {
 
     /// The revision that a check was shown.
     pub async fn revision(&self, sandbox: &Sandbox) -> Result<Option<Hash>> {
-        let shown = sandbox.opened().view.composed().snapshot.clone();
+        let shown = self.snapshot(sandbox);
         self.blocking(move |_| Ok(shown.map(|shown| shown.revision()))).await
+    }
+
+    /// The sources that it shows, if they had to be known.
+    pub fn snapshot(&self, sandbox: &Sandbox) -> Option<Snapshot> {
+        sandbox.opened().view.composed().snapshot.clone()
+    }
+
+    /// What the command that made this layer started from, if that was in this process.
+    pub fn made_from(&self, layer: EffectId) -> Option<Snapshot> {
+        self.composer.made_from(layer)
+    }
+
+    /// Makes jobs start from an `earlier` snapshot again, if there is one.
+    pub async fn rewind(&self, files: &mut Files, earlier: Option<Snapshot>) -> Result<()> {
+        if let Some(earlier) = earlier {
+            files.freeze(self.blocking(move |composer| revive(composer.workspace(), &earlier)).await?);
+        }
+        Ok(())
+    }
+
+    /// Whether the job is worth running again, since it may have been shown someone's work half done.
+    pub async fn is_misled(&self, sandbox: &Sandbox, harvest: &Harvest, succeeded: bool) -> Result<bool> {
+        let opened = sandbox.opened().clone();
+        match opened.job.role {
+            Role::Check if !succeeded => self.blocking(move |it| Ok(it.unpin_outdated(opened.view.composed()))).await,
+            role => Ok(role == Role::Command && succeeded && harvest.is_overtaken && !opened.view.is_copy()),
+        }
     }
 
     /// Looks whether the checkout stayed still beneath a check, or a job that leaves a layer, and keeps that layer.
@@ -230,7 +257,7 @@ impl Executor {
         let (attempt, harvest) = ((job.role == Role::Check || keep == Keep::All).then_some(attempt), harvest.clone());
         let closed = self.blocking(move |composer| {
             let Opened { job, view, survey, .. } = &*opened;
-            let checked = if survey.is_some() { None } else { composer.check(view.composed(), attempt)? };
+            let checked = if survey.is_some() { None } else { composer.check(job.role, view.composed(), attempt)? };
             let Some(survey) = survey.as_ref().or(checked.as_ref()) else {
                 return Ok(if attempt.is_some() { Closed::Void } else { Closed::Sound });
             };
@@ -335,10 +362,11 @@ fn open_view(
     let mut attempt = 0;
     let (view, survey) = loop {
         attempt += 1;
-        let view = View::open(workspace, composer.compose(&job)?, dir.clone(), copy)?;
+        let mut view = View::open(workspace, composer.compose(&job, copy.is_none())?, dir.clone(), copy)?;
+        (job.role == Role::Check).then(|| view.keep_git_still(workspace)).transpose()?;
         if !view.is_copy() || job.role != Role::Check {
             break (view, None);
-        } else if let Some(survey) = composer.check(view.composed(), Some(attempt))? {
+        } else if let Some(survey) = composer.check(job.role, view.composed(), Some(attempt))? {
             break (view, Some(survey));
         }
         copy = view.close().1;

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     model::{Change, Edit, Failure, Globs, Kind, RelPath, Secrets},
     workspace::{
-        CACHE_TAG, Class, File, Folder, Node, Rules, Snapshot, Tree, Workspace, entries, entry_at, is_by_product,
-        is_known_cache, open_item, store_file, unlock,
+        CACHE_TAG, Class, File, Folder, Node, Rules, Snapshot, Stamp, Tree, Workspace, entries, entry_at,
+        is_by_product, is_known_cache, open_item, store_file, unlock,
     },
 };
 
@@ -56,6 +56,8 @@ pub struct Harvest {
     pub written: Vec<RelPath>,
     /// The job built on edits that were dropped, so its environment is not to be trusted.
     pub dropped_edits: bool,
+    /// It may have begun one of its edits from a version that is not the snapshot's.
+    pub is_overtaken: bool,
 }
 
 /// A job that has ended.
@@ -127,6 +129,9 @@ impl Harvester<'_> {
             harvest.moved_refs |= self.shown.find(&path).is_some_and(|was| refs_differ(&path.under(self.upper), &was));
             return Ok(());
         }
+        if self.workspace.is_hidden(&path) {
+            return Ok(());
+        }
         let is_cache = || now.iter().cloned().chain(self.shown.find(&path)).any(|it| it.child(CACHE_TAG).is_some());
         // A new rule cannot hide an edit of a file of the snapshot.
         let class = match (was, now.clone().or_else(|| self.shown.find(&path))) {
@@ -156,6 +161,8 @@ impl Harvester<'_> {
             _ if !is_bare && !harvest.change.touches_below(&path) => {}
             (false, _) if self.policy.secrets.appear_in(path.as_bytes())? => self.note_secret(harvest, &path),
             (false, _) => drop(harvest.change.made_dirs.insert(path)),
+            // Git knows no empty folder, so an agent that cleans up cannot tell that this one is somebody's.
+            (true, false) if matches!(self.role, Role::Agent(_)) && !harvest.change.touches_below(&path) => {}
             (true, false) => drop(harvest.change.removed_dirs.insert(path)),
             (true, true) => {}
         }
@@ -198,6 +205,7 @@ impl Harvester<'_> {
         let is_incidental =
             class == Class::Output && self.role != Role::Command || self.role == Role::Check && was.is_none();
         if !is_permitted && is_incidental {
+            harvest.notable.extend((class == Class::Output).then(|| self.redacted(path)));
             return Ok(());
         }
         let after = now.map(|now| entry_at(now.location(), None)).transpose()?.flatten();
@@ -205,9 +213,12 @@ impl Harvester<'_> {
             return Ok(());
         }
         // An overlay shows others' edits as they are made, and a job that touches such a file takes them along.
-        if !is_permitted && (self.is_overtaken)(path, was.is_some()) {
+        let is_overtaken = (self.is_overtaken)(path, was.is_some());
+        if !is_permitted && is_overtaken {
             return Ok(());
         }
+        let is_landed = || workspace.has_landed(path, Stamp::at(&path.under(workspace.root())));
+        harvest.is_overtaken |= is_overtaken && !is_landed();
         let before = match was.map(|was| store_file(workspace, path, was)) {
             Some(Ok(entry)) => Some(entry),
             Some(Err(error)) => {

@@ -16,8 +16,8 @@ use super::{
     survey::{Survey, short},
 };
 use crate::{
-    model::{Bytes, EffectId, RelPath},
-    workspace::{Node, Snapshot, clock, remove_tree},
+    model::{Bytes, EffectId, Entry, Hash, RelPath},
+    workspace::{File, Node, Snapshot, clock, remove_tree},
 };
 
 /// This many layers of one level become one of the next, so a mount never needs more than a few dozen.
@@ -32,6 +32,8 @@ pub struct Origin {
     ended: i64,
     /// Of the files and folders that it was made from, in order.
     digests: Vec<u64>,
+    /// Of what no newer time can stand for: that a file is there, where a link leads, and what an output holds.
+    facts: Vec<u64>,
     /// What the layers beneath it asked for.
     inherited: Vec<(Bytes, i64)>,
 }
@@ -46,12 +48,35 @@ impl Origin {
         });
         digests.sort_unstable();
         let inherited = inherited.iter().map(|(path, time)| (Bytes(path.as_bytes().into()), *time)).collect();
-        Self { ended: clock(), digests, inherited }
+        Self { ended: clock(), digests, facts: facts(sources), inherited }
+    }
+
+    /// Whether a build tool that goes by file times can bring what was made up to date with `sources`.
+    pub fn leads_to(&self, sources: &Snapshot) -> bool {
+        let whole = sources.root().digest(&RelPath::default()).map(short);
+        whole.is_some_and(|whole| self.digests.binary_search(&whole).is_ok()) || {
+            let now = facts(sources);
+            self.facts.iter().all(|fact| now.binary_search(fact).is_ok())
+        }
     }
 
     pub fn ended(&self) -> i64 {
         self.ended
     }
+}
+
+fn facts(sources: &Snapshot) -> Vec<u64> {
+    let mut facts = Vec::new();
+    sources.visit(|path, node| {
+        let is_plain = |file: &File| !file.is_output && matches!(file.entry(), Some(Entry::File { .. }));
+        let fact = node
+            .file()
+            .and_then(|file| if is_plain(file) { Some(Hash::of(path.as_bytes())) } else { node.digest(path) });
+        facts.extend(fact.map(short));
+        true
+    });
+    facts.sort_unstable();
+    facts
 }
 
 /// The sources that differ from what these were made from, and do not look newer than they do.

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     model::{Hash, RelPath},
     store::locked,
-    workspace::{Detail, Snapshot, Workspace, clock, remove_tree, snapshot},
+    workspace::{CACHE_TAG, Detail, Snapshot, Workspace, clock, remove_tree, snapshot},
 };
 
 /// A folder is taken to be at rest if nothing in it changes for this long.
@@ -75,6 +75,14 @@ impl Pins {
 
     pub fn survey(&self, workspace: &Workspace, checkout: Snapshot) -> Result<Survey> {
         Survey::take(workspace.root(), checkout, self.prints.clone(), &|path| self.covers(path))
+    }
+
+    /// Whether the checkout has gone on from a copy that no build makes again, which may thus be of work half done.
+    pub fn is_outdated(&self, checkout: &Path) -> bool {
+        let has_moved = |path: &RelPath, print| Fingerprint::at(&path.under(checkout)).is_ok_and(|now| now != print);
+        self.prints
+            .iter()
+            .any(|(path, print)| !path.under(checkout).join(CACHE_TAG).exists() && has_moved(path, *print))
     }
 
     /// Pins what has `moved` beneath a job's `attempt`, and more each time, so that the fourth has nothing left to move.
@@ -199,7 +207,9 @@ impl Environment {
                 meta.is_dir().then(|| make_opaque(&copy.join(&name))).transpose()?;
                 mirror.save(&work.join("stamps"))?;
                 fs_err::rename(copy.join(&name), place)?;
-                locked(&self.taken).push((path, work));
+                // A copy that outlasts the run could hold one of its secrets.
+                locked(&self.taken)
+                    .extend((meta.is_dir() && workspace.limits().secrets.is_empty()).then_some((path, work)));
             }
             Err(_) => whiteout(&place)?,
         }

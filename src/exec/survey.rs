@@ -113,14 +113,14 @@ impl Survey {
     }
 
     /// A touch counts too: it cannot be told from an edit that was taken back, which the job may have seen.
-    pub fn moved_since(&self, moment: Moment, is_covered: &dyn Fn(&RelPath) -> bool) -> Moved {
+    pub fn moved_since(&self, moment: Moment, is_harmless: &dyn Fn(&RelPath, Stamp) -> bool) -> Moved {
         let (mut moved, is_later) = (Moved::default(), moment.precedes());
         self.checkout.visit(|path, node| {
-            let (changed, folder) = match node {
-                Node::File(file) => (file.stamp.changed, path.parent().filter(|parent| !parent.is_root())),
-                Node::Folder(folder) => (folder.stamp().changed, None),
+            let (stamp, folder) = match node {
+                Node::File(file) => (file.stamp, path.parent().filter(|parent| !parent.is_root())),
+                Node::Folder(folder) => (folder.stamp(), None),
             };
-            if is_later(changed) && !is_covered(path) {
+            if is_later(stamp.changed) && !is_harmless(path, stamp) {
                 moved.root |= path.is_root();
                 moved.sources.extend((!path.is_root()).then(|| folder.unwrap_or_else(|| path.clone())));
             }

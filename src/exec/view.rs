@@ -27,6 +27,7 @@ use crate::{
 
 /// In an agent's view, for whoever takes over if the host dies.
 const SNAPSHOT: &str = "snapshot-1";
+const STILL: &str = "git-still";
 
 /// The folders of a copy view. They serve one view after another.
 pub struct Copy {
@@ -103,6 +104,26 @@ impl View {
         Ok(Self { dir, composed, copy, repository })
     }
 
+    /// Keeps what is staged and checked out as it is now, which an overlay would show as it changes.
+    pub fn keep_git_still(&mut self, workspace: &Workspace) -> Result<()> {
+        let Some(git) = workspace.repository().filter(|_| !self.is_copy()) else { return Ok(()) };
+        let (still, base) =
+            (self.dir.join(STILL), self.repository.as_ref().map_or(workspace.root(), |_| git.common_dir()));
+        let branch = git.common_dir().join("refs/heads").join(git.branch());
+        for real in [git.own_dir().join("index"), git.own_dir().join("HEAD"), branch] {
+            let (Ok(mut from), copy) = (std::fs::File::open(&real), still.join(real.strip_prefix(base)?)) else {
+                continue;
+            };
+            copy.parent().map(fs_err::create_dir_all).transpose()?;
+            let mut to = std::fs::File::create(copy)?;
+            std::io::copy(&mut from, &mut to)?;
+            // Git trusts its index only for files that are older.
+            to.set_modified(from.metadata()?.modified()?)?;
+        }
+        self.composed.folders.splice(..0, (self.repository.is_none() && still.exists()).then_some(still));
+        Ok(())
+    }
+
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -155,7 +176,9 @@ impl View {
             upper: Bytes::from_os(self.dir.join(format!("{name}upper"))),
             work: Bytes::from_os(self.dir.join(format!("{name}work"))),
         };
-        let git = self.repository.iter().map(|git| overlay(git.common_dir(), &[git.common_dir().into()], "git-"));
+        let lowers =
+            |real: &Path| Vec::from_iter([self.dir.join(STILL), real.into()].into_iter().filter(|it| it.exists()));
+        let git = self.repository.iter().map(|git| overlay(git.common_dir(), &lowers(git.common_dir()), "git-"));
         let overlays = [overlay(workspace.root(), &self.composed.folders, "")].into_iter().chain(git).collect();
         Confinement::Namespaces {
             rules,

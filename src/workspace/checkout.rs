@@ -1,6 +1,7 @@
 //! The folder that a run works on, and what is remembered of it.
 
 use std::{
+    collections::{HashMap, HashSet},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{
@@ -17,10 +18,11 @@ use super::{
     hashes::HashCache,
     ignore::{Read, Repositories, Rules},
     snapshot::Snapshot,
+    stamp::Stamp,
 };
 use crate::{
-    model::{Bytes, Globs, RelPath, Secrets},
-    store::{RunRecord, Store},
+    model::{Bytes, Change, Globs, RelPath, Secrets},
+    store::{RunRecord, Store, locked},
 };
 
 /// What a run's header and settings say of the checkout's files.
@@ -48,6 +50,8 @@ pub struct Workspace {
     /// Held for writing while files land, so that no reader sees half a change.
     landing: RwLock<()>,
     writes: AtomicU64,
+    /// How this process's landings left each file, and the folders above it.
+    landed: Mutex<HashMap<RelPath, Option<Stamp>>>,
     repositories: Repositories,
     hashes: HashCache,
     /// With the time at which its walk began.
@@ -71,8 +75,8 @@ impl Workspace {
             store.dir().display()
         );
         let hashes = HashCache::new(store.workspace_dir(&root).join("hashes-1"));
-        let (limits, landing, writes, repositories, latest) = Default::default();
-        Ok(Self { root, store: store.clone(), limits, landing, writes, repositories, hashes, latest })
+        let (limits, landing, writes, landed, repositories, latest) = Default::default();
+        Ok(Self { root, store: store.clone(), limits, landing, writes, landed, repositories, hashes, latest })
     }
 
     /// With the outputs that the run had.
@@ -124,6 +128,16 @@ impl Workspace {
     pub(super) fn begin_landing(&self) -> impl Sized {
         self.note_write();
         self.landing.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn note_landed(&self, change: &Change) {
+        let paths: HashSet<_> = change.edits().flat_map(|edit| edit.path.lineage()).collect();
+        locked(&self.landed).extend(paths.into_iter().map(|path| (path.clone(), Stamp::at(&path.under(&self.root)))));
+    }
+
+    /// Whether it was a landing of this process that gave `path` this stamp, or removed it.
+    pub fn has_landed(&self, path: &RelPath, stamp: Option<Stamp>) -> bool {
+        locked(&self.landed).get(path) == Some(&stamp)
     }
 
     /// How often the run has written to the checkout.

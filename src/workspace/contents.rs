@@ -8,9 +8,9 @@ use super::{
     checkout::Workspace,
     files::{entry_at, entry_of, materialise, remove_tree},
     git::Repository,
-    snapshot::{File, Kept},
+    snapshot::{File, Kept, Node, Snapshot},
     stamp::Stamp,
-    walk::LARGEST_KEPT,
+    walk::{Detail, LARGEST_KEPT, snapshot},
 };
 use crate::model::{Entry, Failure, Hash, Kind, RelPath};
 
@@ -37,6 +37,23 @@ pub fn store_file(workspace: &Workspace, path: &RelPath, file: &File) -> Result<
     };
     let bytes = bytes.filter(|bytes| file.hash.is_none_or(|hash| hash == Hash::of(bytes)));
     Ok(entry_of(file.mode, store.put(&bytes.ok_or_else(|| lost(path))?)?))
+}
+
+/// An `earlier` snapshot with all its hashes, for a job to start from again. A file that is lost is as it is now.
+pub fn revive(workspace: &Workspace, earlier: &Snapshot) -> Result<Snapshot> {
+    let now = snapshot(workspace, Detail::ALL)?;
+    let mut revived = now.clone();
+    for top in now.differences(earlier) {
+        revived.set(&top, earlier.find(&top).cloned());
+        for path in earlier.find(&top).into_iter().flat_map(|node| node.files(&top)) {
+            let stored = |file: &File| {
+                let hash = Some(store_file(workspace, &path, file).ok()?.blob());
+                Some(File { hash, kept: Kept::Store, ..*file })
+            };
+            revived.set(&path, earlier.file(&path).and_then(stored).or(now.file(&path).copied()).map(Node::File));
+        }
+    }
+    Ok(revived)
 }
 
 fn lost(path: &RelPath) -> Failure {

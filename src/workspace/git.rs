@@ -114,7 +114,17 @@ impl Repository {
         let (id, fits) = (id.to_string(), |bytes: &Vec<u8>| bytes.len() as u64 == size);
         let path = place.strip_prefix(&self.top).ok()?;
         // Naming the folder lets root read another user's objects. Their filters are still not run.
-        let raw = ask_git(&self.top, &[&"--git-dir", &self.own, &"cat-file", &"blob", &id]).filter(fits);
-        raw.or_else(|| ask_git(&self.top, &[&"cat-file", &"--filters", &"--path", &path, &id]).filter(fits))
+        let raw = ask_git(&self.top, &[&"--git-dir", &self.own, &"cat-file", &"blob", &id])?;
+        let checked_out = || ask_git(&self.top, &[&"cat-file", &"--filters", &"--path", &path, &id]).filter(fits);
+        // What git drops when it adds a file, it does not put back. It can still tell a file that was only touched.
+        let untouched = || {
+            let bytes = std::fs::read(place).ok().filter(fits)?;
+            let words = ["-C".as_ref(), self.top.as_os_str(), "hash-object".as_ref(), "--stdin".as_ref()];
+            let words = [&words[..], &["--path".as_ref(), path.as_os_str()]].concat();
+            (git(&Environment::of_this_process(), &words, &bytes).ok()?.trim_ascii() == id.as_bytes()).then_some(bytes)
+        };
+        let with_returns =
+            || Some(raw.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..])).filter(fits);
+        if fits(&raw) { Some(raw) } else { checked_out().or_else(untouched).or_else(with_returns) }
     }
 }

@@ -128,6 +128,7 @@ impl<'a> Lander<'a> {
             }
         };
         self.clear_slots();
+        self.workspace.note_landed(self.change);
         crash_point("landing");
         Ok(landed)
     }

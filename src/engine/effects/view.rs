@@ -14,6 +14,8 @@ use crate::{
 
 /// How often one call has one layer made again before it gives up.
 const REMAKES: usize = 4;
+/// The last run of a job that is given up only because it may have been misled.
+const LAST_DOUBTED: u32 = 2;
 
 /// What the call's task works on.
 pub fn files(effect: &Effect) -> Files {
@@ -83,7 +85,7 @@ pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Exit, &Ha
     let (run, executor, Command { exec, role, deadlines, files, owner }) =
         (effect.run(), effect.run().executor(), command);
     let cwd = working_dir(effect, &files, &exec.access.cwd).await?;
-    let job =
+    let mut job =
         Job { role, writes: !exec.access.write.is_empty(), files, needs: Needs::of_command(exec), ..Job::default() };
     let mut attempt = 0;
     loop {
@@ -109,7 +111,14 @@ pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Exit, &Ha
             return Ok(Ran { exit, harvest, revision: None, layers: Vec::new() });
         }
         let revision = if role == Role::Check { executor.revision(&sandbox).await? } else { None };
-        let closed = executor.close(sandbox, owner, &harvest, keep(&exit, &harvest), attempt).await?;
+        // Run again on newer files, a command would write over others' edits instead of being merged with them.
+        let began_with = executor.snapshot(&sandbox).filter(|_| role == Role::Command && job.writes);
+        let closed = if attempt <= LAST_DOUBTED && executor.is_misled(&sandbox, &harvest, exit.code == 0).await? {
+            executor.discard(sandbox);
+            Closed::Void
+        } else {
+            executor.close(sandbox, owner, &harvest, keep(&exit, &harvest), attempt).await?
+        };
         if closed != Closed::Void {
             let layers = Vec::from_iter((closed == Closed::Layered).then_some(owner));
             return Ok(Ran { exit, harvest, revision, layers });
@@ -118,6 +127,7 @@ pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Exit, &Ha
             "the checkout changed while `{}` ran, so it runs again on a private copy of what changed",
             exec.summary()
         ));
+        executor.rewind(&mut job.files, began_with).await?;
     }
 }
 
@@ -154,8 +164,9 @@ async fn remake(effect: &Effect, layer: EffectId) -> Result<()> {
     let (exec, name) = (&recipe.command, format!("`{}`", recipe.command.summary()));
     run.host().note(format!("running {name} again, since the ignored files that it made are gone or out of date"));
     admit(&Request::Exec(exec.clone()), &run.header().allow, false).map_err(|denied| anyhow!("{denied}"))?;
-    let command =
-        Command { exec, role: Role::Command, deadlines: recipe.deadlines, files: recipe.files.clone(), owner: layer };
+    let mut files = recipe.files.clone();
+    run.executor().rewind(&mut files, run.executor().made_from(layer)).await?;
+    let command = Command { exec, role: Role::Command, deadlines: recipe.deadlines, files, owner: layer };
     let is_sound = |exit: &Exit, harvest: &Harvest| exit.is_clean() && harvest.holding_secrets.is_empty();
     let keep = |exit: &Exit, harvest: &Harvest| if is_sound(exit, harvest) { Keep::All } else { Keep::Nothing };
     // This is no failure of the call that needs the layer.

@@ -25,13 +25,13 @@ fn overlay_only_an_agent_sees_edits_only_to_the_oldest_of_many_uncommitted_files
     assert_eq!(project.read("seen").unwrap(), "new\nold\n");
 }
 
-/// | Committed files of up to 256 KiB that it keeps still, in the same order | 200 |
+/// | Committed files of up to 256 KiB that it keeps still, in the same order | 1,000 |
 #[test]
 #[ignore = "needs user namespaces"]
 fn overlay_only_an_agent_sees_edits_only_to_large_committed_files_and_the_oldest_of_many() {
     let project = holdable(Project::new().with_env("SWARM_VIEWS", "overlay"));
-    project.sh("echo old > f0; sleep 0.1; for n in $(seq 200); do echo old > f$n; done");
-    project.sh("truncate -s 256K f200; echo old > large; truncate -s 262145 large");
+    project.sh("echo old > f0; sleep 0.1; for n in $(seq 1000); do echo old > f$n; done");
+    project.sh("truncate -s 256K f1000; echo old > large; truncate -s 262145 large");
     let project = project.committed().with_agent("bot", "hold; grep -l new f* large > seen; echo done");
     meanwhile(&project, "swarm.agent('go', all)", "echo new | tee f* large").value();
     assert_eq!(project.read("seen").unwrap(), "f0\nlarge\n");
