@@ -158,7 +158,7 @@ impl Composer {
         let origins: Vec<_> = caches.last().into_iter().chain(&layers).map(|layer| layer.origin()).collect();
         let surveys = !origins.is_empty() && (job.role != Role::Command || !files.steps().is_empty());
         let is_apart = pins.has_sources() || files.snapshot().is_some();
-        let has_hashes = is_check || !origins.is_empty() || pins.has_sources();
+        let has_hashes = is_check || !origins.is_empty() || is_apart;
         let (is_whole, detail) =
             (job.writes || is_check || surveys || is_apart, Detail { hashes: has_hashes, contents: true });
         let checkout = match walked {

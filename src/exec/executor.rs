@@ -226,7 +226,9 @@ impl Executor {
         let opened = sandbox.opened().clone();
         match opened.job.role {
             Role::Check if !succeeded => self.blocking(move |it| Ok(it.unpin_outdated(opened.view.composed()))).await,
-            role => Ok(role == Role::Command && succeeded && harvest.is_overtaken && !opened.view.is_copy()),
+            // With its snapshot's version of a file gone, a second run would write over the new one.
+            Role::Command => Ok(succeeded && harvest.is_overtaken && harvest.lost.is_none() && !opened.view.is_copy()),
+            _ => Ok(false),
         }
     }
 

@@ -214,11 +214,12 @@ impl Harvester<'_> {
         }
         // An overlay shows others' edits as they are made, and a job that touches such a file takes them along.
         let is_overtaken = (self.is_overtaken)(path, was.is_some());
-        if !is_permitted && is_overtaken {
+        let place = path.under(workspace.root());
+        let is_overtaken_by_person = is_overtaken && !workspace.has_landed(path, Stamp::at(&place));
+        if !is_permitted && (is_overtaken_by_person || is_overtaken && entry_at(&place, None)? == after) {
             return Ok(());
         }
-        let is_landed = || workspace.has_landed(path, Stamp::at(&path.under(workspace.root())));
-        harvest.is_overtaken |= is_overtaken && !is_landed();
+        harvest.is_overtaken |= is_overtaken_by_person;
         let before = match was.map(|was| store_file(workspace, path, was)) {
             Some(Ok(entry)) => Some(entry),
             Some(Err(error)) => {

@@ -116,3 +116,18 @@ fn one_round_of_fix_runs_its_check_twice() {
         assert_eq!(ticks.take(), count, "{check}");
     }
 }
+
+/// No newer file time can tell a build tool of these.
+#[test]
+fn a_cache_does_not_outlive_a_source_that_was_removed_or_a_link_that_was_turned() {
+    let rules = "test: target/app ; grep -qx good $<
+target/app: $(wildcard src/*) ; mkdir -p target; touch target/CACHEDIR.TAG; cat $^ > $@\n";
+    for person in ["rm src/link", "ln -sf ../bad src/link", "echo bad > good; touch -d 2020-01-01 good"] {
+        let (project, _ticks) = project("bad\n");
+        let project = project.with("Makefile", rules).with("good", "good\n").with("bad", "bad\n");
+        project.sh("ln -s ../good src/link");
+        run_gated(&project, "").expect("verified");
+        project.sh(person);
+        assert_eq!(run_gated(&project, "").report["status"], "failed", "{person}");
+    }
+}

@@ -136,6 +136,24 @@ fn a_layer_beneath_which_the_person_builds_is_made_again() {
     }
 }
 
+#[test]
+fn a_layer_is_made_again_from_the_sources_that_it_was_first_made_from() {
+    let project = project("first").with("build/part", "old");
+    let body = "sh('cp src/a build/copy') swarm.fs.write('src/a', 'second') sh('hold')";
+    let started = start_gated(&project, "grep -x first build/copy; grep -x second src/a", body, &[]);
+    let ran = interrupt(&project, started, "echo new > build/part").expect("verified");
+    assert!(ran.stderr.contains("gone or out of date"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_check_sees_a_link_as_new_when_it_was_turned_to_an_older_file() {
+    for (ours, theirs, status) in SIDES {
+        let project = project(theirs).with("other", ours);
+        project.sh("touch -d 2020-01-01 other; make build/app");
+        start_gated(&project, "make test", "sh('ln -sf ../other src/a', all)", &[]).wait().expect(status);
+    }
+}
+
 /// The inode of each file of this name in swarm's state.
 fn copies(project: &Project, name: &str) -> String {
     project.sh(&format!("find ../state -name work -prune -o -name {name} -printf '%i\\n'"))

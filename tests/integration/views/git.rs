@@ -175,3 +175,11 @@ fn an_agent_that_stashed_costs_the_person_nothing_when_the_host_is_killed() {
     assert_eq!(project.resume(&[]).value(), "code");
     assert_eq!(project.sh("cat mine notes code"), "mine\nnotes\nfix\n");
 }
+
+#[test]
+fn an_agents_clean_leaves_a_persons_empty_folder() {
+    let project = Project::new().with("f", "").committed().with_agent("bot", "git clean -fdq; echo done");
+    project.sh("mkdir uploads");
+    run(&project, "swarm.agent('go', { write = '**', may_skip = true })").value();
+    assert_eq!(project.sh("ls"), "f\nuploads\n");
+}

@@ -121,13 +121,13 @@ fn the_output_of_a_refused_or_abandoned_candidate_is_not_kept() {
 }
 
 #[test]
-fn a_layer_built_while_another_change_landed_is_built_again() {
+fn a_change_that_lands_while_a_layer_is_built_looks_newer_than_the_layer() {
     let project = holdable(project());
     let body = "swarm.parallel {
-          build = function() sh('cp src built.log; hold') end,
+          build = function() sh('cp src built.log; hold; touch built.log') end,
           edit = function() sh('until test -e ~/go/now; do sleep 0.01; done') swarm.fs.write('src', 'two') end,
         }
-        return out('cat built.log')";
+        return out('test src -nt built.log; cat src')";
     project.sh("mkdir ~/go");
     let (started, hold) = (start(&project, body), held(&project));
     project.sh("touch ~/go/now");

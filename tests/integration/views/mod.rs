@@ -14,6 +14,7 @@ mod layers;
 mod limits;
 mod outputs;
 mod overlay_only;
+mod passing_edits;
 mod reads;
 mod real_tools;
 mod recovery;

@@ -122,3 +122,17 @@ fn a_reused_view_holds_nothing_of_the_command_before() {
         return { seen, out("cat a") }"#;
     assert_eq!(value(&project, body), json!([{ ".:\na\na\n": true }, "landed"]));
 }
+
+#[test]
+fn a_stray_write_is_refused_though_another_task_landed_that_file_meanwhile() {
+    let project = holdable(Project::new()).with("f", "old");
+    let body = "return swarm.parallel {
+          stray = function() return kind('echo stray > f; hold') end,
+          edit = function() sh('until test -e ~/go/now; do sleep 0.01; done') swarm.fs.write('f', 'new') end,
+        }.stray";
+    project.sh("mkdir ~/go");
+    let (started, hold) = (start(&project, body), held(&project));
+    project.sh("touch ~/go/now");
+    wait_until("the edit lands", || project.read("f").unwrap() == "new");
+    assert_eq!(let_go(started, hold).value(), "scope");
+}

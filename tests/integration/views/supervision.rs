@@ -43,18 +43,20 @@ fn a_timeout_sends_sigterm_and_lands_nothing() {
 
 #[test]
 fn a_flood_keeps_its_head_and_tail_and_stays_out_of_memory() {
-    let project = holdable(Project::new());
-    let body = "local flood = sh('echo head; exec yes', { try = true })
-        sh('hold')
+    let project = with_pipe(holdable(Project::new()), "linger");
+    let body = "local flood = sh('hold; echo head; exec yes', { try = true })
+        sh('linger')
         return { flood.error.kind, flood.stdout:sub(1, 7), flood.stdout:find('left out%]\\n.?y\\n') ~= nil, #flood.stdout < 1e6 }";
-    let (started, hold) = (start(&project, body), held(&project));
+    let started = start(&project, body);
     let script = project.outside("scripts/test.lua").display().to_string();
     let text = |process: &Path, name| std::fs::read_to_string(process.join(name)).unwrap_or_default();
-    let mut processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    let status = text(&processes.find(|process| text(process, "cmdline").contains(&script)).unwrap(), "status");
-    let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap();
-    assert!(peak.parse::<u64>().unwrap() < 56 << 10, "the host grew to {peak} kB");
-    drop(hold);
+    let [before, after] = ["hold", "linger"].map(|place| {
+        let _held = held_at(&project, place);
+        let mut processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+        let status = text(&processes.find(|process| text(process, "cmdline").contains(&script)).unwrap(), "status");
+        status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap().parse::<u64>().unwrap()
+    });
+    assert!(after < before + (16 << 10), "the host grew from {before} to {after} kB");
     assert_eq!(started.wait().value(), json!(["output_limit", "head\ny\n", true, true]));
 }
 
