@@ -1,17 +1,14 @@
 //! Starts and resumes runs of Lua scripts: the library's way in.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::{ScriptSource, check::before_run, children::family, drafts::host_to_resume, source::edited};
+use super::{Inputs, ScriptSource, catalog::family, check::before_run, drafts::host_to_resume, source::edited};
 use crate::{
     config::Grants,
     engine::{self, Host, Preview, Resume},
-    lua::{Setting, family::Family, library::scope_of, router},
+    lua::{Family, Setting, library::scope_of, router},
     model::{Allow, Failure, Kind, Report, RunId, Status, list, now},
     router::Router,
     store::{Lock, Program, RunRecord},
@@ -22,8 +19,7 @@ use crate::{
 pub struct Start {
     pub source: ScriptSource,
     pub workspace: PathBuf,
-    /// As typed: each is read by its declared type.
-    pub inputs: BTreeMap<String, String>,
+    pub inputs: Inputs,
     pub grants: Grants,
     /// Hold the run's whole change back from the checkout.
     pub stage: bool,
@@ -42,7 +38,7 @@ pub enum Version {
 pub struct Continuation {
     pub version: Option<Version>,
     /// These and the grants are added to what the run has.
-    pub inputs: BTreeMap<String, String>,
+    pub inputs: Inputs,
     pub grants: Grants,
     pub resume: Resume,
 }
@@ -62,7 +58,7 @@ pub fn start(host: &Host, start: &Start) -> Result<Report> {
 
 /// As `start`, for a script that checks `run` again, and must take the same ignored paths for part of the revision.
 pub fn start_recheck(host: &Host, start: &Start, run: &RunRecord) -> Result<Report> {
-    let program = start.source.store(start.inputs.clone(), &host.store)?;
+    let program = start.source.store(None, start.inputs.clone(), &host.store)?;
     start_program(host, start, Program { outputs: run.program.outputs.clone(), ..program })
 }
 
@@ -72,8 +68,8 @@ pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) ->
     program.ceiling = start.ceiling.clone();
     let (mut machine, router) = load(host, &workspace, &program)?;
     let (record, _owner) = new_run(host, workspace, program)?;
-    let (dir, record) =
-        (host.store.run_dir(&record.id), RunRecord { grants: start.grants.clone(), stage: start.stage, ..record });
+    let dir = host.store.run_dir(&record.id);
+    let record = RunRecord { grants: start.grants.clone(), stage: start.stage, ..record };
     let report = engine::run(host, router, record, None, &mut machine);
     // Nothing is in it unless the run began.
     let _ = std::fs::remove_dir(dir);
@@ -84,8 +80,8 @@ pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) ->
 pub(super) fn new_run(host: &Host, workspace: PathBuf, program: Program) -> Result<(RunRecord, Lock)> {
     let ((id, owner), created) = (host.store.reserve_run()?, now());
     let name = Path::new(&program.script.name).file_stem().unwrap_or_default().to_string_lossy().into();
-    let run = RunRecord { id, workspace, name, program, created, started: created, ..RunRecord::default() };
-    Ok((RunRecord { status: Status::Running, ..run }, owner))
+    let (status, started) = (Status::Running, created);
+    Ok((RunRecord { id, workspace, name, program, status, created, started, ..RunRecord::default() }, owner))
 }
 
 pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
@@ -128,11 +124,9 @@ fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord,
     // Read under the lock, since its last owner may have stopped only just now.
     let mut record = host.store.find_run(&run.0, Path::new(""))?;
     let (stored, changed) = (&record.program, edited(&record.program));
+    let advice = "add `--edited` to go on with the new version, or `--original` for the old one";
     match how.version {
-        None if !changed.is_empty() => bail!(
-            "{} changed since run {run} began; add `--edited` to go on with the new version, or `--original` for the old one",
-            list(changed)
-        ),
+        None if !changed.is_empty() => bail!("{} changed since run {run} began; {advice}", list(changed)),
         Some(Version::Edited) => {
             let path =
                 stored.script.path.as_ref().context("the run's script is not a file, so there is no edited version")?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
-use super::{ScriptSource, Start, launch::start_program};
+use super::{ScriptSource, Start, start_program};
 use crate::{
     config::Grants,
     engine::Host,
@@ -38,6 +38,6 @@ pub fn send(host: &Host, conversation: &Conversation, message: Message) -> Resul
     let source =
         ScriptSource::Text { name: "continue.lua".into(), text: include_bytes!("../../lua/continue.lua").into() };
     let start = Start { source, workspace, inputs, grants, stage: false, ceiling: None };
-    let program = Program { is_message: true, ..start.source.store(start.inputs.clone(), &host.store)? };
+    let program = Program { is_message: true, ..start.source.store(None, start.inputs.clone(), &host.store)? };
     start_program(host, &start, program)
 }

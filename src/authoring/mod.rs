@@ -2,7 +2,6 @@
 
 mod catalog;
 pub mod check;
-mod children;
 pub mod drafts;
 pub mod import;
 mod launch;
@@ -16,6 +15,7 @@ mod tokens;
 
 pub use catalog::{About, Found, Listed, describe, find_workflow, list_workflows, locate};
 pub use launch::{Continuation, Start, Version, preview, resume, start, start_recheck};
+use launch::{checked_family, new_run, rerun, start_program};
 pub use message::{Message, send};
-pub use source::{ScriptSource, built_in_workflow};
+pub use source::{Inputs, ScriptSource, built_in_workflow};
 pub use steering::steer;

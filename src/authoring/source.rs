@@ -10,14 +10,13 @@ use anyhow::{Context, Result};
 
 use super::{check::sources, import::read_as_lua};
 use crate::{
-    lua::{
-        builtin,
-        library::Library,
-        sources::{read_limited, store_text},
-    },
+    lua::{builtin, library::Library, read_limited, store_text},
     model::{Bytes, Hash},
     store::{Program, Source, Store},
 };
+
+/// As typed: each is read by its declared type.
+pub type Inputs = BTreeMap<String, String>;
 
 /// `name` is what messages call it.
 #[derive(Clone)]
@@ -31,28 +30,25 @@ impl ScriptSource {
         Ok(Self::Text { name: name.into(), text: read_limited(name, reader)? })
     }
 
+    /// As `store`, for a script that runs in `workspace`.
+    pub fn store_in(&self, workspace: &Path, inputs: Inputs, store: &Store) -> Result<Program> {
+        self.store(Some(workspace), inputs, store)
+    }
+
     /// Stores the script, and every module that it names in so many words, so that a later edit cannot reach the run.
-    pub fn store(&self, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
-        self.store_with(None, inputs, store)
-    }
-
-    /// As `store`, and a script that is in no project may name the modules and libraries of the workspace's.
-    pub fn store_in(&self, workspace: &Path, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
-        self.store_with(Some(workspace), inputs, store)
-    }
-
-    fn store_with(&self, workspace: Option<&Path>, inputs: BTreeMap<String, String>, store: &Store) -> Result<Program> {
-        let (name, path, text) = match self {
+    /// A script that is in no project may name the modules and libraries of the workspace's.
+    pub fn store(&self, workspace: Option<&Path>, inputs: Inputs, store: &Store) -> Result<Program> {
+        let file = match self {
             Self::File { name, path } => {
                 let text = match Library::holding(name, path)? {
                     Some((library, file)) => library.file(file).context("the library has no such file")?.into(),
                     None => read_as_lua(path)?,
                 };
-                (name.clone(), Some(Bytes::from_os(std::path::absolute(path)?)), text)
+                (name.clone(), Some(std::path::absolute(path)?), text)
             }
             Self::Text { name, text } => (name.clone(), None, text.clone()),
         };
-        Ok(Program { inputs, ..store_text(name, path, &text, workspace, store)? })
+        Ok(Program { inputs, ..store_text(file, workspace, store)? })
     }
 }
 

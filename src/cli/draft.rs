@@ -25,15 +25,13 @@ enum Action {
     New { name: String },
     /// Add a step
     #[command(
-        after_help = "Examples:\n  swarm draft add tidy lint -- cargo clippy\n  swarm draft add tidy fix --write 'src/**' --prompt 'Remove dead code'"
-    )]
-    #[command(
+        after_help = "Examples:\n  swarm draft add tidy lint -- cargo clippy\n  swarm draft add tidy fix --write 'src/**' --prompt 'Remove dead code'",
         override_usage = "swarm draft add [OPTIONS] <NAME> <STEP> <--lua CODE|--file FILE|--prompt TEXT|-- ARGV...>"
     )]
     Add(StepFlags),
     /// Replace what a step does
-    #[command(after_help = "Example:\n  swarm draft set tidy lint -- cargo clippy --all-targets")]
     #[command(
+        after_help = "Example:\n  swarm draft set tidy lint -- cargo clippy --all-targets",
         override_usage = "swarm draft set [OPTIONS] <NAME> <STEP> <--lua CODE|--file FILE|--prompt TEXT|-- ARGV...>"
     )]
     Set(StepFlags),

@@ -1,17 +1,21 @@
 //! What the operator lets a run have.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{collections::BTreeSet, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use serde_with::SerializeDisplay;
 
 use crate::model::Limits;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, SerializeDisplay, Deserialize)]
+#[serde(try_from = "String")]
+#[strum(serialize_all = "lowercase")]
 pub enum Grant {
     Network,
+    #[strum(to_string = "secret:{0}")]
     Secret(String),
     /// The program runs without an approval for each request.
+    #[strum(to_string = "external:{0}")]
     External(String),
     Unconfined,
 }
@@ -46,25 +50,13 @@ impl FromStr for Grant {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        const FORMS: &str = "`network`, `secret:NAME`, `external:PROGRAM` or `unconfined`";
         match text.split_once(':') {
             None if text == "network" => Ok(Self::Network),
             None if text == "unconfined" => Ok(Self::Unconfined),
             Some(("secret", name)) if !name.is_empty() => Ok(Self::Secret(name.into())),
             Some(("external", program)) if !program.is_empty() => Ok(Self::External(program.into())),
-            _ => Err(format!(
-                "`{text}` is not a grant; use `network`, `secret:NAME`, `external:PROGRAM` or `unconfined`"
-            )),
-        }
-    }
-}
-
-impl fmt::Display for Grant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Network => f.write_str("network"),
-            Self::Secret(name) => write!(f, "secret:{name}"),
-            Self::External(program) => write!(f, "external:{program}"),
-            Self::Unconfined => f.write_str("unconfined"),
+            _ => Err(format!("`{text}` is not a grant; use {FORMS}")),
         }
     }
 }
@@ -74,11 +66,5 @@ impl TryFrom<String> for Grant {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
-    }
-}
-
-impl From<Grant> for String {
-    fn from(grant: Grant) -> Self {
-        grant.to_string()
     }
 }

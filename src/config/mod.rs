@@ -7,7 +7,7 @@ mod save;
 
 use std::{collections::BTreeMap, io::ErrorKind, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::Error};
@@ -155,11 +155,8 @@ impl Settings {
     }
 
     pub fn check_depth(&self) -> Result<()> {
-        let (depth, most) = (self.depth(), self.max_depth());
-        anyhow::ensure!(
-            depth < most,
-            "swarm was called from inside a run (`SWARM_DEPTH` is {depth}); do the work directly, or raise `max_depth` in the config"
-        );
+        let (depth, advice) = (self.depth(), "do the work directly, or raise `max_depth` in the config");
+        ensure!(depth < self.max_depth(), "swarm was called from inside a run (`SWARM_DEPTH` is {depth}); {advice}");
         Ok(())
     }
 }

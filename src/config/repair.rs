@@ -90,11 +90,8 @@ mod tests {
         let text = "allow = [\"network\"]\ncolour = 3\n[pools.a]\ntier = 9\ncost = 2\n[pools.b\ncost = 5\n[pools.gone]\ntier = 1\n";
         let (mended, faults) = repair(text, |name| name != "gone").unwrap();
         let config: Config = toml::from_str(&mended).unwrap();
-        assert_eq!(
-            (config.allow.len(), config.pools.len(), config.pools["a"].cost, faults.len()),
-            (1, 1, Some(2.0), 4),
-            "{mended}"
-        );
+        let found = (config.allow.len(), config.pools.len(), config.pools["a"].cost, faults.len());
+        assert_eq!(found, (1, 1, Some(2.0), 4), "{mended}");
         assert_eq!(mended.replace("# ", ""), text);
     }
 

@@ -83,7 +83,7 @@ impl Dossier<'_> {
             Ok(Check {
                 name: self.mask(name),
                 kind,
-                definition: self.beginning(definition.as_bytes(), 500, cut),
+                definition: self.beginning(definition, 500, cut),
                 ok: given.map(|given| given.answer.ok),
                 revision: given.and_then(bound_to),
                 fresh: given.is_some_and(|given| is_for(given, today)),

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Cut, Dossier, MOST_BYTES, MOST_ITEMS};
 use crate::{
-    model::{Answer, EffectId, GateAnswer, Hash, Millis, Receipt, ReviewAnswer, Site, Usage, show_task},
+    model::{Answer, EffectId, Failure, GateAnswer, Hash, Millis, Receipt, ReviewAnswer, Site, Usage, show_task},
     store::{EffectDetail, EffectStatus},
 };
 
@@ -59,12 +59,8 @@ pub struct Costs {
 pub fn outcome(effect: &EffectDetail) -> &'static str {
     let receipt = effect.receipt.as_ref();
     match EffectStatus::of(receipt) {
-        EffectStatus::Unended => "unended",
         EffectStatus::Ok if receipt.is_some_and(|receipt| receipt.answer == Answer::Skipped) => "skipped",
-        EffectStatus::Ok => "ok",
-        EffectStatus::No => "no",
-        EffectStatus::Failed => "failed",
-        EffectStatus::Stopped => "stopped",
+        status => status.into(),
     }
 }
 
@@ -76,12 +72,12 @@ fn review_of(receipt: &Receipt) -> Option<&ReviewAnswer> {
 }
 
 impl Dossier<'_> {
-    pub(super) fn entry(&self, effect: &EffectDetail, text: &[u8], cut: &mut Cut) -> Entry {
+    pub(super) fn entry(&self, effect: &EffectDetail, text: impl AsRef<[u8]>, cut: &mut Cut) -> Entry {
         Entry {
             effect: effect.id,
             kind: effect.kind.clone(),
-            label: self.beginning(effect.label.as_bytes(), 400, cut),
-            task: self.beginning(show_task(&effect.task).as_bytes(), 400, cut),
+            label: self.beginning(&effect.label, 400, cut),
+            task: self.beginning(show_task(&effect.task), 400, cut),
             site: effect.site.clone(),
             outcome: outcome(effect),
             took_ms: self.end_of(effect) - effect.started,
@@ -99,7 +95,7 @@ impl Dossier<'_> {
     pub(super) fn reviews(&self, cut: &mut Cut) -> Vec<Reviewed> {
         let found = cut.last(self.having(review_of), "reviews");
         let reviewed = |(effect, review): (_, &ReviewAnswer)| {
-            let entry = self.entry(effect, review.text().as_bytes(), cut);
+            let entry = self.entry(effect, review.text(), cut);
             Reviewed { entry, subject: review.subject, independent: review.independent }
         };
         found.into_iter().map(reviewed).collect()
@@ -107,8 +103,8 @@ impl Dossier<'_> {
 
     pub(super) fn failures(&self, cut: &mut Cut) -> Vec<Entry> {
         let found = cut.last(self.having(Receipt::failure), "failures").into_iter();
-        let texts = found.map(|(effect, failure)| (effect, format!("{}: {}", failure.kind.0, failure.message)));
-        texts.map(|(effect, text)| self.entry(effect, text.as_bytes(), cut)).collect()
+        let text = |failure: &Failure| format!("{}: {}", failure.kind.0, failure.message);
+        found.map(|(effect, failure)| self.entry(effect, text(failure), cut)).collect()
     }
 
     pub(super) fn outward(&self, cut: &mut Cut) -> Vec<Entry> {
@@ -122,13 +118,13 @@ impl Dossier<'_> {
             _ => None,
         });
         let found = cut.last(said, "answers of agents").into_iter();
-        found.map(|(effect, text)| Ok(self.entry(effect, &self.store.get(text)?, cut))).collect()
+        found.map(|(effect, text)| Ok(self.entry(effect, self.store.get(text)?, cut))).collect()
     }
 
     pub(super) fn kinds(&self) -> BTreeMap<String, usize> {
-        let mut kinds = BTreeMap::<&str, usize>::new();
-        self.effects.iter().for_each(|effect| *kinds.entry(&effect.kind).or_default() += 1);
-        kinds.into_iter().map(|(kind, number)| (kind.into(), number)).collect()
+        let mut kinds = BTreeMap::new();
+        self.effects.iter().for_each(|effect| *kinds.entry(effect.kind.clone()).or_default() += 1);
+        kinds
     }
 
     pub(super) fn costs(&self, cut: &mut Cut) -> Costs {

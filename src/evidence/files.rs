@@ -55,14 +55,10 @@ impl Dossier<'_> {
         for edit in cut.first(change.edits().collect(), MOST_FILES, "changed files") {
             let diff = if spent < ALL_DIFFS { self.diff(edit, &masked, cut)? } else { None };
             spent += diff.as_ref().map_or(0, String::len);
-            files.push(ChangedFile {
-                path: self.mask(edit.path.to_string()),
-                how: edit.before.map_or("added", |_| edit.after.map_or("removed", |_| "changed")),
-                intact: workspace.map_or(Ok(false), |workspace| {
-                    Tree::new(workspace, &Change::default()).entry(&edit.path, false).map(|now| now == edit.after)
-                })?,
-                diff,
-            });
+            let today = workspace.map(|workspace| Tree::new(workspace, &Change::default()).entry(&edit.path, false));
+            let intact = today.transpose()? == Some(edit.after);
+            let how = edit.before.map_or("added", |_| edit.after.map_or("removed", |_| "changed"));
+            files.push(ChangedFile { path: self.mask(edit.path.to_string()), how, intact, diff });
         }
         let diffs = format!("diffs (of files up to {} MiB, and {} KiB in all)", LARGEST_FILE >> 20, ALL_DIFFS >> 10);
         cut.note(files.iter().filter(|file| file.diff.is_some()).count(), files.len(), &diffs);
@@ -80,7 +76,7 @@ impl Dossier<'_> {
         let text = String::from_utf8_lossy(&text);
         // Its packed bytes tell a reader nothing, and could not be masked.
         let readable = text.split_once("\nGIT binary patch\n").map(|(head, _)| format!("{head}\nA binary file.\n"));
-        Ok(Some(self.beginning(readable.as_deref().unwrap_or(&text).as_bytes(), LONGEST_DIFF, cut)))
+        Ok(Some(self.beginning(readable.as_deref().unwrap_or(&text), LONGEST_DIFF, cut)))
     }
 
     /// The script, and each module that asked for an effect.
@@ -97,7 +93,7 @@ impl Dossier<'_> {
         let sources = cut.first([&program.script].into_iter().chain(calling).collect(), 20, "script files");
         let mut listings = Vec::new();
         for source in sources {
-            let text = self.beginning(&self.store.get(source.hash)?, LONGEST_SCRIPT, cut);
+            let text = self.beginning(self.store.get(source.hash)?, LONGEST_SCRIPT, cut);
             let lines = text.lines().zip(1..).map(|(text, number)| {
                 let (calls, effects) = sites.get(&(Some(&source.name), Some(number))).cloned().unwrap_or_default();
                 Line { text: text.into(), calls, effects }

@@ -12,7 +12,6 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
-use serde_json::Value;
 
 pub use checks::Check;
 pub use conclusions::{Next, Unproven};
@@ -80,6 +79,8 @@ pub struct Claimed {
     pub statements: Vec<Entry>,
 }
 
+type Gates = BTreeMap<String, Gate>;
+
 /// A run as it was stored, and the header of its script.
 pub struct Dossier<'a> {
     store: &'a Store,
@@ -87,21 +88,15 @@ pub struct Dossier<'a> {
     report: Option<Report>,
     effects: Vec<EffectDetail>,
     /// Those that decide its verdict.
-    gates: BTreeMap<String, Gate>,
+    gates: Gates,
     secrets: Secrets,
     /// The run's secrets whose values are not known now.
     unset: Vec<String>,
 }
 
 impl<'a> Dossier<'a> {
-    /// `declared` and `secrets` are the header's gates and its `allow.secrets`.
-    pub fn open(
-        host: &'a Host,
-        router: &Router,
-        run: &'a RunRecord,
-        declared: BTreeMap<String, Gate>,
-        secrets: &[String],
-    ) -> Result<Self> {
+    /// `own` and `secrets` are the header's gates and its `allow.secrets`.
+    pub fn open(host: &'a Host, router: &Router, run: &'a RunRecord, own: Gates, secrets: &[String]) -> Result<Self> {
         let store = &host.store;
         let (report, effects) = (store.report(&run.id)?, store.effect_details(&run.id, None)?);
         let mut gates = checks::added_gates(&effects, store)?;
@@ -109,7 +104,7 @@ impl<'a> Dossier<'a> {
         if let Some(report) = report.as_ref().filter(|report| report.status.is_success()) {
             gates.retain(|name, _| report.gates.contains_key(name));
         }
-        gates.extend(declared);
+        gates.extend(own);
         let mut decided = report.iter().flat_map(|report| report.gates.keys());
         if let Some(lost) = decided.find(|name| !gates.contains_key(*name)) {
             bail!("the script of run {} no longer gives its gate `{lost}`, so what it proved cannot be told", run.id);
@@ -123,12 +118,8 @@ impl<'a> Dossier<'a> {
 
     pub fn evidence(&self) -> Result<Evidence> {
         let (run, cut) = (self.run, &mut Cut::default());
-        ensure!(
-            self.unset.is_empty(),
-            "run {} had secrets that its report could show, and swarm keeps no copy to mask them by; set {} as for the run",
-            run.id,
-            list(&self.unset)
-        );
+        let why = "had secrets that its report could show, and swarm keeps no copy to mask them by";
+        ensure!(self.unset.is_empty(), "run {} {why}; set {} as for the run", run.id, list(&self.unset));
         let workspace = Workspace::of_run(run, self.store).ok();
         let revision = workspace.as_ref().map(|workspace| snapshot(workspace, Detail::HASHES));
         let revision = revision.transpose()?.map(|snapshot| snapshot.revision());
@@ -143,11 +134,12 @@ impl<'a> Dossier<'a> {
             effects: self.kinds(),
         };
         let value = self.report.as_ref().map(|report| &report.value).filter(|value| !value.is_null());
-        let value = value.map(|value| match value {
-            Value::String(text) => self.beginning(text.as_bytes(), 5 * MOST_BYTES, cut),
-            value => self.beginning(format!("{value:#}").as_bytes(), 5 * MOST_BYTES, cut),
-        });
-        let (waiting, timeline) = (cut.first(self.waiting()?, MOST_ITEMS, "waits"), self.timeline(cut));
+        let value = value.map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
+        let value = value.map(|text| self.beginning(text, 5 * MOST_BYTES, cut));
+        let masked = |wait: Wait| Wait { message: self.mask(&wait.message), ..wait };
+        let waits = self.store.open_waits(&run.id)?.into_iter().map(masked).collect();
+        let (waiting, timeline) = (cut.first(waits, MOST_ITEMS, "waits"), self.timeline(cut));
+        let error = self.report.as_ref().and_then(|report| report.error.clone());
         Ok(Evidence {
             run: run.id.clone(),
             name: self.mask(&run.name),
@@ -158,10 +150,7 @@ impl<'a> Dossier<'a> {
             created: run.created,
             as_of: now(),
             staged: run.stage,
-            error: self.report.as_ref().and_then(|report| report.error.as_ref()).map(|error| Failure {
-                message: self.beginning(error.message.as_bytes(), MOST_BYTES, cut),
-                ..error.clone()
-            }),
+            error: error.map(|error| Failure { message: self.beginning(&error.message, MOST_BYTES, cut), ..error }),
             claimed: Claimed { value, statements: self.statements(cut)? },
             unproven: cut.first(self.unproven(&observed, revision), MOST_ITEMS, "unproven points"),
             usage: self.costs(cut),
@@ -174,11 +163,6 @@ impl<'a> Dossier<'a> {
         })
     }
 
-    fn waiting(&self) -> Result<Vec<Wait>> {
-        let waits = self.store.open_waits(&self.run.id)?.into_iter();
-        Ok(waits.map(|wait| Wait { message: self.mask(&wait.message), ..wait }).collect())
-    }
-
     /// One that was cut off has no end on record.
     fn end_of(&self, effect: &EffectDetail) -> Millis {
         let running = self.run.status == Status::Running && effect.started >= self.run.started;
@@ -189,7 +173,7 @@ impl<'a> Dossier<'a> {
         String::from_utf8_lossy(&self.secrets.redact(text.as_ref())).into()
     }
 
-    fn beginning(&self, text: &[u8], most: usize, cut: &mut Cut) -> String {
+    fn beginning(&self, text: impl AsRef<[u8]>, most: usize, cut: &mut Cut) -> String {
         let text = self.mask(text);
         if text.len() <= most {
             return text;

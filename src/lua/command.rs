@@ -2,7 +2,7 @@
 
 use mlua::Value;
 
-use super::options::{FromScript, Options, invalid};
+use super::{FromScript, Options, invalid};
 use crate::model::{Access, Bytes, Exec, Failure, excerpt};
 
 /// What a gate's check takes too.
@@ -39,9 +39,8 @@ pub fn read_exec(argv: &Value, what: &str, options: &Options) -> Result<Exec, Fa
         return Err(invalid(format!("`{name}` cannot be the name of a variable in `env`")));
     }
     if exec.external && !(exec.access.write.is_empty() && exec.access.scratch.is_empty()) {
-        return Err(invalid(
-            "an `external` runs in the real checkout, where `write` and `scratch` cannot be enforced; drop them".into(),
-        ));
+        let why = "an `external` runs in the real checkout, where `write` and `scratch` cannot be enforced";
+        return Err(invalid(format!("{why}; drop them")));
     }
     Ok(exec)
 }

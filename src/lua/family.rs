@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::{
+    Machine, Setting,
     library::{Library, scope_of},
-    machine::{Machine, Setting},
-    sources::store_text,
+    store_text,
 };
 use crate::{
     admission::{check_within, lend},
     engine::{CallId, Delivery, Order, Script, TaskId},
     model::{
-        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Hash, Header, Kind, Limits, Outcome, Receipt,
-        Request, Site, tail,
+        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Hash, Kind, Limits, Outcome, Receipt, Request,
+        Site, tail,
     },
     store::{Program, Source},
 };
@@ -104,18 +104,9 @@ impl Member {
 impl Family {
     pub fn new(setting: Setting, program: &Program, catalog: &'static dyn Children) -> Result<Self> {
         let members = HashMap::from([(0, Member::new(Machine::new(&setting, program)?, program.script.clone()))]);
-        let (modules, (pending, ready, orders)) = (program.modules.clone(), Default::default());
-        Ok(Self {
-            setting,
-            catalog,
-            modules,
-            reference: program.reference,
-            members,
-            last_member: 0,
-            pending,
-            ready,
-            orders,
-        })
+        let (modules, reference) = (program.modules.clone(), program.reference);
+        let (last_member, pending, ready, orders) = Default::default();
+        Ok(Self { setting, catalog, modules, reference, members, last_member, pending, ready, orders })
     }
 
     fn member(&mut self, number: u64) -> &mut Member {
@@ -190,10 +181,9 @@ impl Family {
                 Pending::Expansion(Origin { call: id, task, effect: None, site: call.site.clone() }, Box::new(child))
             }
             Request::AddGate { name, definition } => {
-                ensure!(
-                    self.gate_of_a_child(&self.members[&owner(id)], name).is_none_or(|gate| gate == *definition),
-                    Kind::DENIED.because(format!("gate `{name}` is declared already, and cannot be changed"))
-                );
+                if self.gate_of_a_child(&self.members[&owner(id)], name).is_some_and(|gate| gate != *definition) {
+                    bail!(Kind::DENIED.because(format!("gate `{name}` is declared already, and cannot be changed")));
+                }
                 Pending::AddGate(name.clone(), definition.clone())
             }
             _ => return Ok(None),
@@ -223,7 +213,7 @@ impl Family {
         check_within(&expansion.allow, &held)?;
         let mut lent = expansion.allow.within(&held);
         let mut program = match &expansion.name {
-            None => store_text(expansion_name(expansion), None, &expansion.source.bytes, None, store)?,
+            None => store_text((expansion_name(expansion), None, expansion.source.bytes.to_vec()), None, store)?,
             Some(name) => {
                 if !self.modules.contains_key(&namespace) {
                     let Program { script, modules, .. } = self.catalog.find(&setting, &caller, name)?;
@@ -254,8 +244,7 @@ impl Family {
         if let Some(Order::Refuse(refusal)) = orders.last() {
             return Err(refusal.clone().into());
         }
-        let header: Option<&Header> =
-            orders.iter().find_map(|order| if let Order::Header(header) = order { Some(&**header) } else { None });
+        let header = orders.iter().find_map(|it| if let Order::Header(header) = it { Some(&**header) } else { None });
         let allow = lend(&lent, header, &setting.gates)?;
         let limits = header.map(|header| header.limits.within(&limits)).unwrap_or(limits);
         self.last_member += 1;
@@ -338,7 +327,7 @@ impl Family {
         let refused_here = effect.is_some()
             && receipt.failure().is_some_and(|failure| failure.kind == Kind::LIMIT && failure.site.file.is_none());
         if number != 0 && member.ending.is_none() && refused_here {
-            let site = member.machine.last_seen();
+            let site = member.machine.state.last_seen();
             member.ending = receipt.failure().map(|failure| failure.clone().at(site).into());
         }
         if member.ending.is_some() {
@@ -349,12 +338,11 @@ impl Family {
     }
 
     fn gate_failure(&self, name: &str, receipt: &Receipt) -> Option<Failure> {
+        let store = &self.setting.host.store;
         let why = match (&receipt.answer, receipt.failure()) {
             (_, Some(failure)) => failure.message.clone(),
             (Answer::Gate(gate), None) if gate.ok => return None,
-            (Answer::Gate(gate), None) => {
-                tail(&gate.output.and_then(|output| self.setting.host.store.get(output).ok()).unwrap_or_default())
-            }
+            (Answer::Gate(gate), None) => tail(&gate.output.and_then(|it| store.get(it).ok()).unwrap_or_default()),
             _ => "it was cancelled".into(),
         };
         Some(Kind::GATE.because(format!("gate `{name}` of the child script does not pass\n{why}").trim_end()))

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use mlua::Value;
 
-use super::{
-    command::{CHECK, check_not_a_string, read_exec},
-    options::{FromScript, Options, invalid, mismatch},
-};
+use super::{CHECK, FromScript, Options, check_not_a_string, invalid, mismatch, read_exec};
 use crate::model::{Allow, Deadlines, Failure, Gate, Header, Limit, Limits, Site};
 
 pub fn read_header(value: &Value, site: Site) -> Result<Header, Failure> {
@@ -40,10 +37,11 @@ pub fn read_allow(value: &Value) -> Result<Allow, Failure> {
 
 pub fn read_limits(value: &Value) -> Result<Limits, Failure> {
     let (options, mut limits) = (Options::new(value, "`limits`", &[&Limit::ALL.map(Limit::name)])?, Limits::default());
-    for limit in Limit::ALL.into_iter().filter(|limit| !options.raw(limit.name()).is_nil()) {
-        let value = options.raw(limit.name());
-        let text = String::read(&value, "")
-            .map_err(|_| mismatch(&format!("the `{}` limit", limit.name()), "a number", &value))?;
+    for limit in Limit::ALL {
+        let name = limit.name();
+        let Some(value) = options.get::<Value>(name)? else { continue };
+        let text =
+            String::read(&value, "").map_err(|_| mismatch(&format!("the `{name}` limit"), "a number", &value))?;
         limits.0.insert(limit, limit.parse_value(&text).map_err(invalid)?);
     }
     Ok(limits)
@@ -51,11 +49,8 @@ pub fn read_limits(value: &Value) -> Result<Limits, Failure> {
 
 pub fn read_gate(name: &str, value: &Value) -> Result<Gate, Failure> {
     let owner = format!("gate `{name}`");
-    let shape = || {
-        invalid(format!(
-            "{owner} must be {{ check = {{ \"program\", \"argument\" }} }}, {{ review = \"criteria\" }} or {{ approval = \"question\" }}"
-        ))
-    };
+    let shapes = r#"{ check = { "program", "argument" } }, { review = "criteria" } or { approval = "question" }"#;
+    let shape = || invalid(format!("{owner} must be {shapes}"));
     if value.as_table().is_none_or(|table| table.raw_len() > 0) {
         return Err(shape());
     }

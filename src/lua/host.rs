@@ -10,15 +10,9 @@ use std::{
 use mlua::{FromLuaMulti, Function, IntoLua, IntoLuaMulti, Lua, LuaString, MultiValue, Table, Value, Variadic};
 
 use super::{
-    errors::{MEMORY, out_of_memory},
-    header::read_header,
-    inputs::read_inputs,
-    json::{self, Leniency},
-    options::{FromScript, invalid},
-    reference,
-    requests::read_call,
-    results,
-    sources::{compile, find_module},
+    FromScript, Leniency, MEMORY, compile, find_module,
+    inputs::{Invented, read_inputs},
+    invalid, json, out_of_memory, read_call, read_header, reference, results,
     watchdog::Watchdog,
 };
 use crate::{
@@ -57,7 +51,7 @@ pub struct Probe {
     /// How many more times the VM's hook may let it go on.
     pub patience: Option<u32>,
     /// Set to have required inputs made up.
-    pub invented: Option<BTreeMap<String, serde_json::Value>>,
+    pub invented: Option<Invented>,
 }
 
 pub const HEADER_ORDER: &str =
@@ -199,17 +193,21 @@ impl Builder<'_> {
         self.table.raw_set(name, self.lua.create_function(move |lua, arguments| body(lua, &state, arguments))?)
     }
 
-    fn add_order<A: FromLuaMulti>(&self, name: &str, order: impl Fn(&State, A) -> Order + 'static) -> mlua::Result<()> {
+    /// For a function that cannot fail, and gives nothing.
+    fn add_action<A: FromLuaMulti>(&self, name: &str, act: impl Fn(&State, A) + 'static) -> mlua::Result<()> {
         self.add(name, move |_, state, arguments| {
-            state.order(order(state, arguments));
+            act(state, arguments);
             Ok(())
         })
     }
 
+    fn add_order<A: FromLuaMulti>(&self, name: &str, order: impl Fn(&State, A) -> Order + 'static) -> mlua::Result<()> {
+        self.add_action(name, move |state, arguments| state.order(order(state, arguments)))
+    }
+
     fn add_output(&self, name: &str, event: impl Fn(Vec<u8>) -> Event + 'static) -> mlua::Result<()> {
-        self.add(name, move |_, state, text: LuaString| {
-            state.host.tell(event(state.host.secrets().redact(&text.as_bytes())));
-            Ok(())
+        self.add_action(name, move |state, text: LuaString| {
+            state.host.tell(event(state.host.secrets().redact(&text.as_bytes())))
         })
     }
 }
@@ -219,7 +217,11 @@ pub fn table(lua: &Lua, state: &Rc<State>) -> mlua::Result<Table> {
     for name in ["keep_caller", "site", "exhausted_at", "marked"] {
         host.table.raw_set(name, lua.named_registry_value::<Function>(&format!("swarm.{name}"))?)?;
     }
-    add_limits(&host)?;
+    host.add("tripped", |_, state, ()| Ok(state.inner.borrow().tripped.is_some()))?;
+    host.add_action("mark", |state, (file, line)| *locked(&state.watchdog.last_seen) = Site { file, line })?;
+    host.add_action("out_of_memory", |state, (file, line)| {
+        state.trip(Order::End(Err(out_of_memory().at(Site { file, line }))))
+    })?;
     add_header(&host)?;
     add_tasks(&host)?;
     add_data(&host)?;
@@ -230,24 +232,12 @@ pub fn table(lua: &Lua, state: &Rc<State>) -> mlua::Result<Table> {
     Ok(host.table)
 }
 
-fn add_limits(host: &Builder) -> mlua::Result<()> {
-    host.add("tripped", |_, state, ()| Ok(state.inner.borrow().tripped.is_some()))?;
-    host.add("mark", |_, state, (file, line)| {
-        *locked(&state.watchdog.last_seen) = Site { file, line };
-        Ok(())
-    })?;
-    host.add("out_of_memory", |_, state, (file, line)| {
-        state.trip(Order::End(Err(out_of_memory().at(Site { file, line }))));
-        Ok(())
-    })
-}
-
 fn add_header(host: &Builder) -> mlua::Result<()> {
     host.add("inputs", |lua, state, (declared, file, line): (Value, _, _)| {
         state.inner.borrow_mut().inputs_read = true;
         let mut invented = state.inner.borrow().probe.as_ref().and_then(|probe| probe.invented.clone());
         let values =
-            state.header_part(1, Site { file, line }, |_| read_inputs(&declared, &state.program, invented.as_mut()));
+            state.header_part(1, Site { file, line }, |_| read_inputs(&declared, &state.program, &mut invented));
         if let Some(probe) = state.inner.borrow_mut().probe.as_mut().filter(|_| values.is_some()) {
             probe.invented = invented;
         }
@@ -298,13 +288,13 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
     host.add("reference", |lua, state, ()| state.load(lua, || state.reference()))?;
     host.add("fingerprint", |lua, _, value: Value| either(lua, fingerprint(&value)))?;
     host.add("encode", |lua, _, value: Value| {
-        let text = json::from_lua(&value, Leniency::None).map(|json| json.to_string());
-        either(lua, text.map_err(|why| invalid(format!("cannot encode as JSON: {why}"))))
+        let unfit = |why| invalid(format!("cannot encode as JSON: {why}"));
+        either(lua, json::encode(&value, Leniency::None).map_err(unfit))
     })?;
     host.add("decode", |lua, _, text: Value| {
-        let decode =
-            |text: Bytes| json::parse_exactly(&text.0).map_err(|why| invalid(format!("cannot decode as JSON: {why}")));
-        match Bytes::read(&text, "the argument of `swarm.json.decode`").and_then(decode) {
+        let unfit = |why| invalid(format!("cannot decode as JSON: {why}"));
+        let text = Bytes::read(&text, "the argument of `swarm.json.decode`");
+        match text.and_then(|text| json::parse_exactly(&text.0).map_err(unfit)) {
             Ok(value) => json::to_lua(lua, &value)?.into_lua_multi(lua),
             Err(failure) => either(lua, Err::<Value, _>(failure)),
         }

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use mlua::Value as LuaValue;
 use serde_json::{Map, Value};
 
-use super::{
-    json,
-    options::{FromScript, invalid},
-};
+use super::{FromScript, invalid, json};
 use crate::{
     model::{Failure, suggest},
     store::Program,
@@ -18,12 +15,11 @@ use crate::{
     },
 };
 
+/// The required inputs that were not given, as they were made up.
+pub type Invented = BTreeMap<String, Value>;
+
 /// With `invented`, a required input that was not given is made up, and noted there.
-pub fn read_inputs(
-    declared: &LuaValue,
-    program: &Program,
-    mut invented: Option<&mut BTreeMap<String, Value>>,
-) -> Result<Value, Failure> {
+pub fn read_inputs(declared: &LuaValue, program: &Program, invented: &mut Option<Invented>) -> Result<Value, Failure> {
     let declared = BTreeMap::<String, LuaValue>::read(declared, "the argument of `swarm.inputs`")?;
     if let Some(name) = program.given_inputs().find(|name| !declared.contains_key(*name)) {
         return Err(invalid(format!("the script has no input `{name}`; {}", suggest(name, declared.keys()))));
@@ -46,7 +42,7 @@ pub fn read_inputs(
             (None, Some(default)) => {
                 schema.check(default).map(|()| default.clone()).map_err(|why| wrong(format!("its default {why}")))?
             }
-            (None, None) if let Some(invented) = &mut invented => {
+            (None, None) if let Some(invented) = invented => {
                 invented.entry(name.clone()).or_insert(sample(&rules, Variant::default())).clone()
             }
             (None, None) => {
@@ -56,9 +52,8 @@ pub fn read_inputs(
         };
         values.insert(name, value);
     }
-    if missing.is_empty() {
-        Ok(values.into())
-    } else {
-        Err(invalid(format!("a required input is missing; add `{}`", missing.join(" "))))
+    if !missing.is_empty() {
+        return Err(invalid(format!("a required input is missing; add `{}`", missing.join(" "))));
     }
+    Ok(values.into())
 }

@@ -40,6 +40,10 @@ pub fn from_lua(value: &LuaValue, leniency: Leniency) -> Result<Value, String> {
     Encoder { leniency, bytes_left: LARGEST, objects: 0 }.value(value, 0)
 }
 
+pub fn encode(value: &LuaValue, leniency: Leniency) -> Result<String, String> {
+    from_lua(value, leniency).map(|json| json.to_string())
+}
+
 struct Encoder {
     leniency: Leniency,
     bytes_left: usize,
@@ -107,10 +111,9 @@ impl Encoder {
             return Ok(items.into_iter().map(|item| item.1).collect());
         }
         // A map gives a list with gaps where its function returns nothing.
-        if let (true, true, Some(&(first @ 1.., _)), Some(&(last, _))) =
-            (marked, fields.is_empty(), items.first(), items.last())
-        {
-            self.spend(size_of::<Value>().saturating_mul(last.max(first) as usize))?;
+        let last = items.last().map_or(0, |item| item.0);
+        if marked && fields.is_empty() && items.first().is_some_and(|first| first.0 >= 1) {
+            self.spend(size_of::<Value>().saturating_mul(last as usize))?;
             let mut list = vec![Value::Null; last as usize];
             items.into_iter().for_each(|(index, value)| list[index as usize - 1] = value);
             return Ok(list.into());
@@ -180,9 +183,8 @@ pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
     Ok(match value {
         Value::Null => LuaValue::Nil,
         Value::Bool(flag) => LuaValue::Boolean(*flag),
-        Value::Number(number) => {
-            number.as_i64().map_or_else(|| LuaValue::Number(number.as_f64().unwrap_or(f64::NAN)), LuaValue::Integer)
-        }
+        Value::Number(number) if let Some(whole) = number.as_i64() => LuaValue::Integer(whole),
+        Value::Number(number) => LuaValue::Number(number.as_f64().unwrap_or(f64::NAN)),
         Value::String(text) => LuaValue::String(lua.create_string(text)?),
         Value::Array(items) => {
             let list = array::<bool>(lua, [])?;

@@ -12,16 +12,16 @@ use anyhow::Result;
 use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, Value, VmState};
 
 use super::{
+    MEMORY, Probe,
     builtin::prelude,
-    errors::{MEMORY, lua_error, sites},
-    host::{self, Probe, State},
-    results,
-    sources::compile,
+    compile,
+    host::{self, State},
+    lua_error, results, sites,
     watchdog::{Watchdog, too_long},
 };
 use crate::{
     engine::{Delivery, Host, Order, Script},
-    model::{Allow, Event, Failure, Gate, Kind, Site},
+    model::{Allow, Event, Failure, Gate, Kind},
     store::{Program, locked},
 };
 
@@ -61,8 +61,9 @@ impl Setting {
 }
 
 pub struct Machine {
-    lua: Lua,
-    state: Rc<State>,
+    /// The checker asks the sandbox itself what it has.
+    pub lua: Lua,
+    pub(super) state: Rc<State>,
     /// Taken by the first advance.
     main: Option<Function>,
     begin: Function,
@@ -91,21 +92,12 @@ impl Machine {
         (self.advance(None), self.state.inner.borrow_mut().probe.take().unwrap_or_default())
     }
 
-    /// For the checker, which asks the sandbox itself what it has.
-    pub fn lua(&self) -> &Lua {
-        &self.lua
-    }
-
     pub fn gates(&self) -> BTreeMap<String, Gate> {
         self.state.inner.borrow().gates.clone()
     }
 
     pub fn know_gate(&self, name: &str, gate: &Gate) {
         self.state.inner.borrow_mut().gates.insert(name.into(), gate.clone());
-    }
-
-    pub fn last_seen(&self) -> Site {
-        self.state.last_seen()
     }
 
     fn run(&mut self, delivery: Option<Delivery>) -> Result<()> {

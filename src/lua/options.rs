@@ -59,6 +59,13 @@ impl Options {
         (!value.is_nil()).then(|| T::read(&value, &format!("`{name}`"))).transpose()
     }
 
+    pub fn one_of<T: Copy>(&self, name: &str, known: &[(&str, T)]) -> Result<Option<T>, Failure> {
+        let Some(word) = self.get::<String>(name)? else { return Ok(None) };
+        let unknown =
+            || invalid(format!("`{name}` cannot be `{word}`; {}", suggest(&word, known.iter().map(|it| it.0))));
+        known.iter().find(|it| it.0 == word).map(|it| Some(it.1)).ok_or_else(unknown)
+    }
+
     pub fn or_default<T: FromScript + Default>(&self, name: &str) -> Result<T, Failure> {
         self.get(name).map(Option::unwrap_or_default)
     }
@@ -140,10 +147,8 @@ impl FromScript for Globs {
 /// Lua holds a repeated string once, but each item is copied out of it.
 fn check_size(table: &Table, what: &str) -> Result<(), Failure> {
     let texts = pairs(table).filter_map(|(_, item)| Some(item.as_string()?.as_bytes().len()));
-    match texts.sum::<usize>() > 64 << 20 {
-        true => Err(invalid(format!("{what} holds more than 64 MiB of text; pass it in a file"))),
-        false => Ok(()),
-    }
+    let too_large = || invalid(format!("{what} holds more than 64 MiB of text; pass it in a file"));
+    if texts.sum::<usize>() > 64 << 20 { Err(too_large()) } else { Ok(()) }
 }
 
 /// One string stands for a list of one.
@@ -158,9 +163,8 @@ impl<T: FromScript> FromScript for Vec<T> {
         let keys: Vec<Value> = pairs(table).map(|pair| pair.0).collect();
         let named = keys.iter().filter(|key| !key.is_integer());
         if let Some(name) = named.map(|key| String::read(key, "").unwrap_or_default()).min() {
-            return Err(invalid(format!(
-                "{what} must be a plain list, but has a field `{name}`; options go in a table of their own, after it"
-            )));
+            let advice = "options go in a table of their own, after it";
+            return Err(invalid(format!("{what} must be a plain list, but has a field `{name}`; {advice}")));
         }
         let item = |index| T::read(&table.raw_get(index).unwrap_or(Value::Nil), &format!("item {index} of {what}"));
         (1..=keys.len()).map(item).collect()

@@ -5,10 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use mlua::Value;
 
 use super::{
-    command::{CHECK, check_not_a_string, read_access, read_exec},
-    header::{read_allow, read_gate, read_limits},
-    json::{self, Leniency},
-    options::{FromScript, Options, invalid, mismatch},
+    CHECK, FromScript, Leniency, Options, check_not_a_string, invalid, json, mismatch, read_access, read_allow,
+    read_exec, read_gate, read_limits,
 };
 use crate::{
     model::{
@@ -47,15 +45,13 @@ pub fn options_of(name: &str) -> &'static [&'static [&'static str]] {
     }
 }
 
-pub fn read_call(
-    name: &str,
-    options: &Value,
-    subjects: &[Value],
-    gates: &BTreeMap<String, Gate>,
-) -> Result<Call, Failure> {
+type Gates = BTreeMap<String, Gate>;
+
+pub fn read_call(name: &str, options: &Value, subjects: &[Value], gates: &Gates) -> Result<Call, Failure> {
     let owner = format!("`swarm.{name}`");
     let [subject, second] = [0, 1].map(|index| subjects.get(index).unwrap_or(&Value::Nil));
     let what = |noun: &str| format!("the {noun} of {owner}");
+    let (text, body) = (|noun| String::read(subject, &what(noun)), |noun| Body::read(subject, &what(noun)));
     if name == "exec" {
         check_not_a_string(subject)?;
     }
@@ -64,27 +60,25 @@ pub fn read_call(
     let stated = Deadlines { timeout: options.get("timeout")?, idle: options.get("idle")? };
     let request = match name {
         "exec" => Request::Exec(Box::new(read_exec(subject, &what("command"), &options)?)),
-        "agent" => Request::Agent(Box::new(read_agent(Body::read(subject, &what("prompt"))?, &options)?)),
-        "review" => Request::Review(read_review(String::read(subject, &what("criteria"))?, &options.raw("subject"))?),
-        "expand" => Request::Expand(read_expansion(Body::read(subject, &what("source"))?, None, &options)?),
-        "check" => Request::Check(read_expansion(Body::read(subject, &what("source"))?, None, &options)?),
-        "call" => {
-            Request::Expand(read_expansion(Body::default(), Some(String::read(subject, &what("name"))?), &options)?)
-        }
+        "agent" => Request::Agent(Box::new(read_agent(body("prompt")?, &options)?)),
+        "review" => Request::Review(read_review(text("criteria")?, &options.raw("subject"))?),
+        "expand" => Request::Expand(read_expansion(body("source")?, None, &options)?),
+        "check" => Request::Check(read_expansion(body("source")?, None, &options)?),
+        "call" => Request::Expand(read_expansion(Body::default(), Some(text("name")?), &options)?),
         "add_gate" => {
-            let name = String::read(subject, &what("name"))?;
+            let name = text("name")?;
             Request::AddGate { definition: read_gate(&name, second)?, name }
         }
         "steering" => Request::Steering,
         "router.pools" => Request::Pools,
         "router.pick" => Request::Pick(read_wanted(&options)?, read_session(&options)?),
         "gate" => {
-            let name = String::read(subject, &what("name"))?;
+            let name = text("name")?;
             let unknown =
                 || invalid(format!("`swarm.workflow` declares no gate `{name}`; {}", suggest(&name, gates.keys())));
             Request::Gate { definition: gates.get(&name).ok_or_else(unknown)?.clone(), name }
         }
-        "ask" => Request::Ask(read_question(String::read(subject, &what("question"))?, &options)?),
+        "ask" => Request::Ask(read_question(text("question")?, &options)?),
         "apply" => Request::Apply(FromScript::read(subject, &what("change"))?),
         "fs.read" => Request::Read(FromScript::read(subject, &what("path"))?),
         "fs.list" => Request::List(FromScript::read(subject, &what("glob"))?),
@@ -93,7 +87,7 @@ pub fn read_call(
             Request::Write { path: FromScript::read(subject, &what("path"))?, data }
         }
         "fs.remove" => Request::Remove(FromScript::read(subject, &what("path"))?),
-        "cas.put" => Request::Put(Body::read(subject, &what("data"))?),
+        "cas.put" => Request::Put(body("data")?),
         "cas.get" => Request::Get(FromScript::read(subject, &what("argument"))?),
         "sleep" => Request::Sleep(Duration::read(subject, &what("duration"))?),
         "now" => Request::Now,
@@ -161,13 +155,6 @@ fn read_review(criteria: String, subject: &Value) -> Result<Review, Failure> {
     Ok(Review { criteria, subject, account })
 }
 
-fn one_of<T: Copy>(options: &Options, name: &str, known: &[(&str, T)]) -> Result<Option<T>, Failure> {
-    let Some(word) = options.get::<String>(name)? else { return Ok(None) };
-    let unknown =
-        || invalid(format!("`{name}` cannot be `{word}`; {}", suggest(&word, known.iter().map(|known| known.0))));
-    known.iter().find(|known| known.0 == word).map(|known| Some(known.1)).ok_or_else(unknown)
-}
-
 fn read_wanted(options: &Options) -> Result<Wanted, Failure> {
     let results = match options.raw("independent") {
         one if field(&one, "ref").is_some() => vec![one],
@@ -191,9 +178,9 @@ fn read_wanted(options: &Options) -> Result<Wanted, Failure> {
         return Err(invalid("`pool` is an empty list; leave it out to let any pool serve".into()));
     }
     Ok(Wanted {
-        role: one_of(options, "role", &ROLES.map(|(role, _)| (role, role)))?.map(Into::into),
-        tier: one_of(options, "tier", &[("1", 1), ("2", 2), ("3", 3)])?,
-        effort: one_of(options, "effort", &Effort::ALL.map(|effort| (effort.name(), effort)))?,
+        role: options.one_of("role", &ROLES.map(|(role, _)| (role, role)))?.map(Into::into),
+        tier: options.one_of("tier", &[("1", 1), ("2", 2), ("3", 3)])?,
+        effort: options.one_of("effort", &Effort::ALL.map(|effort| (effort.name(), effort)))?,
         pools: pools.unwrap_or_default(),
         model: options.get("model")?,
         independent: results.iter().flat_map(authors_of).map(author).collect::<Result<_, _>>()?,

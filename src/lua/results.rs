@@ -4,7 +4,7 @@ use anyhow::Result;
 use mlua::{IntoLua, Lua, Table, Value};
 use serde_json::json;
 
-use super::{errors::lua_error, json};
+use super::{json, lua_error};
 use crate::{
     model::{AgentAnswer, Answer, EffectId, Failure, Hash, Receipt, RelPath},
     store::Store,
@@ -49,16 +49,13 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
         }
         Answer::Agent(agent) => {
             fields = identity(agent);
-            (fields["ok"], fields["ref"], fields["session"]) =
-                (receipt.is_ok().into(), json!(agent.text), json!(agent.session));
+            (fields["ok"], fields["change"]) = (receipt.is_ok().into(), json!(receipt.change));
+            (fields["ref"], fields["session"]) = (json!(agent.text), json!(agent.session));
             fields["coauthors"] = json!(agent.coauthors);
-            fields["change"] = json!(receipt.change);
             fields["dropped"] = agent.dropped.iter().map(ToString::to_string).collect();
-            fields["value"] = agent
-                .value
-                .map(|value| anyhow::Ok(serde_json::from_slice(&store.get(value)?)?))
-                .transpose()?
-                .unwrap_or_default();
+            if let Some(value) = agent.value {
+                fields["value"] = serde_json::from_slice(&store.get(value)?)?;
+            }
             texts = vec![("text", Some(agent.text))];
         }
         Answer::Review(review) => {
@@ -67,8 +64,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
             fields["reviewer"]["independent"] = review.independent.into();
         }
         Answer::Gate(gate) => {
-            (fields["ok"], fields["revision"]) =
-                (gate.ok.into(), gate.revision.map(|revision| revision.to_string()).into());
+            (fields["ok"], fields["revision"]) = (gate.ok.into(), json!(gate.revision));
             texts = vec![("output", gate.output)];
         }
         Answer::None => match name {
@@ -83,9 +79,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
     let mut loaded = Vec::new();
     for (field, blob) in texts {
         match blob {
-            Some(large) if store.large_blob_size(large).is_some() => {
-                fields["unloaded"][field] = large.to_string().into()
-            }
+            Some(large) if store.large_blob_size(large).is_some() => fields["unloaded"][field] = json!(large),
             small => loaded.push((field, small.map_or(Ok(Vec::new()), |small| store.get(small))?)),
         }
     }

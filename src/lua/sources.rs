@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use mlua::{Function, Lua, Table, chunk::ChunkMode};
 
 use super::{
-    builtin::standard_module,
+    builtin::{precompiled, prelude, standard_module},
     library::{Library, MANIFEST, project_of, scope_of},
 };
 use crate::{
@@ -19,18 +19,18 @@ use crate::{
 
 const LARGEST: u64 = 8 << 20;
 
-/// `text` need not be at `path` yet.
-pub fn store_text(
-    name: String,
-    path: Option<Bytes>,
-    text: &[u8],
-    workspace: Option<&Path>,
-    store: &Store,
-) -> Result<Program> {
+/// What messages call it, where it is or will be, and its text.
+type File = (String, Option<PathBuf>, Vec<u8>);
+
+fn keep((name, path, text): File, store: &Store) -> Result<(Source, Vec<u8>)> {
+    Ok((Source { name, path: path.map(Bytes::from_os), hash: store.put(&text)? }, text))
+}
+
+pub fn store_text((name, path, text): File, workspace: Option<&Path>, store: &Store) -> Result<Program> {
     // What a failed generator or download leaves behind must not end as a success.
     ensure!(!text.trim_ascii().is_empty(), "`{name}` is empty, so there is nothing to run");
-    let mut wanted = required_names(&name, text);
-    let mut program = Program { script: Source { name, path, hash: store.put(text)? }, ..Program::default() };
+    let mut wanted = required_names(&name, &text);
+    let mut program = Program { script: keep((name, path, text), store)?.0, ..Program::default() };
     while let Some(name) = wanted.pop() {
         if !program.modules.contains_key(&name)
             && let Ok((source, text)) = search(&program.script, &name, workspace, store)?
@@ -45,15 +45,12 @@ pub fn store_text(
 pub fn read_limited(name: &str, reader: impl Read) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     reader.take(LARGEST + 1).read_to_end(&mut text).with_context(|| format!("cannot read `{name}`"))?;
-    ensure!(
-        text.len() as u64 <= LARGEST,
-        "`{name}` is larger than {} MiB; keep data in files, and read it with `swarm.fs`",
-        LARGEST >> 20
-    );
+    let advice = "keep data in files, and read it with `swarm.fs`";
+    ensure!(text.len() as u64 <= LARGEST, "`{name}` is larger than {} MiB; {advice}", LARGEST >> 20);
     Ok(text)
 }
 
-pub fn read(path: &Path) -> Result<Vec<u8>> {
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     let name = path.display().to_string();
     read_limited(&name, std::fs::File::open(path).with_context(|| format!("cannot read `{name}`"))?)
 }
@@ -86,9 +83,7 @@ fn search(script: &Source, name: &str, workspace: Option<&Path>, store: &Store) 
         let advice = "for `lib/util.lua` beside the script, write require(\"lib.util\")";
         return Ok(Err(anyhow!("`{name}` is not a module name; {advice}")));
     }
-    let keep = |(name, path, text): Module| {
-        Ok((Source { name, path: path.map(Bytes::from_os), hash: store.put(&text)? }, text))
-    };
+    let keep = |file| keep(file, store);
     if let Some(standard) = name.strip_prefix("std.") {
         let text = standard_module(standard).with_context(|| format!("the standard library has no module `{name}`"));
         return Ok(text.and_then(|text| keep((format!("std/{standard}.lua"), None, text.into()))));
@@ -106,9 +101,6 @@ fn search(script: &Source, name: &str, workspace: Option<&Path>, store: &Store) 
     })
 }
 
-/// What messages call it, where it is, and its text.
-type Module = (String, Option<PathBuf>, Vec<u8>);
-
 /// Where a project keeps its modules. A library is a project, and finds the same ones.
 const MODULE_FOLDERS: [&str; 3] = ["workflows/", "lib/", ""];
 
@@ -124,7 +116,7 @@ fn project_files_for(name: &str) -> impl Iterator<Item = String> {
     MODULE_FOLDERS.into_iter().flat_map(files_in)
 }
 
-fn in_library(library: Library, name: &str) -> Result<Result<Module>> {
+fn in_library(library: Library, name: &str) -> Result<Result<File>> {
     let (first, rest) = name.split_once(['.', '/']).unwrap_or((name, ""));
     if let Some(dependency) = library.dependency(first)? {
         return in_library(dependency, rest);
@@ -136,7 +128,7 @@ fn in_library(library: Library, name: &str) -> Result<Result<Module>> {
     Ok(found.with_context(|| format!("the library `{}` has no module `lib/{}`", library.scope, files_for(name)[0])))
 }
 
-fn on_disk(script: &Source, name: &str, project: Option<&Path>) -> Result<Module> {
+fn on_disk(script: &Source, name: &str, project: Option<&Path>) -> Result<File> {
     let mut places = Vec::new();
     if let Some(path) = &script.path {
         let shown = |file: &str| Path::new(&script.name).with_file_name(file).display().to_string();
@@ -155,7 +147,7 @@ fn on_disk(script: &Source, name: &str, project: Option<&Path>) -> Result<Module
         homes.any(|home| home.canonicalize().is_ok_and(|home| real.starts_with(home))),
         "`{shown}` links outside the script's folder and its project; copy it, or add its folder with `swarm lib add`"
     );
-    let text = read(&path)?;
+    let text = read_file(&path)?;
     Ok((shown, Some(path), text))
 }
 
@@ -176,18 +168,16 @@ pub fn compile(lua: &Lua, name: &str, text: &[u8], environment: Option<Table>) -
         return Err(at(Some(1), "this is not UTF-8 text; save the script as UTF-8, and not as UTF-16 or bytecode"));
     }
     let text = without_preamble(text);
-    let chunk = match super::builtin::precompiled(name, text) {
+    let chunk = match precompiled(name, text) {
         Some(bytecode) => lua.load(bytecode).set_mode(ChunkMode::Binary),
         None => lua.load(text).set_name(format!("@{name}")).set_mode(ChunkMode::Text),
     };
-    let environment = match (environment, scope_of(name)) {
-        (None, Some(scope)) => {
-            let globals = lua.load(super::builtin::prelude("library")).set_mode(ChunkMode::Binary).call::<Table>(scope);
-            Some(globals.map_err(|error| at(None, &error.to_string()))?)
-        }
-        (environment, _) => environment,
+    let of_library = |scope| lua.load(prelude("library")).set_mode(ChunkMode::Binary).call::<Table>(scope);
+    let chunk = match (environment, scope_of(name)) {
+        (Some(environment), _) => chunk.set_environment(environment),
+        (None, Some(scope)) => chunk.set_environment(of_library(scope).map_err(|error| at(None, &error.to_string()))?),
+        (None, None) => chunk,
     };
-    let chunk = if let Some(environment) = environment { chunk.set_environment(environment) } else { chunk };
     chunk.into_function().map_err(|error| {
         let message = if let mlua::Error::SyntaxError { message, .. } = error { message } else { error.to_string() };
         let message = message.split("\nstack traceback").next().unwrap_or_default();

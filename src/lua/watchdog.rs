@@ -38,11 +38,8 @@ pub struct Watchdog {
 }
 
 pub fn too_long() -> Failure {
-    let seconds = LIMIT.as_secs();
-    Kind::LIMIT.because(format!(
-        "the script computed for {seconds} seconds without a pause; look for an endless loop or a pattern that backtracks, \
-         or hand heavy work to `swarm.exec`"
-    ))
+    let advice = "look for an endless loop or a pattern that backtracks, or hand heavy work to `swarm.exec`";
+    Kind::LIMIT.because(format!("the script computed for {} seconds without a pause; {advice}", LIMIT.as_secs()))
 }
 
 impl Watchdog {

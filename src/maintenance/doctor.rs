@@ -80,7 +80,7 @@ fn check_pool(pool: PoolStatus) -> Finding {
         _ => Level::Warning,
     };
     let version = pool.version.map(|version| format!("version {version}"));
-    let facts = [Some(pool.state.name().into()), pool.reason, version, pool.program];
+    let facts = [Some(pool.state.to_string()), pool.reason, version, pool.program];
     let message = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     Finding { area: format!("pool {}", pool.name), level, message, fix: pool.fix }
 }

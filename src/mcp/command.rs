@@ -53,11 +53,10 @@ impl Line {
             own_command(&self.words, workspace, self.stdin.as_bytes(), PATIENCE).await?;
         match (serde_json::from_slice::<Value>(&stdout), status) {
             // A run that began at the last moment must not go unmentioned.
-            (Ok(document), _) if status.is_some() || document["run"].is_string() => Ok(Output {
-                refused: status.is_some_and(|status| status.code() == Some(2)),
-                document,
-                stderr: String::from_utf8_lossy(&stderr).into(),
-            }),
+            (Ok(document), _) if status.is_some() || document["run"].is_string() => {
+                let refused = status.is_some_and(|status| status.code() == Some(2));
+                Ok(Output { document, refused, stderr: String::from_utf8_lossy(&stderr).into() })
+            }
             (_, Some(status)) => bail!("swarm ended with {status}\n{}", tail(&stderr)),
             (_, None) => bail!("gave up after {} seconds\n{}", PATIENCE.as_secs(), tail(&stderr)),
         }

@@ -90,12 +90,12 @@ impl Server {
     async fn wait(&self, Parameters(Wait { run, seconds }): Parameters<Wait>) -> Reply {
         let seconds = seconds.unwrap_or(LONGEST_WAIT).min(LONGEST_WAIT);
         let command = Line::new(&["wait"]).flag("timeout", [seconds]).subject(self.own_run(&run).map_err(explain)?);
-        self.relay_with(command, |output| {
+        let add_printed = |output: &mut Output| {
             if !output.stderr.is_empty() {
                 output.document["printed"] = output.stderr.as_str().into();
             }
-        })
-        .await
+        };
+        self.relay_with(command, add_printed).await
     }
 
     /// A run as it is now: its status, result, what it waits for, and up to 10 effects with refs to their output.
@@ -172,10 +172,8 @@ impl Server {
     fn own_workflow(&self, workflow: String) -> Result<String> {
         let workspace = Workspace::locate(&self.workspace)?;
         let outside = |path: &str| workspace.join(path).canonicalize().is_ok_and(|file| !file.starts_with(&workspace));
-        ensure!(
-            !outside(&workflow) && !outside(&format!("workflows/{workflow}.lua")),
-            "`{workflow}` is outside this workspace; give its text as `source`"
-        );
+        let is_own = !outside(&workflow) && !outside(&format!("workflows/{workflow}.lua"));
+        ensure!(is_own, "`{workflow}` is outside this workspace; give its text as `source`");
         Ok(workflow)
     }
 

@@ -7,10 +7,7 @@ use std::{
 
 use console::{StyledObject, style};
 
-use super::{
-    summary::waiting,
-    text::{inert, one_line, paint, say},
-};
+use super::{inert, one_line, say, summary::waiting, text::paint};
 use crate::model::{
     Answer, EffectId, EffectInfo, Event, Outcome, Receipt, RunId, Wait, WaitKind, count, excerpt, show_duration,
     show_task,
@@ -121,8 +118,7 @@ impl Board {
         const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
         let elapsed = self.started.elapsed();
         let spinner = paint(SPINNER[(elapsed.as_millis() / 100) as usize % SPINNER.len()]).cyan();
-        let mut lines = Vec::new();
-        let mut shown = 0;
+        let (mut lines, mut shown) = (Vec::new(), 0);
         for Running { info, since, activity } in self.running.values() {
             if lines.len() + 4 > height {
                 break;

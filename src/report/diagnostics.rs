@@ -2,11 +2,11 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::text::{inert, one_line};
+use super::{inert, one_line};
 use crate::{
     authoring::{
         check::{Checked, Diagnostic},
-        rehearsal::{MOST_PATHS, Rehearsal, TIME},
+        rehearsal::{Estimate, MOST_PATHS, Rehearsal, TIME},
     },
     model::{Gate, Limit, count, excerpt, list},
 };
@@ -16,13 +16,12 @@ pub fn checked(name: &str, checked: &Checked) -> String {
 }
 
 pub fn rehearsal(Rehearsal { checked, paths, complete, agents, .. }: &Rehearsal) -> String {
-    let mut text = findings(checked);
+    let (mut text, Estimate { passing, most }) = (findings(checked), agents);
     if *paths > 0 {
         let limit = format!(", and stopped at its limit of {MOST_PATHS} paths or {} seconds", TIME.as_secs());
         let rest = if *complete { "" } else { &limit };
         text += &format!("rehearsed {} on made-up results{rest}\n", count(*paths, "path"));
-        text +=
-            &format!("estimate  {} if all goes well, and up to {}\n", count(agents.passing, "agent call"), agents.most);
+        text += &format!("estimate  {} if all goes well, and up to {most}\n", count(*passing, "agent call"));
     }
     text + &format!("dry run, so nothing ran and nothing is proved: {}\n", tally(checked))
 }
@@ -66,8 +65,8 @@ fn diagnostic(diagnostic: &Diagnostic) -> String {
 }
 
 fn envelope(Checked { allow, limits, gates, invented, .. }: &Checked) -> String {
-    let among = |names: &Option<Vec<String>>, any: &str| match names {
-        None => any.into(),
+    let among = |names: &Option<Vec<String>>| match names {
+        None => "any".into(),
         Some(names) if names.is_empty() => "none".into(),
         Some(names) => list(names),
     };
@@ -75,8 +74,8 @@ fn envelope(Checked { allow, limits, gates, invented, .. }: &Checked) -> String 
     let limit = |limit: Limit| Some(format!("{} {}", limit.name(), limit.show(limits.get(limit)?)));
     let mut rows = vec![
         ("writes", allow.write.to_string()),
-        ("programs", among(&allow.exec, "any")),
-        ("pools", among(&allow.agents, "any")),
+        ("programs", among(&allow.exec)),
+        ("pools", among(&allow.agents)),
         ("network", if allow.network { "for commands that ask" } else { "for agents only" }.into()),
     ];
     rows.extend(some("secrets", &allow.secrets).into_iter().chain(some("external", &allow.external)));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use console::{Color, style};
 
 use super::{
+    inert, one_line, path_lines,
     summary::{status_word, waiting},
-    text::{inert, one_line, path_lines},
     tree::{self, Row, between},
 };
 use crate::{
@@ -38,14 +38,8 @@ pub fn effect_detail(run: &RunRecord, effect: &EffectDetail, actions: &[String])
     format!("{facts}next     swarm runs logs {} {}\n", run.id, effect.id)
 }
 
-/// `in_order` says that the outline is a page of effects, and not a choice of them.
-pub fn run_detail(
-    run: &RunRecord,
-    report: Option<&Report>,
-    outline: &Outline,
-    in_order: bool,
-    waits: &[Wait],
-) -> String {
+/// `paged` says that the outline is a page of effects, and not a choice of them.
+pub fn run_detail(run: &RunRecord, report: Option<&Report>, outline: &Outline, paged: bool, waits: &[Wait]) -> String {
     let mut text = format!("{} {}  {}\n", style(&run.id).bold(), one_line(&run.name), status_word(run.status));
     let inputs: Vec<_> = run.program.inputs.iter().map(|(name, value)| format!("{name}={value}")).collect();
     text += &path_lines("script", &[&run.program.script.name]);
@@ -54,7 +48,7 @@ pub fn run_detail(
     text += &format!("in all   {}\n", tree::totals(&outline.totals));
     text.extend(tree::rows(&outline.effects, run.status == Status::Running).iter().map(row_line));
     if (outline.effects.len() as u64) < outline.totals.effects {
-        let after: EffectId = outline.effects.last().filter(|_| in_order).map_or(0, |effect| effect.id);
+        let after: EffectId = outline.effects.last().filter(|_| paged).map_or(0, |effect| effect.id);
         let (shown, all, id) = (outline.effects.len(), outline.totals.effects, &run.id);
         text += &format!("shown    {shown} of {all}; page through them with `swarm runs show {id} --after {after}`\n");
     }

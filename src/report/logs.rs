@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use serde::Serialize;
 
-use super::watch::{POLL, is_read};
+use super::{is_read, watch::POLL};
 use crate::{
     model::{EffectId, RunId},
     store::Store,

@@ -2,7 +2,7 @@
 
 use console::style;
 
-use super::text::{inert, one_line};
+use super::{inert, one_line};
 use crate::{
     agent::Meter,
     maintenance::{Finding, Health, Level},
@@ -31,9 +31,9 @@ fn meter(meter: &Meter) -> String {
 pub fn pools(pools: &[PoolStatus]) -> String {
     let pool = |pool: &PoolStatus| {
         let state = match pool.state {
-            PoolState::Available => style(pool.state.name()).green(),
-            PoolState::Constrained => style(pool.state.name()).yellow(),
-            _ => style(pool.state.name()).red(),
+            PoolState::Available => style(pool.state).green(),
+            PoolState::Constrained => style(pool.state).yellow(),
+            _ => style(pool.state).red(),
         };
         let mut facts = vec![format!("tier {}", pool.tier), pool.family.clone()];
         facts.extend(pool.version.iter().map(|version| format!("version {version}")).chain(pool.model.clone()));
@@ -102,7 +102,7 @@ pub fn health(health: &Health) -> String {
             text += &format!("  {ago} ago `{pool}` {}: {why}\n", benching.setback.describe());
         }
     }
-    let (disagreements, clusters) =
-        (count(health.disagreements.len(), "disagreement"), count(health.clusters.len(), "cluster"));
+    let disagreements = count(health.disagreements.len(), "disagreement");
+    let clusters = count(health.clusters.len(), "cluster");
     text + &format!("judged {} again: {disagreements}, {clusters} of benchings\n", count(health.judged, "answer"))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use super::text::{inert, one_line, print_styled};
+use super::{inert, one_line, print_styled};
 use crate::{
     agent::{Said, Session},
     model::{count, excerpt},

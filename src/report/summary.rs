@@ -1,8 +1,9 @@
 //! The closing lines of a run: what happened, and what to do next.
 
 use console::{StyledObject, style};
+use serde_json::Value;
 
-use super::text::{inert, one_line, paint, path_lines, print, print_json, say};
+use super::{inert, one_line, path_lines, print, print_json, say, text::paint};
 use crate::model::{Failure, Kind, Report, RunId, Status, Wait, WaitKind, count};
 
 pub fn status_word(status: Status) -> StyledObject<&'static str> {
@@ -75,22 +76,16 @@ fn only_replayed_failures(Report { effects, error, .. }: &Report) -> bool {
 }
 
 fn next_command(run: &RunId, report: &Report) -> String {
+    let [show, diff, resume] = ["runs show", "runs diff", "resume"].map(|command| format!("swarm {command} {run}"));
     match report.status {
-        Status::Verified | Status::Finished if report.changed.is_empty() => format!("swarm runs show {run}"),
-        Status::Verified | Status::Finished if report.staged.is_some() => {
-            format!("swarm runs diff {run}   then   swarm apply {run}")
-        }
-        Status::Verified | Status::Finished => format!("swarm runs diff {run}"),
+        Status::Verified | Status::Finished if report.changed.is_empty() => show,
+        Status::Verified | Status::Finished if report.staged.is_some() => format!("{diff}   then   swarm apply {run}"),
+        Status::Verified | Status::Finished => diff,
         Status::Failed if only_replayed_failures(report) => {
-            format!(
-                "swarm runs show {run}   or, to redo what failed and all that was built on it,   swarm resume {run} --retry-failed"
-            )
+            format!("{show}   or, to redo what failed and all that was built on it,   {resume} --retry-failed")
         }
-        Status::Failed => format!("swarm runs show {run}   or, once the cause is fixed,   swarm resume {run}"),
-        _ => {
-            let flags = report.waiting.iter().filter_map(|wait| wait.flags.as_ref());
-            flags.fold(format!("swarm resume {run}"), |line, flags| line + " " + flags)
-        }
+        Status::Failed => format!("{show}   or, once the cause is fixed,   {resume}"),
+        _ => report.waiting.iter().flat_map(|wait| &wait.flags).fold(resume, |line, flags| line + " " + flags),
     }
 }
 
@@ -100,10 +95,8 @@ pub fn conclude(report: &Report, json: bool) -> u8 {
         print_json(report);
     } else {
         match &report.value {
-            serde_json::Value::Null => {}
-            serde_json::Value::String(text) => {
-                print(format!("{}\n", text.strip_suffix('\n').unwrap_or(text)).as_bytes())
-            }
+            Value::Null => {}
+            Value::String(text) => print(format!("{}\n", text.strip_suffix('\n').unwrap_or(text)).as_bytes()),
             value => print(format!("{value:#}\n").as_bytes()),
         }
         say(&summary(report));

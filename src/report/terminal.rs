@@ -13,10 +13,7 @@ use std::{
 use console::{Term, truncate_str};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{
-    board::Board,
-    text::{inert, paint, print, say},
-};
+use super::{board::Board, inert, print, say, text::paint};
 use crate::{
     model::{Event, Millis, RunId, Wait, list, millis, now},
     store::locked,

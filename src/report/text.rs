@@ -85,9 +85,7 @@ mod tests {
 
     #[test]
     fn control_sequences_are_shown_and_colours_dropped() {
-        assert_eq!(
-            inert("\x1b[1;31mred\x1b[0m\r\n\x1b]0;title\x07\x1b[2J\u{202e}"),
-            "red\n\\u{1b}]0;title\\u{7}\\u{1b}[2J\\u{202e}"
-        );
+        let text = "\x1b[1;31mred\x1b[0m\r\n\x1b]0;title\x07\x1b[2J\u{202e}";
+        assert_eq!(inert(text), "red\n\\u{1b}]0;title\\u{7}\\u{1b}[2J\\u{202e}");
     }
 }

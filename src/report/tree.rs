@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::text::{inert, one_line};
+use super::{inert, one_line};
 use crate::{
     model::{
         Amounts, Answer, EffectId, Millis, Outcome, count, excerpt, list, millis, now, plain_text, show_duration,

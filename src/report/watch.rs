@@ -6,7 +6,7 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::json;
 
-use super::text::one_line;
+use super::one_line;
 use crate::{
     model::RunId,
     store::{Journaled, Store},
@@ -20,19 +20,14 @@ pub fn is_read() -> bool {
 }
 
 /// Hands over the events after `after`, a page at a time, and with `wait` goes on until the run has no owner.
-pub fn follow(
-    store: &Store,
-    run: &RunId,
-    mut after: i64,
-    wait: bool,
-    mut each: impl FnMut(Vec<Journaled>),
-) -> Result<()> {
+pub fn follow(store: &Store, run: &RunId, after: i64, wait: bool, mut each: impl FnMut(Vec<Journaled>)) -> Result<()> {
+    let mut seen = after;
     while is_read() {
         // Asked first: an owner that has gone has written all that it will.
         let more_may_come = wait && store.is_live(run);
-        let page = store.events(run, after)?;
+        let page = store.events(run, seen)?;
         match page.last() {
-            Some(last) => after = last.number,
+            Some(last) => seen = last.number,
             None if more_may_come => std::thread::sleep(POLL),
             None => break,
         }

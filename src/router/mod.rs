@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, iter::zip, rc::Rc};
 use anyhow::{Context, Result};
 use tokio::sync::OnceCell;
 
-pub use native::Native;
+pub use native::{Native, with_bases};
 pub use pool::Pool;
 pub use probe::Findings;
 pub use records::{Bench, Benching, Flight, PoolRecord, PoolRecords};
@@ -29,6 +29,9 @@ use crate::{
     store::Store,
 };
 
+/// By name.
+pub type Connectors = BTreeMap<String, Rc<dyn Connector>>;
+
 pub struct Router {
     pools: Vec<Pool>,
     /// Of every connector, with or without a pool.
@@ -40,19 +43,10 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(connectors: &BTreeMap<String, Rc<dyn Connector>>, settings: &Settings, store: &Store) -> Result<Self> {
-        let plain =
-            connectors.iter().map(|(name, connector)| Pool::new(name, connector, &PoolConfig::default(), settings));
-        let plain = plain.collect::<Result<Vec<_>>>()?;
-        let configured = settings.config.pools.iter().map(|(name, config)| {
-            let wanted = config.connector.as_ref().unwrap_or(name);
-            let connector = connectors.get(wanted).with_context(|| {
-                let (file, hint) = (settings.dirs.config_file(), suggest(wanted, connectors.keys()));
-                format!("{}: pool `{name}` needs a connector `{wanted}`; {hint}", file.display())
-            })?;
-            Pool::new(name, connector, config, settings)
-        });
-        let configured = configured.collect::<Result<Vec<_>>>()?;
+    pub fn new(connectors: &Connectors, settings: &Settings, store: &Store) -> Result<Self> {
+        let pool = |name: &str, config: &PoolConfig| Pool::new(name, config, connectors, settings);
+        let plain = connectors.keys().map(|name| pool(name, &PoolConfig::default())).collect::<Result<Vec<_>>>()?;
+        let configured = settings.config.pools.iter().map(|(name, it)| pool(name, it)).collect::<Result<Vec<_>>>()?;
         let state = plain.iter().chain(&configured).map(|pool| pool.paths.clone()).collect();
         let installed = plain.into_iter().filter(|pool| pool.program.is_some());
         let pools = if configured.is_empty() { installed.collect() } else { configured };
@@ -72,7 +66,7 @@ impl Router {
     pub async fn survey(&self, afresh: bool) -> Result<&[Findings]> {
         let findings = self.findings.get_or_try_init(|| async {
             let due = Strategy::load(&self.store)?.is_due(now());
-            let probe = |pool| probe::findings(pool, &self.state, &self.settings, &self.store, afresh || due);
+            let probe = |pool| probe::findings(self, pool, afresh || due);
             let findings = futures_util::future::try_join_all(self.pools.iter().map(probe)).await?;
             if afresh {
                 PoolRecords::update(&self.store, PoolRecords::lift_guesses)?;

@@ -25,6 +25,8 @@ pub struct Native {
     pub file: Option<PathBuf>,
 }
 
+type History = Box<dyn BufRead>;
+
 /// Enough for any header line.
 const LONGEST_HEADER: u64 = 1 << 20;
 
@@ -51,45 +53,35 @@ fn find_history(connector: &dyn Connector, state: &Path, id: &str) -> Option<Pat
     None
 }
 
-impl Native {
-    /// Puts before `history`, which is read from `file`, the histories that it goes on from.
-    pub fn with_bases(
-        connector: &dyn Connector,
-        codec: &dyn Codec,
-        file: &Path,
-        history: impl BufRead + 'static,
-    ) -> Result<Box<dyn BufRead>> {
-        let (mut whole, mut seen): (Box<dyn BufRead>, _) = (Box::new(history), HashSet::new());
-        let file = std::path::absolute(file)?;
-        loop {
-            let mut header = Vec::new();
-            whole.by_ref().take(LONGEST_HEADER).read_until(b'\n', &mut header)?;
-            let base = codec.base(&header)?;
-            whole = Box::new(Cursor::new(header).chain(whole));
-            let Some((id, bytes)) = base else { return Ok(whole) };
-            let found = file.ancestors().find_map(|state| find_history(connector, state, &id));
-            let found = found.filter(|_| seen.insert(id.clone())).with_context(|| {
-                format!("`{}` goes on from conversation {id}, which is not in the same catalog", file.display())
-            })?;
-            whole = Box::new(BufReader::new(fs_err::File::open(found)?.take(bytes)).chain(whole));
-        }
+/// Puts before `whole`, which is read from `file`, the histories that it goes on from.
+pub fn with_bases(connector: &dyn Connector, codec: &dyn Codec, file: &Path, mut whole: History) -> Result<History> {
+    let (file, mut seen) = (std::path::absolute(file)?, HashSet::new());
+    loop {
+        let mut header = Vec::new();
+        whole.by_ref().take(LONGEST_HEADER).read_until(b'\n', &mut header)?;
+        let base = codec.base(&header)?;
+        whole = Box::new(Cursor::new(header).chain(whole));
+        let Some((id, bytes)) = base else { return Ok(whole) };
+        let found = file.ancestors().find_map(|state| find_history(connector, state, &id));
+        let found = found.filter(|_| seen.insert(id.clone())).with_context(|| {
+            format!("`{}` goes on from conversation {id}, which is not in the same catalog", file.display())
+        })?;
+        whole = Box::new(BufReader::new(fs_err::File::open(found)?.take(bytes)).chain(whole));
     }
 }
 
 impl Router {
     /// None if the CLI has no such conversation, or not yet.
-    pub async fn open_history(&self, pool: &Pool, codec: &dyn Codec, id: &str) -> Result<Option<Box<dyn BufRead>>> {
+    pub async fn open_history(&self, pool: &Pool, codec: &dyn Codec, id: &str) -> Result<Option<History>> {
         let Some(args) = codec.export(id)?.filter(|_| !id.starts_with('-')) else {
-            let open = |file: PathBuf| {
-                Native::with_bases(&*pool.connector, codec, &file, BufReader::new(fs_err::File::open(&file)?))
-            };
-            return pool.history_file(id).map(open).transpose();
+            let Some(file) = pool.history_file(id) else { return Ok(None) };
+            let history = Box::new(BufReader::new(fs_err::File::open(&file)?));
+            return with_bases(&*pool.connector, codec, &file, history).map(Some);
         };
         let mut file = tempfile::tempfile_in(self.store.dir())?;
-        let printed =
-            run_program(pool, &command(args), Purpose::Read(&file), &self.state, &self.settings, &self.store).await?;
+        let printed = run_program(self, pool, &command(args), Purpose::Read(&file)).await?;
         file.rewind()?;
-        Ok((printed.code == 0).then(|| Box::new(BufReader::new(file)) as Box<dyn BufRead>))
+        Ok((printed.code == 0).then(|| Box::new(BufReader::new(file)) as History))
     }
 
     /// Adds a conversation that the CLI will find from `cwd`. Also returns how many events its format could not hold.
@@ -119,8 +111,7 @@ impl Router {
         pool.prepare()?;
         if let Some(args) = codec.import(INPUT)? {
             let import = Probe { stdin: written.text.as_str().into(), ..command(args) };
-            let purpose = Purpose::Write(cwd, &written.env);
-            let printed = run_program(pool, &import, purpose, &self.state, &self.settings, &self.store).await?;
+            let printed = run_program(self, pool, &import, Purpose::Write(cwd, &written.env)).await?;
             let why = tail(printed.stderr.as_bytes());
             ensure!(printed.code == 0, "`{}` did not take the conversation: {why}", pool.name);
             return Ok((Native { id: written.id, file: None }, written.left_out));

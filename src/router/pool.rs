@@ -4,10 +4,12 @@ use std::{os::unix::fs::DirBuilderExt, path::PathBuf, rc::Rc};
 
 use anyhow::{Context, Result, ensure};
 
+use super::Connectors;
 use crate::{
     agent::Connector,
     config::{Dirs, Environment, PoolConfig, Settings},
     exec::PoolPaths,
+    model::suggest,
 };
 
 pub struct Pool {
@@ -24,12 +26,12 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(
-        name: &str,
-        connector: &Rc<dyn Connector>,
-        config: &PoolConfig,
-        settings: &Settings,
-    ) -> Result<Self> {
+    pub(super) fn new(name: &str, config: &PoolConfig, connectors: &Connectors, settings: &Settings) -> Result<Self> {
+        let wanted = config.connector.as_deref().unwrap_or(name);
+        let connector = connectors.get(wanted).with_context(|| {
+            let (file, hint) = (settings.dirs.config_file(), suggest(wanted, connectors.keys()));
+            format!("{}: pool `{name}` needs a connector `{wanted}`; {hint}", file.display())
+        })?;
         let (facts, dirs) = (connector.facts(), &settings.dirs);
         for (key, value) in [("model", &config.model), ("base_url", &config.base_url), ("family", &config.family)] {
             let blank = value.as_ref().is_some_and(|value| value.trim().is_empty());

@@ -8,13 +8,11 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::Pool;
+use super::{Pool, Router};
 use crate::{
     agent::{Inventory, Probe, ProbeOutput},
-    config::Settings,
-    exec::{Ending, Jail, Needs, PoolPaths, Process, Stream, Watch},
+    exec::{Ending, Jail, Needs, Process, Stream, Watch},
     model::{Bytes, Hash, Millis, excerpt, now},
-    store::Store,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,53 +33,39 @@ pub struct Findings {
     pub probed: Millis,
 }
 
-pub async fn findings(
-    pool: &Pool,
-    others: &[PoolPaths],
-    settings: &Settings,
-    store: &Store,
-    afresh: bool,
-) -> Result<Findings> {
+pub async fn findings(router: &Router, pool: &Pool, afresh: bool) -> Result<Findings> {
     let Some(program) = pool.program.as_ref().filter(|_| !pool.connector.facts().probes.is_empty()) else {
         return Ok(Findings::default());
     };
     let (key, identity) = (format!("findings/{}", pool.name), identity(pool, program)?);
-    let cached: Findings = store.shared(&key)?;
+    let cached: Findings = router.store.shared(&key)?;
     if !afresh && cached.identity == identity && (0..KEPT_FOR).contains(&(now() - cached.probed)) {
         return Ok(cached);
     }
     let mut found = Findings { identity, probed: now(), ..Findings::default() };
-    match inspect(pool, others, settings, store).await {
+    match inspect(router, pool).await {
         Ok(inventory) => found.inventory = inventory,
         Err(error) => found.fault = Some(excerpt(&format!("{error:#}"), 300)),
     }
     // What a person is about to put right is asked again, as is whether a login has come to replace a key.
     let Inventory { version, login, signed_in, .. } = &found.inventory;
     let lasting = version.is_some() && *signed_in != Some(false) && (*login || !pool.has_stray_keys());
-    store.update_shared(&key, |stored: &mut Findings| {
-        *stored = if lasting { found.clone() } else { Findings::default() }
-    })?;
+    let kept = if lasting { found.clone() } else { Findings::default() };
+    router.store.update_shared(&key, |stored| *stored = kept)?;
     Ok(found)
 }
 
 /// Changes with the program's file, the connector or the pool's variables.
 fn identity(pool: &Pool, program: &Path) -> Result<Hash> {
-    let file = fs_err::metadata(program)?;
-    let parts = (
-        file.dev(),
-        file.ino(),
-        file.len(),
-        file.ctime(),
-        file.ctime_nsec(),
-        pool.connector.facts().identity,
-        pool.environment(false),
-    );
+    let (file, facts) = (fs_err::metadata(program)?, pool.connector.facts());
+    let parts =
+        (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec(), facts.identity, pool.environment(false));
     Ok(Hash::of(&serde_json::to_vec(&parts)?))
 }
 
-async fn inspect(pool: &Pool, others: &[PoolPaths], settings: &Settings, store: &Store) -> Result<Inventory> {
+async fn inspect(router: &Router, pool: &Pool) -> Result<Inventory> {
     let probes = pool.connector.facts().probes.iter().map(|(name, probe)| async move {
-        anyhow::Ok((name.clone(), run_program(pool, probe, Purpose::Probe, others, settings, store).await?))
+        anyhow::Ok((name.clone(), run_program(router, pool, probe, Purpose::Probe).await?))
     });
     let outputs: BTreeMap<_, _> = futures_util::future::try_join_all(probes).await?.into_iter().collect();
     let inventory = pool.connector.inspect(&outputs, &pool.environment(false))?;
@@ -102,16 +86,9 @@ pub enum Purpose<'a> {
 }
 
 /// Runs a pool's program with no network and no key.
-pub async fn run_program(
-    pool: &Pool,
-    probe: &Probe,
-    purpose: Purpose<'_>,
-    others: &[PoolPaths],
-    settings: &Settings,
-    store: &Store,
-) -> Result<ProbeOutput> {
+pub async fn run_program(router: &Router, pool: &Pool, probe: &Probe, purpose: Purpose<'_>) -> Result<ProbeOutput> {
     let program = pool.program.as_ref().with_context(|| format!("the CLI of `{}` is not on PATH", pool.name))?;
-    let (mut settings, mut folder, mut variables) = (settings.clone(), None, BTreeMap::new());
+    let (mut settings, mut folder, mut variables) = (router.settings.clone(), None, BTreeMap::new());
     if let Purpose::Write(cwd, wanted) = purpose {
         let hides = &pool.connector.facts().hides;
         let hidden = cwd.ancestors().flat_map(|above| hides.iter().map(|name| above.join(name)));
@@ -122,13 +99,9 @@ pub async fn run_program(
     }
     let mut paths = pool.paths.clone();
     paths.read_only.extend(folder.clone());
-    let needs = Needs {
-        program: Some(program.into()),
-        pool: paths,
-        leaves_state: matches!(purpose, Purpose::Probe),
-        ..Needs::default()
-    };
-    let mut jail = Jail::open(&settings, store, others, &needs).await?;
+    let leaves_state = matches!(purpose, Purpose::Probe);
+    let needs = Needs { program: Some(program.into()), pool: paths, leaves_state, ..Needs::default() };
+    let mut jail = Jail::open(&settings, &router.store, &router.state, &needs).await?;
     let mut env = settings.job_environment();
     env.merge(pool.environment(true));
     variables.iter().for_each(|(name, value)| env.set(name, value));
@@ -145,17 +118,12 @@ pub async fn run_program(
     let argv = wrapper.chain([Bytes::from_os(program)]).chain(probe.args.iter().cloned()).collect();
     let cwd = folder.unwrap_or_else(|| jail.cwd());
     env.set("PWD", &cwd);
-    let input = (Bytes::from_os(jail.cwd().join(INPUT)), probe.stdin.clone());
-    let job = match purpose {
-        Purpose::Write(..) => Process {
-            argv: with_input(argv, &input.0),
-            env,
-            cwd: Bytes::from_os(cwd),
-            files: vec![input],
-            ..Process::default()
-        },
-        _ => Process { argv, env, cwd: Bytes::from_os(cwd), stdin: input.1, ..Process::default() },
-    };
+    let mut job = Process { argv, env, cwd: Bytes::from_os(cwd), stdin: probe.stdin.clone(), ..Process::default() };
+    if let Purpose::Write(..) = purpose {
+        let input = Bytes::from_os(jail.cwd().join(INPUT));
+        job.argv.iter_mut().filter(|word| word.0 == INPUT.as_bytes()).for_each(|word| word.clone_from(&input));
+        job.files.push((input, std::mem::take(&mut job.stdin)));
+    }
     let (never, mut streams) = (CancellationToken::new(), [Vec::new(), Vec::new()]);
     let watch = Watch { timeout: TIMEOUT, idle: None, cancel: &never, hurry: &never };
     let ending = jail.keeper().run(job, async { Ok(()) }, watch, |stream, piece| {
@@ -178,8 +146,4 @@ pub async fn run_program(
             Ok(ProbeOutput { code, stdout, stderr })
         }
     }
-}
-
-fn with_input(argv: Vec<Bytes>, file: &Bytes) -> Vec<Bytes> {
-    argv.into_iter().map(|word| if word.0 == INPUT.as_bytes() { file.clone() } else { word }).collect()
 }

@@ -50,14 +50,12 @@ pub fn select(pools: &[PoolStatus], demand: &Demand) -> Pick {
     let mut pick = Pick { floor: demand.wanted.floor(), ..Pick::default() };
     for (pool, offer) in pools.iter().zip(&offers) {
         let hindrance = offer.as_ref().map_or_else(|unfit| Some(unfit.clone()), |offer| obstacle(pool, offer));
-        let (eligible, won) =
-            (hindrance.is_none(), winner.as_ref().is_some_and(|(winner, _)| winner.name == pool.name));
-        let reason = hindrance.or_else(|| {
-            winner.as_ref().map(|(winner, why)| if won { why.clone() } else { lost_to(pool, winner, demand) })
-        });
-        if let (true, Ok(offer)) = (won, offer) {
-            (pick.pool, pick.model, pick.family) =
-                (Some(pool.name.clone()), offer.model.clone(), Some(offer.family.clone()));
+        let eligible = hindrance.is_none();
+        let won = winner.as_ref().is_some_and(|(winner, _)| winner.name == pool.name);
+        let why = |(winner, why): &(_, String)| if won { why.clone() } else { lost_to(pool, *winner, demand) };
+        let reason = hindrance.or_else(|| winner.as_ref().map(why));
+        if let (true, Ok(Offer { model, family })) = (won, offer) {
+            (pick.pool, pick.model, pick.family) = (Some(pool.name.clone()), model.clone(), Some(family.clone()));
         }
         pick.candidates.push(Candidate { pool: pool.name.clone(), eligible, won, reason: reason.unwrap_or_default() });
     }
@@ -78,7 +76,7 @@ fn offer(pool: &PoolStatus, Demand { wanted, allowed, .. }: &Demand) -> Result<O
         "it wrote a result that the call must be independent of".into()
     } else if matches!(pool.state, PoolState::Unverified | PoolState::Unavailable) && pool.back_at.is_none() {
         let [reason, fix] = [&pool.reason, &pool.fix].map(|text| text.as_deref().unwrap_or_default());
-        format!("it is {}: {reason}; {fix}", pool.state.name())
+        format!("it is {}: {reason}; {fix}", pool.state)
     } else if wanted.tools.is_some() && !pool.controls.contains(&Control::Tools) {
         "it cannot enforce `tools`".into()
     } else {
@@ -109,9 +107,10 @@ fn choose_model(pool: &PoolStatus, wanted: &Wanted) -> Result<Offer, String> {
     match &wanted.model {
         Some(pinned) if pool.model.as_ref() == Some(pinned) => usual(),
         Some(_) if !can_choose => Err("it cannot be told which model to run".into()),
-        Some(pinned) => named(find(pinned).ok_or_else(|| {
-            format!("it has no model `{pinned}`; {}", suggest(pinned, pool.models.iter().map(|model| &model.name)))
-        })?),
+        Some(pinned) if let Some(model) = find(pinned) => named(model),
+        Some(pinned) => {
+            Err(format!("it has no model `{pinned}`; {}", suggest(pinned, pool.models.iter().map(|it| &it.name))))
+        }
         None if pool.model.is_some() || !can_choose => usual(),
         None => {
             let effort = wanted.effort.unwrap_or(Effort::ALL[usize::from(floor.clamp(1, 3)) - 1]);

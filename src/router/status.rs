@@ -16,8 +16,9 @@ const SHORT_WINDOW_GATE: f64 = 90.0;
 /// Meters lag, so each call in flight is taken to have used this many points already.
 const POINTS_IN_FLIGHT: f64 = 3.0;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum PoolState {
     #[default]
     Available,
@@ -25,12 +26,6 @@ pub enum PoolState {
     Constrained,
     Unverified,
     Unavailable,
-}
-
-impl PoolState {
-    pub fn name(self) -> &'static str {
-        ["available", "constrained", "unverified", "unavailable"][self as usize]
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -144,9 +139,8 @@ impl PoolStatus {
         if matches!(self.state, PoolState::Unverified | PoolState::Unavailable) {
             return self;
         }
-        let ceiling = |meter: &Meter| {
-            if meter.is_long() { 100.0 - self.reserve } else { SHORT_WINDOW_GATE.min(100.0 - self.reserve) }
-        };
+        let spendable = 100.0 - self.reserve;
+        let ceiling = |meter: &Meter| if meter.is_long() { spendable } else { SHORT_WINDOW_GATE.min(spendable) };
         let kept =
             if self.reserve > 0.0 { format!(", and {}% is kept in reserve", self.reserve) } else { String::new() };
         let full = self.meters.iter().filter(|meter| meter.used >= ceiling(meter));

@@ -1,19 +1,17 @@
 //! Conversations that a person has given a name to, by importing or continuing them.
 
 use std::{
-    collections::BTreeMap,
     io::{BufRead, BufReader},
     path::Path,
-    rc::Rc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use crate::{
-    agent::{Codec, Connector, Control, EventLog, Said, Session, read_history},
+    agent::{Codec, Control, EventLog, Said, Session, read_history},
     model::{Carried, Hash, Millis, Passage, RunId, Secrets, Status, excerpt, list, now},
-    router::{Native, Router, block_on},
+    router::{Connectors, Pool, Router, block_on, with_bases},
     store::{ConversationRow, Store},
 };
 
@@ -65,9 +63,8 @@ impl Conversation {
     pub fn open(&self, store: &Store) -> Result<()> {
         let pending = self.messages.iter().find(|message| message.delivery == Delivery::Pending);
         if let Some(run) = pending.and_then(|message| message.run.as_ref()) {
-            bail!(
-                "run {run} has not finished sending the last message; finish it with `swarm resume {run}`, or drop it with `swarm cancel {run}`"
-            );
+            let advice = format!("finish it with `swarm resume {run}`, or drop it with `swarm cancel {run}`");
+            bail!("run {run} has not finished sending the last message; {advice}");
         }
         store.add_conversation(&self.id, &self.title, self.head)
     }
@@ -103,20 +100,14 @@ pub struct Imported {
     pub set_aside: Vec<u64>,
 }
 
-pub fn import_file(
-    store: &Store,
-    router: &Router,
-    connectors: &BTreeMap<String, Rc<dyn Connector>>,
-    file: &Path,
-) -> Result<Imported> {
+pub fn import_file(store: &Store, router: &Router, connectors: &Connectors, file: &Path) -> Result<Imported> {
     let mut source = BufReader::with_capacity(64 << 10, fs_err::File::open(file)?);
-    let start = source.fill_buf()?;
-    let (start, mut known) =
-        (start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start().to_vec(), Vec::new());
+    let (start, mut known) = (source.fill_buf()?, Vec::new());
+    let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start().to_vec();
     for (name, connector) in connectors {
         match connector.codec()? {
             Some(codec) if codec.recognises(&start)? => {
-                let history = Native::with_bases(&**connector, &*codec, file, source)?;
+                let history = with_bases(&**connector, &*codec, file, Box::new(source))?;
                 return import(store, router, &*codec, history, Session::default());
             }
             codec => known.extend(codec.map(|_| name)),
@@ -125,11 +116,13 @@ pub fn import_file(
     bail!("`{}` is not a conversation that swarm can read; it knows those of {}", file.display(), list(known))
 }
 
+fn no_codec(pool: &Pool, so: &str) -> String {
+    format!("the connector of `{}` has no codec, so {so}", pool.name)
+}
+
 pub fn import_from(store: &Store, router: &Router, pool: &str, id: &str) -> Result<Imported> {
     let pool = router.pool(pool)?;
-    let codec = pool.connector.codec()?.with_context(|| {
-        format!("the connector of `{}` has no codec, so its conversations cannot be read", pool.name)
-    })?;
+    let codec = pool.connector.codec()?.with_context(|| no_codec(pool, "its conversations cannot be read"))?;
     let history = block_on(router.open_history(pool, &*codec, id))?
         .with_context(|| format!("`{}` has no conversation `{id}`", pool.name))?;
     // It goes on from swarm's copy: what the CLI has counted for the original is not known, and would be counted again.
@@ -163,22 +156,14 @@ pub struct Exported {
     pub history: Carried,
 }
 
-pub fn export(
-    store: &Store,
-    router: &Router,
-    conversation: &Conversation,
-    pool: &str,
-    workspace: &Path,
-) -> Result<Exported> {
+pub fn export(store: &Store, router: &Router, conversation: &Conversation, pool: &str, cwd: &Path) -> Result<Exported> {
     let pool = router.pool(pool)?;
     let codec = pool.connector.codec()?.filter(|_| pool.connector.facts().controls.contains(&Control::Session));
-    let codec = codec.with_context(|| {
-        format!("the connector of `{}` has no codec, so it cannot be given a conversation", pool.name)
-    })?;
+    let codec = codec.with_context(|| no_codec(pool, "it cannot be given a conversation"))?;
     let (events, carried) = Session::load(store, conversation.head)?.portable(store)?;
     let (native, left_out) = block_on(async {
         router.survey(false).await?;
-        router.write_history(pool, &*codec, &events, workspace, pool.config.model.clone()).await
+        router.write_history(pool, &*codec, &events, cwd, pool.config.model.clone()).await
     })?;
     // The variables that say which account it is, and none that could be a key.
     let environment = pool.environment(true).0.into_iter();

@@ -9,7 +9,8 @@ use super::{Store, events::Entry, execute, hash_at, json_at, kind_at, to_json};
 use crate::model::{Answer, EffectId, EffectKind, Hash, Millis, Outcome, Receipt, Request, RunId, Site, now};
 
 /// A receipt in one word. The numbers are stored.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum EffectStatus {
     Unended = 0,
     Ok = 1,

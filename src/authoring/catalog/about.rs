@@ -1,10 +1,6 @@
 //! What a workflow says of itself, read without its inputs.
 
-use std::{
-    collections::BTreeMap,
-    path::Path,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, path::Path, sync::mpsc};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -13,8 +9,8 @@ use serde_json::Value;
 use crate::{
     authoring::ScriptSource,
     engine::{Host, Order, Script},
-    lua::{Setting, json::mend_schema, machine::Machine, sources::module_name},
-    store::{Source, locked},
+    lua::{Machine, Setting, json::mend_schema, module_name},
+    store::Source,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -33,12 +29,10 @@ pub fn describe(host: &Host, workspace: &Path, source: &ScriptSource) -> Result<
     let reader = Source { hash: host.store.put(READER)?, ..program.script.clone() };
     program.modules.insert(module_name(&reader.name, "(workflow)"), std::mem::replace(&mut program.script, reader));
 
-    let told = Arc::new(Mutex::new(None));
-    let heard = told.clone();
-    let setting =
-        Setting::new(host, workspace).overheard(move |line| *locked(&heard) = serde_json::from_slice(line).ok());
+    let (tell, told) = mpsc::channel();
+    let setting = Setting::new(host, workspace).overheard(move |line| _ = tell.send(serde_json::from_slice(line).ok()));
     let ending = Machine::new(&setting, &program)?.advance(None).pop();
-    let mut about: Option<About> = locked(&told).take();
+    let mut about: Option<About> = told.try_iter().last().flatten();
     about.iter_mut().flat_map(|about| about.inputs.values_mut()).for_each(mend_schema);
     match (about, ending) {
         (None, Some(Order::End(Err(failure)))) => Err(failure.into()),

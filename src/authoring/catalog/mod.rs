@@ -1,4 +1,4 @@
-//! Finds a workflow by its name.
+//! Finds a workflow by its name, for a person or for a running script.
 
 mod about;
 
@@ -6,19 +6,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
+use serde_json::Value;
 
 pub use about::{About, describe};
 
-use super::{ScriptSource, built_in_workflow, drafts::Drafts, libraries};
+use super::{Inputs, ScriptSource, built_in_workflow, check::check, drafts::Drafts, libraries};
 use crate::{
     engine::Host,
-    lua::{
-        builtin,
-        library::Library,
-        names::{NAME_RULE, is_name, names_in},
-    },
-    model::{Allow, suggest},
-    store::Source,
+    lua::{Children, Family, NAME_RULE, Setting, builtin, is_name, library::Library, names_in},
+    model::{Allow, Failure, suggest},
+    store::{Program, Source},
 };
 
 pub struct Found {
@@ -62,7 +59,7 @@ pub fn find_workflow(name: &str, workspace: &Path) -> Result<Found> {
 }
 
 /// A library's workflow sees that library's names, and none of the project's.
-pub(super) fn find_workflow_for(caller: &Source, name: &str, workspace: &Path) -> Result<Found> {
+fn find_workflow_for(caller: &Source, name: &str, workspace: &Path) -> Result<Found> {
     let Some(library) = Library::of(caller)? else { return find_workflow(name, workspace) };
     match name.split_once('/') {
         Some((other, workflow)) => {
@@ -71,6 +68,24 @@ pub(super) fn find_workflow_for(caller: &Source, name: &str, workspace: &Path) -
         }
         None if library.workflows().iter().any(|own| own == name) => in_library(&library, name),
         None => built_in(name, library.workflows()),
+    }
+}
+
+/// The script with the workflows that it calls, and a check of each child before it starts.
+pub(super) fn family(setting: Setting, program: &Program) -> Result<Family> {
+    Family::new(setting, program, &Catalog)
+}
+
+struct Catalog;
+
+impl Children for Catalog {
+    fn find(&self, setting: &Setting, caller: &Source, name: &str) -> Result<Program> {
+        find_workflow_for(caller, name, &setting.workspace)?.source.store(None, Inputs::new(), &setting.host.store)
+    }
+
+    fn check(&self, setting: &Setting, program: &Program, lent: &Allow) -> Result<(Value, Option<Failure>)> {
+        let checked = check(setting, program, Some(lent))?;
+        Ok((serde_json::to_value(&checked)?, checked.refusal()))
     }
 }
 

@@ -14,24 +14,10 @@ use emmylua_code_analysis::{
 use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaSyntaxNode};
 use mlua::Lua;
 
-use super::{
-    Diagnostic, FUTILE,
-    envelope::Envelope,
-    flow::Facts,
-    spots::Marked,
-    text_of,
-    tree::{DEEPEST, Tree, arguments, is_assigned, key, method, parse_if_shallow},
-    when,
-};
+use super::{Diagnostic, FUTILE, envelope::Envelope, flow::Facts, spots::Marked, text_of, tree::*, when};
 use crate::{
     authoring::tokens::code,
-    lua::{
-        Setting, definitions,
-        errors::lua_error,
-        machine::Machine,
-        options::invalid,
-        sources::{compile, find_module, module_name},
-    },
+    lua::{Machine, Setting, compile, definitions, find_module, invalid, lua_error, module_name},
     model::{Failure, Kind, Site},
     store::{Program, Source, Store},
 };
@@ -137,8 +123,8 @@ struct Files<'a> {
 
 fn study<T: Send>(store: &Store, program: &Program, with: impl FnOnce(Files) -> Result<T> + Send) -> Result<T> {
     let work = || {
-        let sources: BTreeMap<&str, &Source> =
-            program.modules.iter().map(|(name, source)| (&**name, source)).chain([("", &program.script)]).collect();
+        let modules = program.modules.iter().map(|(name, source)| (&**name, source));
+        let sources = BTreeMap::from_iter(modules.chain([("", &program.script)]));
         let texts = sources.iter().map(|(name, source)| Ok((*name, text_of(source, store)?)));
         let texts: BTreeMap<&str, String> = texts.collect::<Result<_>>()?;
         let (analysis, files) = index(&texts)?;
@@ -189,16 +175,15 @@ fn lint_files(setting: &Setting, program: &Program, envelope: &Envelope, files: 
         if module.starts_with("std.") || !seen.insert(module.clone()) {
             continue;
         }
-        let (lua, Source { name, hash, .. }, is_module) = (sandbox.lua(), sources[&*module], !module.is_empty());
+        let (lua, Source { name, hash, .. }, is_module) = (&sandbox.lua, sources[&*module], !module.is_empty());
         if let Err(failure) = compile(lua, name, &store.get(*hash)?, None) {
             found.push(Diagnostic::new(failure, !is_optional));
             continue;
         }
         let Some(tree) = trees.get(&*module) else {
-            let message =
-                format!("only the syntax is checked of a file over {} KiB, or {DEEPEST} levels deep", LARGEST >> 10);
-            let site = Site { file: Some(name.clone()), line: None };
-            found.push(Diagnostic::new(Kind::SCRIPT.because(message).at(site), false));
+            let size = format!("over {} KiB, or {DEEPEST} levels deep", LARGEST >> 10);
+            let failure = Kind::SCRIPT.because(format!("only the syntax is checked of a file {size}"));
+            found.push(Diagnostic::new(failure.at(Site { file: Some(name.clone()), line: None }), false));
             continue;
         };
         let lints =
@@ -255,8 +240,8 @@ fn index<'a>(texts: &BTreeMap<&'a str, String>) -> Result<(EmmyLuaAnalysis, BTre
 
     // Modules come first, so that the script sees their types.
     let mut files = BTreeMap::new();
-    for (name, text) in texts.iter().rev().filter(|(_, text)| text.len() <= LARGEST && parse_if_shallow(text).is_some())
-    {
+    let is_small = |text: &str| text.len() <= LARGEST && parse_if_shallow(text).is_some();
+    for (name, text) in texts.iter().rev().filter(|(_, text)| is_small(text)) {
         let stem = if name.is_empty() { "-".into() } else { name.replace('.', "/") };
         let file = analysis.update_file_by_path(&PathBuf::from(format!("/script/{stem}.lua")), Some(text.clone()));
         files.insert(*name, file.with_context(|| format!("cannot check module `{name}`"))?);

@@ -1,24 +1,9 @@
 //! Lints for the header, and for the calls that take functions.
 
-use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr};
 use mlua::Value;
 
-use super::{
-    analysis::Lints,
-    flow::function_of,
-    tree::{arguments, spreads},
-    when,
-};
-use crate::{
-    lua::{
-        definitions::{self, Entry, Member},
-        header::read_header,
-        host::HEADER_ORDER,
-        options::invalid,
-        requests::subjects_of,
-    },
-    model::{Site, suggest},
-};
+use super::prelude::*;
+use crate::lua::{HEADER_ORDER, Member, read_header};
 
 /// How much of the envelope holds for every run of the script.
 #[derive(Clone, Copy)]

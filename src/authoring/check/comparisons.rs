@@ -1,20 +1,8 @@
 //! Lints for comparisons and conditions that always come out the same way.
 
-use emmylua_parser::{
-    BinaryOperator::{OpEq, OpNe, OpOr, OpSub},
-    LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaReturnStat,
-    LuaSyntaxKind::LocalFuncStat,
-};
 use serde_json::{Value, json};
 
-use super::{
-    analysis::Lints,
-    schemas::refusal_of,
-    tree::{arguments, key},
-    usage::{compared_with, is_condition, is_length, is_negation, operator, parent_is},
-    when,
-};
-use crate::lua::definitions::failure_kinds;
+use super::{prelude::*, refusal_of};
 
 impl Lints<'_> {
     pub fn comparisons(&self) {
@@ -55,7 +43,7 @@ impl Lints<'_> {
         when(is_condition(self.tree, node, is_length(node)))?;
         let message = match expr {
             _ if is_length(node) => "a length is always true, as 0 is in Lua; compare it with 0".into(),
-            LuaExpr::NameExpr(name) if parent_is(&self.tree.declaration(name)?, &[LocalFuncStat]) => {
+            LuaExpr::NameExpr(name) if parent_is(&self.tree.declaration(name)?, &[Syntax::LocalFuncStat]) => {
                 let name = Some(name.get_text()).filter(|name| !self.facts.targets.contains(name))?;
                 format!("a function is always true; call it, as `{name}()`")
             }
@@ -101,7 +89,7 @@ impl Lints<'_> {
 
     fn retried_kinds(&self, call: &LuaCallExpr) -> Option<()> {
         when(self.callee(call)? == "std.retry.run")?;
-        let (kinds, known) = (self.tree.option(call, "on")?, failure_kinds());
+        let (kinds, known) = (self.tree.option(call, "on")?, definitions::failure_kinds());
         for kind in kinds.descendants::<LuaExpr>() {
             let Some(name) = self.tree.string(&kind) else { continue };
             let mentions: usize = self.modules.values().map(|text| text.matches(&kind.get_text()).count()).sum();

@@ -2,22 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use emmylua_parser::{BinaryOperator, LuaAstNode, LuaCallExpr, LuaExpr, LuaSyntaxNode};
 use mlua::{IntoLua, Table, Value};
 
-use super::{
-    analysis::Lints,
-    calls::Certainty,
-    tree::{Has, arguments, key, spreads},
-    when,
-};
+use super::{calls::Certainty, prelude::*};
 use crate::{
     admission::{admit, check_within},
-    lua::{
-        options::{Options, invalid},
-        requests::{options_of, read_call},
-    },
-    model::{Failure, Gate, Hash, Kind, RelPath, Request, suggest},
+    lua::{Options, options_of, read_call},
+    model::{Failure, Gate, Hash, RelPath, Request},
 };
 
 /// Stands in for text that is computed.
@@ -52,7 +43,7 @@ impl Lints<'_> {
     /// A command keeps its shape, even where its words are computed.
     fn command(&self, expr: &LuaExpr) -> Option<Value> {
         if let LuaExpr::BinaryExpr(joined) = self.tree.origin(expr)
-            && joined.get_op_token()?.get_op() == BinaryOperator::OpConcat
+            && operator(joined.syntax())? == OpConcat
         {
             let start = self.tree.string(&joined.get_left_expr()?).unwrap_or_default();
             return (start + SOMETHING).into_lua(self.lua).ok();

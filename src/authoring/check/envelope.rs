@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::{Diagnostic, sources, text_of};
+use super::{Diagnostic, has_any, sources, text_of};
 use crate::{
     admission::{check_within, denied_gates, lend},
     engine::Order,
-    lua::{Setting, host::Probe, machine::Machine},
+    lua::{Machine, Probe, Setting},
     model::{Allow, Failure, Gate, Header, Kind, Limits},
     store::Program,
 };
@@ -29,26 +29,21 @@ pub struct Envelope {
     pub gates: BTreeMap<String, Gate>,
     pub inherited_gates: BTreeSet<String>,
     pub invented: BTreeMap<String, serde_json::Value>,
-}
-
-fn mentions_header(setting: &Setting, program: &Program) -> Result<bool> {
-    let texts = sources(program).map(|source| text_of(source, &setting.host.store)).collect::<Result<Vec<_>>>()?;
-    Ok(texts.iter().any(|text| [".workflow", "\"workflow\"", "'workflow'"].iter().any(|sign| text.contains(sign))))
+    #[serde(skip)]
+    pub problems: Vec<Diagnostic>,
 }
 
 impl Envelope {
-    pub fn read(
-        setting: &Setting,
-        program: &Program,
-        lent: Option<&Allow>,
-        about_to_run: bool,
-    ) -> Result<(Self, Vec<Diagnostic>)> {
+    pub fn read(setting: &Setting, program: &Program, lent: Option<&Allow>, about_to_run: bool) -> Result<Self> {
         let machine = match Machine::new(&setting.quiet(), program) {
             Ok(machine) => machine,
-            Err(error) => return Ok((Self::default(), vec![Diagnostic::new(error.downcast()?, true)])),
+            Err(error) => {
+                return Ok(Self { problems: vec![Diagnostic::new(error.downcast()?, true)], ..Self::default() });
+            }
         };
         // A script that computes a lot is not made to do it twice, unless someone is to be shown the header behind it.
-        let expects_header = mentions_header(setting, program)?;
+        let texts = sources(program).map(|source| text_of(source, &setting.host.store)).collect::<Result<Vec<_>>>()?;
+        let expects_header = texts.iter().any(|text| has_any(text, [".workflow", "\"workflow\"", "'workflow'"]));
         let patience = (about_to_run || !expects_header).then_some(PATIENCE);
         let invented = (lent.is_none() && !about_to_run).then(BTreeMap::new);
         let (orders, probe) = machine.probe(Probe { patience, invented });
@@ -94,7 +89,7 @@ impl Envelope {
                 _ => {}
             }
         }
-        Ok((envelope, problems))
+        Ok(Self { problems, ..envelope })
     }
 
     /// Gives what the header asks for and may not have.

@@ -2,18 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use emmylua_parser::{
-    BinaryOperator::{OpAnd, OpOr},
-    LuaAssignStat, LuaAstNode, LuaCallExpr, LuaExpr, LuaFuncStat, LuaIndexExpr, LuaLocalName, LuaNameExpr,
-    LuaSyntaxKind::{ClosureExpr, ForRangeStat, ForStat, IfStat, LocalName, ParamName, WhileStat},
-    LuaSyntaxNode, LuaTableField, LuaVarExpr,
-};
+use emmylua_parser::{BinaryOperator::*, LuaSyntaxKind as Syntax, *};
 
-use super::{
-    among,
-    tree::{Tree, arguments, is, key, receiver},
-    usage::{is_called, operator},
-};
+use super::{among, tree::*, usage::*};
 
 /// What holds for a script and its modules together.
 #[derive(Default)]
@@ -68,7 +59,8 @@ impl Facts {
                 LuaVarExpr::IndexExpr(it) => self.note_field(tree, is_own, it.get_prefix_expr().as_ref(), key(&it)),
             }
         }
-        let declarations = tree.model.get_root().syntax().descendants().filter(|it| is(it, &[LocalName, ParamName]));
+        let declarations =
+            tree.model.get_root().syntax().descendants().filter(|it| is(it, &[Syntax::LocalName, Syntax::ParamName]));
         self.locals.extend(declarations.filter_map(|it| Some(it.first_token()?.text().to_owned())));
         let mut names = tree.all::<LuaNameExpr>().filter_map(|name| name.get_name_text());
         self.hides_names |= names.any(|name| among("_G _ENV load", &name)) || self.locals.contains("_ENV");
@@ -94,7 +86,7 @@ impl Facts {
             self.hides_names |= tree.path(owner).is_some_and(|path| among("swarm string table math", &path));
             if let (LuaExpr::NameExpr(name), true) = (owner, is_own) {
                 self.extended.insert(owner.get_text());
-                self.extends_arguments |= tree.declaration(name).is_some_and(|it| is(&it, &[ParamName]));
+                self.extends_arguments |= tree.declaration(name).is_some_and(|it| is(&it, &[Syntax::ParamName]));
             }
         }
         self.fields.extend(field);
@@ -102,7 +94,7 @@ impl Facts {
 }
 
 pub fn function_of(node: &LuaSyntaxNode) -> Option<LuaSyntaxNode> {
-    node.ancestors().skip(1).find(|it| is(it, &[ClosureExpr]))
+    node.ancestors().skip(1).find(|it| is(it, &[Syntax::ClosureExpr]))
 }
 
 impl Tree<'_> {
@@ -138,8 +130,8 @@ impl Tree<'_> {
     /// No condition stands between the start of the file and `node`.
     pub fn is_reached(&self, node: &LuaSyntaxNode) -> bool {
         let is_optional = |it: LuaSyntaxNode| match it.kind().into() {
-            ClosureExpr => receiver(&it).and_then(|call| self.api(&call)).is_none_or(|api| api == "map"),
-            IfStat | WhileStat | ForStat | ForRangeStat => true,
+            Syntax::ClosureExpr => receiver(&it).and_then(|call| self.api(&call)).is_none_or(|api| api == "map"),
+            Syntax::IfStat | Syntax::WhileStat | Syntax::ForStat | Syntax::ForRangeStat => true,
             _ => matches!(operator(&it), Some(OpAnd | OpOr)),
         };
         let leaves_first = |exit: &LuaSyntaxNode| {

@@ -3,22 +3,8 @@
 use std::collections::HashSet;
 
 use emmylua_code_analysis::LuaDeclId;
-use emmylua_parser::{
-    BinaryOperator::{OpAdd, OpConcat, OpMod, OpMul, OpSub},
-    LuaAssignStat, LuaAstNode, LuaAstToken, LuaBinaryExpr, LuaCallExpr, LuaExpr, LuaForRangeStat, LuaForStat,
-    LuaIndexExpr, LuaIndexKey, LuaLocalName, LuaLocalStat, LuaNameExpr, LuaSyntaxKind as Syntax, LuaSyntaxNode,
-    LuaTableExpr, LuaTableField, LuaUnaryExpr, LuaWhileStat,
-};
 
-use super::{
-    WORDS, among,
-    analysis::Lints,
-    flow::function_of,
-    tree::{arguments, is, is_assigned, key, method, receiver},
-    usage::{compared_with, is_length, is_probed, operator, parent_is},
-    when,
-};
-use crate::model::Kind;
+use super::prelude::*;
 
 impl Lints<'_> {
     pub fn habits(&self) {
@@ -183,9 +169,8 @@ impl Lints<'_> {
         let (statement, text) = (name.get_parent::<LuaLocalStat>()?, name.get_text());
         when(text != "_" && statement.get_local_name_list().count() == 1)?;
         when(!self.tree.is_used(name) && name.get_attrib().is_none())?;
-        let earlier = statement.syntax().ancestors().skip(1).flat_map(|outer| {
-            std::iter::successors(outer.prev_sibling(), LuaSyntaxNode::prev_sibling).filter_map(LuaLocalStat::cast)
-        });
+        let preceding = |outer: LuaSyntaxNode| std::iter::successors(outer.prev_sibling(), LuaSyntaxNode::prev_sibling);
+        let earlier = statement.syntax().ancestors().skip(1).flat_map(preceding).filter_map(LuaLocalStat::cast);
         let outer = earlier.flat_map(|it| it.get_local_name_list()).find(|it| it.get_text() == text)?;
         when(self.tree.uses(self.tree.declared(&outer)).any(|it| it.text_range().start() > name.get_position()))?;
         let message = format!("this `local` makes a new `{text}`, which nothing reads; drop it to set the outer one");

@@ -10,9 +10,10 @@ mod envelope;
 mod flow;
 mod habits;
 mod names;
+mod prelude;
 mod prompts;
 mod schemas;
-pub(super) mod spots;
+mod spots;
 mod tree;
 mod usage;
 mod verdicts;
@@ -28,11 +29,12 @@ use self::envelope::Envelope;
 pub(super) use self::{
     analysis::{mark, uses_call},
     schemas::refusal_of,
+    spots::{Marked, Provenance, Read, Role, Spot, WATCH},
     tree::{arguments, is, parse_if_shallow},
     words::{WORDS, has_any},
 };
 use crate::{
-    lua::{Setting, builtin, sources::as_compiled},
+    lua::{Setting, as_compiled, builtin},
     model::{Allow, Failure, Gate, Hash, Kind, Limits, Site},
     store::{Program, Source, Store},
 };
@@ -162,7 +164,7 @@ pub fn before_run(setting: &Setting, program: &Program) -> Result<()> {
 }
 
 fn examine(setting: &Setting, program: &Program, lent: Option<&Allow>, about_to_run: bool) -> Result<Checked> {
-    let (envelope, mut problems) = Envelope::read(setting, program, lent, about_to_run)?;
+    let envelope = Envelope::read(setting, program, lent, about_to_run)?;
     let (store, lint) = (&setting.host.store, || analysis::lint(setting, program, &envelope));
     let found = match () {
         () if !envelope.compiles || (lent.is_some() && is_built_in(&program.script)) => Vec::new(),
@@ -174,8 +176,8 @@ fn examine(setting: &Setting, program: &Program, lent: Option<&Allow>, about_to_
         lint.message == problem.message
             || !problem.is_error() && (&lint.file, lint.line) == (&problem.file, problem.line)
     };
+    let Envelope { allow, limits, gates, is_known: has_envelope, invented, mut problems, .. } = envelope;
     problems.retain(|problem| !found.iter().any(|lint| lint.is_error() && covers(lint, problem)));
-    let Envelope { allow, limits, gates, is_known: has_envelope, invented, .. } = envelope;
     let mut checked = Checked { ok: true, diagnostics: problems, allow, limits, gates, has_envelope, invented };
     checked.add(found, program, store)?;
     Ok(checked)

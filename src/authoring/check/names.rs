@@ -1,24 +1,9 @@
 //! Lints for globals and fields that do not exist, and for results that are misread.
 
 use emmylua_code_analysis::LuaType;
-use emmylua_parser::{LuaAssignStat, LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaNameExpr, LuaTableField};
 use mlua::{Table, Value};
 
-use super::{
-    WORDS, among,
-    analysis::Lints,
-    flow::function_of,
-    tree::{Has, arguments, has_key, is_assigned, key},
-    usage::{has_fallback, is_called, is_negation, is_probed, is_tested},
-    when,
-};
-use crate::{
-    lua::{
-        definitions::{self, Entry},
-        requests::subjects_of,
-    },
-    model::{Kind, suggest},
-};
+use super::prelude::*;
 
 fn instead(path: &str) -> Option<String> {
     WORDS.instead.iter().find(|(names, _)| among(names, path)).map(|(_, advice)| advice.clone())

@@ -1,16 +1,6 @@
 //! Lints for prompts that ask for what the call cannot give.
 
-use emmylua_parser::{BinaryOperator, LuaAstNode, LuaCallExpr, LuaExpr, LuaReturnStat};
-
-use super::{
-    WORDS, among,
-    analysis::Lints,
-    flow::function_of,
-    has_any,
-    tree::{arguments, method, receiver},
-    usage::{is_ignored, operator},
-    when,
-};
+use super::prelude::*;
 
 fn is_path(word: &str) -> bool {
     let has_extension = |(stem, end): (&str, &str)| {
@@ -34,7 +24,7 @@ impl Lints<'_> {
             part.filter(|_| depth < 8).map_or("…".into(), |part| self.outline(&part, with_templates, depth + 1))
         };
         match self.tree.origin(expr) {
-            LuaExpr::BinaryExpr(it) if operator(it.syntax()) == Some(BinaryOperator::OpConcat) => {
+            LuaExpr::BinaryExpr(it) if operator(it.syntax()) == Some(OpConcat) => {
                 let (left, right) = it.get_exprs().unzip();
                 inner(left) + &inner(right)
             }

@@ -1,13 +1,9 @@
 //! Lints for schemas that are valid, and say less than their author thinks.
 
-use emmylua_parser::{LuaAstNode, LuaCallExpr, LuaExpr};
 use serde_json::{Value, json};
 
-use super::{WORDS, analysis::Lints, tree::arguments};
-use crate::{
-    lua::json::schema_from_lua,
-    model::{plain_text, suggest},
-};
+use super::prelude::*;
+use crate::{lua::json::schema_from_lua, model::plain_text};
 
 /// Why no value that fits the schema equals `literal`, if that is plain.
 pub fn refusal_of(schema: &Value, literal: &Value) -> Option<String> {

@@ -2,16 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use emmylua_parser::{
-    LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaNameExpr, LuaSyntaxKind as Syntax, LuaSyntaxNode,
-    LuaTableExpr, LuaTableField,
-};
+use emmylua_parser::{LuaSyntaxKind as Syntax, *};
 use serde_json::Value;
 
-use super::{
-    tree::{Tree, arguments, has_key, is, is_assigned, key, method},
-    usage::{compared_with, has_fallback, is_called, is_condition, is_length, is_probed, is_tested, parent_is},
-};
+use super::{tree::*, usage::*};
 use crate::model::Site;
 
 /// The module that the copies require. A name under `std.` means the same in a library's files.
@@ -26,26 +20,20 @@ pub struct Spot {
 }
 
 pub enum Role {
+    /// A field of it is read.
     Read(Read),
     /// Its truth is tested, and nothing looks at its `ok`.
-    Tested {
-        source: Source,
-        is_alone: bool,
-    },
+    Tested { source: Provenance, is_alone: bool },
     /// It is taken for a list. What `may_be_either` is an argument, or is given items somewhere.
-    Counted {
-        may_be_either: bool,
-        may_be_text: bool,
-    },
+    Counted { may_be_either: bool, may_be_text: bool },
     /// It is made into text, which `matters` unless it is only for the log.
-    Shown {
-        matters: bool,
-    },
+    Shown { matters: bool },
+    /// It is given to `tonumber`.
     Converted,
-    Compared(Value, Source),
+    /// It is compared with a value that is written out.
+    Compared(Value, Provenance),
 }
 
-/// A field of the value is read.
 pub struct Read {
     /// A number stands for that position, and `?` for a variable.
     pub key: String,
@@ -55,7 +43,7 @@ pub struct Read {
 }
 
 /// Where a compared value comes from.
-pub enum Source {
+pub enum Provenance {
     /// The spot of its table.
     Field(usize),
     /// The line of the question.
@@ -110,9 +98,9 @@ impl Marked {
         for expr in tree.all().filter(may_vary) {
             let node = expr.syntax();
             let source = || match tree.origin(&expr) {
-                LuaExpr::IndexExpr(it) => reads.get(&it.get_range()).map_or(Source::Unknown, |it| Source::Field(*it)),
-                LuaExpr::CallExpr(call) if tree.is_api(&call, "ask") => Source::Answer(tree.place(call.syntax()).0),
-                _ => Source::Unknown,
+                LuaExpr::IndexExpr(it) if let Some(spot) = reads.get(&it.get_range()) => Provenance::Field(*spot),
+                LuaExpr::CallExpr(call) if tree.is_api(&call, "ask") => Provenance::Answer(tree.place(call.syntax()).0),
+                _ => Provenance::Unknown,
             };
             let role = if let Some(literal) = compared_with(node).and_then(|other| tree.scalar(&other)) {
                 Some(Role::Compared(literal, source()))

@@ -6,15 +6,11 @@ use std::{
 };
 
 use emmylua_code_analysis::{LuaDeclId, SemanticModel};
-use emmylua_parser::{
-    LuaAssignStat, LuaAstNode, LuaCallArgList, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaLabelStat,
-    LuaLiteralToken, LuaLocalStat, LuaNameExpr, LuaParser, LuaReturnStat, LuaSyntaxKind as Syntax, LuaSyntaxNode,
-    LuaTableExpr, LuaTableField, LuaTokenKind, ParserConfig,
-};
+use emmylua_parser::{LuaSyntaxKind as Syntax, *};
 use mlua::{Lua, Value};
 
 use super::among;
-use crate::{authoring::tokens::code, lua::requests::subjects_of};
+use crate::{authoring::tokens::code, lua::subjects_of};
 
 pub struct Tree<'a> {
     pub model: SemanticModel<'a>,

@@ -1,11 +1,6 @@
 //! What the code around an expression does with its value.
 
-use emmylua_parser::{
-    BinaryOperator::{self, OpAnd, OpEq, OpNe, OpOr},
-    LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaExpr, LuaIfStat, LuaLocalStat,
-    LuaSyntaxKind::{self, *},
-    LuaSyntaxNode, LuaUnaryExpr, UnaryOperator,
-};
+use emmylua_parser::{BinaryOperator::*, LuaSyntaxKind::*, *};
 
 use super::tree::{Tree, is, receiver};
 

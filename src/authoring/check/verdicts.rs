@@ -1,21 +1,6 @@
 //! Lints for results that are tested or compared as if they were something else.
 
-use emmylua_parser::{
-    BinaryOperator::{OpEq, OpOr},
-    LuaAssignStat, LuaAstNode, LuaCallExpr, LuaExpr, LuaIfStat, LuaIndexExpr, LuaLocalStat,
-};
-
-use super::{
-    among,
-    analysis::Lints,
-    tree::{Has, arguments, key},
-    usage::{compared_with, has_fallback, is_condition, is_negation, operator},
-    when,
-};
-use crate::{
-    lua::{definitions, requests::subjects_of},
-    model::Kind,
-};
+use super::prelude::*;
 
 impl Lints<'_> {
     pub fn verdicts(&self) {
@@ -136,9 +121,9 @@ impl Lints<'_> {
         };
         let only_answers = match &function {
             LuaExpr::ClosureExpr(body) => {
-                let (calls, assignment) =
-                    (Vec::from_iter(body.descendants()), body.descendants::<LuaAssignStat>().next());
-                !calls.is_empty() && calls.iter().all(never_raises) && assignment.is_none()
+                let calls = Vec::from_iter(body.descendants());
+                let assigns = body.descendants::<LuaAssignStat>().next().is_some();
+                !calls.is_empty() && calls.iter().all(never_raises) && !assigns
             }
             other => among("swarm.gate swarm.review", &self.tree.path(other)?),
         };

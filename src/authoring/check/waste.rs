@@ -1,18 +1,6 @@
 //! Lints for work whose outcome is lost.
 
-use emmylua_parser::{
-    LuaAstNode, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaLocalStat, LuaParamName, LuaReturnStat, LuaStat,
-    LuaSyntaxKind as Syntax, LuaSyntaxNode, LuaTableField,
-};
-
-use super::{
-    among,
-    analysis::Lints,
-    flow::function_of,
-    tree::{Has, arguments, has_key, is},
-    usage::{following, is_ignored, is_tested, parent_is},
-    when,
-};
+use super::prelude::*;
 
 /// These change nothing, and only give a value.
 const PURE: &str = "string.format string.gsub string.lower string.upper string.sub table.concat swarm.json.encode";

@@ -5,11 +5,7 @@ mod header;
 mod notebook;
 mod text;
 
-use std::{
-    collections::BTreeMap,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
@@ -19,20 +15,15 @@ pub use notebook::Reuse;
 pub use text::{Action, Step, Text};
 
 use super::{
-    ScriptSource, Start,
+    Inputs, ScriptSource, Start,
     check::{Checked, check},
 };
 use crate::{
     config::{Grants, Saving, save},
     engine::Host,
     exec,
-    lua::{
-        Setting,
-        library::lock_folder,
-        names::{NAME_RULE, names_in, workflow_name},
-        sources::store_text,
-    },
-    model::{Bytes, Hash, Report, suggest},
+    lua::{NAME_RULE, Setting, library::lock_folder, names_in, store_text, workflow_name},
+    model::{Hash, Report, suggest},
     store::RunRecord,
 };
 
@@ -97,18 +88,15 @@ impl Drafts {
 
     /// The draft as a script, if it has a step.
     pub fn finished(&self, name: &str) -> Result<ScriptSource> {
-        ensure!(
-            !self.read(name)?.steps().is_empty(),
-            "the draft `{name}` is unfinished: it has no steps yet; add one with `swarm draft add`, or begin one with a `-- step: NAME` line"
-        );
+        let advice = "add one with `swarm draft add`, or begin one with a `-- step: NAME` line";
+        let has_steps = !self.read(name)?.steps().is_empty();
+        ensure!(has_steps, "the draft `{name}` is unfinished: it has no steps yet; {advice}");
         Ok(ScriptSource::File { name: file_of(name), path: self.existing(name)? })
     }
 
     pub fn create(&self, name: &str) -> Result<Draft> {
-        ensure!(
-            workflow_name(&format!("{name}.lua")).is_some(),
-            "`{name}` cannot name a draft; {NAME_RULE}, and do not end with `_test`"
-        );
+        let is_fit = workflow_name(&format!("{name}.lua")).is_some();
+        ensure!(is_fit, "`{name}` cannot name a draft; {NAME_RULE}, and do not end with `_test`");
         self.prepare_folder()?;
         let text = Text::blank(name)?;
         let created = save(&self.workspace.join(file_of(name)), text.text.as_bytes(), Saving::NewSource)?;
@@ -121,10 +109,10 @@ impl Drafts {
     }
 
     fn check_text(&self, host: &Host, name: &str, text: &str) -> Result<Checked> {
-        let path = Bytes::from_os(self.workspace.join(file_of(name)));
+        let path = self.workspace.join(file_of(name));
         // A blank file is an unfinished draft, though it would be no script.
         let text = if text.trim().is_empty() { ";" } else { text };
-        let program = store_text(file_of(name), Some(path), text.as_bytes(), None, &host.store)?;
+        let program = store_text((file_of(name), Some(path), text.into()), None, &host.store)?;
         check(&Setting::new(host, &self.workspace), &program, None)
     }
 
@@ -183,19 +171,12 @@ impl Drafts {
     }
 
     fn bookmark(&self, name: &str) -> Bookmark {
-        let key = format!("draft:{}", Hash::of_parts(&[self.workspace.as_os_str().as_bytes(), name.as_bytes()]));
-        Bookmark { key, workspace: self.workspace.clone() }
+        let hash = Hash::of_parts(&[self.workspace.as_os_str().as_encoded_bytes(), name.as_bytes()]);
+        Bookmark { key: format!("draft:{hash}"), workspace: self.workspace.clone() }
     }
 
     /// An error is a refusal: nothing ran.
-    pub fn run(
-        &self,
-        host: &Host,
-        name: &str,
-        inputs: BTreeMap<String, String>,
-        grants: Grants,
-        reuse: Reuse,
-    ) -> Result<Report> {
+    pub fn run(&self, host: &Host, name: &str, inputs: Inputs, grants: Grants, reuse: Reuse) -> Result<Report> {
         let (source, workspace) = (self.finished(name)?, self.workspace.clone());
         self.prepare_folder()?;
         let start = Start { source, workspace, inputs, grants, stage: false, ceiling: None };

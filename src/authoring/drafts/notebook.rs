@@ -4,10 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::baseline::Bookmark;
 use crate::{
-    authoring::{
-        Start,
-        launch::{rerun, start_program},
-    },
+    authoring::{Start, rerun, start_program},
     engine::{GoneWork, Host, Resume, may_have_acted},
     model::{EffectKind, Report, RunId},
     store::{Program, Recorded},
@@ -25,10 +22,9 @@ pub enum Reuse {
 fn costly(host: &Host, run: &RunId) -> Result<Option<String>> {
     let rows = host.store.recorded(run)?;
     let acted = |row: &&Recorded| row.kind == EffectKind::External && may_have_acted(row);
-    let paid = |row: &&Recorded| {
-        row.latest().map_or(matches!(row.kind, EffectKind::Agent | EffectKind::Review), |receipt| {
-            receipt.answer.agent().is_some()
-        })
+    let paid = |row: &&Recorded| match row.latest() {
+        Some(receipt) => receipt.answer.agent().is_some(),
+        None => matches!(row.kind, EffectKind::Agent | EffectKind::Review),
     };
     Ok(match rows.iter().find(acted) {
         Some(row) => Some(format!("the outward action `{}`", host.store.effect(run, row.id)?.label)),
@@ -49,17 +45,15 @@ fn reusable(host: &Host, bookmark: &Bookmark, reuse: Reuse) -> Result<Option<Run
         return Ok(Some(last.run));
     }
     if let Some(costly) = costly(host, run)? {
-        bail!(
-            "the workspace has changed since run {run}, and starting afresh could repeat {costly}; \
-             add `--reuse` to keep that run's results, or `--fresh` to run every step again"
-        );
+        let advice = "add `--reuse` to keep that run's results, or `--fresh` to run every step again";
+        bail!("the workspace has changed since run {run}, and starting afresh could repeat {costly}; {advice}");
     }
     host.note(format!("the workspace has changed since run {run}, so the draft starts afresh"));
     Ok(None)
 }
 
 pub fn run(host: &Host, bookmark: Bookmark, start: &Start, reuse: Reuse) -> Result<Report> {
-    let program = Program { draft: true, ..start.source.store(start.inputs.clone(), &host.store)? };
+    let program = Program { draft: true, ..start.source.store(None, start.inputs.clone(), &host.store)? };
     let Some(run) = reusable(host, &bookmark, reuse)? else {
         return start_program(&bookmark.keeping(host, true), start, program);
     };

@@ -7,11 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::header::allow_write;
 use crate::{
     authoring::tokens::{self, Token, draft_tokens},
-    lua::{
-        library::with_endings_of,
-        names::{NAME_RULE, is_name},
-        sources::compile,
-    },
+    lua::{NAME_RULE, compile, is_name, library::with_endings_of},
     model::{
         Bytes, Globs,
         lua_text::{is_identifier, quote, quote_list},

@@ -162,34 +162,10 @@ mod tests {
 
     #[test]
     fn any_text_comes_back_from_lua_as_it_was() {
-        let pieces = [
-            "]]",
-            "]=]",
-            "]==]",
-            "]",
-            "[[",
-            "=",
-            "\"",
-            "'",
-            "\\",
-            "\n",
-            "\r",
-            "\t",
-            "\0",
-            "1",
-            "--",
-            "end",
-            "a",
-            " ",
-            "é",
-            "\u{202e}",
-            "\u{feff}",
-            "\\u{41}",
-            "\x1b",
-            "\\z",
-            "😀",
-            "\" .. error() .. \"",
-        ];
+        let brackets = ["]]", "]=]", "]==]", "]", "[[", "="];
+        let escaped = ["\"", "'", "\\", "\n", "\r", "\t", "\0", "\u{202e}", "\u{feff}", "\x1b"];
+        let others = ["1", "--", "end", "a", " ", "é", "😀", "\\u{41}", "\\z", "\" .. error() .. \""];
+        let pieces = [&brackets[..], &escaped, &others].concat();
         let (lua, mut random) = (mlua::Lua::new(), fastrand::Rng::with_seed(7));
         for _ in 0..5000 {
             let text: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();

@@ -6,7 +6,6 @@ mod jobs;
 mod lua;
 mod node;
 mod phases;
-mod references;
 
 use std::path::Path;
 
@@ -14,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::node::Node;
 use crate::{
-    lua::sources::read,
+    lua::read_file,
     model::{Failure, Site},
 };
 
@@ -29,7 +28,7 @@ fn parser_for(path: &Path) -> Option<Parse> {
 }
 
 pub(super) fn read_as_lua(path: &Path) -> Result<Vec<u8>> {
-    as_lua(path, read(path)?)
+    as_lua(path, read_file(path)?)
 }
 
 /// The Lua that a file stands for.

@@ -5,14 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
     config::Settings,
-    lua::library::{
-        copy::{self, Contents, Files, Selection},
-        manifest::{Origin, Pin},
-    },
+    lua::library::{Contents, Files, Origin, Pin, Selection, copy},
     model::{Hash, RelPath},
     workspace::git,
 };
@@ -27,10 +24,9 @@ fn local(url: &str, base: Base) -> Result<Option<PathBuf>> {
     // git's own rule: `host:path` and `scheme://` both have a colon before any slash.
     if path.split('/').next().is_some_and(|first| first.contains(':')) {
         let user = url.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
-        ensure!(
-            user.is_none_or(|(user, _)| !user.contains(':')),
-            "the URL holds a password, which `swarm.toml` would publish; use a git credential helper"
-        );
+        if user.is_some_and(|(user, _)| user.contains(':')) {
+            bail!("the URL holds a password, which `swarm.toml` would publish; use a git credential helper");
+        }
         return Ok(None);
     }
     let barred = || format!("a library from another machine cannot depend on `{url}`, which is on this one");
@@ -63,11 +59,8 @@ impl Fetcher<'_> {
         seen.push(pin.hash);
         if copy::open(pin.hash).is_err() {
             let contents = Contents::new(self.files(&pin.url, pin.commit.as_deref(), base)?.1)?;
-            ensure!(
-                contents.hash == pin.hash,
-                "`{}` no longer holds the files that `swarm.lock` pins; `swarm lib update` takes what it has now",
-                pin.url
-            );
+            let (url, advice) = (&pin.url, "`swarm lib update` takes what it has now");
+            ensure!(contents.hash == pin.hash, "`{url}` no longer holds the files that `swarm.lock` pins; {advice}");
             copy::keep(&contents)?;
         }
         self.dependencies(&*copy::open(pin.hash)?, &pin.url, base, seen)

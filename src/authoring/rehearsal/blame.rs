@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use emmylua_parser::{
-    LuaAstNode, LuaBinaryExpr, LuaCallExpr, LuaExpr, LuaIndexExpr, LuaIndexKey, LuaStat, LuaSyntaxKind, LuaSyntaxNode,
-};
+use emmylua_parser::*;
 
 use super::doubt::{Doubt, callee, expressions, names};
 use crate::{
@@ -33,8 +31,8 @@ impl Blame {
         let name = if root.is_some() { file } else { "" };
         let root = root.or_else(|| parse_if_shallow("")).expect("an empty script is shallow");
         let is_called = file != program.script.name;
-        let (doubt, has_made_up_inputs) =
-            (Doubt::follow(root.clone(), program, is_called, was_loose), is_called || !program.values.is_empty());
+        let doubt = Doubt::follow(root.clone(), program, is_called, was_loose);
+        let has_made_up_inputs = is_called || !program.values.is_empty();
         Self { name: name.into(), text: text.into(), root, doubt, was_loose, has_made_up_inputs }
     }
 
@@ -77,9 +75,8 @@ impl Blame {
     }
 
     fn calls_at(&self, site: &Site) -> impl Iterator<Item = LuaCallExpr> {
-        let (line, calls) =
-            (self.line(site).unwrap_or_default(), self.root.descendants().filter_map(LuaCallExpr::cast));
-        calls.filter(move |call| line.contains(&call.get_position().into()))
+        let line = self.line(site).unwrap_or_default();
+        self.root.descendants().filter_map(LuaCallExpr::cast).filter(move |it| line.contains(&it.get_position().into()))
     }
 
     /// No value that was made up could have caused it.

@@ -4,14 +4,7 @@
 
 use std::collections::HashSet;
 
-use emmylua_parser::{
-    LuaAssignStat, LuaAstNode, LuaCallExpr, LuaClosureExpr, LuaExpr, LuaIndexKey,
-    LuaSyntaxKind::{
-        AssignStat, ElseIfClauseStat, ForRangeStat, ForStat, FuncStat, IfStat, LocalFuncStat, LocalName, LocalStat,
-        ParamName, RepeatStat, TableFieldAssign, WhileStat,
-    },
-    LuaSyntaxNode, LuaTokenKind,
-};
+use emmylua_parser::{LuaSyntaxKind as Syntax, *};
 
 use crate::{
     authoring::check::{arguments, is},
@@ -54,12 +47,15 @@ impl Doubt {
     pub fn follow(root: LuaSyntaxNode, program: &Program, is_called: bool, was_loose: bool) -> Self {
         let made_up = SOURCES.split_whitespace().chain(was_loose.then_some("value")).map(String::from);
         let sources = made_up.chain(program.values.keys().cloned()).chain(is_called.then(|| "inputs".into())).collect();
-        let parameters = root.descendants().filter(|node| is_called && is(node, &[ParamName]));
+        let parameters = root.descendants().filter(|node| is_called && is(node, &[Syntax::ParamName]));
         let doubtful = parameters.flat_map(|node| names(&node)).collect();
-        let counters = root.descendants().filter(|it| is(it, &[ForStat])).filter_map(|it| names(&it).next()).collect();
+        let counters =
+            root.descendants().filter(|it| is(it, &[Syntax::ForStat])).filter_map(|it| names(&it).next()).collect();
         let is_choice = |node: &LuaSyntaxNode| match node.kind().into() {
-            TableFieldAssign => names(node).skip(1).take(3).any(|name| name == "enum"),
-            LocalStat => names(node).nth(2).is_some_and(|it| it == "ask") && names(node).any(|it| it == "choices"),
+            Syntax::TableFieldAssign => names(node).skip(1).take(3).any(|name| name == "enum"),
+            Syntax::LocalStat => {
+                names(node).nth(2).is_some_and(|it| it == "ask") && names(node).any(|it| it == "choices")
+            }
             _ => false,
         };
         let choices = root.descendants().filter(is_choice).filter_map(|node| names(&node).next()).collect();
@@ -99,6 +95,7 @@ impl Doubt {
 
     /// Whether it runs only if something doubtful says so.
     fn is_steered(&self, node: &LuaSyntaxNode) -> bool {
+        use Syntax::*;
         let is_branch = |it: &_| is(it, &[IfStat, ElseIfClauseStat, WhileStat, RepeatStat, ForStat, ForRangeStat]);
         node.ancestors().filter(is_branch).flat_map(|it| expressions(&it)).any(|it| self.is_doubtful(&it))
     }
@@ -108,15 +105,15 @@ impl Doubt {
         let has_doubt = || expressions(node).any(|it| self.is_doubtful(&it));
         let first = |it: LuaSyntaxNode| names(&it).next();
         match node.kind().into() {
-            LocalStat | LocalFuncStat if has_doubt() => {
-                node.children().filter(|it| is(it, &[LocalName])).filter_map(first).collect()
+            Syntax::LocalStat | Syntax::LocalFuncStat if has_doubt() => {
+                node.children().filter(|it| is(it, &[Syntax::LocalName])).filter_map(first).collect()
             }
-            FuncStat if has_doubt() => expressions(node).take(1).filter_map(first).collect(),
-            AssignStat if has_doubt() || self.is_steered(node) => {
+            Syntax::FuncStat if has_doubt() => expressions(node).take(1).filter_map(first).collect(),
+            Syntax::AssignStat if has_doubt() || self.is_steered(node) => {
                 let targets = LuaAssignStat::cast(node.clone()).map(|it| it.get_var_and_expr_list().0);
                 targets.into_iter().flatten().filter_map(|target| first(target.syntax().clone())).collect()
             }
-            ForRangeStat if has_doubt() => {
+            Syntax::ForRangeStat if has_doubt() => {
                 let variables = node.children_with_tokens().filter_map(|it| it.into_token());
                 variables.filter(|it| it.kind() == LuaTokenKind::TkName.into()).map(|it| it.text().into()).collect()
             }

@@ -9,10 +9,7 @@ use super::{
     watch::{Notes, Seen},
 };
 use crate::{
-    authoring::check::{
-        Diagnostic, refusal_of,
-        spots::{Marked, Read, Role, Source, Spot},
-    },
+    authoring::check::{Diagnostic, Marked, Provenance, Read, Role, Spot, refusal_of},
     lua::definitions::failure_kinds,
     model::{Kind, Site, suggest},
 };
@@ -130,21 +127,21 @@ impl Judge<'_> {
     }
 
     /// The key that a value was read by, and what held it, unless the script assigns such a field.
-    fn field(&self, source: &Source) -> Option<(&String, &BTreeSet<Seen>)> {
-        let Source::Field(spot) = source else { return None };
+    fn field(&self, source: &Provenance) -> Option<(&String, &BTreeSet<Seen>)> {
+        let Provenance::Field(spot) = source else { return None };
         let Role::Read(Read { key, .. }) = &self.marked.spots[*spot].role else { return None };
         Some((key, self.notes.seen.get(spot)?)).filter(|_| !self.marked.assigned.contains(key))
     }
 
     /// It is an optional field, so a test of it asks whether it is there.
-    fn may_be_absent(&self, source: &Source) -> bool {
+    fn may_be_absent(&self, source: &Provenance) -> bool {
         let Some((key, owners)) = self.field(source).filter(|(key, _)| *key != "value") else { return false };
         let mut shapes = owners.iter().filter_map(|it| self.shape(it));
         shapes.any(|shape| shape.is_class() && shape.fields.contains_key(key) && !shape.required.contains(key))
     }
 
     /// Part of an answer is tested as if it were true or false.
-    fn always_true(&self, text: &str, source: &Source, seen: &BTreeSet<Seen>) -> Finding {
+    fn always_true(&self, text: &str, source: &Provenance, seen: &BTreeSet<Seen>) -> Finding {
         let ((key, owners), spots) = (self.field(source)?, &self.marked.spots);
         let is_read = |name: &String| spots.iter().any(|it| matches!(&it.role, Role::Read(it) if it.key == *name));
         let as_object = for_all(seen, |it| {
@@ -198,16 +195,13 @@ impl Judge<'_> {
         if may_be_own || shapes.iter().any(|it| it.is_open || it.fields.contains_key(key)) {
             return None;
         }
-        let advice = match suggest(key, shape.fields.keys()) {
-            all if !all.starts_with("did you") && owner.keys.contains("value") => {
-                format!("look in its `value`, or {all}")
-            }
-            advice => advice,
-        };
-        Some((format!("{} has no field `{key}`; {advice}", shape.name), true))
+        let advice = suggest(key, shape.fields.keys());
+        let may_be_inside = !advice.starts_with("did you") && owner.keys.contains("value");
+        let inside = if may_be_inside { "look in its `value`, or " } else { "" };
+        Some((format!("{} has no field `{key}`; {inside}{advice}", shape.name), true))
     }
 
-    fn compared(&self, text: &str, literal: &Value, source: &Source, seen: &BTreeSet<Seen>) -> Finding {
+    fn compared(&self, text: &str, literal: &Value, source: &Provenance, seen: &BTreeSet<Seen>) -> Finding {
         let of_tables = for_all(seen, |it| {
             let fields = &self.shape(it)?.fields;
             let message = format!("{text} is a table, so it never equals {literal}; {}", suggest("", fields.keys()));
@@ -223,7 +217,7 @@ impl Judge<'_> {
         };
         let is_made_here = literal.as_str().is_some_and(|it| self.marked.words.contains(it));
         let by_source = || {
-            if let Source::Answer(line) = source {
+            if let Provenance::Answer(line) = source {
                 return for_all(self.answers.schemas.iter().filter(|it| it.0 == *line), |it| own_refusal(&it.1));
             }
             let (key, owners) = self.field(source)?;

@@ -25,8 +25,8 @@ use self::{
 };
 use super::{
     Start,
+    catalog::family,
     check::{Checked, Diagnostic, FUTILE, check},
-    children::family,
     describe,
 };
 use crate::{

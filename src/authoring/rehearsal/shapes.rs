@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::watch::Seen;
-use crate::lua::definitions::{Entry, Member, classes};
+use crate::lua::{Entry, Member, definitions::classes};
 
 const ANSWER: &str = "this answer's schema";
 
@@ -42,12 +42,9 @@ fn schema_of(member: &Member) -> Value {
 fn shape_of(class: &Entry) -> Shape {
     let (others, members): (Vec<_>, Vec<_>) = class.all_members().into_iter().partition(|it| it.name == "[string]");
     let required = members.iter().filter(|it| !it.optional && !it.rest.starts_with("any"));
-    Shape {
-        name: format!("a `{}`", class.name),
-        fields: members.iter().map(|it| (it.name.into(), schema_of(it))).collect(),
-        required: required.map(|it| it.name.into()).collect(),
-        is_open: !others.is_empty(),
-    }
+    let required = required.map(|it| it.name.into()).collect();
+    let fields = members.iter().map(|it| (it.name.into(), schema_of(it))).collect();
+    Shape { name: format!("a `{}`", class.name), fields, required, is_open: !others.is_empty() }
 }
 
 impl Shapes {
@@ -66,12 +63,9 @@ impl Shapes {
             self.enums.push(schema.clone());
         }
         if let Some(fields) = schema["properties"].as_object() {
-            self.all.push(Shape {
-                name: ANSWER.into(),
-                fields: fields.clone(),
-                required: serde_json::from_value(schema["required"].clone()).unwrap_or_default(),
-                is_open: is_one_of_several || schema.get("additionalProperties").is_some_and(|more| more != false),
-            });
+            let required = serde_json::from_value(schema["required"].clone()).unwrap_or_default();
+            let is_open = is_one_of_several || schema.get("additionalProperties").is_some_and(|more| more != false);
+            self.all.push(Shape { name: ANSWER.into(), fields: fields.clone(), required, is_open });
         }
         let parts = schema.as_object().into_iter().flat_map(Map::values).chain(schema.as_array().into_iter().flatten());
         parts.for_each(|part| self.add(part, is_one_of_several));

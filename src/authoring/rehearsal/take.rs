@@ -12,7 +12,7 @@ use super::stage::{FAILURE, Props, Side, Stage, schema_of, sides};
 use crate::{
     admission::admit,
     engine::{Delivery, Order, Script, TaskId},
-    lua::family::{Family, expansion_name},
+    lua::{Family, expansion_name},
     model::{Allow, Call, Failure, Gate, Kind, Limit, Limits, Receipt, RelPath, Request, Site},
     verify::sample::is_loose,
 };

@@ -9,10 +9,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::{
-    authoring::check::{
-        mark,
-        spots::{Marked, WATCH},
-    },
+    authoring::check::{Marked, WATCH, mark},
     lua::Setting,
     model::Failure,
     store::{self, Program, locked},

@@ -19,14 +19,11 @@ use crate::{
     agent::Connector,
     config::PoolConfig,
     engine::{self, Host, clock::Outside},
-    lua::{
-        errors::lua_error,
-        json,
-        options::{FromScript, Options, invalid, mismatch},
-    },
+    lua::{FromScript, Options, invalid, json, lua_error, mismatch},
     model::{
         Answer, Bytes, Event, Exec, Failure, Kind, Observer, Receipt, Report, RunId, Wait, excerpt, plain_text, tail,
     },
+    router::Connectors,
     store::locked,
     verify::{Exit, judge_exit},
 };
@@ -153,11 +150,11 @@ impl Cast {
         Arc::new(move |event| audience.hear(event))
     }
 
-    pub fn connectors(self: &Rc<Self>) -> BTreeMap<String, Rc<dyn Connector>> {
+    pub fn connectors(self: &Rc<Self>) -> Connectors {
         let cast = self.clone();
         let respond = Rc::new(move |call| cast.audience.unless_faulty(cast.reply(call)));
-        let connector = |pool: &String| (pool.clone(), Rc::new(Stub::new(pool, respond.clone())) as Rc<dyn Connector>);
-        self.parts.pools.keys().map(connector).collect()
+        let stub = |pool: &String| Rc::new(Stub { pool: pool.clone(), respond: respond.clone() }) as Rc<dyn Connector>;
+        self.parts.pools.keys().map(|pool| (pool.clone(), stub(pool))).collect()
     }
 
     pub fn outside(self: &Rc<Self>) -> Outside {
@@ -208,9 +205,9 @@ impl Cast {
     /// The report with all that the cast has seen, unless the test was at fault.
     pub fn account(&self, report: &Report) -> Result<Value, Failure> {
         locked(&self.audience.fault).take().map_or(Ok(()), Err)?;
-        let (mut seen, output) = (json!(report), locked(&self.audience.output).clone());
-        (seen["calls"], seen["externals"], seen["output"]) =
-            (self.calls.take().into(), self.externals.take().into(), output.into());
+        let mut seen = json!(report);
+        (seen["calls"], seen["externals"]) = (self.calls.take().into(), self.externals.take().into());
+        seen["output"] = locked(&self.audience.output).as_str().into();
         Ok(seen)
     }
 }

@@ -7,7 +7,7 @@ use mlua::Value;
 
 use crate::{
     config::Environment,
-    lua::options::{FromScript, Options, invalid},
+    lua::{FromScript, Options, invalid},
     model::{Bytes, Failure, RelPath},
     workspace::git,
 };

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::Tested;
 use crate::{
-    authoring::{ScriptSource, built_in_workflow, launch::checked_family},
+    authoring::{ScriptSource, built_in_workflow, checked_family},
     engine::{self, Delivery, Host, Order, Resume, Script, Upcoming},
-    lua::{Setting, family::Family, router},
+    lua::{Family, Setting, router},
     model::{Answer, Failure, Gate, Kind, Report, RunId, Status, count, excerpt, list},
     store::{Program, RunRecord},
     verify::definition_hash,
@@ -41,11 +41,8 @@ pub fn replay(host: &Host, run: &RunId) -> Result<Tested> {
     let (host, began) = (host.for_one_run(), Instant::now());
     let _owner = host.store.lock_run(run)?;
     let record = host.store.find_run(&run.0, Path::new(""))?;
-    ensure!(
-        record.status.is_success() || record.status == Status::Failed,
-        "run {run} is {}, so there is no ending to compare with; resume it first",
-        record.status.name()
-    );
+    let (has_ended, status) = (record.status.is_success() || record.status == Status::Failed, record.status.name());
+    ensure!(has_ended, "run {run} is {status}, so there is no ending to compare with; resume it first");
     let report = host.store.report(run)?.context("the run has no report")?;
     let (file, name) = (record.program.script.name.clone(), format!("replay of run {run}"));
     let (output, error) = match compare(&host, record, &report) {
@@ -97,11 +94,8 @@ fn compare(host: &Host, record: RunRecord, report: &Report) -> Result<usize> {
     };
     // A run that a gate failed may have stopped before it came to the others.
     script.gates.retain(|name, gate| !judged(gate) && (report.error.is_none() || report.gates.contains_key(name)));
-    ensure!(
-        script.gates.is_empty(),
-        "the run has no result for these gates as they now are: {}",
-        list(script.gates.keys())
-    );
+    let unjudged = list(script.gates.keys());
+    ensure!(unjudged.is_empty(), "the run has no result for these gates as they now are: {unjudged}");
     Ok(preview.reused.len())
 }
 

@@ -17,14 +17,11 @@ use super::{
     files::{Files, make_history, read_all},
 };
 use crate::{
-    authoring::{
-        Found,
-        launch::{checked_family, new_run},
-    },
+    authoring::{Found, checked_family, new_run},
     config::{Config, Dirs, Grant, Grants, Settings},
     engine::{self, Host, Resume, clock::simulate},
     exec::PoolPaths,
-    lua::{Setting, errors::lua_error, header::read_limits, json, options::Options, router},
+    lua::{Options, Setting, json, lua_error, read_limits, router},
     model::{Bytes, Failure, Kind, Report, plain_text},
     router::Router,
     store::{Lock, RunRecord},

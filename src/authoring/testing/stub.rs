@@ -1,6 +1,6 @@
 //! An agent that does what a test says. It is a real job in a real view, so that all judging stays as it is.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::LazyLock, time::Duration};
 
 use anyhow::Result;
 use mlua::Value as LuaValue;
@@ -11,11 +11,8 @@ use super::files::{Files, is_program};
 use crate::{
     agent::{Brief, Connector, Control, Facts, Launch, Parser},
     engine::clock::Stint,
-    lua::{
-        json::{self, Leniency},
-        options::{FromScript, Options, invalid, mismatch},
-    },
-    model::{Failure, now, suggest},
+    lua::{FromScript, Leniency, Options, invalid, json, mismatch},
+    model::{Failure, now},
 };
 
 const FAULTS: [&str; 5] = ["quota", "rate", "auth", "timeout", "crash"];
@@ -26,7 +23,7 @@ pub struct Reply {
     value: Option<Value>,
     write: Files,
     takes: Duration,
-    fail: Option<String>,
+    fail: Option<&'static str>,
     resets: Option<Duration>,
     usage: BTreeMap<String, Value>,
 }
@@ -39,10 +36,7 @@ impl FromScript for Reply {
             return Err(mismatch(what, "a text or a table", value));
         }
         let options = Options::new(value, what, &[&["text", "value", "write", "takes", "fail", "resets", "usage"]])?;
-        let fail: Option<String> = options.get("fail")?;
-        if let Some(unknown) = fail.as_ref().filter(|fail| !FAULTS.contains(&fail.as_str())) {
-            return Err(invalid(format!("`fail` cannot be `{unknown}`; {}", suggest(unknown, FAULTS))));
-        }
+        let fail = options.one_of("fail", &FAULTS.map(|fault| (fault, fault)))?;
         Options::new(&options.raw("usage"), "`usage`", &[&["input", "cache_read", "cache_write", "output", "cost"]])?;
         Ok(Self {
             text: options.get("text")?,
@@ -66,9 +60,7 @@ impl FromScript for Value {
 fn mend_lists(value: &mut Value, schema: &Value) {
     match value {
         Value::Object(fields) if fields.is_empty() && schema["type"] == "array" => *value = json!([]),
-        Value::Object(fields) => {
-            fields.iter_mut().for_each(|(name, field)| mend_lists(field, &schema["properties"][name]))
-        }
+        Value::Object(fields) => fields.iter_mut().for_each(|(name, it)| mend_lists(it, &schema["properties"][name])),
         Value::Array(items) => items.iter_mut().for_each(|item| mend_lists(item, &schema["items"])),
         _ => {}
     }
@@ -77,9 +69,9 @@ fn mend_lists(value: &mut Value, schema: &Value) {
 impl Reply {
     /// A shell script that makes the changes and prints the events.
     fn into_launch(mut self, brief: &Brief, stint: &Stint) -> Launch {
-        stint.take(if self.fail.as_deref() == Some("timeout") { Duration::MAX } else { self.takes });
+        stint.take(if self.fail == Some("timeout") { Duration::MAX } else { self.takes });
         if stint.has_overrun() {
-            self.fail = Some("crash".into());
+            self.fail = Some("crash");
         }
         let own = |name: &str| quote(&format!("{}/{name}", brief.temp)).into_owned();
         let (mut launch, mut script) = (Launch::default(), format!("set -e\ncd {}\n", quote(&brief.workspace)));
@@ -110,7 +102,7 @@ impl Reply {
         if let Some(fault) = self.fail {
             let message = self.text.unwrap_or_else(|| format!("the stub failed with `{fault}`"));
             let resets_at = self.resets.map(|left| (now() as u64 + left.as_millis() as u64).div_ceil(1000));
-            let setback = Some(fault).filter(|fault| fault != "crash");
+            let setback = Some(fault).filter(|fault| *fault != "crash");
             let failed = json!({ "type": "failed", "message": message, "setback": setback, "resets_at": resets_at });
             return vec![usage, failed];
         }
@@ -128,22 +120,18 @@ pub type Respond = std::rc::Rc<dyn Fn(Value) -> Result<Reply>>;
 
 /// The connector of one pool.
 pub struct Stub {
-    pool: String,
-    facts: Facts,
-    respond: Respond,
+    pub pool: String,
+    pub respond: Respond,
 }
 
-impl Stub {
-    pub fn new(pool: &str, respond: Respond) -> Self {
-        let controls = vec![Control::Tools, Control::Model, Control::Effort, Control::Session];
-        let facts = Facts { command: vec!["/bin/sh".into()], tier: Some(3), controls, ..Facts::default() };
-        Self { pool: pool.into(), facts, respond }
-    }
-}
+static FACTS: LazyLock<Facts> = LazyLock::new(|| {
+    let controls = vec![Control::Tools, Control::Model, Control::Effort, Control::Session];
+    Facts { command: vec!["/bin/sh".into()], tier: Some(3), controls, ..Facts::default() }
+});
 
 impl Connector for Stub {
     fn facts(&self) -> &Facts {
-        &self.facts
+        &FACTS
     }
 
     fn launch(&self, brief: &Brief) -> Result<Launch> {

@@ -18,11 +18,7 @@ use super::{
 use crate::{
     authoring::{Found, ScriptSource, find_workflow},
     engine::Host,
-    lua::{
-        errors::lua_error,
-        options::Options,
-        sources::{compile, find_module, read},
-    },
+    lua::{Options, compile, find_module, lua_error, read_file},
     model::{Bytes, Failure, Kind, Report, Site, Status, show_duration, tail},
     store::Source,
 };
@@ -59,11 +55,11 @@ pub fn run_file(host: &Host, selection: &Selection, path: &Path, each: &mut dyn 
     let (declared, case) = (Some(Vec::new()).into(), RefCell::default());
     let suite = Rc::new(Suite { host, workspace, path: path.into(), timeout, deadline, declared, case });
     let lua = vm::new().and_then(|lua| suite.install(&lua).map(|()| lua)).map_err(lua_error)?;
-    let load = || Ok(vm::call(&lua, &compile(&lua, &file, &read(path)?, None)?, ())?);
+    let load = || Ok(vm::call(&lua, &compile(&lua, &file, &read_file(path)?, None)?, ())?);
     let (loaded, cases) = (load(), suite.declared.take().unwrap_or_default());
     let none = "it declares no test; call `require(\"swarm.test\").case(name, function)`";
     let error =
-        loaded.err().map(|error| Failure::from_error(error, Kind::SCRIPT)).or_else(|| suite.unnoticed_refusal());
+        loaded.map_or_else(|error| Some(Failure::from_error(error, Kind::SCRIPT)), |_| suite.unnoticed_refusal());
     if let Some(error) = error.or_else(|| cases.is_empty().then(|| Kind::SCRIPT.because(none))) {
         each(Tested { file, name: "(the file)".into(), error: Some(error), output: suite.finish(), seconds: 0.0 });
         return Ok(());
@@ -119,12 +115,10 @@ impl Suite {
         lua.set_named_registry_value(HOLD_BACK, lua.load(PRELUDE).set_name("=swarm.test").call::<Function>(host)?)
     }
 
-    fn check_time(&self) -> Result<(), Failure> {
+    fn check_time(&self) -> Result<()> {
         let late = |most| format!("the test took more than {most}; raise `--timeout` if it needs longer");
-        match Instant::now() < self.deadline.get() {
-            true => Ok(()),
-            false => Err(Kind::TIMEOUT.because(late(show_duration(self.timeout)))),
-        }
+        ensure!(Instant::now() < self.deadline.get(), Kind::TIMEOUT.because(late(show_duration(self.timeout))));
+        Ok(())
     }
 
     fn case(&self, lua: &Lua, (name, body): (Value, Value)) -> Result<()> {

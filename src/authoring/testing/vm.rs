@@ -3,10 +3,7 @@
 use mlua::{Function, IntoLuaMulti, Lua, LuaOptions, LuaString, StdLib, Table, Value};
 
 use crate::{
-    lua::{
-        errors::{MEMORY, sites},
-        json::{self, Leniency},
-    },
+    lua::{Leniency, MEMORY, json, sites},
     model::{Failure, Kind, Site},
 };
 
@@ -16,9 +13,8 @@ const SHOWN: usize = 2000;
 pub fn new() -> mlua::Result<Lua> {
     let lua = Lua::new_with(StdLib::MATH | StdLib::STRING | StdLib::TABLE | StdLib::UTF8, LuaOptions::default())?;
     ["dofile", "load", "loadfile"].into_iter().try_for_each(|name| lua.globals().raw_remove(name))?;
-    let guard: Function = lua
-        .load("local xpcall, locate = xpcall, ...; return function(f, ...) return xpcall(f, locate, ...) end")
-        .call(lua.create_function(locate)?)?;
+    let guard = "local xpcall, locate = xpcall, ...; return function(f, ...) return xpcall(f, locate, ...) end";
+    let guard: Function = lua.load(guard).call(lua.create_function(locate)?)?;
     lua.set_named_registry_value("guard", guard)?;
     lua.set_memory_limit(MEMORY)?;
     Ok(lua)
@@ -78,15 +74,13 @@ fn failure_in(error: &mlua::Error) -> Failure {
 pub fn show(value: &Value) -> String {
     let text = match value {
         Value::Nil | Value::Function(_) => value.type_name().into(),
-        _ => json::from_lua(value, Leniency::All).map_or_else(|_| value.type_name().into(), |json| json.to_string()),
+        _ => json::encode(value, Leniency::All).unwrap_or_else(|_| value.type_name().into()),
     };
     if text.len() > SHOWN { format!("{}…", &text[..text.floor_char_boundary(SHOWN)]) } else { text }
 }
 
 pub fn json_module(lua: &Lua) -> mlua::Result<Table> {
-    let encode = |_: &Lua, value: Value| {
-        json::from_lua(&value, Leniency::None).map(|json| json.to_string()).map_err(mlua::Error::runtime)
-    };
+    let encode = |_: &Lua, value: Value| json::encode(&value, Leniency::None).map_err(mlua::Error::runtime);
     let decode =
         |lua: &Lua, text: LuaString| json::to_lua(lua, &json::parse(&text.as_bytes()).map_err(mlua::Error::runtime)?);
     let array = |lua: &Lua, list: Option<Vec<Value>>| json::array(lua, list.unwrap_or_default());

@@ -32,11 +32,6 @@ impl<'a> Json<'a> {
         Ok(Self { text, uncommented, strict })
     }
 
-    /// How many of the names in `key` are there.
-    pub fn depth(&self, key: &[String]) -> Result<usize> {
-        Ok(self.follow(key)?.0)
-    }
-
     /// As it is written, and as it reads.
     pub fn get(&self, key: &[String]) -> Result<Option<(&'a str, Value)>> {
         let (depth, at) = self.follow(key)?;
@@ -85,8 +80,8 @@ impl<'a> Json<'a> {
         })
     }
 
-    /// How far `key` leads, and to which value.
-    fn follow(&self, key: &[String]) -> Result<(usize, Range<usize>)> {
+    /// How many of the names in `key` are there, and the value that those lead to.
+    pub fn follow(&self, key: &[String]) -> Result<(usize, Range<usize>)> {
         let mut at = self.place(self.strict.trim());
         for (depth, name) in key.iter().enumerate() {
             let members = self.members(&at).with_context(|| format!("what should hold `{name}` is not an object"))?;

@@ -109,11 +109,8 @@ pub fn without_table(text: &str, key: &[String]) -> Result<String> {
     let before = &text[..block.start];
     let before = before.strip_suffix('\n').filter(|less| rest.is_empty() || less.ends_with('\n')).unwrap_or(before);
     let left = [before, &rest].concat();
-    ensure!(
-        split(&left, key)? == (None, split(text, key)?.1),
-        "`{}` and other settings are mixed up around swarm's markers; take it out by hand",
-        dotted(key)
-    );
+    let (is_clean, name) = (split(&left, key)? == (None, split(text, key)?.1), dotted(key));
+    ensure!(is_clean, "`{name}` and other settings are mixed up around swarm's markers; take it out by hand");
     Ok(left)
 }
 

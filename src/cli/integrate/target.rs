@@ -16,6 +16,8 @@ use crate::{
     store::Store,
 };
 
+const RECORD: &str = "integrations.json";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Target {
     pub pool: String,
@@ -46,10 +48,9 @@ pub struct Before {
 impl Target {
     /// Every file that swarm is installed in.
     pub fn recorded(store: &Store) -> Result<Vec<Self>> {
-        let file = record_file(store);
-        let parse =
-            |text: String| serde_json::from_str(&text).with_context(|| format!("`{}` is damaged", file.display()));
-        if_there(read_to_string(&file))?.map_or(Ok(Vec::new()), parse)
+        let file = store.dir().join(RECORD);
+        let Some(text) = if_there(read_to_string(&file))? else { return Ok(Vec::new()) };
+        serde_json::from_str(&text).with_context(|| format!("`{}` is damaged", file.display()))
     }
 
     pub fn what(&self) -> &'static str {
@@ -81,7 +82,7 @@ impl Target {
             let json = Json::new(text)?;
             let theirs = json.get(key)?.filter(|(_, entry)| !self.has_set(entry));
             if is_first || theirs.is_some() {
-                (before.depth, before.value) = (json.depth(key)?, theirs.map(|(written, _)| written.into()));
+                (before.depth, before.value) = (json.follow(key)?.0, theirs.map(|(written, _)| written.into()));
             }
         }
         if let Part::Server { value, .. } = &self.part {
@@ -107,11 +108,8 @@ impl Target {
 
     /// Whether a person has changed the entry that swarm set, so that `remove` leaves it.
     pub fn is_taken_over(&self) -> Result<bool> {
-        let (Part::Server { key, .. }, Some(_), Some(text)) =
-            (&self.part, &self.before, if_there(read_to_string(&self.file))?)
-        else {
-            return Ok(false);
-        };
+        let text = if_there(read_to_string(&self.file))?.filter(|_| self.before.is_some());
+        let (Part::Server { key, .. }, Some(text)) = (&self.part, text) else { return Ok(false) };
         let entry = match self.json_key() {
             Some(_) => Json::new(&text)?.get(key)?.map(|(_, entry)| entry),
             None => marked::table(&text, key)?,
@@ -186,12 +184,8 @@ impl Target {
         let mut all = Self::recorded(store)?;
         all.retain(|other| other.file != self.file);
         all.extend(before.map(|before| Self { before: Some(before), ..self.clone() }));
-        save_settings(&record_file(store), &serde_json::to_string_pretty(&all)?)
+        save_settings(&store.dir().join(RECORD), &serde_json::to_string_pretty(&all)?)
     }
-}
-
-fn record_file(store: &Store) -> PathBuf {
-    store.dir().join("integrations.json")
 }
 
 fn save_settings(file: &Path, text: &str) -> Result<()> {

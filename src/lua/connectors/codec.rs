@@ -8,7 +8,7 @@ use mlua::LuaString;
 use super::vm::{Hooks, Vm};
 use crate::{
     agent::{Codec, Reader, Said, Target, Written},
-    lua::errors::lua_error,
+    lua::lua_error,
 };
 
 pub fn load(vm: &Rc<Vm>, file: &str, text: &[u8]) -> Result<Rc<dyn Codec>> {

@@ -14,12 +14,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use mlua::{LuaString, Value};
 
 use self::vm::{Hooks, Vm, convert};
-use super::{builtin::CONNECTORS, errors::lua_error, sources::read};
+use super::{builtin::CONNECTORS, lua_error, read_file};
 use crate::{
     agent::{AgentEvent, Brief, Codec, Connector, Facts, Inventory, Launch, Parser, ProbeOutput, Registration, Server},
     config::{Dirs, Environment, Settings},
     model::Hash,
-    router::Router,
+    router::{Connectors, Router},
     store::Store,
 };
 
@@ -98,7 +98,7 @@ impl Connector for LuaConnector {
         }
         let built_in = CONNECTORS.get_file(Path::new("codecs").join(self.own_codec.file_name().unwrap_or_default()));
         let source = match self.own_codec.is_file() {
-            true => Some((self.own_codec.display().to_string(), read(&self.own_codec)?)),
+            true => Some((self.own_codec.display().to_string(), read_file(&self.own_codec)?)),
             false => built_in.map(|file| (file.path().display().to_string(), file.contents().to_vec())),
         };
         let loaded = source.map(|(file, text)| codec::load(&self.hooks.vm, &file, &text)).transpose()?;
@@ -119,7 +119,7 @@ impl Connector for LuaConnector {
 }
 
 /// The built-in connectors and the user's, which replace those of the same name.
-pub fn load_connectors(dirs: &Dirs) -> Result<BTreeMap<String, Rc<dyn Connector>>> {
+pub fn load_connectors(dirs: &Dirs) -> Result<Connectors> {
     let name = |path: &Path| {
         Some(path.file_name()?.to_str()?.strip_suffix(".lua")?.to_owned()).filter(|name| !name.starts_with('.'))
     };
@@ -130,7 +130,7 @@ pub fn load_connectors(dirs: &Dirs) -> Result<BTreeMap<String, Rc<dyn Connector>
     let own = dirs.config.join("connectors");
     for path in std::fs::read_dir(&own).into_iter().flatten().flatten().map(|entry| entry.path()) {
         if let Some(name) = name(&path) {
-            sources.insert(name, (path.display().to_string(), read(&path)?));
+            sources.insert(name, (path.display().to_string(), read_file(&path)?));
         }
     }
     let vm = Rc::new(Vm::new().map_err(lua_error)?);

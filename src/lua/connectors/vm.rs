@@ -6,11 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use mlua::{Function, HookTriggers, IntoLuaMulti, Lua, LuaOptions, LuaString, StdLib, Table, Value, VmState};
 use serde::de::DeserializeOwned;
 
-use crate::lua::{
-    errors::{MEMORY, lua_error},
-    json::{self, Leniency},
-    sources::compile,
-};
+use crate::lua::{Leniency, MEMORY, compile, json, lua_error};
 
 /// Millions of instructions that one call may take.
 const FUEL: u32 = 200;
@@ -26,9 +22,7 @@ impl Vm {
         for name in ["collectgarbage", "dofile", "load", "loadfile", "pcall", "print", "xpcall"] {
             lua.globals().raw_remove(name)?;
         }
-        let encode = |_: &Lua, value: Value| {
-            json::from_lua(&value, Leniency::Text).map(|json| json.to_string()).map_err(mlua::Error::runtime)
-        };
+        let encode = |_: &Lua, value: Value| json::encode(&value, Leniency::Text).map_err(mlua::Error::runtime);
         let decode = |lua: &Lua, text: LuaString| {
             let text = text.as_bytes();
             json::to_lua(lua, &json::parse(&text).or_else(|_| json::parse(&well_formed(&text))).unwrap_or_default())

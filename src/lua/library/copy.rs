@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::manifest::{LOCK, MANIFEST, Project};
+use super::{LOCK, MANIFEST, Project};
 use crate::{config::Settings, model::Hash, store::locked, workspace::remove_tree};
 
 const LARGEST: u64 = 32 << 20;

@@ -9,7 +9,7 @@ use toml_edit::{DocumentMut, InlineTable};
 use super::with_endings_of;
 use crate::{
     config::{Saving, if_there, save},
-    lua::names::{NAME_RULE, is_name},
+    lua::{NAME_RULE, is_name},
     model::{Allow, Globs, Hash, list},
 };
 
@@ -81,12 +81,6 @@ pub struct Pin {
     pub allow: Authority,
 }
 
-impl Pin {
-    pub fn origin(&self) -> Origin {
-        Origin { url: self.url.clone(), rev: self.rev.clone() }
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Lock {
@@ -140,7 +134,7 @@ impl Project {
         let Some(origin) = self.manifest.libraries.get(name) else { return Ok(None) };
         let stale =
             || format!("`{LOCK}` does not pin the library `{name}` as `{MANIFEST}` gives it; run `swarm lib sync`");
-        self.pins.get(name).filter(|pin| pin.origin() == *origin).with_context(stale).map(Some)
+        self.pins.get(name).filter(|pin| pin.url == origin.url && pin.rev == origin.rev).with_context(stale).map(Some)
     }
 
     /// Writes what has changed, and keeps the manifest's comments and layout.

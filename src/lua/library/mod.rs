@@ -4,7 +4,7 @@
 //! and its dependencies.
 
 pub mod copy;
-pub mod manifest;
+mod manifest;
 
 use std::{
     fs::File,
@@ -14,11 +14,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use copy::Contents;
-use manifest::Project;
-pub use manifest::{Authority, MANIFEST};
+pub use copy::{Contents, Files, Selection};
+pub use manifest::{Authority, LOCK, MANIFEST, Origin, Pin, Project, check_name};
 
-use super::names::workflow_name;
+use super::workflow_name;
 use crate::{model::Hash, store::Source};
 
 /// What the names of a library's files begin with, as in `lib:team/workflows/fix.lua`.
@@ -55,10 +54,8 @@ impl Library {
     pub fn pinned(project: &Project, name: &str, scope: String) -> Result<Option<Self>> {
         let Some(pin) = project.pin(name)? else { return Ok(None) };
         let library = Self::open(scope, pin.hash)?;
-        ensure!(
-            *library.authority() == pin.allow,
-            "`swarm.lock` does not show the authority that the library `{name}` declares; run `swarm lib update {name}`"
-        );
+        let stale = format!("`swarm.lock` does not show the authority that the library `{name}` declares");
+        ensure!(*library.authority() == pin.allow, "{stale}; run `swarm lib update {name}`");
         Ok(Some(library))
     }
 

@@ -38,10 +38,8 @@ pub type Controls = Arc<dyn Fn(Action) -> Result<String> + Send + Sync>;
 
 /// Call before any thread starts, so that all inherit the signal mask.
 pub fn run(store: &Store, first: Option<RunRecord>, controls: Controls) -> Result<()> {
-    ensure!(
-        io::stdin().is_terminal() && io::stdout().is_terminal(),
-        "`swarm tui` needs a terminal; `swarm runs` and `swarm watch` do not"
-    );
+    let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
+    ensure!(has_terminal, "`swarm tui` needs a terminal; `swarm runs` and `swarm watch` do not");
     let state = State::new(store, first)?;
     let outcome = take_screen().and_then(|()| interact(store, state, &controls));
     restore();

@@ -8,8 +8,7 @@ use crate::{
     engine::run_change,
     model::{EffectId, RunId, Status, Wait, count},
     report::{
-        LogReader, inert,
-        logs::Piece,
+        LogReader, Piece, inert,
         tree::{self, Row},
     },
     router::PoolRecords,
