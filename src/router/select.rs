@@ -52,8 +52,8 @@ pub fn select(pools: &[PoolStatus], demand: &Demand) -> Pick {
         let hindrance = offer.as_ref().map_or_else(|unfit| Some(unfit.clone()), |offer| obstacle(pool, offer));
         let eligible = hindrance.is_none();
         let won = winner.as_ref().is_some_and(|(winner, _)| winner.name == pool.name);
-        let why = |(winner, why): &(_, String)| if won { why.clone() } else { lost_to(pool, *winner, demand) };
-        let reason = hindrance.or_else(|| winner.as_ref().map(why));
+        let outcome = winner.as_ref().map(|(it, why)| if won { why.clone() } else { lost_to(pool, it, demand) });
+        let reason = hindrance.or(outcome);
         if let (true, Ok(Offer { model, family })) = (won, offer) {
             (pick.pool, pick.model, pick.family) = (Some(pool.name.clone()), model.clone(), Some(family.clone()));
         }
