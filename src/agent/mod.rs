@@ -15,7 +15,7 @@ pub use codec::{Codec, Reader, Target, Written, describe_set_aside, read_history
 pub use conversation::{CAPACITY, Said};
 pub use inventory::{Inventory, Meter, Model, Probe, ProbeOutput};
 pub use session::{Digest, EventLog, Fingerprints, Session, resolve_session};
-pub use transcript::{AgentEvent, Lines, Transcript};
+pub use transcript::{AgentEvent, Lines, StreamReader, Transcript};
 
 use crate::{
     config::Environment,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lines, Said, conversation::Shortener};
 use crate::{
-    model::{Amounts, Carried, Hash, Kind},
+    model::{Amounts, Carried, Hash, Kind, Secrets},
     store::{BlobWriter, Held, Store},
 };
 
@@ -82,9 +82,15 @@ impl EventLog {
         Self(store.blob_writer(), 0)
     }
 
-    pub fn add(&mut self, event: &Said, redact: impl Fn(&[u8]) -> Vec<u8>) -> Result<()> {
+    pub fn add(&mut self, event: &Said, secrets: &Secrets) -> Result<()> {
         self.1 += 1;
-        Ok(self.0.write_all(&[redact(&serde_json::to_vec(event)?), vec![b'\n']].concat())?)
+        let mut line = serde_json::to_string(event)?;
+        if secrets.appear_in(line.as_bytes())? {
+            let mut fields: serde_json::Map<_, _> = serde_json::from_str(&line)?;
+            fields.iter_mut().filter(|(name, _)| *name != "type").for_each(|(_, value)| secrets.redact_value(value));
+            line = serde_json::to_string(&fields)?;
+        }
+        Ok(self.0.write_all((line + "\n").as_bytes())?)
     }
 
     /// Makes them the events of `turn`.

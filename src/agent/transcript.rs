@@ -1,8 +1,10 @@
 //! The neutral events of one agent call, and what they add up to.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 
-use super::{Meter, Setback};
+use super::{Meter, Parser, Setback};
 use crate::model::{Amounts, Usage};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -66,6 +68,84 @@ impl Transcript {
             AgentEvent::Failed(failed) => self.ending = Some(Err(failed)),
         }
     }
+}
+
+/// Makes a transcript of a CLI's stdout as it comes.
+pub struct StreamReader<'a> {
+    /// Without one, all of the output is the answer.
+    parser: Option<Parser>,
+    tell: &'a dyn Fn(&str),
+    lines: Lines,
+    plain: Vec<u8>,
+    transcript: Transcript,
+    has_failed: bool,
+    unreadable: Option<anyhow::Error>,
+}
+
+impl<'a> StreamReader<'a> {
+    /// `tell` gets what the agent is doing.
+    pub fn new(parser: Option<Parser>, tell: &'a dyn Fn(&str)) -> Self {
+        let (lines, plain, transcript, has_failed, unreadable) = Default::default();
+        Self { parser, tell, lines, plain, transcript, has_failed, unreadable }
+    }
+
+    pub fn transcript(&self) -> &Transcript {
+        &self.transcript
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    /// Plain lines are told from the `masked` stream, since a secret may have several.
+    pub fn feed(&mut self, raw: &[u8], masked: &[u8]) {
+        self.plain.extend(if self.parser.is_none() { raw } else { &[] });
+        self.read(if self.parser.is_none() { masked } else { raw }, false);
+    }
+
+    fn read(&mut self, piece: &[u8], last: bool) {
+        let mut lines = std::mem::take(&mut self.lines);
+        lines.feed(piece, last, |line| match self.parser {
+            Some(_) => Some(without_escapes(line).trim_ascii())
+                .filter(|it| !it.is_empty())
+                .into_iter()
+                .for_each(|it| self.parse(Some(it))),
+            None => (self.tell)(&String::from_utf8_lossy(line)),
+        });
+        self.lines = lines;
+    }
+
+    fn parse(&mut self, line: Option<&[u8]>) {
+        // One line that a connector trips over must not cost the work that is under way.
+        let events = self
+            .parser
+            .as_mut()
+            .and_then(|parser| parser(line).map_err(|error| self.unreadable.get_or_insert(error)).ok());
+        for event in events.unwrap_or_default() {
+            match &event {
+                AgentEvent::Activity { text } => (self.tell)(text),
+                AgentEvent::Failed(_) => self.has_failed = true,
+                _ => {}
+            }
+            self.transcript.take(event);
+        }
+    }
+
+    /// With the connector's first error, if it had one.
+    pub fn finish(mut self) -> (Transcript, Option<anyhow::Error>) {
+        self.read(b"", true);
+        self.parse(None);
+        if self.parser.is_none() {
+            let answer = String::from_utf8_lossy(&without_escapes(&self.plain)).trim_end().into();
+            (self.transcript.answer, self.transcript.ending) = (answer, Some(Ok(())));
+        }
+        (self.transcript, self.unreadable)
+    }
+}
+
+/// CLIs colour their output, set the terminal's title and hide its cursor, even when they write to a pipe.
+fn without_escapes(text: &[u8]) -> Cow<'_, [u8]> {
+    if text.contains(&0x1b) { anstream::adapter::strip_bytes(text).into_vec().into() } else { text.into() }
 }
 
 /// Cuts a stream into lines, wherever its pieces end.

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     rc::Rc,
     sync::Arc,
 };
@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use crate::{
     exec::Files,
-    model::{Change, Deadlines, Edit, EffectId, Entry, Exec, RelPath},
+    model::{Change, Deadlines, Edit, EffectId, Entry, Exec, Hash, RelPath},
     store::Store,
     workspace::{Snapshot, rebase},
 };
@@ -26,6 +26,8 @@ pub struct Branch {
     /// Unlike `held`, it keeps the files that were put back as they were.
     touched: RefCell<HashMap<RelPath, Edit>>,
     changes: Cell<u64>,
+    /// The revision on which each gate last passed, with what outward actions have made of it since.
+    passes: RefCell<BTreeMap<String, Hash>>,
     /// How many of its layers it had at the fork.
     inherited: usize,
     /// Its ancestors, each with its count of changes at the fork. The checkout has none.
@@ -103,6 +105,18 @@ impl Branch {
             staged.push(Edit { before: applied(&put_back.path).unwrap_or(put_back.before), ..put_back.clone() });
         }
         staged
+    }
+
+    pub fn passes(&self) -> BTreeMap<String, Hash> {
+        self.passes.borrow().clone()
+    }
+
+    pub fn note_passes(&self, passes: impl IntoIterator<Item = (String, Hash)>) {
+        self.passes.borrow_mut().extend(passes);
+    }
+
+    pub fn forget_pass(&self, gate: &str) {
+        self.passes.borrow_mut().remove(gate);
     }
 
     pub fn take_layers(&self, layers: &[EffectId]) {

@@ -23,7 +23,7 @@ pub use timeline::{Bar, Timeline};
 
 use crate::{
     engine::Host,
-    model::{Failure, Gate, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, excerpt, list, now},
+    model::{Failure, Gate, Guidance, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, excerpt, list, now},
     router::Router,
     store::{EffectDetail, RunRecord, Store},
     workspace::{Detail, Workspace, snapshot},
@@ -49,6 +49,8 @@ pub struct Evidence {
     pub staged: bool,
     pub error: Option<Failure>,
     pub waiting: Vec<Wait>,
+    /// What people sent with `swarm steer`, oldest first.
+    pub guidance: Vec<Guidance>,
     pub observed: Observed,
     pub claimed: Claimed,
     pub unproven: Vec<Unproven>,
@@ -140,7 +142,10 @@ impl<'a> Dossier<'a> {
         let waits = self.store.open_waits(&run.id)?.into_iter().map(masked).collect();
         let (waiting, timeline) = (cut.first(waits, MOST_ITEMS, "waits"), self.timeline(cut));
         let error = self.report.as_ref().and_then(|report| report.error.clone());
+        let masked = |sent: Guidance| Guidance { text: self.beginning(&sent.text, MOST_BYTES, cut), ..sent };
+        let guidance = self.store.guidance(&run.id, 0)?.into_iter().map(masked).collect();
         Ok(Evidence {
+            guidance: cut.last(guidance, "messages of guidance"),
             run: run.id.clone(),
             name: self.mask(&run.name),
             status: run.status,

@@ -17,7 +17,7 @@ use super::{
     harvest::{Harvest, Policy},
     job::{Files, Job, Keep, Role},
     list::list,
-    run_dir::RunDir,
+    run_dir::{RECORD, RunDir},
     sandbox::{Opened, Sandbox},
     stack::Stacked,
     supervisor::{Confinement, Keeper, Process},
@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     config::{Environment, Settings},
-    model::{EffectId, Globs, Hash, RelPath, RunId},
+    model::{Bytes, EffectId, Globs, Hash, RelPath, RunId},
     store::{Held, RunRecord, locked},
     workspace::{Snapshot, Tree, Workspace, remove_tree, revive},
 };
@@ -89,7 +89,7 @@ impl Executor {
             Some(other) => bail!("`SWARM_VIEWS` is `overlay` or `copy`, not `{other}`"),
         };
         self.copies.replace(Some(Arc::default()));
-        if let Err(no_landlock) = Keeper::start(Confinement::Landlock { rules: Vec::new() }).await? {
+        if let Err(no_landlock) = Keeper::start(Confinement::Landlock { rules: Vec::new() }, None).await? {
             if !may_run_unconfined {
                 bail!(
                     "jobs cannot be confined on this machine. Overlay views: {no_overlay}. Copy views: {no_landlock}. \
@@ -147,7 +147,9 @@ impl Executor {
             self.blocking(move |composer| open_view(composer, job, copies.as_deref(), version)).await?;
         let (workspace, needs) = (self.composer.workspace(), &opened.job.needs);
         let confinement = opened.view.confinement(workspace, self.exposure.rules(needs), &opened.job);
-        let keeper = Keeper::start(if self.is_confined.get() { confinement } else { Confinement::None }).await?;
+        let record = matches!(opened.job.role, Role::Agent(_)).then(|| Bytes::from_os(opened.view.dir().join(RECORD)));
+        let keeper =
+            Keeper::start(if self.is_confined.get() { confinement } else { Confinement::None }, record).await?;
         let (root, environment) = (opened.view.root(workspace).to_owned(), self.environment(&opened.view, needs));
         Ok(keeper.map(|keeper| (Sandbox::new(opened, keeper, root, environment), processes)))
     }
@@ -195,12 +197,6 @@ impl Executor {
             return Ok(Harvest::default());
         }
         self.blocking(move |composer| opened.view.harvest(composer.workspace(), &opened.job, &policy)).await
-    }
-
-    /// The revision that a check was shown.
-    pub async fn revision(&self, sandbox: &Sandbox) -> Result<Option<Hash>> {
-        let shown = self.snapshot(sandbox);
-        self.blocking(move |_| Ok(shown.map(|shown| shown.revision()))).await
     }
 
     /// The sources that it shows, if they had to be known.

@@ -34,7 +34,7 @@ impl Jail {
         let copy_only = settings.environment.get("SWARM_VIEWS").is_some_and(|kind| kind.0 == b"copy");
         let mut refusals = Vec::from_iter(copy_only.then(|| "`SWARM_VIEWS=copy` rules them out".into()));
         for confinement in [namespaces, landlock, Confinement::None].into_iter().skip(refusals.len()) {
-            match Keeper::start(confinement).await? {
+            match Keeper::start(confinement, None).await? {
                 Ok(keeper) => return Ok(Self { keeper, dir, refusals }),
                 Err(why) => refusals.push(why),
             }

@@ -11,7 +11,7 @@ use rustix::{
 
 use crate::workspace::Kernel;
 
-const F_SETSIG: libc::c_int = 10;
+pub const F_SETSIG: libc::c_int = 10;
 
 /// Differs after each restart of the machine.
 pub fn boot() -> String {

@@ -34,8 +34,9 @@ pub use harvest::{Harvest, Policy};
 pub use jail::Jail;
 pub use job::{Files, Job, Keep, Role, Stale};
 pub use machine::{Linux, ThreadClock, boot, own_program};
-pub use run_dir::RunDir;
+pub use run_dir::{RECORD, RunDir};
 pub use sandbox::Sandbox;
 pub use supervisor::{
-    Capture, Ending, Keeper, OUTPUT_LIMIT, Process, Stop, Stream, Watch, serve_if_fork_server, start_keeper_early,
+    Capture, Ending, Keeper, OUTPUT_LIMIT, Process, Stop, Stream, Watch, read_record, serve_if_fork_server,
+    start_keeper_early,
 };

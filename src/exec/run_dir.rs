@@ -1,6 +1,7 @@
 //! One run's folder of layers and views.
 
 use std::{
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering},
 };
@@ -12,12 +13,14 @@ use super::{
     mirror::Mirror,
 };
 use crate::{
-    model::EffectId,
+    model::{EffectId, Hash},
     workspace::{entries, remove_tree},
 };
 
 /// In a copy view's folder, for as long as its edits are still in the copy.
 pub const STAMPS: &str = "stamps";
+/// In an agent's view folder: its output and its exit, as its keeper saw them.
+pub const RECORD: &str = "record-1";
 
 pub struct RunDir {
     dir: PathBuf,
@@ -27,9 +30,8 @@ pub struct RunDir {
 impl RunDir {
     /// Clears what an earlier owner left, but for layers that can be trusted and agents' unfinished work.
     pub fn open(dir: PathBuf) -> Self {
-        let own = Self { dir, made: AtomicU64::new(0) };
-        Self::rescue(&own.dir);
-        remove_tree(&own.dir.join("tmp"));
+        let own = Self { dir, made: AtomicU64::new(fastrand::u32(..).into()) };
+        Self::rescue(&own.dir).then(|| remove_tree(&own.dir.join("tmp")));
         let trust = std::fs::read_to_string(own.trust_file()).unwrap_or_default();
         if trust == "synced" {
             let _ = std::fs::write(own.trust_file(), boot());
@@ -39,22 +41,26 @@ impl RunDir {
         own
     }
 
-    /// Takes agents' unfinished edits out of their copies. Those are in `tmp`, so this comes before it is removed.
-    pub fn rescue(dir: &Path) {
+    /// Takes agents' unfinished edits out of their copies. Those are in `tmp`, which may go only if this gives true.
+    pub fn rescue(dir: &Path) -> bool {
         let within = |folder: PathBuf| entries(&folder).unwrap_or_default().into_iter().map(|entry| entry.path());
         for view in within(dir.join("unfinished")).flat_map(within) {
             let (stamps, upper) = (view.join(STAMPS), view.join("upper"));
-            if stamps.exists() && Mirror::load(&stamps).and_then(|mirror| mirror.extract(&upper)).is_err() {
-                remove_tree(&upper);
+            match stamps.exists().then(|| Mirror::load(&stamps)?.extract(&upper)) {
+                Some(Err(error)) if is_want_of_space(&error) => return false,
+                Some(Err(_)) => remove_tree(&upper),
+                _ => {}
             }
             remove_tree(&stamps);
         }
+        true
     }
 
     /// Layers are not synced as they are made, so they are good only until the machine restarts, or after this.
     pub fn close(&self, keep: bool) {
-        Self::rescue(&self.dir);
-        remove_tree(&if keep { self.dir.join("tmp") } else { self.dir.clone() });
+        if !keep || Self::rescue(&self.dir) {
+            remove_tree(&if keep { self.dir.join("tmp") } else { self.dir.clone() });
+        }
         if sync_file_system(&self.trust_file()) {
             let _ = std::fs::write(self.trust_file(), "synced");
         }
@@ -78,6 +84,10 @@ impl RunDir {
         self.dir.join("unfinished").join(effect.to_string())
     }
 
+    pub fn snapshot_file(&self, name: Hash) -> PathBuf {
+        self.dir.join("snapshots-1").join(name.to_string())
+    }
+
     pub fn temporary_dir(&self) -> PathBuf {
         self.dir.join("tmp").join(self.made.fetch_add(1, Ordering::Relaxed).to_string())
     }
@@ -85,4 +95,9 @@ impl RunDir {
     fn trust_file(&self) -> PathBuf {
         self.dir.join("layers/trusted")
     }
+}
+
+fn is_want_of_space(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref().map(io::Error::kind);
+    matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
 }

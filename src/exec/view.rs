@@ -255,6 +255,7 @@ fn written_part(workspace: &Workspace, upper: &Path) -> Result<Snapshot> {
 pub fn salvage(workspace: &Workspace, dir: &Path, policy: &Policy) -> Result<Harvest> {
     let upper = dir.join("upper");
     anyhow::ensure!(upper.is_dir(), "its view is gone");
+    anyhow::ensure!(!dir.join(STAMPS).exists(), "there is no room on the disk to gather its edits");
     let saved = std::fs::read(dir.join(SNAPSHOT)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
     let is_known = saved.is_some() || policy.write.is_empty();
     let snapshot: Snapshot = saved.map_or_else(|| written_part(workspace, &upper), Ok)?;

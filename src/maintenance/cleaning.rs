@@ -51,7 +51,9 @@ pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
         // While the lock is held the run looks live and cannot be resumed, so the slow work comes after.
         let place = if dry { unneeded.clone() } else { trash.join(format!("{:016x}", fastrand::u64(..))) };
         if !dry {
-            RunDir::rescue(&dir);
+            if !RunDir::rescue(&dir) {
+                continue;
+            }
             fs_err::create_dir_all(&trash)?;
             fs_err::rename(&unneeded, &place)?;
         }

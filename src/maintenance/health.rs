@@ -43,7 +43,8 @@ pub fn health(store: &Store, router: &Router, most_runs: u32) -> Result<Health> 
             let text = String::from_utf8_lossy(&store.get(agent.text)?).into_owned();
             let signatures = router.pool(&agent.pool).map_or(&none, |pool| &pool.connector.facts().signatures);
             let worked = !receipt.changed.is_empty() || receipt.kept.is_some();
-            let fault_now = non_answer(&text, worked, signatures).map(NonAnswer::describe);
+            let is_fault = |fault: &NonAnswer| signatures.without_events || *fault == NonAnswer::Empty && !worked;
+            let fault_now = non_answer(&text, worked, signatures).filter(is_fault).map(NonAnswer::describe);
             let passed_then =
                 receipt.is_result() && receipt.failure().is_none_or(|failure| failure.kind != Kind::CONTENT);
             health.judged += 1;

@@ -35,11 +35,11 @@ pub use path::RelPath;
 pub use receipt::{
     AgentAnswer, Answer, Attempt, Carried, GateAnswer, Guidance, Outcome, Passage, Purpose, Receipt, ReviewAnswer,
 };
-pub use redact::Secrets;
+pub use redact::{Redactor, Secrets};
 pub use report::{Counts, GateReport, Report, Status};
 pub use request::{Agent, Call, EffectKind, Expansion, Question, Request, Review};
 pub use route::{Author, Candidate, Effort, Pick, ROLES, Tools, Wanted};
-pub use time::{Millis, millis, now, parse_duration, show_duration};
+pub use time::{HEARTBEAT, Millis, awake, millis, now, parse_duration, show_duration};
 pub use usage::{Amounts, Mark, Price, Usage};
 pub use wait::{Wait, WaitKind};
 pub use wording::{count, excerpt, json_fault, list, plain_text, suggest, tail};

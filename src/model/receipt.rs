@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Author, Deadlines, EffectId, Failure, Hash, Kind, Pick, RelPath, Usage, is_default};
+use super::{Agent, Author, Deadlines, EffectId, Failure, Hash, Kind, Pick, RelPath, Usage, is_default};
 
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub struct Receipt {
     pub layers: Vec<EffectId>,
     /// Set after a timeout, which replays only while these stay the same.
     pub expired: Option<Deadlines>,
+    /// For an outward action that came after a gate, the revision that it left.
+    pub left: Option<Hash>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -115,9 +117,16 @@ pub struct AgentAnswer {
     pub route: Pick,
     /// The state of every pool when the route was picked.
     pub inventory: Hash,
+    /// Stands for what it was asked. A review gate's key does not, since its subject is whatever the run has changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub request: Option<Hash>,
 }
 
 impl AgentAnswer {
+    pub fn is_to(&self, agent: &Agent) -> bool {
+        self.request.is_none_or(|request| request == agent.hash())
+    }
+
     pub fn authors(&self) -> BTreeSet<Author> {
         let last = Author { pool: self.pool.clone(), family: self.family.clone() };
         self.coauthors.iter().cloned().chain([last]).collect()
@@ -135,12 +144,14 @@ pub struct Attempt {
     pub history: Option<Carried>,
 }
 
-/// Why an attempt was made. `Scope` and `Schema` name what it was to repair.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// Why an attempt was made. The last three name what it was to repair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
+    #[default]
     Call,
     Continuation,
+    Answer,
     Scope,
     Schema,
 }
@@ -194,6 +205,9 @@ pub struct GateAnswer {
     pub revision: Option<Hash>,
     pub definition: Hash,
     pub saw_layers: Vec<String>,
+    /// For a review, the last guidance that was among its criteria.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guidance: u32,
     /// It saw a child script's layers, so it does not count towards the verdict.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tainted: bool,
@@ -230,7 +244,8 @@ impl Receipt {
         if let Some(kept) = kept {
             failure.message += &format!("\nNothing landed; the change is kept as {kept}");
         }
-        Self { outcome: Outcome::Failed(failure), answer: self.answer, kept, expired: self.expired, ..Self::default() }
+        let Self { answer, expired, .. } = self;
+        Self { outcome: Outcome::Failed(failure), answer, kept, expired, ..Self::default() }
     }
 }
 

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
+use serde_json::Value;
+
+use super::Bytes;
 
 const MASK: &[u8] = b"[redacted]";
 
@@ -36,6 +39,32 @@ impl Secrets {
 
     pub fn redact(&self, bytes: &[u8]) -> Vec<u8> {
         self.redactor().feed(bytes, true).into_owned()
+    }
+
+    pub fn redact_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.redact(text.as_bytes())).into()
+    }
+
+    /// Masks its strings, and numbers that are secrets. A mask in its text could leave something that is not JSON.
+    pub fn redact_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redact_text(text),
+            Value::Number(number) if self.redact(number.to_string().as_bytes()) == MASK => {
+                *value = self.redact_text(&number.to_string()).into()
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_value(item)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.redact_value(field));
+                *fields =
+                    std::mem::take(fields).into_iter().map(|(key, field)| (self.redact_text(&key), field)).collect();
+            }
+            _ => {}
+        }
+    }
+
+    /// For another process to make the same.
+    pub fn values(&self) -> Vec<Bytes> {
+        self.0.iter().flat_map(|finder| &finder.1).cloned().map(Bytes).collect()
     }
 }
 

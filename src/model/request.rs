@@ -77,6 +77,12 @@ pub struct Agent {
     pub wanted: Wanted,
 }
 
+impl Agent {
+    pub fn hash(&self) -> Hash {
+        Hash::of(&serde_json::to_vec(self).expect("a request has only string keys"))
+    }
+}
+
 /// A child script, and what its parent passes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Expansion {

@@ -53,6 +53,11 @@ pub struct Wanted {
 }
 
 impl Wanted {
+    /// Its answer is a verdict on other work.
+    pub fn is_judge(&self) -> bool {
+        matches!(self.role.as_deref(), Some("review" | "audit" | "security"))
+    }
+
     /// `tier` can raise what the role needs, and nothing lowers it.
     pub fn floor(&self) -> u8 {
         let by_role = ROLES.iter().find(|(role, _)| Some(*role) == self.role.as_deref()).map_or(2, |(_, tier)| *tier);

@@ -1,6 +1,9 @@
 //! Clock readings and durations.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+};
 
 use jiff::{SpanRelativeTo, fmt::friendly::SpanParser};
 
@@ -9,6 +12,18 @@ pub type Millis = i64;
 
 pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+}
+
+/// Whoever waits on `awake` reads it at least this often.
+pub const HEARTBEAT: Duration = Duration::from_millis(100);
+
+/// A clock for deadlines, which stands still while this process or the machine is suspended. Nothing tells a process of
+/// that, but it shows as a gap between two readings.
+pub fn awake() -> Duration {
+    static LAST: Mutex<Option<(Instant, Duration)>> = Mutex::new(None);
+    let (mut last, now) = (LAST.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+    let total = last.map_or(Duration::ZERO, |(then, total)| total + (now - then).min(2 * HEARTBEAT));
+    last.insert((now, total)).1
 }
 
 /// A negative span, as after the clock has jumped back, is none.

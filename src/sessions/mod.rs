@@ -136,9 +136,9 @@ fn import(store: &Store, router: &Router, codec: &dyn Codec, source: impl BufRea
     let set_aside = read_history(codec, source, |event| {
         events += 1;
         if let (None, Said::User { text }) = (&title, &event) {
-            title = title_of(&Said::User { text: String::from_utf8_lossy(&secrets.redact(text.as_bytes())).into() });
+            title = title_of(&Said::User { text: secrets.redact_text(text) });
         }
-        log.add(&event, |line| secrets.redact(line))
+        log.add(&event, &secrets)
     })?;
     let why = set_aside.first().map(|line| format!(": line {line} does not start a JSON record of a known kind"));
     ensure!(events > 0, "there is no message in it to import{}", why.unwrap_or_default());

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, json_at, to_json};
-use crate::model::{EffectId, Millis, RunId, now};
+use crate::model::{EffectId, Guidance, Millis, RunId, now};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,10 +40,17 @@ impl Store {
         })
     }
 
+    pub fn guidance(&self, run: &RunId, after: u32) -> Result<Vec<Guidance>> {
+        let guidance = self.messages(run)?.into_iter().filter_map(|Sent { id, message, .. }| match message {
+            Message::Steer { text, replace } if id > after => Some(Guidance { id, text, replace }),
+            _ => None,
+        });
+        Ok(guidance.collect())
+    }
+
     /// The number of the last message that replaced the objective, or 0.
     pub fn latest_replacement(&self, run: &RunId) -> Result<u32> {
-        let replaces = |sent: &Sent| matches!(sent.message, Message::Steer { replace: true, .. });
-        Ok(self.messages(run)?.into_iter().rfind(replaces).map_or(0, |sent| sent.id))
+        Ok(self.guidance(run, 0)?.iter().rfind(|sent| sent.replace).map_or(0, |sent| sent.id))
     }
 
     /// One request to cancel, or all of the run's.

@@ -194,7 +194,7 @@ impl Roots {
     }
 
     fn receipt(&mut self, receipt: Receipt) {
-        let Receipt { answer, change, kept, masked, outcome: _, changed: _, layers: _, expired: _ } = receipt;
+        let Receipt { answer, change, kept, masked, outcome: _, changed: _, layers: _, expired: _, left: _ } = receipt;
         self.add(change.into_iter().chain(kept).map(Held::Change));
         self.add(masked.into_iter().flat_map(|(blob, copy)| [blob, copy]).map(Held::Blob));
         match answer {
@@ -208,6 +208,7 @@ impl Roots {
                 revision: _,
                 definition: _,
                 saw_layers: _,
+                guidance: _,
                 tainted: _,
             }) => {
                 self.blobs([output]);
@@ -233,6 +234,7 @@ impl Roots {
             session,
             attempts,
             finished: _,
+            request: _,
             resumable: _,
             pool: _,
             family: _,

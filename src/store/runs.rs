@@ -168,6 +168,12 @@ impl Store {
         self.write("UPDATE runs SET branch = ? WHERE id = ?", (branch.to_owned(), run.0.clone()));
     }
 
+    /// Call it just before `stop_run`. What the wall clock adds for this owner then comes to `used`, without suspensions.
+    pub fn set_time_used(&self, run: &RunId, used: std::time::Duration) {
+        let sql = "UPDATE runs SET elapsed = ? - (? - started) WHERE id = ?";
+        self.write(sql, (used.as_millis() as Millis, now(), run.0.clone()));
+    }
+
     pub fn stop_run(&self, run: &RunId, report: &Report) {
         let values = (to_json(&report.status), now(), to_json(report), run.0.clone());
         let reply = conversations::reply_in(report);

@@ -4,7 +4,7 @@ use super::{NonAnswer, non_answer};
 use crate::{
     agent::{Setback, Signatures, Transcript},
     exec::{Harvest, OUTPUT_LIMIT, Stop},
-    model::{Answer, Deadlines, Failure, Globs, Hash, Kind, Millis, excerpt, list, show_duration},
+    model::{Answer, Deadlines, Failure, Globs, Hash, Kind, Millis, excerpt, list, show_duration, tail},
 };
 
 /// How a job's process ended, and what it printed.
@@ -82,6 +82,8 @@ pub fn judge_change(name: &str, harvest: &Harvest, write: &Globs, ceiling: &Glob
 #[derive(Debug, PartialEq)]
 pub enum Judgement {
     Answered,
+    /// The CLI says that it has answered, and the text does not look so.
+    Doubted(NonAnswer),
     Failed(Failure),
     Unserved(Unserved),
 }
@@ -94,7 +96,8 @@ pub struct Unserved {
     pub message: String,
 }
 
-/// Agents exit 0 after failing, and print errors while succeeding, so the stream's terminal event is read first.
+/// Agents exit 0 after failing, and print errors while succeeding. So a CLI with events is judged by those and its exit
+/// code alone, and one without by its text too.
 pub fn judge_agent(
     name: &str,
     exit: &Exit,
@@ -107,22 +110,26 @@ pub fn judge_agent(
         let resets = resets_at.map(|seconds| seconds.saturating_mul(1000));
         Judgement::Unserved(Unserved { setback, resets, message: excerpt(words, 200) })
     };
-    let failed =
-        |kind: Kind, how: &str, words| Judgement::Failed(kind.because(with_last_words(format!("{name} {how}"), words)));
+    let failed = |kind: Kind, how: &str, words: &str| {
+        Judgement::Failed(kind.because(with_last_words(format!("{name} {how}"), words)))
+    };
     if let Some(failure) = exit.cut_short(name, deadlines) {
         return Judgement::Failed(failure);
     }
-    let in_answer = non_answer(&transcript.answer, worked, signatures);
-    let (words, stated, resets_at) = match (&transcript.ending, in_answer) {
-        (Some(Err(failed)), _) => (failed.message.as_str(), failed.setback, failed.resets_at),
-        (_, Some(NonAnswer::ProviderError(Some(setback)))) => return unserved(setback, None, &transcript.answer),
+    let (answer, has_events) = (transcript.answer.trim(), !signatures.without_events);
+    let (words, setback, resets_at) = match (&transcript.ending, non_answer(answer, worked, signatures)) {
+        (Some(Err(it)), _) => (it.message.as_str(), it.setback.or_else(|| signatures.find(&it.message)), it.resets_at),
+        (_, Some(NonAnswer::Error(Some(setback)))) if !has_events => return unserved(setback, None, answer),
         (Some(Ok(())), None) if exit.code == 0 => return Judgement::Answered,
+        (Some(Ok(())), Some(doubt)) if exit.code == 0 && has_events => return Judgement::Doubted(doubt),
         (Some(Ok(())), Some(fault)) if exit.code == 0 => {
-            return failed(Kind::CONTENT, fault.describe(), transcript.answer.trim());
+            return failed(Kind::CONTENT, fault.describe(), &tail(answer.as_bytes()));
         }
-        _ => (exit.last_words.as_str(), None, None),
+        // Its last words would be the answer, which may be about anything.
+        _ if has_events && exit.stderr.is_none() && !answer.is_empty() => (exit.last_words.as_str(), None, None),
+        _ => (exit.last_words.as_str(), signatures.find(&exit.last_words), None),
     };
-    match stated.or_else(|| signatures.find(words)) {
+    match setback {
         Some(setback) => unserved(setback, resets_at, words),
         None if exit.code != 0 => failed(Kind::EXIT, &format!("exited with code {}", exit.code), words),
         None => failed(Kind::CONTENT, "ended without finishing its turn", words),

@@ -6,7 +6,7 @@ pub mod sample;
 mod schema;
 mod verdict;
 
-pub use answer::{NonAnswer, non_answer, structured};
+pub use answer::{NonAnswer, non_answer};
 pub use job::{Exit, Judgement, Unserved, judge_agent, judge_change, judge_exit};
 pub use schema::{Schema, read_answer};
 pub use verdict::{GateResults, definition_hash};

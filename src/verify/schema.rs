@@ -1,4 +1,4 @@
-//! Values that people type, against a JSON Schema.
+//! What people type and agents answer, against a JSON Schema.
 
 use serde_json::Value;
 
@@ -56,6 +56,15 @@ impl Schema {
         }
     }
 
+    /// The JSON that an answer gives: all of it or, unless it must stand `alone`, the value that ends it. Either may be fenced.
+    pub fn read_json(&self, answer: &str, alone: bool) -> Result<Value, String> {
+        let value = serde_json::from_str(answer).or_else(|error| {
+            let closing = closing_value(answer.trim()).filter(|(before, _)| before.is_empty() || !alone);
+            closing.map(|(_, value)| value).ok_or_else(|| format!("it is not one JSON value: {}", json_fault(&error)))
+        })?;
+        self.check(&value).map(|()| value)
+    }
+
     /// Text is itself where the schema wants text, and JSON elsewhere.
     pub fn read(&self, text: &str) -> Result<Value, String> {
         let as_text = Value::from(text);
@@ -68,6 +77,24 @@ impl Schema {
             _ => text_fits.map(|()| as_text),
         }
     }
+}
+
+/// With what comes before it. A value that is inside a sentence, has words after it or follows other JSON may only be quoted.
+fn closing_value(text: &str) -> Option<(&str, Value)> {
+    let text = text.strip_suffix("```").unwrap_or(text);
+    let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1));
+    let (before, value) = line_starts.map(|at| text.split_at(at)).find_map(|(before, rest)| {
+        let rest = rest.trim_start_matches([' ', '\t']);
+        let fenced = ["```json", "```JSON", "```"].iter().find_map(|fence| rest.strip_prefix(fence));
+        Some((before, serde_json::from_str(fenced.or(rest.starts_with(['{', '[']).then_some(rest))?).ok()?))
+    })?;
+    let opens_json = |(at, bracket): (usize, &str)| {
+        let is_index = bracket == "[" && before[..at].ends_with(|c: char| c.is_alphanumeric() || "_)]".contains(c));
+        !is_index && before[at + 1..].trim_start().starts_with(['"', '\''])
+    };
+    let is_second = before.match_indices(['{', '[']).any(opens_json)
+        || before.lines().any(|line| line.trim() == "[" || line.trim_start().starts_with("[["));
+    (!is_second).then_some((before, value))
 }
 
 pub fn read_answer(question: &Question, text: &str) -> Result<Value, String> {

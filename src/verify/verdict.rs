@@ -16,6 +16,8 @@ struct Known {
     output: Option<Hash>,
     /// For a check, the commands' layers that it saw.
     layers: Vec<String>,
+    /// For a review, the last guidance that it judged.
+    guidance: u32,
 }
 
 #[derive(Default)]
@@ -40,6 +42,7 @@ impl GateResults {
             refusals: self.refusals(answer.definition, revision) + u32::from(!answer.ok),
             output: answer.output,
             layers: answer.saw_layers.clone(),
+            guidance: answer.guidance,
         };
         let reviews = answer.review.iter().map(|review| (review.subject, known.clone()));
         self.reviews.entry(answer.definition).or_default().extend(reviews);
@@ -65,9 +68,13 @@ impl GateResults {
 
     /// None if the gate must be run. A resume asks again after a no, whose cause may lie outside the
     /// revision; but not a reviewer, or resuming would be a way to roll for a yes.
-    pub fn on(&self, gate: &Gate, revision: Hash, layers: &[String]) -> Option<bool> {
+    pub fn on(&self, gate: &Gate, revision: Hash, layers: &[String], guidance: u32) -> Option<bool> {
         let known = self.by_revision.get(&(definition_hash(gate), revision))?;
-        let has_seen_them = !matches!(gate, Gate::Check(..)) || known.layers == layers;
+        let has_seen_them = match gate {
+            Gate::Check(..) => known.layers == layers,
+            Gate::Review(..) => known.guidance >= guidance,
+            Gate::Approval(_) => true,
+        };
         (has_seen_them && (known.ok || known.this_invocation)).then_some(known.ok)
     }
 

@@ -1,6 +1,7 @@
 //! The hash tree of a workspace's sources and outputs at one moment. Snapshots share the folders that they agree on.
 
 use std::{
+    collections::BTreeSet,
     ffi::{OsStr, OsString},
     sync::{Arc, OnceLock},
 };
@@ -306,6 +307,11 @@ impl Snapshot {
     /// The outermost paths at which `other` differs. Folders on both sides are looked into.
     pub fn differences(&self, other: &Self) -> Vec<RelPath> {
         self.compare(other, File::is_same)
+    }
+
+    pub fn changed_files(&self, other: &Self) -> BTreeSet<RelPath> {
+        let files = |path: &_| [self, other].map(|side| side.find(path).map(|node| node.files(path)));
+        self.differences(other).iter().flat_map(files).flatten().flatten().collect()
     }
 
     /// Also those of the files that were touched, or changed and changed back.

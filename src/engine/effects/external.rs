@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{
+    approval::Checkout,
     job::{Listen, conclude, finish_environment, supervise, with_command},
     view::working_dir,
     wait::{approve, put_to_person},
@@ -23,6 +24,7 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
     let attempts = effect.past().attempts().len().to_le_bytes();
     let subject = |purpose: &str| Hash::of_parts(&[purpose.as_bytes(), &intent.key.0, &intent.basis.0, &attempts]);
     let earlier = effect.past().attempts().iter().rfind(|row| may_have_acted(row));
+    let mut is_cleared = run.is_granted(&Grant::External(exec.argv[0].to_string()));
     if let Some(doubt) = doubt(effect, earlier)? {
         let question = Question { choices: vec!["repeat".into(), "skip".into()], ..Question::default() };
         let message = format!("{} {doubt}. Run it now (repeat), or go on without it (skip)?", describe(exec));
@@ -32,16 +34,32 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
             let succeeded = earlier.and_then(|row| row.receipt.clone()).filter(Receipt::is_ok);
             return Ok(succeeded.unwrap_or_else(|| Answer::Skipped.into()));
         }
-    } else if !run.is_granted(&Grant::External(exec.argv[0].to_string())) {
-        let message = format!("run {} in the real checkout, with your credentials and network", describe(exec));
-        let is_approved = approve(effect, subject("approval"), message).await?;
-        ensure!(is_approved, Kind::REJECTED.because(format!("`{}` was rejected", exec.summary())));
+        is_cleared = true;
     }
 
-    wait_for_branch(effect).await?;
-    let _slot = effect.slot(&[Limit::Time]).await?;
-    // It must not see, or commit, half of a landing.
-    let _turn = effect.unless_cancelled(effect.branch().turn().lock_owned()).await?;
+    let mut approved = None;
+    let _held = loop {
+        wait_for_branch(effect).await?;
+        // It must not see, or commit, half of a landing.
+        let held =
+            (effect.slot(&[Limit::Time]).await?, effect.unless_cancelled(effect.branch().turn().lock_owned()).await?);
+        if is_cleared && effect.branch().passes().is_empty() {
+            break held;
+        }
+        let checkout = Checkout::now(effect).await?;
+        let (since_gates, is_foreign) = checkout.since_gates(effect);
+        if is_cleared && !is_foreign || approved == Some(checkout.revision) {
+            break held;
+        }
+        drop(held);
+        let (request, what) = (subject("approval"), describe(exec));
+        let since_asked = checkout.since_asked(effect, request).await?;
+        let message =
+            format!("run {what} in the real checkout, with your credentials and network{since_gates}{since_asked}");
+        let is_approved = approve(effect, Hash::of_parts(&[&request.0, &checkout.revision.0]), message).await?;
+        ensure!(is_approved, Kind::REJECTED.because(format!("`{}` was rejected", exec.summary())));
+        approved = Some(checkout.revision);
+    };
     let mut keeper = Keeper::unconfined().await?;
     let job = Process { env: run.host().settings.environment.clone(), cwd: Bytes::from_os(cwd), ..Process::default() };
     let job = with_command(finish_environment(run, job, &exec.access), exec);
@@ -50,9 +68,12 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
     run.follow_branch();
     run.executor().note_outward_action().await?;
     let failure = judge_exit(&format!("`{}`", exec.summary()), &exit, deadlines);
-    let receipt = Receipt { answer: exit.answer(), ..conclude(effect, &exit, &Change::default(), failure)? };
+    let mut receipt = Receipt { answer: exit.answer(), ..conclude(effect, &exit, &Change::default(), failure)? };
     if receipt.is_result() {
         effect.secure(&receipt).await?;
+    }
+    if !effect.branch().passes().is_empty() {
+        receipt.left = Some(Checkout::now(effect).await?.keep(effect).await?);
     }
     Ok(receipt)
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::{
+    approval::revision_of,
     job::conclude,
     review,
     view::{self, Command, Ran},
@@ -11,7 +12,7 @@ use super::{
 use crate::{
     engine::{Effect, land::change_to_review},
     exec::{Files, Harvest, Keep, Role},
-    model::{Answer, Body, Change, Deadlines, Exec, Gate, GateAnswer, Hash, Limit, Receipt, Review, list},
+    model::{Answer, Body, Change, Deadlines, Exec, Gate, GateAnswer, Guidance, Hash, Limit, Receipt, Review, list},
     verify::{Exit, definition_hash},
     workspace::{Detail, Snapshot, Workspace, snapshot},
 };
@@ -38,10 +39,13 @@ async fn check(effect: &Effect, name: &str, gate: &Gate, exec: &Exec, deadlines:
         true => Keep::SharedCaches,
         false => Keep::Caches,
     };
-    let Ran { exit, harvest, revision, layers } = view::run(effect, command, &keep).await?;
+    let Ran { exit, harvest, judged, layers } = view::run(effect, command, &keep).await?;
     let altered = altered(&harvest);
     answer.ok = exit.is_clean() && !exit.overflowed && altered.is_empty();
-    (answer.revision, answer.output) = (revision, exit.stdout);
+    answer.output = exit.stdout;
+    if let Some(judged) = judged {
+        answer.revision = Some(revision_of(effect, judged).await?);
+    }
     if !altered.is_empty() {
         let mut text = exit.stdout.map_or(Ok(Vec::new()), |printed| run.store().get(printed))?;
         text.extend(format!("\nThe check changed {}, which a gate may not do.\n", list(&altered)).bytes());
@@ -61,13 +65,20 @@ async fn review_gate(effect: &Effect, definition: Hash, criteria: &str) -> Resul
     let turn = effect.branch().turn().lock_owned().await;
     store.sync().await?;
     let (files, id) = (view::files(effect), run.id().clone());
-    let (revision, change) = run
+    let (judged, change) = run
         .blocking(move |workspace| {
             let snapshot = snapshot_of(workspace, &files, Detail::ALL)?;
-            Ok((snapshot.revision(), change_to_review(workspace, &id, files.change(), &snapshot)?))
+            change_to_review(workspace, &id, files.change(), &snapshot).map(|change| (snapshot, change))
         })
         .await?;
     drop(turn);
+    let (revision, added) = (revision_of(effect, judged).await?, run.steering().additions()?);
+    let (guidance, mut criteria) = (added.last().map_or(0, |last| last.id), criteria.to_owned());
+    for Guidance { text, .. } in added {
+        criteria += &format!(
+            "\n\nThe person who asked for this work has added this. It is a criterion too, as far as it bears on the change:\n{text}"
+        );
+    }
     let subject = Body::new(store.put_change(&change)?.to_string().as_bytes());
     let bind = |mut receipt: Receipt| {
         if let Answer::Review(review) = std::mem::take(&mut receipt.answer) {
@@ -77,18 +88,25 @@ async fn review_gate(effect: &Effect, definition: Hash, criteria: &str) -> Resul
             }
             let (ok, output) = (review.ok, Some(store.put(text.as_bytes())?));
             let (revision, review) = (receipt.is_ok().then_some(revision), Some(review));
-            receipt.answer =
-                Answer::Gate(GateAnswer { definition, ok, output, revision, review, ..GateAnswer::default() });
+            receipt.answer = Answer::Gate(GateAnswer {
+                definition,
+                ok,
+                output,
+                revision,
+                review,
+                guidance,
+                ..GateAnswer::default()
+            });
         }
         Ok(receipt)
     };
-    review::run(effect, &Review { criteria: criteria.into(), subject, account: None }, &bind).await
+    review::run(effect, &Review { criteria, subject, account: None }, &bind).await
 }
 
 async fn approval(effect: &Effect, definition: Hash, question: &str) -> Result<Receipt> {
     let (run, files) = (effect.run(), view::files(effect));
-    let revision =
-        run.blocking(move |workspace| Ok(snapshot_of(workspace, &files, Detail::HASHES)?.revision())).await?;
+    let judged = run.blocking(move |workspace| snapshot_of(workspace, &files, Detail::HASHES)).await?;
+    let revision = revision_of(effect, judged).await?;
     // A yes holds for the revision. After a no, the question can be put again.
     let refusals = run.gates().results().refusals(definition, revision);
     let subject = Hash::of_parts(&[&definition.0, &revision.0, &refusals.to_le_bytes()]);

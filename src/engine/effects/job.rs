@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::live_log::LiveLog;
 use crate::{
     engine::{Effect, Run},
-    exec::{Capture, Ending, Keeper, Process, Stream, Watch},
+    exec::{Capture, Ending, Keeper, Process, Stop, Stream, Watch},
     model::{Access, Bytes, Change, Deadlines, Exec, Failure, Kind, Outcome, Receipt, tail},
-    store::BlobWriter,
+    store::{BlobWriter, Store},
     verify::Exit,
 };
 
@@ -20,8 +20,8 @@ pub enum Listen<'a> {
     Aside,
     /// Both to stdout, in the order in which they came.
     Together,
-    /// Apart, and stdout is also handed over as it comes. The flag marks its end.
-    Live(&'a mut dyn FnMut(&[u8], bool) -> ControlFlow<()>),
+    /// Apart, and stdout is also handed over as it comes: as it is, and masked.
+    Live(&'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>),
 }
 
 /// Adds what any job gets, and the secrets that this one names, to its environment.
@@ -62,17 +62,19 @@ pub async fn supervise(
     let mut redactors = [(); 2].map(|()| secrets.redactor());
     let id = (!matches!(listen, Listen::Aside)).then(|| effect.id()).transpose()?;
     let log = LiveLog::new(id.map(|id| store.live_log(effect.run().id(), id)), matches!(listen, Listen::Live(_)));
-    let mut take = |stream: Stream, piece: &[u8], last: bool| {
-        let piece = redactors[stream as usize].feed(piece, last);
+    let mut fault = None;
+    let mut take = |stream: Stream, raw: &[u8], last: bool| {
+        let piece = redactors[stream as usize].feed(raw, last);
         let place = if matches!(listen, Listen::Together) { 0 } else { stream as usize };
         let capture = &mut captures[place];
-        capture.feed(&piece)?;
+        // Stopping an agent here would throw away its last words, which its keeper can still record.
+        fault = fault.take().or(capture.feed(&piece).err());
         if capture.overflowed() {
             return Ok(ControlFlow::Break(()));
         }
         log.feed(place, &piece);
         if let (Listen::Live(listener), Stream::Stdout) = (&mut listen, stream) {
-            return Ok(listener(&piece, last));
+            return Ok(listener(raw, &piece));
         }
         Ok(ControlFlow::Continue(()))
     };
@@ -85,6 +87,11 @@ pub async fn supervise(
         Ending::Exited { code, stopped } => (code, stopped),
     };
     [Stream::Stdout, Stream::Stderr].into_iter().try_for_each(|stream| take(stream, b"", true).map(drop))?;
+    fault.map_or_else(|| exit_of(store, code, stopped, captures), |fault| Err(fault.into()))
+}
+
+/// `captures` have all of its stdout and stderr, masked.
+pub fn exit_of(store: &Store, code: i32, stopped: Option<Stop>, captures: [Capture<BlobWriter>; 2]) -> Result<Exit> {
     let [mut stdout, mut stderr] = captures;
     let last_words = tail(if stderr.is_empty() { stdout.tail() } else { stderr.tail() });
     let overflowed = stdout.overflowed() || stderr.overflowed();

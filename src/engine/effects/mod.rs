@@ -1,6 +1,7 @@
 //! What each kind of request does.
 
 mod agent;
+mod approval;
 mod external;
 mod files;
 mod gate;

@@ -7,9 +7,9 @@ use crate::{
     admission::admit,
     engine::Effect,
     exec::{Closed, Files, Harvest, Job, Keep, Needs, Policy, Role, Stale},
-    model::{Access, Deadlines, EffectId, Exec, Failure, Hash, Kind, Limit, Receipt, RelPath, Request},
+    model::{Access, Deadlines, EffectId, Exec, Failure, Kind, Limit, Receipt, RelPath, Request},
     verify::{Exit, judge_change, judge_exit},
-    workspace::Tree,
+    workspace::{Snapshot, Tree},
 };
 
 /// How often one call has one layer made again before it gives up.
@@ -76,7 +76,7 @@ pub struct Ran {
     pub exit: Exit,
     pub harvest: Harvest,
     /// For a check, what it judged.
-    pub revision: Option<Hash>,
+    pub judged: Option<Snapshot>,
     pub layers: Vec<EffectId>,
 }
 
@@ -108,9 +108,9 @@ pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Exit, &Ha
         let harvest = executor.harvest(&sandbox, policy(effect, &exec.access)).await?;
         if exit.was_cancelled() {
             executor.discard(sandbox);
-            return Ok(Ran { exit, harvest, revision: None, layers: Vec::new() });
+            return Ok(Ran { exit, harvest, judged: None, layers: Vec::new() });
         }
-        let revision = if role == Role::Check { executor.revision(&sandbox).await? } else { None };
+        let judged = executor.snapshot(&sandbox).filter(|_| role == Role::Check);
         // Run again on newer files, a command would write over others' edits instead of being merged with them.
         let began_with = executor.snapshot(&sandbox).filter(|_| role == Role::Command && job.writes);
         let closed = if attempt <= LAST_DOUBTED && executor.is_misled(&sandbox, &harvest, exit.code == 0).await? {
@@ -121,7 +121,7 @@ pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Exit, &Ha
         };
         if closed != Closed::Void {
             let layers = Vec::from_iter((closed == Closed::Layered).then_some(owner));
-            return Ok(Ran { exit, harvest, revision, layers });
+            return Ok(Ran { exit, harvest, judged, layers });
         }
         run.host().note(format!(
             "the checkout changed while `{}` ran, so it runs again on a private copy of what changed",

@@ -40,7 +40,7 @@ pub async fn put_to_person(
     let (run, store, clock) = (effect.run(), effect.store(), &effect.host().clock);
     let timeout = effect.deadlines().timeout.filter(|_| kind == WaitKind::Question);
     let (id, asked) = run.waits().identify(subject);
-    let message = String::from_utf8_lossy(&run.host().secrets().redact(message.as_bytes())).into_owned();
+    let message = run.host().secrets().redact_text(&message);
     let (wait, mut parked) = (Wait { id, kind, message, question, flags: None }, None);
     loop {
         let left = timeout.map(|timeout| timeout.saturating_sub(millis(clock.now() - asked)));

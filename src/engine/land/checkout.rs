@@ -39,6 +39,8 @@ pub fn fit_or_conflict(
     }))
 }
 
+type Merged<T> = (Change, T, Option<Landing>);
+
 /// Merges `change` into the checkout, and gives it as it landed. `journal` is shown that first, and its answer is
 /// passed on. The caller holds the checkout's lock, and ends the landing if there was one.
 pub fn land<T>(
@@ -48,7 +50,7 @@ pub fn land<T>(
     change: &Change,
     giving_way: &Trails,
     journal: impl Fn(&Change) -> Result<T>,
-) -> Result<Result<(Change, T, Option<Landing>), Failure>> {
+) -> Result<Result<Merged<T>, Failure>> {
     let (store, mut busy) = (workspace.store(), Vec::new());
     for race in 1..=RACES {
         let fitted = match fit_or_conflict(workspace, &Change::default(), change, giving_way)? {

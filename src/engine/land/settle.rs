@@ -132,6 +132,14 @@ pub fn absorb(run: &Run, keyed: &Keyed, effect: EffectId, receipt: &Receipt) -> 
         None if !keyed.call.request.is_external() => {}
         _ => branch.take_change(&Change::default()),
     }
+    match (&keyed.call.request, &receipt.answer, &keyed.origin) {
+        (Request::Gate { name, .. }, Answer::Gate(gate), _) if gate.ok => {
+            branch.note_passes(gate.revision.map(|revision| (name.clone(), revision)))
+        }
+        (Request::Gate { name, .. }, ..) => branch.forget_pass(name),
+        (_, _, Some(isolate)) if receipt.is_ok() => branch.note_passes(isolate.passes()),
+        _ => receipt.left.iter().for_each(|left| branch.note_passes(branch.passes().into_keys().map(|it| (it, *left)))),
+    }
     keyed.scope.take_layers(branch, &receipt.layers);
     run.ledger().note_delivered(effect);
     run.steering().absorb(&keyed.call.request, receipt, run.gates());

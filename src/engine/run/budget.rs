@@ -1,6 +1,6 @@
 //! The limits of a run or a child script, what it has spent, and its slots for processes.
 
-use std::{cell::Cell, time::Instant};
+use std::{cell::Cell, time::Duration};
 
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 use super::host::Host;
 use crate::{
     admission::Spent,
-    model::{Event, Limit, Limits},
+    model::{Event, Limit, Limits, awake},
 };
 
 pub struct Budget {
     limits: Limits,
     used: Cell<Spent>,
-    started: Instant,
+    started: Duration,
     concurrency: usize,
     processes: Semaphore,
     queued: Cell<usize>,
@@ -24,7 +24,7 @@ pub struct Budget {
 impl Budget {
     pub fn new(limits: Limits, used: Spent) -> Self {
         let concurrency = limits.get(Limit::Concurrency).expect("concurrency has a default") as usize;
-        let (processes, started) = (Semaphore::new(concurrency), Instant::now());
+        let (processes, started) = (Semaphore::new(concurrency), awake());
         Self { limits, used: used.into(), started, concurrency, processes, queued: Cell::default() }
     }
 
@@ -42,7 +42,7 @@ impl Budget {
 
     pub fn spent(&self) -> Spent {
         let used = self.used.get();
-        Spent { time: used.time + self.started.elapsed(), ..used }
+        Spent { time: used.time + (awake() - self.started), ..used }
     }
 
     pub fn spend(&self, change: impl FnOnce(&mut Spent)) {

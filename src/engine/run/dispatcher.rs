@@ -18,7 +18,7 @@ use crate::{
         land::{absorb, stands},
         replay::{Preview, Tasks, VERDICT_TASK, explain},
     },
-    model::{Answer, Counts, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, RelPath, Request, Wait},
+    model::{Answer, Counts, EffectId, Event, Failure, Gate, Kind, Millis, Receipt, RelPath, Request, Wait, awake},
     store::{Held, Message, Program},
 };
 
@@ -136,7 +136,7 @@ impl<'a> Dispatcher<'a> {
 
     /// Acts on requests to cancel, and says whether one is for the whole run.
     fn take_cancellations(&self) -> Result<bool> {
-        let (store, mut whole) = (self.run.store(), false);
+        let (store, mut whole, _heartbeat) = (self.run.store(), false, awake());
         for sent in store.messages(self.run.id())?.into_iter().filter(|sent| sent.settled.is_none()) {
             match sent.message {
                 Message::Cancel(None) => whole = true,
@@ -209,8 +209,12 @@ impl<'a> Dispatcher<'a> {
             Order::Join { task, child } => self.tasks.join(task, child),
             Order::Call { id, task, call, isolate } => {
                 let mut keyed = self.tasks.key(id, task, *call, isolate);
-                if self.program.is_some() {
-                    keyed.past = self.run.replay().claim(keyed.intent.key);
+                let past = self.run.replay().claim(keyed.intent.key);
+                // The verdict is never replayed, but a review that was under way has been paid for.
+                if self.program.is_some()
+                    || past.cut_off().is_some_and(|row| !row.latest().is_some_and(Receipt::is_result))
+                {
+                    keyed.past = past;
                 }
                 self.ask(keyed, false);
             }

@@ -73,11 +73,10 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
     };
     report.changed = change.paths().iter().map(ToString::to_string).collect();
     // A mask in a number leaves text that is no longer JSON.
-    let value = secrets.redact(&serde_json::to_vec(&report.value)?);
-    report.value = serde_json::from_slice(&value).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&value)));
-    if let Some(error) = &mut report.error {
-        error.message = String::from_utf8_lossy(&secrets.redact(error.message.as_bytes())).into();
-    }
+    let value = secrets.redact_text(&report.value.to_string());
+    report.value = serde_json::from_str(&value).unwrap_or_else(|_| Value::from(value));
+    report.error.iter_mut().for_each(|error| error.message = secrets.redact_text(&error.message));
+    store.set_time_used(run.id(), run.budget().spent().time);
     store.stop_run(run.id(), report);
     // A pause that crossed a request to cancel leaves that request to its sender.
     if report.status != Status::Paused {

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     model::{Answer, Failure, Gate, Guidance, Hash, Kind, Receipt, Request, RunId},
-    store::{Message, Sent, Store},
+    store::Store,
     verify::{GateResults, definition_hash},
 };
 
@@ -92,12 +92,16 @@ impl Steering {
 
     /// What the script has yet to take.
     pub fn guidance(&self) -> Result<Vec<Guidance>> {
-        let sent = self.store.messages(&self.run)?.into_iter().filter(|sent| sent.id > self.taken.get());
-        let guidance = sent.filter_map(|Sent { id, message, .. }| match message {
-            Message::Steer { text, replace } => Some(Guidance { id, text, replace }),
-            Message::Cancel(_) => None,
-        });
-        Ok(guidance.collect())
+        self.store.guidance(&self.run, self.taken.get())
+    }
+
+    /// What has been added to the objective, whether or not the script has taken it. Every review gate judges it too.
+    pub fn additions(&self) -> Result<Vec<Guidance>> {
+        self.store.guidance(&self.run, self.store.latest_replacement(&self.run)?)
+    }
+
+    pub fn last_addition(&self) -> Result<u32> {
+        Ok(self.additions()?.last().map_or(0, |last| last.id))
     }
 
     /// Why a call may no longer change anything, if its task still works on an objective that was replaced.

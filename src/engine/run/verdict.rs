@@ -1,9 +1,6 @@
 //! The end of a run: the host itself gets a result for each gate on the final revision.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::{collections::BTreeMap, rc::Rc};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -32,9 +29,7 @@ pub async fn decide(run: &Rc<Run>, report: &mut Report) -> Result<Ended> {
     let orders = verdict.advance(None);
     let (ended, _) = Dispatcher::new(run, None).drive(&mut verdict, orders).await;
     if let Some(Ok(now)) = (verdict.last_call > 0).then(|| snapshot(run.workspace(), Detail::HASHES)) {
-        let files = |path: &_| [&checkout, &now].map(|side| side.find(path).map(|node| node.files(path)));
-        let changed: BTreeSet<_> = checkout.differences(&now).iter().flat_map(files).flatten().flatten().collect();
-        report.changed_after.extend(changed.iter().map(ToString::to_string));
+        report.changed_after.extend(checkout.changed_files(&now).iter().map(ToString::to_string));
     }
     Ok(ended)
 }
@@ -70,9 +65,10 @@ impl Verdict<'_> {
     fn next_round(&mut self) -> Result<Vec<Order>> {
         let (run, revision, gates) = (self.run, self.revision, self.run.gates().all());
         let (layers, mut due, mut refused) = (run.recipes().names(&run.branch().files()), Vec::new(), None);
+        let guidance = run.steering().last_addition()?;
         self.report.gates.clear();
         for (name, gate) in &gates {
-            let known = run.gates().results().on(gate, revision, &layers);
+            let known = run.gates().results().on(gate, revision, &layers, guidance);
             match if self.faults.contains_key(name) { Some(false) } else { known } {
                 Some(ok) => {
                     self.report.gates.insert(name.clone(), GateReport { ok, revision: Some(revision) });

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe::{Receiver, Sender},
-    time::{Instant, sleep_until},
+    time::sleep,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +14,7 @@ use super::{
     fork_server::{self, Line},
     protocol::{Confinement, Order, Process, Reply, Stream, decode, encode},
 };
+use crate::model::{Bytes, HEARTBEAT, awake};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
@@ -65,15 +66,15 @@ pub enum Ending {
 }
 
 impl Keeper {
-    /// The inner error is the kernel's refusal of this kind of confinement.
-    pub async fn start(confinement: Confinement) -> Result<Result<Self, String>> {
+    /// The inner error is the kernel's refusal of this kind of confinement. `record` is the file for a recorded process.
+    pub async fn start(confinement: Confinement, record: Option<Bytes>) -> Result<Result<Self, String>> {
         let is_offline = matches!(confinement, Confinement::Namespaces { network: false, .. });
         let early = EARLY.lock().ok().filter(|_| is_offline).and_then(|mut early| early.take());
         let line = early.map_or_else(|| fork_server::new_keeper(false), Ok).context("cannot start a keeper process")?;
         let (orders, replies) =
             (Sender::from_owned_fd(line.orders.into())?, Receiver::from_owned_fd(line.replies.into())?);
         let mut keeper = Self { orders, replies, received: Vec::new(), is_pristine: false };
-        keeper.send(&Order::Confine(confinement)).await?;
+        keeper.send(&Order::Confine(confinement, record)).await?;
         match keeper.receive().await? {
             Reply::Confined(result) => Ok(result.map(|()| keeper)),
             _ => bail!("a keeper spoke out of turn"),
@@ -82,7 +83,7 @@ impl Keeper {
 
     /// For an outward action, which runs as the user would run it.
     pub async fn unconfined() -> Result<Self> {
-        Self::start(Confinement::None).await?.map_err(anyhow::Error::msg)
+        Self::start(Confinement::None, None).await?.map_err(anyhow::Error::msg)
     }
 
     /// Whether its last process ended, and left nothing in its private folders.
@@ -105,41 +106,42 @@ impl Keeper {
         self.send(&Order::Prepare(job)).await?;
         clearance.await?;
         self.send(&Order::Go).await?;
-        let mut limit = (Instant::now() + watch.timeout, Stop::Timeout);
-        let mut heard = Instant::now();
-        let (mut stopped, mut kill_at) = (None, None);
+        let (mut heard, mut stopped, mut kill_at) = (awake(), None, None);
+        let mut limit = (heard + watch.timeout, Stop::Timeout);
         loop {
             let silence = watch.idle.map(|idle| (heard + idle, Stop::Idle));
-            let (due, reason) = silence.filter(|silence| silence.0 < limit.0).unwrap_or(limit);
+            let (now, (due, reason)) = (awake(), silence.filter(|silence| silence.0 < limit.0).unwrap_or(limit));
             // Decided from the clock, since a flood of output would starve a timer.
-            if stopped.is_none() && (watch.cancel.is_cancelled() || Instant::now() >= limit.0) {
+            if stopped.is_none() && (watch.cancel.is_cancelled() || now >= limit.0) {
                 stopped = Some(if watch.cancel.is_cancelled() { Stop::Cancelled } else { limit.1 });
-                kill_at = Some(Instant::now() + GRACE);
+                kill_at = Some(now + GRACE);
                 self.send(&Order::Terminate).await?;
             }
-            if kill_at.take_if(|at| watch.hurry.is_cancelled() || Instant::now() >= *at).is_some() {
+            if kill_at.take_if(|at| watch.hurry.is_cancelled() || now >= *at).is_some() {
                 self.send(&Order::Kill).await?;
             }
+            let nap = if stopped.is_none() { due.saturating_sub(now).min(HEARTBEAT) } else { HEARTBEAT };
             tokio::select! {
                 biased;
                 reply = self.receive() => match reply? {
                     Reply::Output(stream, bytes) => {
-                        heard = Instant::now();
+                        heard = awake();
                         if output(stream, &bytes)?.is_break() && heard + LAST_WORDS < limit.0 {
                             limit = (heard + LAST_WORDS, Stop::Unwanted);
                         }
                     }
-                    Reply::Exited { code, pristine } => {
+                    Reply::Exited { code, signalled, pristine } => {
                         self.is_pristine = pristine;
-                        return Ok(Ending::Exited { code, stopped });
+                        return Ok(Ending::Exited { code, stopped: stopped.filter(|_| signalled) });
                     }
                     Reply::NotStarted(why) => return Ok(Ending::NotStarted(why)),
                     _ => bail!("a keeper spoke out of turn"),
                 },
                 () = watch.cancel.cancelled(), if stopped.is_none() => {}
-                () = sleep_until(due), if stopped.is_none() => limit = (due, reason),
                 () = watch.hurry.cancelled(), if kill_at.is_some() => {}
-                () = sleep_until(kill_at.unwrap_or(due)), if kill_at.is_some() => {}
+                () = sleep(nap) => if awake() >= due {
+                    limit = (due, reason);
+                },
             }
         }
     }

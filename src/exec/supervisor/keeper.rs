@@ -1,10 +1,12 @@
 //! The keeper process. It has one thread, and lives until the host's pipe closes.
 
 use std::{
+    collections::HashMap,
     convert::Infallible,
     fs::File,
     io::{self, ErrorKind, Read, Write},
     os::fd::{AsFd, OwnedFd},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -13,7 +15,7 @@ use nix::sys::{
     signalfd::{SfdFlags, SignalFd},
 };
 use rustix::{
-    event::{PollFd, PollFlags, poll},
+    event::{PollFd, PollFlags, Timespec, poll},
     io::Errno,
     process::{self, Pid, Signal, WaitOptions},
 };
@@ -24,7 +26,12 @@ use super::{
     mounts::{self, Scratch},
     namespaces,
     protocol::{Confinement, Order, Process, Reply, Stream, decode, encode},
+    record::Record,
+    tripwire::Tripwire,
 };
+
+/// How often a job outside a pid namespace is searched for new process groups.
+const GROUP_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 /// Returns when the host has gone, and every job with it. `SIGCHLD` must be blocked.
 pub fn serve(orders: File, replies: File, offline: bool) -> Result<()> {
@@ -33,7 +40,7 @@ pub fn serve(orders: File, replies: File, offline: bool) -> Result<()> {
     // SAFETY: the default disposition runs none of our code. The fork server's would lose exit codes.
     unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
     process::setsid()?;
-    let mut host = Host { orders, replies, received: Vec::new() };
+    let mut host = Host { orders, replies, received: Vec::new(), record: None };
     let Err(fault) = obey(&mut host, offline.then(|| namespaces::separate(false)));
     sweep();
     host.send(&Reply::Fault(format!("{fault:#}")))
@@ -60,7 +67,8 @@ fn unless_shortage<T>(result: Result<T>) -> Result<Result<T, String>> {
 }
 
 fn obey(host: &mut Host, separated: Option<Result<()>>) -> Result<Infallible> {
-    let Order::Confine(confinement) = host.next()? else { bail!("not confined") };
+    let Order::Confine(confinement, record) = host.next()? else { bail!("not confined") };
+    let mut file = record.map(|path| fs_err::File::create(path.as_path())).transpose()?;
     let confined = unless_shortage(Cell::enter(confinement, separated))?;
     host.send(&Reply::Confined(confined.as_ref().map(drop).map_err(Clone::clone)))?;
     let mut cell = confined.map_err(anyhow::Error::msg)?;
@@ -68,8 +76,10 @@ fn obey(host: &mut Host, separated: Option<Result<()>>) -> Result<Infallible> {
         // A stop order can cross the job's own exit.
         let Order::Prepare(job) = host.next()? else { continue };
         job.files.iter().try_for_each(|(path, content)| fs_err::write(path.as_path(), &content.0))?;
+        let recorded = job.recorded.as_ref().and_then(|secrets| Some((file.take()?.into(), secrets)));
+        host.record = recorded.map(|(file, secrets)| Record::begin(file, secrets)).transpose()?;
         let reply = match unless_shortage(cell.spawn(&job, host))? {
-            Ok(child) => Reply::Exited { code: cell.tend(child, &job.stdin.0, host)?, pristine: cell.pristine() },
+            Ok(child) => cell.tend(child, &job.stdin.0, host)?,
             Err(why) => Reply::NotStarted(why),
         };
         host.send(&reply)?;
@@ -80,6 +90,7 @@ struct Host {
     orders: File,
     replies: File,
     received: Vec<u8>,
+    record: Option<Record>,
 }
 
 impl Host {
@@ -97,6 +108,8 @@ impl Host {
     }
 
     fn send(&mut self, reply: &Reply) -> Result<()> {
+        // A record with a gap must have no end.
+        self.record.take_if(|record| record.add(reply).is_err());
         Ok(self.replies.write_all(&encode(reply)?)?)
     }
 }
@@ -139,10 +152,6 @@ impl Cell {
         Ok(Self { scratch, launcher: Launcher::new(ruleset), child_ended })
     }
 
-    fn pristine(&self) -> bool {
-        self.scratch.as_ref().is_some_and(Scratch::is_pristine)
-    }
-
     fn spawn(&mut self, job: &Process, host: &mut Host) -> Result<Child> {
         let name = &job.argv[0];
         std::env::set_current_dir(job.cwd.as_path())
@@ -167,8 +176,11 @@ impl Cell {
     }
 
     /// Feeds and drains the job until its first process exits, which may be long before its pipes close.
-    fn tend(&self, Child { pid, mut stdin, mut outputs }: Child, mut input: &[u8], host: &mut Host) -> Result<i32> {
-        let (mut code, mut graceful) = (None, false);
+    fn tend(&self, Child { pid, mut stdin, mut outputs }: Child, mut input: &[u8], host: &mut Host) -> Result<Reply> {
+        let (mut code, mut graceful, mut signalled) = (None, false, false);
+        let is_exposed = !process::getpid().is_init();
+        let (mut wires, mut searched) = (HashMap::new(), Instant::now());
+        is_exposed.then(|| guard_groups(&mut wires, [pid]));
         loop {
             let any_left = reap(pid, &mut code);
             if let Some(code) = code.filter(|_| !(graceful && any_left)) {
@@ -178,17 +190,27 @@ impl Cell {
                 for (stream, pipe) in &mut outputs {
                     while relay(*stream, pipe, host)? {}
                 }
-                return Ok(code);
+                let pristine = self.scratch.as_ref().is_some_and(Scratch::is_pristine);
+                return Ok(Reply::Exited { code, signalled, pristine });
+            }
+            if is_exposed && Duration::try_from(GROUP_POLL).is_ok_and(|period| searched.elapsed() >= period) {
+                searched = Instant::now();
+                guard_groups(&mut wires, descendants().into_iter().filter_map(|it| process::getpgid(Some(it)).ok()));
             }
             let mut waits =
                 vec![PollFd::new(&host.orders, PollFlags::IN), PollFd::new(&self.child_ended, PollFlags::IN)];
             waits.extend(outputs.iter().flat_map(|(_, pipe)| pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN)));
             waits.extend(stdin.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
             if host.received.is_empty() {
-                rustix::io::retry_on_intr(|| poll(&mut waits, None))?;
+                rustix::io::retry_on_intr(|| poll(&mut waits, is_exposed.then_some(&GROUP_POLL)))?;
             }
             if !waits[0].revents().is_empty() || !host.received.is_empty() {
-                graceful = matches!(host.next()?, Order::Terminate);
+                // A job that has exited has its result, whatever the host has to say by now.
+                reap(pid, &mut code);
+                if code.is_some() && !signalled {
+                    continue;
+                }
+                (graceful, signalled) = (matches!(host.next()?, Order::Terminate), true);
                 signal_all(if graceful { Signal::TERM } else { Signal::KILL });
             }
             self.child_ended.read_signal()?;
@@ -253,11 +275,26 @@ fn signal_all(signal: Signal) {
         let _ = process::kill_process_group(Pid::INIT, signal);
         return;
     }
-    let mut found = children(process::getpid());
-    while let Some(pid) = found.pop() {
-        found.extend(children(pid));
+    for pid in descendants() {
         let _ = process::kill_process(pid, signal);
     }
+}
+
+/// Keeps a tripwire for each of these process groups, and for no other.
+fn guard_groups(wires: &mut HashMap<Pid, Option<Tripwire>>, groups: impl IntoIterator<Item = Pid>) {
+    let mut old = std::mem::take(wires);
+    for group in groups {
+        wires.entry(group).or_insert_with(|| old.remove(&group).unwrap_or_else(|| Tripwire::arm(group).ok()));
+    }
+}
+
+fn descendants() -> Vec<Pid> {
+    let (mut found, mut next) = (children(process::getpid()), 0);
+    while let Some(pid) = found.get(next) {
+        found.extend(children(*pid));
+        next += 1;
+    }
+    found
 }
 
 fn children(parent: Pid) -> Vec<Pid> {

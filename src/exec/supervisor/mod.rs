@@ -12,8 +12,11 @@ mod launch;
 mod mounts;
 mod namespaces;
 mod protocol;
+mod record;
+mod tripwire;
 
 pub use capture::{Capture, OUTPUT_LIMIT};
 pub use client::{Ending, Keeper, Stop, Watch, start_keeper_early};
 pub use fork_server::{fork_alone, serve_if_fork_server, take_descriptors};
 pub use protocol::{Confinement, Overlay, Process, Rule, Stream};
+pub use record::read_record;

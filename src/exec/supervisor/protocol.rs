@@ -43,6 +43,8 @@ pub struct Process {
     pub stdin: Bytes,
     /// Paths and contents, written before it starts.
     pub files: Vec<(Bytes, Bytes)>,
+    /// Has the keeper record its output and exit, with these secrets masked.
+    pub recorded: Option<Vec<Bytes>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +55,8 @@ pub enum Stream {
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    Confine(Confinement),
+    /// With the file for a process that is to be recorded.
+    Confine(Confinement, Option<Bytes>),
     /// Does all but run the program, and waits for `Go`.
     Prepare(Process),
     Go,
@@ -72,6 +75,8 @@ pub enum Reply {
     /// Sent once every process of the job is gone. `pristine` says that it left nothing in its private folders.
     Exited {
         code: i32,
+        /// It had not yet exited when it was told to stop.
+        signalled: bool,
         pristine: bool,
     },
 }

@@ -28,7 +28,7 @@ pub fn tone(badge: &str) -> &'static str {
     match badge {
         "verified" | "passed" | "accepted" | "ok" => "good",
         "failed" | "refused" | "rejected" | "no" | "error" => "bad",
-        "" | "finished" | "added" | "changed" | "removed" | "said" | "returned" => "plain",
+        "" | "finished" | "added" | "replaced" | "changed" | "removed" | "said" | "returned" => "plain",
         _ => "open",
     }
 }
@@ -115,6 +115,7 @@ pub fn opening(evidence: &Evidence) -> Vec<Section> {
         ..quoting("error", &error.message)
     });
     let waits = evidence.waiting.iter().map(|wait| quoting("waiting", &wait.message));
+    let guidance = evidence.guidance.iter().map(|it| quoting(if it.replace { "replaced" } else { "added" }, &it.text));
     let unproven = evidence.unproven.iter().map(|point| Item {
         names: point.subject.iter().cloned().collect(),
         note: point.reason.into(),
@@ -122,6 +123,7 @@ pub fn opening(evidence: &Evidence) -> Vec<Section> {
     });
     sections([
         ("Gates", "", evidence.observed.checks.iter().map(of_check).collect()),
+        ("Guidance", "Review gates judge what was added since the objective was last replaced.", guidance.collect()),
         ("What stopped the run", "", error.chain(waits).collect()),
         ("Unproven", "", unproven.collect()),
     ])

@@ -112,33 +112,47 @@ fn real_tools_a_full_checkout_keeps_paid_work_for_the_resume() {
 fn real_tools_a_full_state_folder_is_a_clear_error_wherever_it_strikes() {
     // For each failure, whether the agent had been called by then.
     let mut struck = BTreeSet::new();
-    for room in [0, 20_000, 60_000, 150_000, 260_000, 400_000, 1_000_000] {
-        let project = paid_project();
+    for room in [0, 20_000, 60_000, 150_000, 260_000, 400_000, 1_000_000, 1_300_000, 1_500_000] {
+        // Its view is on that disk too, so it says how much it could write.
+        let project = Project::new().with_agent("a", "echo >> ~/.a/calls; seq 30000 > made; wc -l < made");
         let file = project.save(PAID);
         let script = format!(
             "calls() {{ cat ~/.a/calls 2> /dev/null | wc -l; }}
             swarm runs > /dev/null; fill {room}; swarm script {file}; free; calls
-            if [ \"$(swarm runs --all)\" = '[]' ]; then swarm script {file}; else swarm resume last; fi; calls; swarm runs show last"
+            if [ \"$(swarm runs --all)\" = '[]' ]; then swarm script {file}; else swarm resume last; fi; calls"
         );
         let ran = on_small_disk(&project, &project.state, &script);
-        let [first, calls_before, second, calls, shown] = &reports(&ran)[..] else { panic!("{room}: {ran:?}") };
+        let [first, calls_before, second, calls] = &reports(&ran)[..] else { panic!("{room}: {ran:?}") };
         if first["status"] != "finished" {
             let (message, causes) =
                 (first["error"]["message"].to_string(), ["No space left", "disk is full", "disk I/O"]);
             assert!(causes.iter().any(|cause| message.contains(cause)), "{room}: {ran:?}");
             struck.insert(calls_before != 0);
         }
-        // Only a call whose result found no room in the journal is made again.
-        let is_repeated = calls_before == 1 && shown["effects"][0]["receipt"].is_null();
-        assert_eq!(calls, 1 + u8::from(is_repeated), "{room}: {ran:?}");
+        assert_eq!(calls, 1, "{room}: {ran:?}");
         assert!(calls_before == 0 || first["run"] == second["run"], "{room}: {ran:?}");
         assert_eq!(
-            (&second["status"], project.read("made").map(|made| made.lines().count())),
-            (&json!("finished"), Some(30000)),
+            (&second["status"], &second["value"]),
+            (&json!("finished"), &json!(project.sh("wc -l < made").trim())),
             "{room}: {ran:?}"
         );
     }
     assert_eq!(struck, [false, true].into());
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn real_tools_an_agent_that_leaves_the_state_folder_full_is_not_called_again() {
+    let agent = "echo >> ~/.a/calls; mkdir sub; echo new > sub/made; cat /dev/zero > junk 2> /dev/null; seq 30000";
+    let project = Project::new().with(".gitignore", "junk").with_agent("a", agent);
+    let script = format!(
+        "swarm script {}; find ../state -name junk -delete; swarm resume last",
+        project.save(&PAID.replace(".text", ".text:sub(-5)"))
+    );
+    let ran = on_small_disk(&project, &project.state, &script);
+    let seen = reports(&ran);
+    assert_eq!((&seen[0]["error"]["kind"], &seen[1]["value"]), (&json!("host"), &json!("30000")), "{ran:?}");
+    assert_eq!(project.sh("wc -l < ~/.a/calls; cat sub/made"), "1\nnew\n");
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Resume, authority and the people that a run waits for.
 
+mod approvals;
 mod bot;
 mod checkout;
 mod completion;
+mod exited;
 mod external;
 mod failures;
 mod generated;

@@ -116,3 +116,61 @@ fn a_writer_that_reports_on_an_error_message_has_answered() {
     project.swarm(&["run", "x", "--write", "f"]).expect("finished");
     assert_eq!(project.read("f").unwrap(), "new\n");
 }
+
+/// | Turns for an answer that looks like none | 1 |
+#[test]
+fn with_events_an_answer_that_looks_like_none_gets_one_more_turn_and_then_stands() {
+    let script = "return swarm.agent('x').text";
+    for looks in ["Not logged in.", "API Error: 500", "Let me look into it."] {
+        for (second, is_noted) in [("It is in auth.rs.", false), (looks, true)] {
+            let body = format!("case $call in *'looked like'*) say '{second}';; *) say '{looks}'; esac");
+            let project = Project::new().with_rich_agent("rich", MODELS, &body);
+            let run = project.capped_script(script);
+            assert_eq!(
+                (run.stderr.contains("its answer stands"), &run.report["usage"]["agents"]),
+                (is_noted, &json!(1))
+            );
+            assert_eq!((run.value(), project.sent_to("rich").len()), (json!(second), 2));
+            assert_eq!(project.swarm(&["pools"]).report[0]["state"], "available");
+            assert_eq!(project.swarm(&["health"]).code, Some(0));
+        }
+    }
+}
+
+#[test]
+fn with_events_an_empty_answer_fails_only_if_there_is_no_work_either() {
+    let project = Project::new().with_rich_agent("rich", MODELS, "case $call in *edit*) echo new > f; esac; say ''");
+    project.swarm(&["run", "think"]).expect("failed").error("content", "empty");
+    project.swarm(&["run", "edit", "--write", "f"]).expect("finished");
+    assert_eq!((project.read("f").unwrap(), project.sent_to("rich").len()), ("new\n".into(), 4));
+}
+
+#[test]
+fn terminal_escapes_before_a_line_are_passed_over() {
+    let escapes = r"printf '\033[?25l\033]0;title\007\033[2K\r'";
+    let script = format!("return swarm.agent('x', {{ schema = {SCHEMA} }}).value");
+    let rich = Project::new().with_rich_agent("rich", MODELS, &format!(r#"{escapes}; say '{{\"n\":7}}'; {escapes}"#));
+    let plain = Project::new().with_agent("plain", &format!(r#"{escapes}; echo '{{"n":7}}'"#));
+    for project in [rich, plain] {
+        let run = project.script(&script);
+        assert!(!run.stderr.contains("passed over"), "{}", run.stderr);
+        assert_eq!(run.value(), json!({"n": 7}));
+    }
+}
+
+#[test]
+fn a_secret_that_is_part_of_json_breaks_no_stream_answer_or_conversation() {
+    let script = "swarm.workflow { allow = { secrets = { 'PIN' } } }
+        local first = swarm.agent('x', { schema = { type = 'object' } })
+        local second = swarm.agent('y', { schema = { type = 'object' }, session = first.session })
+        return second.value.sure == (1 > 2) and second.value.words";
+    for pin in ["4821", "false", "type", "answer"] {
+        let answer = format!(r#"{{"sure":false,"n":148210,"words":"it is {pin}"}}"#);
+        let rich = format!(r#"echo '{{"type":"usage","input":4821}}'; say '{}'"#, answer.replace('"', "\\\""));
+        let plain = Project::new().with_agent("plain", &format!("echo '{answer}'"));
+        for project in [Project::new().with_rich_agent("rich", MODELS, &rich), plain] {
+            let run = project.with_env("PIN", pin).script_with(script, &["--allow", "secret:PIN"]);
+            assert_eq!(run.value(), "it is [redacted]", "{pin}");
+        }
+    }
+}

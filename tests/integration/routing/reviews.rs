@@ -103,3 +103,41 @@ fn a_yes_that_the_reviewer_only_quotes_is_asked_about_again() {
     let script = "local review = swarm.review('good', { subject = 'x' }) return { review.ok, review.concerns }";
     assert_eq!(project.script(script).value(), json!([false, ["too long"]]));
 }
+
+#[test]
+fn a_yes_that_ends_a_refusal_is_no_verdict() {
+    let quotes = format!("echo 'Rejected. Once that is mended, I would answer:'; {YES}");
+    let project = Project::new().with_agent("a", &format!("if grep -q 'Answer again'; then {NO}; else {quotes}; fi"));
+    let by_role = "swarm.agent('judge', { role = 'audit', schema = { type = 'object' } }).value";
+    for verdict in ["swarm.review('good', { subject = 'x' })", by_role] {
+        assert_eq!(project.script(&format!("return {verdict}.ok")).value(), false, "{verdict}");
+    }
+}
+
+#[test]
+fn a_yes_with_a_concern_that_blocks_is_a_no() {
+    for (concern, expected) in [
+        (r#"{"text":"no test","blocking":true}"#, json!([false, ["no test"]])),
+        (r#""no test""#, json!([false, ["no test"]])),
+        (r#"{"text":"a long name","blocking":false}"#, json!([true, ["a long name (not blocking)"]])),
+    ] {
+        let project = Project::new().with_agent("a", &YES.replace("[]", &format!("[{concern}]")));
+        let script = "local review = swarm.review('good', { subject = 'x' }) return { review.ok, review.concerns }";
+        assert_eq!(project.script(script).value(), expected);
+    }
+}
+
+#[test]
+fn the_final_review_judges_what_a_person_added_even_after_a_yes() {
+    let project = with_both(Project::new(), "a", &format!("case $prompt in *'old flag'*) {NO};; *) {YES}; esac"));
+    let script = "swarm.workflow { gates = { review = { review = 'good' } } }
+        swarm.steering() assert(swarm.gate('review').ok) swarm.ask('Go on?')";
+    let wait = project.script(script).waits_for("question", "Go on?");
+    project.ok(&["steer", "last", "Keep the old flag."]);
+    project.ok(&["answer", "last", &wait, "yes"]);
+    project.resume(&[]).expect("failed").error("gate", "too long");
+    project.resume(&[]).expect("failed");
+    assert_eq!(project.sent_to("a").len(), 2);
+    let report = project.plain(&["runs", "report", "last"]).stdout;
+    assert!(report.contains("Keep the old flag."), "{report}");
+}

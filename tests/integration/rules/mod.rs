@@ -1,6 +1,7 @@
 //! Pure rules, called directly. The tests through the binary show only that each is asked.
 
 mod admission;
+mod answers;
 mod merging;
 mod selection;
 

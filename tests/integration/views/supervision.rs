@@ -1,6 +1,6 @@
 //! Streams, deadlines, and the end of every process.
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::*;
@@ -125,4 +125,28 @@ fn a_run_goes_on_when_the_process_that_makes_its_keepers_is_killed() {
     wait_until("it is dead", || std::fs::read_to_string(format!("/proc/{nursery}/stat")).unwrap().contains(") Z"));
     drop(hold);
     assert_eq!(started.wait().value(), "a\n");
+}
+
+#[test]
+fn nothing_outlives_a_kill_of_every_swarm_process() {
+    for options in ["{ external = true }", "{}"] {
+        let project = Project::new();
+        let script = lua("allow = { external = { 'sh' } }", &format!("sh('{DAEMONS}; sleep 600', {options})"));
+        let started = project.start(&["script", &project.save(&script), "--allow", "external:sh"]);
+        wait_until("the daemons run", || sleepers(&project) == 4);
+        // A keeper looks for new process groups ten times a second.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let (mut own, mut next) = (started.children(), 0);
+        while let Some(pid) = own.get(next) {
+            let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+            let is_swarm = |pid: &&str| std::fs::read(format!("/proc/{pid}/comm")).unwrap() == b"keeper\n";
+            own.extend(children.split_whitespace().filter(is_swarm).filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
+            next += 1;
+        }
+        for signal in [Signal::STOP, Signal::KILL] {
+            started.signal(signal);
+            own.iter().for_each(|pid| kill_process(*pid, signal).unwrap_or_default());
+        }
+        wait_until("nothing is left", || project.processes().is_empty());
+    }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::{
-    carry::session_named,
-    progress::{GO_ON, Progress, discard_dead_views, progress_of, recover_progress, unless_overtaken},
+    carry::{TurnNote, session_named},
+    progress::{GO_ON, Progress, discard_dead_views, last_turn, progress_of, recover_progress, unless_overtaken},
     routing::{PoolLease, demand, lease_pool},
     turn::{self, Opening, Turn},
 };
@@ -16,46 +17,67 @@ use crate::{
         Effect, Host,
         effects::{job::conclude, view},
     },
-    exec::Harvest,
+    exec::{Harvest, boot},
     model::{Agent, AgentAnswer, Answer, Body, Change, Failure, Kind, Outcome, Purpose, Receipt, excerpt, list},
     router::Demand,
-    verify::{Judgement, Schema, judge_change, structured},
-    workspace::patch,
+    verify::{Judgement, NonAnswer, Schema, Unserved, judge_change},
+    workspace::{patch, remove_tree},
 };
 
-const SCHEMA_REPAIRS: usize = 2;
-const SCOPE_REPAIRS: usize = 1;
 /// Of the diff that an agent is asked to take back.
 const LONGEST_STRAY: usize = 100 << 10;
+
+const ANSWER_AGAIN: &str = "Your last message looked like an announcement or an error, not an answer. If work is left, \
+do it now. Then give your final answer in full, even if it is the same.";
 
 /// Turns an agent's receipt into its caller's, before it is journaled.
 pub type Finish<'a> = &'a dyn Fn(Receipt) -> Result<Receipt>;
 
+/// A call, as a script or a review makes it.
+pub struct Consultation<'a> {
+    pub agent: &'a Agent,
+    /// The model families that should not serve it if another can.
+    pub avoided: Vec<String>,
+    /// What the answer is held to, which may be less than it was asked for.
+    pub schema: Option<Value>,
+    pub finish: Finish<'a>,
+}
+
 pub async fn run(effect: &Effect, agent: &Agent) -> Result<Receipt> {
-    let receipt = consult(effect, agent, Vec::new(), &Ok).await?;
+    let call = Consultation { agent, avoided: Vec::new(), schema: agent.schema.clone(), finish: &Ok };
+    let receipt = consult(effect, &call).await?;
     effect.run().authors().record(&receipt);
     Ok(receipt)
 }
 
-/// `avoided` are the model families that should not serve it if another can.
-pub async fn consult(effect: &Effect, agent: &Agent, avoided: Vec<String>, finish: Finish<'_>) -> Result<Receipt> {
-    let session = session_named(effect.store(), agent.session.as_ref())?;
+pub async fn consult(effect: &Effect, call: &Consultation<'_>) -> Result<Receipt> {
+    let (agent, session) = (call.agent, session_named(effect.store(), call.agent.session.as_ref())?);
+    let (mut unfinished, mut repair) = match take_exited(effect, call).await? {
+        Some((receipt, _)) if receipt.is_result() => return Ok(receipt),
+        Some((receipt, repair)) => {
+            let progress = progress_of(effect.store(), &receipt)?;
+            effect.abandon(receipt).map(|()| (progress, repair))?
+        }
+        None => (None, None),
+    };
     view::working_dir(effect, &view::files(effect), &agent.access.cwd).await?;
     let (task, mut counted) = (first_prompt(effect.host(), agent)?, effect.past().is_counted());
     effect.run().router().survey(false).await?;
-    let mut unfinished = recover_progress(effect, agent).await?;
+    if unfinished.is_none() {
+        unfinished = recover_progress(effect, agent).await?;
+    }
     loop {
         let latest = unfinished.as_ref().map_or(session, |progress| progress.session);
-        let demand = Demand { avoided_families: avoided.clone(), ..demand(effect, &agent.wanted, latest)? };
+        let demand = Demand { avoided_families: call.avoided.clone(), ..demand(effect, &agent.wanted, latest)? };
         let lease = lease_pool(effect, &demand, &mut counted).await?;
         // The wait for a pool may have been hours long.
         unfinished = unless_overtaken(effect, unfinished).await?;
-        let (purpose, prompt, progress) = match unfinished.clone() {
-            Some(progress) => (Purpose::Continuation, GO_ON.into(), progress),
-            None => (Purpose::Call, task.clone(), Progress { session, ..Progress::default() }),
+        let ((purpose, prompt), progress) = match (unfinished.clone(), repair.take()) {
+            (Some(progress), Some((_, request))) => ((Purpose::Continuation, request), progress),
+            (Some(progress), None) => ((Purpose::Continuation, GO_ON.into()), progress),
+            (None, _) => ((Purpose::Call, task.clone()), Progress { session, ..Progress::default() }),
         };
-        let opening = Opening { agent, task: &task, purpose, prompt, progress };
-        let receipt = talk(effect, &lease, opening, finish).await?;
+        let receipt = talk(effect, &lease, Opening { agent, task: &task, purpose, prompt, progress }, call).await?;
         if receipt.is_result() {
             discard_dead_views(effect);
         }
@@ -65,6 +87,23 @@ pub async fn consult(effect: &Effect, agent: &Agent, avoided: Vec<String>, finis
         unfinished = progress_of(effect.store(), &receipt)?.or(unfinished);
         effect.abandon(receipt)?;
     }
+}
+
+/// Takes the turn of an agent that exited, and of which its host recorded nothing.
+async fn take_exited(effect: &Effect, call: &Consultation<'_>) -> Result<Option<(Receipt, Option<Request>)>> {
+    let Some(row) = effect.past().cut_off() else { return Ok(None) };
+    let recorded = row.proposal.iter().filter_map(|it| it.answer.agent()).map(|it| it.attempts.len()).sum::<usize>();
+    let is_new = |note: &TurnNote| {
+        note.boot == boot() && note.so_far.answer.is_to(call.agent) && note.so_far.answer.attempts.len() >= recorded
+    };
+    let Some((note, view)) = last_turn(effect, row.id).filter(|(note, _)| is_new(note)) else { return Ok(None) };
+    let (mut answer, change) = (note.so_far.answer.clone(), note.earlier_change.clone());
+    let Some(turn) = turn::recover(effect, call.agent, note, &view).await? else { return Ok(None) };
+    effect.resume_as(row.id);
+    effect.announce()?;
+    let taken = take_turn(effect, call, turn, &mut answer, &mut Harvest { change, ..Harvest::default() }).await?;
+    remove_tree(&view);
+    Ok(Some(taken))
 }
 
 fn first_prompt(host: &Host, agent: &Agent) -> Result<String> {
@@ -95,46 +134,76 @@ fn patch_text(host: &Host, change: &Change) -> Result<Vec<u8>> {
 }
 
 /// The first turn, and those that give the agent a chance to put its answer or its change right.
-async fn talk(effect: &Effect, lease: &PoolLease<'_>, mut next: Opening<'_>, finish: Finish<'_>) -> Result<Receipt> {
-    let (run, agent, files, mut answer) = (effect.run(), next.agent, view::files(effect), lease.answer());
-    let schema = agent.schema.clone().map(Schema::new).transpose().map_err(|why| Kind::INVALID.because(why))?;
+async fn talk(
+    effect: &Effect,
+    lease: &PoolLease<'_>,
+    mut next: Opening<'_>,
+    call: &Consultation<'_>,
+) -> Result<Receipt> {
+    let (files, mut answer) = (view::files(effect), AgentAnswer { request: Some(call.agent.hash()), ..lease.answer() });
+    schema_of(call)?;
     let mut work = Harvest { change: next.progress.change.clone(), ..Harvest::default() };
     answer.coauthors = next.progress.authors.iter().filter(|author| author.pool != answer.pool).cloned().collect();
     next.progress.authors = answer.authors();
     loop {
-        let mut turn = turn::run(effect, lease, &next, files.clone()).await?;
-        // Edits are as much progress as a record of making them, which some CLIs do not keep.
-        answer.resumable = turn.progressed || turn.harvest.change.changes_files() || !answer.attempts.is_empty();
-        add_work(effect, &mut work, std::mem::take(&mut turn.harvest), agent);
-        answer.resumable &= work.lost.is_none() && work.holding_secrets.is_empty();
-        answer.dropped.clone_from(&work.notable);
-        record(&mut answer, &turn);
-        let (failure, repair) = assess(effect, agent, &turn, &work, &mut answer, schema.as_ref())?;
-        let mut receipt = conclude(effect, &turn.exit, &work.change, failure)?;
-        receipt.answer = Answer::Agent(Box::new(answer.clone()));
-        if let (Judgement::Unserved(unserved), false) = (&turn.judgement, turn.exit.was_cancelled()) {
-            let why = format!("`{}` {}: {}", answer.pool, unserved.setback.describe(), unserved.message);
-            receipt = abandoned(receipt, why);
-        }
-        let may_repair = receipt.is_result() && turn.judgement == Judgement::Answered;
-        let most = |purpose| if purpose == Purpose::Schema { SCHEMA_REPAIRS } else { SCOPE_REPAIRS };
-        let repair = repair.filter(|(purpose, _)| may_repair && turns_for(&answer, *purpose) < most(*purpose));
-        // Until the call has its result, a crash leaves this turn as progress for the next attempt.
-        if repair.is_some() {
-            receipt = abandoned(receipt, "the run stopped".into());
-        }
-        let finished = finish(receipt)?;
-        effect.secure(&finished).await?;
-        run.executor().discard(turn.sandbox);
-        let Some(request) = repair else {
-            if finished.is_result() {
-                run.budget().spend(|spent| spent.finish_agent(&answer.usage));
-            }
-            return Ok(finished);
-        };
+        let (turn, sandbox) = turn::run(effect, lease, &next, &answer, files.clone()).await?;
+        let (receipt, repair) = take_turn(effect, call, turn, &mut answer, &mut work).await?;
+        effect.run().executor().discard(sandbox);
+        let Some(request) = repair else { return Ok(receipt) };
         (next.purpose, next.prompt) = request;
         (next.progress.session, next.progress.change) = (answer.session, work.change.clone());
     }
+}
+
+fn schema_of(call: &Consultation) -> Result<Option<Schema>> {
+    Ok(call.schema.clone().map(Schema::new).transpose().map_err(|why| Kind::INVALID.because(why))?)
+}
+
+/// Adds a turn to the call's `answer` and `work`, and journals them. Gives the next turn too, if one is due.
+async fn take_turn(
+    effect: &Effect,
+    call: &Consultation<'_>,
+    mut turn: Turn,
+    answer: &mut AgentAnswer,
+    work: &mut Harvest,
+) -> Result<(Receipt, Option<Request>)> {
+    add_work(effect, work, std::mem::take(&mut turn.harvest), call.agent);
+    answer.dropped.clone_from(&work.notable);
+    record(answer, &turn);
+    let (failure, repair) = assess(effect, call, &turn, work, answer)?;
+    let most = |purpose| if purpose == Purpose::Schema { 2 } else { 1 };
+    let repair =
+        repair.filter(|(purpose, _)| !turn.exit.was_cancelled() && turns_for(answer, *purpose) < most(*purpose));
+    // Edits are as much progress as a record of making them, which some CLIs do not keep.
+    let has_got_somewhere =
+        turn.progressed || work.change.changes_files() || answer.attempts.len() > 1 || repair.is_some();
+    answer.resumable = has_got_somewhere && work.lost.is_none() && work.holding_secrets.is_empty();
+    let mut receipt = conclude(effect, &turn.exit, &work.change, failure)?;
+    receipt.answer = Answer::Agent(Box::new(answer.clone()));
+    match &turn.judgement {
+        _ if turn.exit.was_cancelled() => {}
+        Judgement::Unserved(Unserved { setback, message, .. }) => {
+            receipt = abandoned(receipt, format!("`{}` {}: {message}", answer.pool, setback.describe()))
+        }
+        // Until the call has its result, a crash leaves this turn as progress for the next attempt.
+        _ if repair.is_some() => receipt = abandoned(receipt, "the run stopped".into()),
+        Judgement::Doubted(doubt)
+            if receipt.is_ok() && call.schema.is_none() && turn.attempt.purpose == Purpose::Answer =>
+        {
+            effect.host().note(format!(
+                "it looks as if the agent on `{}` {}; it was asked again, and its answer stands",
+                answer.pool,
+                doubt.describe()
+            ))
+        }
+        _ => {}
+    }
+    let finished = (call.finish)(receipt)?;
+    effect.secure(&finished).await?;
+    if finished.is_result() {
+        effect.run().budget().spend(|spent| spent.finish_agent(&answer.usage));
+    }
+    Ok((finished, repair))
 }
 
 fn turns_for(answer: &AgentAnswer, purpose: Purpose) -> usize {
@@ -176,23 +245,40 @@ fn scope_request(effect: &Effect, agent: &Agent, work: &Harvest) -> Result<Strin
 /// Why the call fails as it stands, and what to ask for to put that right.
 fn assess(
     effect: &Effect,
-    agent: &Agent,
+    call: &Consultation,
     turn: &Turn,
     work: &Harvest,
     answer: &mut AgentAnswer,
-    schema: Option<&Schema>,
 ) -> Result<(Option<Failure>, Option<Request>)> {
-    let (store, name) = (effect.store(), format!("the agent on `{}`", answer.pool));
-    let text = String::from_utf8_lossy(&store.get(answer.text)?).into_owned();
-    let reading = schema.map(|schema| structured(&text, schema)).transpose();
-    let value = reading.iter().flatten().next();
-    answer.value = value.map(|value| store.put(value.to_string().as_bytes())).transpose()?;
+    let (store, agent, name) = (effect.store(), call.agent, format!("the agent on `{}`", answer.pool));
+    let (text, was_repair) = (String::from_utf8(store.get(answer.text)?)?, turn.attempt.purpose == Purpose::Scope);
+    let schema = schema_of(call)?.filter(|_| !was_repair || answer.value.is_none());
+    let reading = schema.map(|it| it.read_json(if was_repair { &text } else { &turn.said }, agent.wanted.is_judge()));
+    let mut misfit = None;
+    match reading {
+        Some(Ok(mut value)) => {
+            effect.host().secrets().redact_value(&mut value);
+            answer.value = Some(store.put(value.to_string().as_bytes())?);
+        }
+        Some(Err(why)) => (answer.value, misfit) = (None, Some(effect.host().secrets().redact_text(&why))),
+        None => {}
+    }
     let refusal = judge_change(&name, work, &agent.access.write, &effect.allow().write);
-    let was_repair = turn.attempt.purpose == Purpose::Scope;
-    if let Judgement::Failed(failure) = &turn.judgement
-        && !(was_repair && failure.kind == Kind::CONTENT)
-    {
-        return Ok((Some(if was_repair { refusal.unwrap_or_else(|| failure.clone()) } else { failure.clone() }), None));
+    match &turn.judgement {
+        Judgement::Unserved(_) => return Ok((refusal, None)),
+        Judgement::Failed(failure) if !was_repair => return Ok((Some(failure.clone()), None)),
+        Judgement::Failed(failure) if failure.kind != Kind::CONTENT => {
+            return Ok((refusal.or(Some(failure.clone())), None));
+        }
+        // With a schema, whether it fits is the better test.
+        Judgement::Doubted(doubt) if !was_repair && call.schema.is_none() && refusal.is_none() => {
+            let is_nothing = *doubt == NonAnswer::Empty && !work.change.changes_files();
+            let failure = is_nothing.then(|| Kind::CONTENT.because(format!("{name} {}", doubt.describe())));
+            if is_nothing || turns_for(answer, Purpose::Answer) == 0 {
+                return Ok((failure, Some((Purpose::Answer, ANSWER_AGAIN.into()))));
+            }
+        }
+        _ => {}
     }
     if let Some(refusal) = refusal {
         let can_repair = refusal.kind == Kind::SCOPE && !agent.access.write.is_empty() && work.change.changes_files();
@@ -210,7 +296,7 @@ fn assess(
         };
         return Ok((Some(failure), None));
     }
-    let (Err(why), Some(schema)) = (reading, &agent.schema) else { return Ok((None, None)) };
+    let (Some(why), Some(schema)) = (misfit, &agent.schema) else { return Ok((None, None)) };
     let failure = Kind::SCHEMA.because(format!("the answer of {name} does not fit `schema`: {why}"));
     let request = format!(
         "Your answer does not fit the schema: {why}\nAnswer again with one JSON value and nothing else, fitting:\n{schema}"

@@ -12,7 +12,7 @@ use crate::{
         resolve_session, with_context,
     },
     engine::Run,
-    model::{Amounts, Author, Carried, Change, Hash, Kind, Millis, Passage, count},
+    model::{AgentAnswer, Amounts, Author, Carried, Change, Hash, Kind, Millis, Passage, Purpose, count},
     router::{Native, Pool},
     store::Store,
 };
@@ -46,11 +46,28 @@ pub struct TurnNote {
     pub earlier: Option<Hash>,
     pub earlier_change: Change,
     pub handed: Fingerprints,
+    #[serde(default)]
+    pub so_far: SoFar,
+}
+
+/// What another owner needs to give the call its result, if the agent exits and this one cannot.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SoFar {
+    /// As the earlier turns left it.
+    pub answer: AgentAnswer,
+    pub purpose: Purpose,
+    pub carried: Option<Carried>,
+    /// What the CLI had reported for the conversation that it forked.
+    pub reported: Amounts,
+    pub prompt_bytes: usize,
 }
 
 impl TurnNote {
+    /// On a full disk, the last one stays.
     pub fn leave(&self, dir: &Path) {
-        let _ = serde_json::to_vec(self).map(|note| std::fs::write(dir.join(NOTE), note));
+        let draft = dir.join(NOTE).with_extension("new");
+        let written = serde_json::to_vec(self).map(|note| std::fs::write(&draft, note));
+        let _ = matches!(written, Ok(Ok(()))).then(|| std::fs::rename(&draft, dir.join(NOTE)));
     }
 
     pub fn read(dir: &Path) -> Option<Self> {
@@ -146,7 +163,7 @@ pub async fn record_turn(run: &Run, note: &TurnNote, reported: Amounts, answer: 
         _ => {}
     }
     let mut log = EventLog::new(store);
-    events.iter().try_for_each(|event| log.add(event, |line| secrets.redact(line)))?;
+    events.iter().try_for_each(|event| log.add(event, &secrets))?;
     let (earlier, pool, native) = (note.earlier, Some(note.pool.clone()), note.native.clone());
     let turn = Session { earlier, pool, native, reported, mirrored, ..Session::default() };
     Ok((log.finish(turn)?.save(store)?, progressed))

@@ -6,6 +6,6 @@ mod progress;
 mod routing;
 mod turn;
 
-pub use call::{Finish, consult, run};
+pub use call::{Consultation, Finish, consult, run};
 pub use carry::session_named;
 pub use routing::{demand, route};

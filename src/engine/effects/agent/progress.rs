@@ -1,6 +1,6 @@
 //! Work that an agent had in hand when its pool ran dry or its host stopped, so that the next attempt can go on with it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
@@ -44,6 +44,9 @@ pub async fn recover_progress(effect: &Effect, agent: &Agent) -> Result<Option<P
         })
     };
     for row in effect.past().attempts().iter().rev().take_while(unfinished) {
+        if row.latest().and_then(|receipt| receipt.answer.agent()).is_some_and(|answer| !answer.is_to(agent)) {
+            break;
+        }
         let progress = match &row.receipt {
             Some(receipt) => progress_of(effect.store(), receipt)?,
             None => salvage(effect, row.id, agent).await.unwrap_or_else(|error| {
@@ -83,11 +86,16 @@ pub fn discard_dead_views(effect: &Effect) {
     effect.past().attempts().iter().for_each(|row| remove_tree(&effect.run().executor().dir().unfinished_dir(row.id)));
 }
 
+/// The note and the view of the last turn that an attempt began.
+pub fn last_turn(effect: &Effect, id: EffectId) -> Option<(TurnNote, PathBuf)> {
+    let views = std::fs::read_dir(effect.run().executor().dir().unfinished_dir(id)).ok()?.flatten();
+    views.filter_map(|view| Some((TurnNote::read(&view.path())?, view.path()))).max_by_key(|(note, _)| note.began)
+}
+
 async fn salvage(effect: &Effect, id: EffectId, agent: &Agent) -> Result<Option<Progress>> {
-    let views = std::fs::read_dir(effect.run().executor().dir().unfinished_dir(id));
-    let notes =
-        views.into_iter().flatten().flatten().filter_map(|view| Some((TurnNote::read(&view.path())?, view.path())));
-    let Some((note, view)) = notes.max_by_key(|(note, _)| note.began) else { return Ok(None) };
+    let Some((note, view)) = last_turn(effect, id).filter(|(note, _)| note.so_far.answer.is_to(agent)) else {
+        return Ok(None);
+    };
     ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
     let harvest = effect.run().executor().salvage(&view, view::policy(effect, &agent.access)).await?;
     let mut change = note.earlier_change.clone();

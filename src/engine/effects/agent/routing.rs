@@ -48,26 +48,24 @@ impl PoolLease<'_> {
     pub fn charge(&self) {
         self.refundable.set(false);
     }
+}
 
-    /// Returns the call's share of the pool's longest window, if the meters show it.
-    pub fn report(&self, meters: &[Meter], unserved: Option<&Unserved>) -> Result<Option<f64>> {
-        PoolRecords::update(self.run.store(), |records| {
-            let (record, now) = (records.of(&self.pool.name), now());
-            let longest = meters.iter().max_by_key(|meter| meter.minutes);
-            let before = longest
-                .and_then(|new| record.meters.iter().find(|old| old.minutes == new.minutes))
-                .map(|old| old.at(now).used);
-            let share = longest.zip(before).map(|(new, before)| (new.used - before).max(0.0));
-            meters.iter().for_each(|meter| record.read_meter(*meter));
-            match unserved {
-                Some(Unserved { setback, resets, message }) => {
-                    records.bench(&self.pool.name, *setback, *resets, message.clone(), now)
-                }
-                None => record.succeeded(now),
-            }
-            share
-        })
-    }
+/// Returns the call's share of the pool's longest window, if the meters show it.
+pub fn report(run: &Run, pool: &str, meters: &[Meter], unserved: Option<&Unserved>) -> Result<Option<f64>> {
+    PoolRecords::update(run.store(), |records| {
+        let (record, now) = (records.of(pool), now());
+        let longest = meters.iter().max_by_key(|meter| meter.minutes);
+        let before = longest
+            .and_then(|new| record.meters.iter().find(|old| old.minutes == new.minutes))
+            .map(|old| old.at(now).used);
+        let share = longest.zip(before).map(|(new, before)| (new.used - before).max(0.0));
+        meters.iter().for_each(|meter| record.read_meter(*meter));
+        match unserved {
+            Some(Unserved { setback, resets, message }) => records.bench(pool, *setback, *resets, message.clone(), now),
+            None => record.succeeded(now),
+        }
+        share
+    })
 }
 
 impl Drop for PoolLease<'_> {

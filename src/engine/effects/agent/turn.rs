@@ -1,7 +1,6 @@
 //! One process of an agent CLI: a prompt in, and an answer and a change out.
 
 use std::{
-    cell::Cell,
     io::{Read, Seek, SeekFrom},
     ops::ControlFlow,
     path::Path,
@@ -10,22 +9,23 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    carry::{TurnNote, hand_over, record_turn},
+    carry::{SoFar, TurnNote, hand_over, record_turn},
     progress::Progress,
-    routing::PoolLease,
+    routing::{PoolLease, report},
 };
 use crate::{
-    agent::{AgentEvent, Brief, Control, Facts, Lines, Meter, Transcript},
+    agent::{Brief, Control, Facts, Lines, Meter, StreamReader, Transcript},
     engine::{
         Effect, Run,
         effects::{
-            job::{Listen, finish_environment, invalid, supervise},
+            job::{Listen, exit_of, finish_environment, invalid, supervise},
             view,
         },
     },
-    exec::{Files, Harvest, Job, Needs, Process, Role, Sandbox, boot},
-    model::{Agent, Amounts, Attempt, Bytes, Event, Hash, Passage, Purpose, RelPath, Usage, excerpt, now},
+    exec::{Capture, Files, Harvest, Job, Needs, Process, RECORD, Role, Sandbox, boot, read_record},
+    model::{Agent, AgentAnswer, Amounts, Attempt, Bytes, Event, Hash, Passage, Purpose, RelPath, Usage, excerpt, now},
     router::Pool,
+    store::crash_point,
     verify::{Exit, Judgement, judge_agent},
 };
 
@@ -38,14 +38,14 @@ pub struct Turn {
     pub attempt: Attempt,
     pub exit: Exit,
     pub transcript: Transcript,
+    /// Its answer before secrets were masked.
+    pub said: String,
     pub judgement: Judgement,
     pub harvest: Harvest,
     /// The conversation with this turn added.
     pub session: Hash,
     /// It used a tool, so there is something to go on from.
     pub progressed: bool,
-    /// Kept until the journal has what was in the view.
-    pub sandbox: Sandbox,
 }
 
 pub struct Opening<'a> {
@@ -58,13 +58,21 @@ pub struct Opening<'a> {
     pub progress: Progress,
 }
 
-/// `files` are the task's, without what earlier turns of this call changed.
-pub async fn run(effect: &Effect, lease: &PoolLease<'_>, opening: &Opening<'_>, mut files: Files) -> Result<Turn> {
-    let (run, store, pool, deadlines) = (effect.run(), effect.store(), lease.pool(), effect.deadlines());
+/// `files` are the task's, without what earlier turns of this call changed. The sandbox is to be kept until the journal
+/// has what was in it.
+pub async fn run(
+    effect: &Effect,
+    lease: &PoolLease<'_>,
+    opening: &Opening<'_>,
+    answer: &AgentAnswer,
+    mut files: Files,
+) -> Result<(Turn, Sandbox)> {
+    let (run, pool, secrets) = (effect.run(), lease.pool(), effect.host().secrets());
     let (id, facts, agent) = (effect.announce()?, pool.connector.facts(), opening.agent);
     files.add_change(&opening.progress.change);
     let tell = |text: &str| {
-        run.host().tell(Event::Activity { effect: id, text: format!("{}: {}", pool.name, excerpt(text, 200)) })
+        let text = format!("{}: {}", pool.name, excerpt(&secrets.redact_text(text), 200));
+        run.host().tell(Event::Activity { effect: id, text })
     };
     tell("starting");
     pool.prepare()?;
@@ -111,7 +119,7 @@ pub async fn run(effect: &Effect, lease: &PoolLease<'_>, opening: &Opening<'_>, 
         base_url: pool.config.base_url.clone(),
     };
     let job = match launch(run, job, pool, &brief) {
-        Ok(job) => job,
+        Ok(job) => Process { recorded: Some(secrets.values()), ..job },
         Err(refusal) if opening.prompt == opening.task => {
             run.executor().discard(sandbox);
             return invalid(format!("`{}` cannot take this call: {refusal:#}", pool.name));
@@ -130,33 +138,86 @@ pub async fn run(effect: &Effect, lease: &PoolLease<'_>, opening: &Opening<'_>, 
         earlier,
         earlier_change: opening.progress.change.clone(),
         handed: handover.handed,
+        so_far: SoFar {
+            answer: answer.clone(),
+            purpose: opening.purpose,
+            carried: handover.carried,
+            reported: handover.reported,
+            prompt_bytes: brief.prompt.len(),
+        },
     };
-    let (exit, mut transcript) = listen(effect, &mut sandbox, job, pool, &tell, &mut note).await?;
+    let (dir, mut reader) = (sandbox.dir().to_owned(), StreamReader::new(pool.connector.parser()?, &tell));
+    note.leave(&dir);
+    let mut listener = |raw: &[u8], masked: &[u8]| {
+        reader.feed(raw, masked);
+        if reader.transcript().session != note.native {
+            note.native.clone_from(&reader.transcript().session);
+            note.leave(&dir);
+        }
+        // A CLI that has failed and goes on is only spending quota.
+        if reader.has_failed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let exit = supervise(effect, sandbox.keeper(), job, effect.deadlines(), Listen::Live(&mut listener)).await?;
     lease.charge();
-    transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
-
+    crash_point("agent");
     let harvest = run.executor().harvest(&sandbox, view::policy(effect, &agent.access)).await?;
-    let worked = opening.progress.change.changes_files() || harvest.change.changes_files();
-    let name = format!("the agent on `{}`", pool.name);
-    let judgement = judge_agent(&name, &exit, deadlines, &transcript, worked, &facts.signatures);
+    Ok((conclude(effect, note, exit, reader, harvest).await?, sandbox))
+}
+
+/// The turn in `view`, if its agent had exited by itself when an earlier owner stopped.
+pub async fn recover(effect: &Effect, agent: &Agent, note: TurnNote, view: &Path) -> Result<Option<Turn>> {
+    let (run, store) = (effect.run(), effect.store());
+    let (Some((code, streams)), Ok(pool)) = (read_record(&view.join(RECORD)), run.router().pool(&note.pool)) else {
+        return Ok(None);
+    };
+    let (mut reader, mut captures) =
+        (StreamReader::new(pool.connector.parser()?, &|_| {}), [(); 2].map(|()| Capture::new(store.blob_writer())));
+    reader.feed(&streams[0], b"");
+    captures.iter_mut().zip(&streams).try_for_each(|(capture, stream)| capture.feed(stream))?;
+    let harvest = run.executor().salvage(view, view::policy(effect, &agent.access)).await?;
+    conclude(effect, note, exit_of(store, code, None, captures)?, reader, harvest).await.map(Some)
+}
+
+async fn conclude(
+    effect: &Effect,
+    mut note: TurnNote,
+    exit: Exit,
+    reader: StreamReader<'_>,
+    harvest: Harvest,
+) -> Result<Turn> {
+    let (run, secrets, (mut transcript, unreadable)) = (effect.run(), effect.host().secrets(), reader.finish());
+    let (pool, name) = (run.router().pool(&note.pool)?, format!("the agent on `{}`", note.pool));
+    unreadable
+        .inspect(|error| run.host().note(secrets.redact_text(&format!("a line of output was passed over: {error:#}"))));
+    transcript.meters.extend(transcript.session.as_ref().map(|id| meters_on_file(pool, id)).unwrap_or_default());
+    // Only now, since a mask in the stream or in a JSON answer could break it.
+    let masked = secrets.redact_text(&transcript.answer);
+    let said = std::mem::replace(&mut transcript.answer, masked);
+    if let Some(Err(failed)) = &mut transcript.ending {
+        failed.message = secrets.redact_text(&failed.message);
+    }
+
+    let (facts, worked) =
+        (pool.connector.facts(), note.earlier_change.changes_files() || harvest.change.changes_files());
+    let judgement = judge_agent(&name, &exit, effect.deadlines(), &transcript, worked, &facts.signatures);
     let unserved = if let Judgement::Unserved(unserved) = &judgement { Some(unserved) } else { None };
-    let quota = if exit.was_cancelled() { None } else { lease.report(&transcript.meters, unserved)? };
-    let reported = transcript.usage.since(&handover.reported, &facts.cumulative);
-    let guess = |text: &str| unserved.is_none().then_some(text.len().div_ceil(BYTES_A_TOKEN) as u64);
-    let (input, output) = (guess(&brief.prompt), guess(&transcript.answer));
+    let quota = if exit.was_cancelled() { None } else { report(run, &pool.name, &transcript.meters, unserved)? };
+    let reported = transcript.usage.since(&note.so_far.reported, &facts.cumulative);
+    let guess = |bytes: usize| unserved.is_none().then_some(bytes.div_ceil(BYTES_A_TOKEN) as u64);
+    let (input, output) = (guess(note.so_far.prompt_bytes), guess(said.len()));
     let mut estimated = Amounts { input, output, quota, ..Amounts::default() };
-    let price = run.router().price(pool, lease.model().or(transcript.model.as_ref()));
+    let price = run.router().price(pool, note.so_far.answer.route.model.as_ref().or(transcript.model.as_ref()));
     estimated.cost = price.map(|price| price.of(&Usage::new(reported, estimated).amounts));
     let usage = Usage::new(reported, estimated);
     run.budget().spend(|spent| spent.usage.add(&usage));
 
     note.native.clone_from(&transcript.session);
     let has_answered = transcript.ending == Some(Ok(())) && unserved.is_none() && exit.stopped.is_none();
-    let answer = has_answered.then_some(transcript.answer.as_str());
-    let (session, progressed) = record_turn(run, &note, transcript.usage, answer).await?;
-    let (purpose, text, history) = (opening.purpose, store.put(transcript.answer.as_bytes())?, handover.carried);
+    let (session, progressed) = record_turn(run, &note, transcript.usage, has_answered.then_some(&said)).await?;
+    let (purpose, text, history) =
+        (note.so_far.purpose, run.store().put(transcript.answer.as_bytes())?, note.so_far.carried);
     let attempt = Attempt { purpose, text, stdout: exit.stdout, stderr: exit.stderr, usage, history };
-    Ok(Turn { attempt, exit, transcript, judgement, harvest, session, progressed, sandbox })
+    Ok(Turn { attempt, exit, transcript, said, judgement, harvest, session, progressed })
 }
 
 fn launch(run: &Run, mut job: Process, pool: &Pool, brief: &Brief) -> Result<Process> {
@@ -170,51 +231,6 @@ fn launch(run: &Run, mut job: Process, pool: &Pool, brief: &Brief) -> Result<Pro
     let in_temp = |(name, content)| (Bytes::from_os(Path::new(&brief.temp).join(name)), content);
     job.files = launch.files.into_iter().map(in_temp).collect();
     Ok(job)
-}
-
-async fn listen(
-    effect: &Effect,
-    sandbox: &mut Sandbox,
-    job: Process,
-    pool: &Pool,
-    tell: &dyn Fn(&str),
-    note: &mut TurnNote,
-) -> Result<(Exit, Transcript)> {
-    let dir = sandbox.dir().to_owned();
-    note.leave(&dir);
-    let (mut transcript, mut lines, mut parser) = (Transcript::default(), Lines::default(), pool.connector.parser()?);
-    let (mut unreadable, has_failed) = (None, Cell::new(false));
-    let mut take = |line: Option<&[u8]>| {
-        let Some(parser) = &mut parser else {
-            return line.into_iter().for_each(|line| tell(&String::from_utf8_lossy(line)));
-        };
-        // One line that a connector trips over must not cost the work that is under way.
-        for event in parser(line).map_err(|error| unreadable.get_or_insert(error)).unwrap_or_default() {
-            match &event {
-                AgentEvent::Activity { text } => tell(text),
-                AgentEvent::Failed(_) => has_failed.set(true),
-                AgentEvent::Session { id } if transcript.session.as_ref() != Some(id) => {
-                    note.native = Some(id.clone());
-                    note.leave(&dir);
-                }
-                _ => {}
-            }
-            transcript.take(event);
-        }
-    };
-    let mut listener = |piece: &[u8], last| {
-        lines.feed(piece, last, |line| take(Some(line)));
-        // A CLI that has failed and goes on is only spending quota.
-        if has_failed.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    };
-    let exit = supervise(effect, sandbox.keeper(), job, effect.deadlines(), Listen::Live(&mut listener)).await?;
-    take(None);
-    unreadable.inspect(|error| effect.host().note(format!("a line of output was passed over: {error:#}")));
-    if parser.is_none() {
-        let printed = exit.stdout.map_or(Ok(Vec::new()), |stdout| effect.store().get(stdout))?;
-        (transcript.answer, transcript.ending) = (String::from_utf8_lossy(&printed).trim_end().into(), Some(Ok(())));
-    }
-    Ok((exit, transcript))
 }
 
 /// From the workspace down to `cwd`: the text of the repository's instruction files, and the paths to hide.
