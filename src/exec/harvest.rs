@@ -1,6 +1,6 @@
 //! Turns what a job wrote into a change from its snapshot, and sorts out what may not land.
 
-use std::{ffi::OsStr, path::Path, sync::Arc};
+use std::{ffi::OsStr, io::Read, path::Path, sync::Arc};
 
 use anyhow::Result;
 
@@ -148,7 +148,12 @@ impl Harvester<'_> {
         let (now_dir, now_file) = (now.clone().filter(Stacked::is_dir), now.filter(|now| !now.is_dir()));
         let (was_dir, was_file) = (was.and_then(Node::folder), was.and_then(Node::file));
         if now_file.is_some() || was_file.is_some() {
-            self.file(harvest, &path, now_file.as_ref(), was_file, class)?;
+            // Not every project tells git to ignore what it builds.
+            let is_built = class == Class::Output
+                || parent.rules.repository().is_some()
+                    && parent.rules.tracked(name, false)?.is_none()
+                    && now_file.as_ref().is_some_and(is_binary);
+            self.file(harvest, &path, now_file.as_ref(), was_file, is_built)?;
         }
         if now_dir.is_none() && was_dir.is_none() {
             return Ok(());
@@ -193,7 +198,7 @@ impl Harvester<'_> {
         path: &RelPath,
         now: Option<&Stacked>,
         was: Option<&File>,
-        class: Class,
+        is_built: bool,
     ) -> Result<()> {
         let (workspace, is_permitted) = (self.workspace, self.policy.permits(path));
         harvest.written.extend(was.map(|_| path.clone()));
@@ -202,10 +207,9 @@ impl Harvester<'_> {
             return Ok(());
         }
         // Gates and agents build to find things out. Only a command is run for what it builds.
-        let is_incidental =
-            class == Class::Output && self.role != Role::Command || self.role == Role::Check && was.is_none();
+        let is_incidental = is_built && self.role != Role::Command || self.role == Role::Check && was.is_none();
         if !is_permitted && is_incidental {
-            harvest.notable.extend((class == Class::Output).then(|| self.redacted(path)));
+            harvest.notable.extend(is_built.then(|| self.redacted(path)));
             return Ok(());
         }
         let after = now.map(|now| entry_at(now.location(), None)).transpose()?.flatten();
@@ -268,4 +272,11 @@ impl Harvester<'_> {
         }
         Ok(())
     }
+}
+
+/// As git tells.
+fn is_binary(file: &Stacked) -> bool {
+    let mut start = Vec::new();
+    open_item(file.location(), file.meta()).and_then(|it| it.take(8000).read_to_end(&mut start)).is_ok()
+        && start.contains(&0)
 }

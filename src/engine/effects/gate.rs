@@ -48,7 +48,13 @@ async fn check(effect: &Effect, name: &str, gate: &Gate, exec: &Exec, deadlines:
     }
     if !altered.is_empty() {
         let mut text = exit.stdout.map_or(Ok(Vec::new()), |printed| run.store().get(printed))?;
-        text.extend(format!("\nThe check changed {}, which a gate may not do.\n", list(&altered)).bytes());
+        text.extend(
+            format!(
+                "\nThe check changed {}, which a gate may not do. Have git ignore what is no source.\n",
+                list(&altered)
+            )
+            .bytes(),
+        );
         answer.output = Some(run.store().put(&text)?);
     }
     let failure = exit.cut_short(&format!("the check of gate `{name}`"), deadlines);

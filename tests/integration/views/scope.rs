@@ -136,3 +136,19 @@ fn a_stray_write_is_refused_though_another_task_landed_that_file_meanwhile() {
     wait_until("the edit lands", || project.read("f").unwrap() == "new");
     assert_eq!(let_go(started, hold).value(), "scope");
 }
+
+#[test]
+fn a_build_that_git_was_not_told_to_ignore_fails_neither_a_gate_nor_an_agent() {
+    let build = r"printf 'new\0' | tee app >> part.o";
+    let project =
+        Project::new().with("src", "").with("tracked", "old\0").committed().with("app", "old\0").with("notes", "");
+    let project = project.with_agent("bot", &format!("echo fix > src; {build}; echo done"));
+    let ran = project.script(&lua(&gated(WRITE_ALL, build), "swarm.agent('go', { write = 'src' })")).expect("verified");
+    assert_eq!(
+        (&ran.report["dropped"], project.read("app").unwrap()),
+        (&serde_json::json!(["app", "part.o"]), "old\0".into())
+    );
+    for check in [r"printf 'new\0' > tracked", "echo text > notes"] {
+        project.script(&lua(&gated(WRITE_ALL, check), "")).expect("failed").error("gate", "which a gate may not do");
+    }
+}
