@@ -106,7 +106,7 @@
 ---@field effort? "low"|"medium"|"high"
 ---@field pool? string|string[] A name, or names in order of preference.
 ---@field model? string
----@field independent? (swarm.AgentResult|swarm.Review)[]|swarm.AgentResult Results whose authors may not serve.
+---@field independent? (swarm.AgentResult|swarm.Review|{ family: string })[]|swarm.AgentResult Results whose authors may not serve. A bare family serves only if no other can.
 ---@field tools? swarm.Tools
 ---@field secrets? string[] Environment variables to pass on, redacted from output.
 ---@field timeout? swarm.Duration Default: 2 hours.

@@ -4,6 +4,7 @@ local jobs = require("std.jobs")
 local prompt = require("std.prompt")
 local read_options = require("std.options").read
 local retry = require("std.retry")
+local routes = require("std.jobs.routes")
 local schema = require("std.schema")
 
 local phases = {}
@@ -40,6 +41,7 @@ local phases = {}
 ---@class std.Flow
 ---@field private options std.FlowOptions
 ---@field private outputs table<string, string|swarm.AgentResult>
+---@field private authors table<string, (swarm.AgentResult|swarm.Reviewer)[]> Who wrote each output.
 ---@field private failures table<string, string>
 ---@field private order string[]
 ---@field private added integer
@@ -112,7 +114,7 @@ function phases.new(options)
   })
   local warn_below = given.warn_at_agents and swarm.budget().agents - given.warn_at_agents
   return setmetatable(
-    { options = given, outputs = {}, failures = {}, order = {}, added = 0, warn_below = warn_below },
+    { options = given, outputs = {}, authors = {}, failures = {}, order = {}, added = 0, warn_below = warn_below },
     Flow
   )
 end
@@ -176,6 +178,18 @@ function Flow:route(task, label, item)
   }
 end
 
+--- Raises unless some pool could serve each of these steps. A pool that an item or an answer names is not known yet.
+---@param steps { id: string, lane?: string, role?: swarm.Role, pool?: string, tier?: integer }[]
+function Flow:check_routes(steps)
+  local wanted = {}
+  for index, step in ipairs(steps) do
+    local is_known = step.pool and not step.pool:find("{{ *item") and not step.pool:find("{{ *outputs")
+    local label, pool = ("step `%s`"):format(step.id), is_known and self:fill(step.pool) or nil
+    wanted[index] = { label = label, role = step.role or ROLES[step.lane], pool = pool, tier = step.tier }
+  end
+  routes.check(wanted)
+end
+
 --- Makes one call, with the flow's retries.
 ---@private
 ---@generic T
@@ -184,11 +198,11 @@ end
 ---@param call fun(): T
 ---@return T
 function Flow:attempt(step, options, call)
-  local escalate = self.options.escalate
+  local escalate, authors = self.options.escalate, options.independent
   local ok, outcome = pcall(retry.run, function(_, failure)
     if escalate and not options.pool and failure and failure.result and failure.result.pool then
-      options.independent = { failure.result }
-      options.independent = swarm.router.pick(options).pool and options.independent or nil
+      options.independent = { failure.result, table.unpack(authors or {}) }
+      options.independent = swarm.router.pick(options).pool and options.independent or authors
     end
     return call()
   end, { attempts = 1 + (self.options.retries or escalate and 1 or 0) })
@@ -214,9 +228,11 @@ end
 function Flow:ask(step, task, label, item)
   local text = self:fill(task.prompt, item) or swarm.fs.read(self:fill(task.file, item) or "")
   local options = self:route(task, label, item)
-  return self:attempt(step, options, function()
+  local answer = self:attempt(step, options, function()
     return swarm.agent(text, options)
   end)
+  table.insert(self.authors[step.id], answer)
+  return answer
 end
 
 ---@private
@@ -224,7 +240,7 @@ end
 ---@param body fun()
 function Flow:perform(step, body)
   -- A planner may have used this id, and its answer must not pass for this step's.
-  self.outputs[step.id], self.failures[step.id] = nil, nil
+  self.outputs[step.id], self.authors[step.id], self.failures[step.id] = nil, {}, nil
   if self.skipping then
     self.failures[step.id] = "it was skipped"
     return
@@ -297,8 +313,11 @@ function Flow:verify(step)
   self:perform(step, function()
     local criteria = self:fill(step.prompt) or "The subject is correct, complete and supported by evidence."
     local subject, options = self:look_up(step.subject), self:route(step, step.id)
+    options.independent = routes.apart_from(self.authors[step.subject:match("^outputs%.([^.]+)")] or {})
     local verdict = self:attempt(step, options, function()
-      return (jobs.judge(criteria, subject, options))
+      local given, reviewer = jobs.judge(criteria, subject, options)
+      self.authors[step.id] = { reviewer }
+      return given
     end)
     self.outputs[step.id] = swarm.json.encode(verdict)
     jobs.uphold(verdict, "the reviewer said no")
@@ -372,7 +391,8 @@ function Flow:decide(step)
       end
       local brief = prompt.fill(PLANNING, { quote = "{{outputs.ID.outputText}}", rounds = left, goal = goal })
       local decision = self:attempt(step, options, function()
-        return swarm.agent(brief, options).value
+        self.authors[step.id] = { swarm.agent(brief, options) }
+        return self.authors[step.id][1].value
       end)
       local satisfied = decision.done
       for _, proposed in ipairs(decision.steps) do

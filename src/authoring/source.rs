@@ -8,10 +8,13 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{check::sources, import::read_as_lua};
+use super::{
+    check::sources,
+    import::{read_as_lua, stands_for},
+};
 use crate::{
     lua::{builtin, library::Library, read_limited, store_text},
-    model::{Bytes, Hash},
+    model::Bytes,
     store::{Program, Source, Store},
 };
 
@@ -60,7 +63,7 @@ pub fn built_in_workflow(name: &str) -> Option<ScriptSource> {
 pub fn edited(program: &Program) -> Vec<&str> {
     let differs = |source: &&Source| {
         let file = source.path.as_ref().map(Bytes::as_path).filter(|path| path.is_file());
-        file.is_some_and(|path| !read_as_lua(path).is_ok_and(|text| Hash::of(&text) == source.hash))
+        file.is_some_and(|path| !stands_for(path, source.hash))
     };
     sources(program).filter(differs).map(|source| source.name.as_str()).collect()
 }

@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use super::{Check, Dossier, Observed, effects::outcome};
-use crate::model::{Hash, Receipt, Status, Wait, WaitKind};
+use crate::{
+    model::{Hash, Receipt, Request, Status, Wait, WaitKind},
+    store::EffectDetail,
+};
 
 #[derive(Debug, Serialize)]
 pub struct Unproven {
@@ -28,6 +31,16 @@ fn doubt(check: &Check) -> Option<&'static str> {
     })
 }
 
+/// Whether an agent was of a family that its call names, with no pool, as that of the work's authors.
+fn judged_own_family(effect: &&EffectDetail) -> bool {
+    let agent = effect.receipt.as_ref().filter(|it| it.is_ok() && !effect.superseded).and_then(|it| it.answer.agent());
+    let Some((agent, Ok(Request::Agent(call)))) = agent.map(|agent| (agent, effect.read_request())) else {
+        return false;
+    };
+    let mut authors = call.wanted.independent.iter().filter(|author| author.pool.is_empty());
+    authors.any(|author| agent.authors().iter().any(|own| own.family == author.family))
+}
+
 impl Dossier<'_> {
     pub(super) fn unproven(&self, observed: &Observed, today: Option<Hash>) -> Vec<Unproven> {
         let (status, checks) = (self.run.status, &observed.checks);
@@ -40,8 +53,10 @@ impl Dossier<'_> {
         ];
         let mut open: Vec<_> = of_run.into_iter().filter(|point| point.0).map(|point| (None, point.1)).collect();
         open.extend(checks.iter().filter_map(|check| Some((Some(check.name.clone()), doubt(check)?))));
-        for review in observed.reviews.iter().filter(|review| !review.independent && review.entry.outcome == "ok") {
-            open.push((Some(review.entry.label.clone()), "the reviewer was of an author's model family"));
+        let reviews = observed.reviews.iter().filter(|review| !review.independent && review.entry.outcome == "ok");
+        let judges = self.effects.iter().filter(judged_own_family).map(|judge| self.mask(&judge.label));
+        for label in reviews.map(|review| review.entry.label.clone()).chain(judges) {
+            open.push((Some(label), "the reviewer was of an author's model family, and so not independent"));
         }
         for action in self.effects.iter().filter(|effect| effect.kind == "external") {
             let was_cut_short = action.receipt.as_ref().is_some_and(Receipt::was_cut_short);

@@ -166,7 +166,7 @@ fn read_wanted(options: &Options) -> Result<Wanted, Failure> {
     };
     let author = |by: Value| {
         let text = |name| field(&by, name).and_then(|value| String::read(&value, "").ok());
-        let author = text("pool").zip(text("family")).map(|(pool, family)| Author { pool, family });
+        let author = text("family").map(|family| Author { pool: text("pool").unwrap_or_default(), family });
         author.ok_or_else(|| invalid("`independent` must list results of `swarm.agent` or `swarm.review`".into()))
     };
     let tools = options.get::<Value>("tools")?.map(|tools| {

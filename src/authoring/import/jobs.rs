@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
+    Edition,
     checks::as_command,
     lua::{Lua, Table},
     node::{Node, Read},
@@ -52,9 +53,10 @@ struct Header {
     external: bool,
     agents: u32,
     gates: IndexMap<String, Table>,
+    edition: Edition,
 }
 
-pub fn translate(spec: &Node) -> Read<String> {
+pub(super) fn translate(spec: &Node, edition: Edition) -> Read<String> {
     spec.only("a job spec", &[&["version", "concurrency", "defaults", "jobs"]])?;
     spec.refuse_if("version", |version| Ok(version.whole(1)? != 1), "must be 1, the only one that swarm can import")?;
     let defaults = spec.get("defaults", |node| Policy::default().overridden_by(node.only("`defaults`", &[SHARED])?))?;
@@ -62,7 +64,7 @@ pub fn translate(spec: &Node) -> Read<String> {
     nodes.iter().try_for_each(|job| job.only("a job", &[OWN, SHARED]).map(drop))?;
     let last = check_graph(nodes)?;
 
-    let (mut header, mut jobs) = (Header { agents: 1, ..Header::default() }, Table::default());
+    let (mut header, mut jobs) = (Header { agents: 1, edition, ..Header::default() }, Table::default());
     for (index, node) in nodes.iter().enumerate() {
         let policy = defaults.clone().unwrap_or_default().overridden_by(node)?;
         jobs = jobs.item(job(node, policy, last == Some(index), &mut header)?);
@@ -155,6 +157,9 @@ fn job(node: &Node, policy: Policy, is_last: bool, header: &mut Header) -> Read<
             checks.item(Table::default().with("review", check)).remark("taken as a criterion for a reviewer")
         };
     }
+    // A list of pools holds its own fallbacks, but "any pool" is no list.
+    let (pools, mut fallback) = (pools(node, &owner)?, node.get("fallback_runtime", Node::texts)?.unwrap_or_default());
+    fallback.retain(|pool| pools.is_none() && pool != "internal" && header.edition == Edition::Latest);
     header.agents += 1 + u32::from(reviewed);
     header.external |= external;
     header.write.extend(write.clone());
@@ -162,7 +167,8 @@ fn job(node: &Node, policy: Policy, is_last: bool, header: &mut Header) -> Read<
         .with("id", id.as_str())
         .with_filled("needs", dependencies(node).iter().map(Node::text).collect::<Read<_>>()?)
         .with_flag("arbiter", arbiter)
-        .with_some("pool", pools(node, &owner)?)
+        .with_some("pool", pools)
+        .with_filled("fallback", fallback.into_iter().collect())
         .with_some("role", role)
         .with_some("model", model)
         .with_some("tier", policy.important.then_some(3))

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    Edition,
     lua::{Lua, Table},
     node::{Content, Node, Read},
 };
@@ -29,9 +30,11 @@ struct Steps {
     /// The references that fan-outs take their items from.
     lists: BTreeSet<String>,
     open_ended: bool,
+    /// What each step asks of a pool.
+    routes: Vec<Table>,
 }
 
-pub fn translate(spec: &Node) -> Read<String> {
+pub(super) fn translate(spec: &Node, edition: Edition) -> Read<String> {
     let owner = "a phased workflow";
     spec.only(owner, &[&["name", "description", "version", "intent", "mode", "inputs", "settings", "phases"]])?;
     let none = Node { name: None, line: 1, content: Content::Fields(Vec::new()) };
@@ -56,6 +59,9 @@ pub fn translate(spec: &Node) -> Read<String> {
         }
     }
 
+    if edition == Edition::Latest {
+        body.insert_str(0, &Table::from_iter(steps.routes.drain(..)).passed_to("\nflow:check_routes"));
+    }
     let retries = number("retryAttempts", 0)?;
     let at_most = (steps.scope.steps.len() as u32).saturating_mul(retries.unwrap_or(1) + 1);
     let agents = if steps.open_ended { OPEN_ENDED_AGENTS } else { at_most.clamp(25, OPEN_ENDED_AGENTS) };
@@ -133,6 +139,17 @@ impl Steps {
                 self.reader(step, node)?.with_some("prompt", prompt).with_filled("added", self.added(node)?)
             }
         };
+        let role = [("verify", "review"), ("decide", "architecture")].into_iter().find(|(own, _)| *own == kind);
+        let route = Table::default().with("id", id.as_str());
+        let own = node.field("stepTemplate").unwrap_or(node);
+        self.routes.push(pool_and_tier(
+            route.clone().with_some("role", role.map(|it| it.1)).with_some("lane", lane(own)?),
+            own,
+        )?);
+        if let Some(added) = node.field("actionDefaults") {
+            // A planner may choose the lane that asks least.
+            self.routes.push(pool_and_tier(route.with("lane", lane(added)?.unwrap_or("chore")), added)?);
+        }
         if !self.scope.steps.insert(id.clone()) {
             return Err(id_field.fault(format!("cannot be `{id}`, which an earlier step has")));
         }
@@ -192,17 +209,20 @@ impl Steps {
     }
 
     fn route(&self, table: Table, node: &Node) -> Read<Table> {
-        let mut strong = false;
-        for capability in node.field("requiresCapabilities").map_or(&[][..], Node::items) {
-            strong |= capability.one_of(&["workflow-planning", "strong-analysis", "code-reading"])? != "code-reading";
-        }
-        Ok(table
-            .with_some("pool", node.get("pool", |pool| self.scope.template(pool))?)
-            .with_some("tier", strong.then_some(3))
+        node.get("pool", |pool| self.scope.template(pool))?;
+        Ok(pool_and_tier(table, node)?
             .with_some("effort", node.get("effort", |effort| effort.one_of(&["low", "medium", "high"]))?)
             .with_some("cwd", node.get("addDir", |folder| self.scope.path(folder))?.filter(|cwd| cwd != "."))
             .with_some("timeout", node.get("timeoutSec", Node::duration)?))
     }
+}
+
+fn pool_and_tier(table: Table, node: &Node) -> Read<Table> {
+    let mut strong = false;
+    for capability in node.field("requiresCapabilities").map_or(&[][..], Node::items) {
+        strong |= capability.one_of(&["workflow-planning", "strong-analysis", "code-reading"])? != "code-reading";
+    }
+    Ok(table.with_some("pool", node.get("pool", Node::text)?).with_some("tier", strong.then_some(3)))
 }
 
 fn lane(node: &Node) -> Read<Option<&'static str>> {

@@ -1,5 +1,7 @@
 //! `swarm import`, and specs that are run as they are.
 
+mod routes;
+
 use crate::support::Project;
 
 const JOBS: &str = include_str!("release.yaml");
@@ -133,7 +135,7 @@ fn a_field_that_cannot_be_honoured_is_named_with_its_line() {
 #[test]
 fn a_resume_asks_about_an_edit_that_broke_the_spec() {
     let spec = include_str!("outward.yaml");
-    let project = Project::new().with("outward.yaml", spec);
+    let project = Project::new().with("outward.yaml", spec).with_agent("alpha", "cat");
     project.swarm(&["script", "outward.yaml"]).expect("paused");
     project.write("outward.yaml", format!("{spec}misspelt: 1\n"));
     project.resume(&[]).expect("refused").error("invalid", "--edited");
