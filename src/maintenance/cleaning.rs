@@ -13,7 +13,7 @@ use crate::{
     engine::{Host, recover_if_abandoned},
     exec::RunDir,
     model::{RunId, Status},
-    store::{Freed, RunRecord, Store},
+    store::{Freed, RunFilter, RunRecord, Store},
     workspace::{Workspace, remove_tree},
 };
 
@@ -43,22 +43,25 @@ pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
     let (mut freed, trash) = (store.collect_blobs(dry, Session::parts)?, store.dir().join("runs/.trash"));
     for (id, dir) in run_folders(store)? {
         let Some(owner) = store.try_lock_run(&id)? else { continue };
-        // A run that can go on needs its layers and its agents' unfinished work.
-        let unneeded = if store.is_unfinished(&id)? { dir.join("tmp") } else { dir.clone() };
-        if !unneeded.exists() {
+        // A run that can go on needs its agents' unfinished work, and one that has yet to end its layers too.
+        let mut unneeded = match store.is_unfinished(&id)? {
+            false => vec![dir.clone()],
+            true if RunFilter::ACTIVE.contains(&store.find_run(&id.0, &dir)?.status) => vec![dir.join("tmp")],
+            true => vec![dir.join("tmp"), dir.join("layers")],
+        };
+        unneeded.retain(|folder| folder.exists());
+        if !dry && !RunDir::rescue(&dir) {
             continue;
         }
         // While the lock is held the run looks live and cannot be resumed, so the slow work comes after.
-        let place = if dry { unneeded.clone() } else { trash.join(format!("{:016x}", fastrand::u64(..))) };
-        if !dry {
-            if !RunDir::rescue(&dir) {
-                continue;
-            }
+        for folder in unneeded.iter_mut().filter(|_| !dry) {
+            let place = trash.join(format!("{:016x}", fastrand::u64(..)));
             fs_err::create_dir_all(&trash)?;
-            fs_err::rename(&unneeded, &place)?;
+            fs_err::rename(std::mem::replace(folder, place.clone()), place)?;
         }
         drop(owner);
-        (freed.folders, freed.bytes) = (freed.folders + 1, freed.bytes + size_on_disk(&place));
+        freed.folders += unneeded.len() as u64;
+        freed.bytes += unneeded.iter().map(|folder| size_on_disk(folder)).sum::<u64>();
     }
     for dir in leftovers(store)? {
         (freed.folders, freed.bytes) = (freed.folders + 1, freed.bytes + size_on_disk(&dir));

@@ -69,6 +69,37 @@ fn gc_keeps_a_resumable_runs_layers_and_what_a_shared_document_names() {
 }
 
 #[test]
+fn gc_frees_the_layers_of_a_failed_run_and_a_resume_makes_them_again() {
+    let agent = "echo >> ~/.bot/calls; echo I have looked.";
+    let project = Project::new().with(".gitignore", "built\n").committed().with_agent("bot", agent);
+    let script = "swarm.exec { 'sh', '-c', 'yes | head -c 5000000 > built' } swarm.agent('Look.')
+        swarm.exec { 'test', '-e', 'mended' } return swarm.exec({ 'wc', '-c', 'built' }).stdout";
+    let run = project.script(script).expect("failed").report["run"].take();
+    let planned = ask(&project, &["gc", "--dry-run"]);
+    assert!(planned["bytes"].as_u64() >= Some(5_000_000) && ask(&project, &["gc"]) == planned, "{planned}");
+    assert!(!project.state.join("runs").join(run.as_str().unwrap()).join("layers").exists());
+    project.write("mended", "");
+    assert_eq!(project.resume(&[]).noted("again").value(), "5000000 built\n");
+    assert_eq!(project.calls().len(), 1);
+}
+
+#[test]
+fn gc_keeps_what_the_agent_of_a_run_that_has_ended_had_in_hand() {
+    let project = Project::new().with_agent("bot", "echo paid > half; touch ~/.bot/began; sleep 600");
+    let host = project.begin(&format!("{WRITES}swarm.agent('Work.', {{ write = '**' }})"), &[]);
+    crate::support::wait_until("the agent has written", || project.home.join(".bot/began").exists());
+    project.kill(host);
+    assert_eq!(ask(&project, &["cancel", "last"])["status"], "cancelled");
+    ask(&project, &["gc"]);
+    let project = project.with_agent("bot", "echo more > rest; echo It is done.");
+    let notes = project.resume(&[]).expect("finished").stderr;
+    // This CLI keeps no history to go on from, so its edits come back as a change.
+    let kept = &notes.split_once("its edits are kept as ").unwrap().1[..64];
+    project.script(&format!("{WRITES}swarm.apply('{kept}')")).expect("finished");
+    assert_eq!(project.read("half").unwrap(), "paid\n");
+}
+
+#[test]
 fn a_live_run_is_not_deleted_and_keeps_blobs_that_no_row_names_yet() {
     let project = Project::new();
     let writer = begin(&project, &format!("{WRITES}swarm.exec {{ 'sh', '-c', '{}' }}", hold(&project)), &[], 1);
