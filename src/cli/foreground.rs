@@ -16,6 +16,7 @@ use crate::{
     authoring::{self, ScriptSource, Start},
     config::{Grant, Grants},
     engine::{Host, Ungranted, answer_as_typed, record_stuck},
+    exec::interruptions,
     model::{Event, Failure, Kind, Limit, Limits, Observer, Report, Status},
     report::{self, Answerer, Terminal, conclude},
     store::locked,
@@ -81,13 +82,16 @@ pub struct Foreground(Arc<Mutex<Option<Host>>>);
 impl Foreground {
     /// Call before any thread starts, so that all inherit the mask and only the one started here sees a signal.
     /// The first interrupts the run, and the next skips the grace period. With no run, one ends the process.
+    /// A hangup never hurries, since a terminal that closes sends several, and a detached run takes no notice of one.
     pub fn take() -> Result<Self> {
-        let (foreground, signals) = (Self(Arc::default()), Signal::SIGINT | Signal::SIGTERM);
+        let (foreground, signals) = (Self(Arc::default()), interruptions());
         signals.thread_block()?;
         let running = foreground.0.clone();
         std::thread::spawn(move || {
-            while signals.wait().is_ok() {
+            while let Ok(signal) = signals.wait() {
                 match &*locked(&running) {
+                    _ if !interruptions().contains(signal) => {}
+                    Some(host) if signal == Signal::SIGHUP => host.halt.cancel(),
                     Some(host) if !host.halt.is_cancelled() => {
                         host.note("stopping; interrupt again to skip the grace period".into());
                         host.halt.cancel();

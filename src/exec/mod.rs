@@ -21,6 +21,7 @@ mod mirror;
 mod pins;
 mod run_dir;
 mod sandbox;
+mod signals;
 mod sources;
 mod stack;
 mod supervisor;
@@ -36,6 +37,7 @@ pub use job::{Files, Job, Keep, Role, Stale};
 pub use machine::{Linux, ThreadClock, boot, own_program};
 pub use run_dir::{RECORD, RunDir};
 pub use sandbox::Sandbox;
+pub use signals::interruptions;
 pub use supervisor::{
     Capture, Ending, Keeper, OUTPUT_LIMIT, Process, Stop, Stream, Watch, read_record, serve_if_fork_server,
     start_keeper_early,

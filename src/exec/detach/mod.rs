@@ -58,6 +58,8 @@ impl Caller {
         let nothing = File::open("/dev/null")?;
         set_parent_process_death_signal(None)?;
         setsid()?;
+        // SAFETY: this disposition runs none of our code.
+        unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
         last_words();
         rustix::stdio::dup2_stdin(nothing)?;
         rustix::stdio::dup2_stdout(stdout)?;

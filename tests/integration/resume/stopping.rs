@@ -1,10 +1,12 @@
 //! Signals, dead owners, and finding a run again.
 
-use rustix::process::Signal;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::bot::{WRITES, project};
-use crate::support::wait_until;
+use crate::support::{Project, Ran, wait_until};
 
 #[test]
 fn a_stopped_run_goes_on_where_it_was() {
@@ -28,6 +30,45 @@ fn a_stopped_run_goes_on_where_it_was() {
         assert_eq!(project.take_calls(), "a b b c");
         assert_eq!(project.read("log").unwrap(), "a\nb\nc\n");
     }
+}
+
+#[test]
+fn a_hangup_interrupts_with_the_full_grace_period_unless_it_is_ignored() {
+    let job = r#"a trap "sleep 0.3; touch ~/.bot/tidied; exit" TERM; touch ~/.bot/ready; until [ -e ~/.bot/go ]; do sleep 0.02; done"#;
+    for (disposition, status) in [("--default-signal=HUP", "interrupted"), ("--ignore-signal=HUP", "finished")] {
+        let project = project();
+        let (script, mut command) = (project.save(&format!("swarm.agent([==[{job}]==])")), project.command("env"));
+        command.arg(disposition).arg(Project::binary()).args(["script", &script, "--json"]);
+        let mut host = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until("the agent works", || project.home.join(".bot/ready").exists());
+        drop(host.stderr.take());
+        for _ in 0..3 {
+            kill_process(Pid::from_child(&host), Signal::HUP).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        if status == "finished" {
+            project.set("go", "");
+        }
+        Ran::from(host.wait_with_output().unwrap()).expect(status);
+        assert_eq!(project.home.join(".bot/tidied").exists(), status == "interrupted");
+    }
+}
+
+#[test]
+fn a_detached_run_takes_no_notice_of_a_hangup() {
+    let project = project();
+    project.set("hold-a", "");
+    let (script, mut command) = (project.save("return swarm.agent('a').text"), project.command("env"));
+    command.arg("--default-signal=HUP").arg(Project::binary()).args(["script", &script, "--detach"]).output().unwrap();
+    project.await_call("a");
+    let is_host = |id: &i32| {
+        std::fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| String::from_utf8_lossy(&line).contains(&script))
+    };
+    let mut ids = std::fs::read_dir("/proc").unwrap().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+    kill_process(Pid::from_raw(ids.find(is_host).unwrap()).unwrap(), Signal::HUP).unwrap();
+    assert_eq!(project.swarm(&["wait", "last", "--timeout", "0.3"]).report["status"], "running");
+    project.unset("hold-a");
+    assert_eq!(project.swarm(&["wait", "last"]).value(), "a");
 }
 
 #[test]
