@@ -123,6 +123,7 @@ fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord,
     let owner = engine::take_over(&host.store, run)?;
     // Read under the lock, since its last owner may have stopped only just now.
     let mut record = host.store.find_run(&run.0, Path::new(""))?;
+    record.folder()?;
     let (stored, changed) = (&record.program, edited(&record.program));
     let advice = "add `--edited` to go on with the new version, or `--original` for the old one";
     match how.version {

@@ -36,7 +36,8 @@ pub(super) fn run(args: Cas, context: &Context) -> Result<u8> {
         let closed = |error: &anyhow::Error| {
             error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
         };
-        let copied = store.copy_blob(hash, &mut io::stdout()).and_then(|()| Ok(io::stdout().flush()?));
+        let mut stdout = report::Patient(io::stdout());
+        let copied = store.copy_blob(hash, &mut stdout).and_then(|()| Ok(stdout.flush()?));
         copied.or_else(|error| if closed(&error) { Ok(()) } else { Err(error) })?;
     }
     Ok(0)

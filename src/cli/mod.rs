@@ -66,7 +66,7 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
     config::Settings,
-    engine::Host,
+    engine::{Host, Pointing, follow_move},
     evidence::{Dossier, rechecked},
     exec::detach::Caller,
     lua::{Setting, router},
@@ -93,9 +93,12 @@ struct Cli {
 
 #[derive(Args)]
 struct Common {
-    /// The workspace
+    /// The workspace, or a moved one's new place
     #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
     workspace: PathBuf,
+    /// Whether `-C` was typed.
+    #[arg(skip)]
+    is_pointed_at: bool,
     /// Print one JSON document to stdout, errors included
     #[arg(long, global = true)]
     json: bool,
@@ -157,7 +160,13 @@ impl Context {
         Workspace::locate(&self.common.workspace)
     }
 
+    /// Takes in the runs of a project that was moved to the workspace.
+    fn follow_move(&self, name: &str, pointing: Pointing) -> Result<()> {
+        follow_move(&self.host, &self.workspace()?, name, pointing)
+    }
+
     fn find_run(&self, name: &str) -> Result<RunRecord> {
+        self.follow_move(name, if self.is_pointed_at { Pointing::At } else { Pointing::No })?;
         self.host.store.find_run(name, &self.workspace()?)
     }
 
@@ -225,7 +234,11 @@ fn definition() -> clap::Command {
 
 pub fn main() -> ExitCode {
     std::panic::set_hook(Box::new(|panic| end_after_panic(&panic.to_string())));
-    let parse = |matches: clap::ArgMatches| Ok((Cli::from_arg_matches(&matches)?, foreground::detaches(&matches)));
+    let parse = |matches: clap::ArgMatches| {
+        let mut cli = Cli::from_arg_matches(&matches)?;
+        cli.common.is_pointed_at = matches.value_source("workspace") == Some(clap::parser::ValueSource::CommandLine);
+        Ok((cli, foreground::detaches(&matches)))
+    };
     // Only help and errors need every command built.
     let matches = Cli::command().try_get_matches().or_else(|_| definition().try_get_matches());
     let (cli, detach) = match matches.and_then(parse) {
@@ -233,13 +246,24 @@ pub fn main() -> ExitCode {
             return refuse(Kind::INVALID.because(usage.to_string().trim_start_matches("error: ").trim_end()), true)
                 .into();
         }
-        parsed => parsed.unwrap_or_else(|usage| usage.exit()),
+        Err(usage) => return show_usage(&usage).into(),
+        Ok(parsed) => parsed,
     };
     let json = cli.common.json;
     let code = dispatch(cli, detach).unwrap_or_else(|error| refuse(Failure::from_error(error, Kind::INVALID), json));
     let Some(fault) = report::output_fault() else { return code.into() };
     report::say(&report::problem(&Kind::HOST.because(format!("cannot write to stdout: {fault}"))));
     code.max(1).into()
+}
+
+/// Help, the version, or a mistake in the arguments.
+fn show_usage(usage: &clap::Error) -> u8 {
+    let text = |coloured| if coloured { usage.render().ansi().to_string() } else { usage.to_string() };
+    match usage.use_stderr() {
+        true => report::say(&text(console::colors_enabled_stderr())),
+        false => report::print_styled(&text(console::colors_enabled())),
+    }
+    usage.exit_code() as u8
 }
 
 /// The journal makes a crash safe, whereas carrying on without a thread or task could hang.
@@ -290,7 +314,7 @@ fn start_logging(verbosity: u8) -> Result<()> {
         (1, _) => Targets::new().with_target("swarm", Level::DEBUG),
         _ => Targets::new().with_target("swarm", Level::TRACE),
     };
-    let output = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    let output = fmt::layer().with_writer(|| report::Patient(std::io::stderr().lock())).log_internal_errors(false);
     Ok(tracing::subscriber::set_global_default(tracing_subscriber::registry().with(output).with(filter))?)
 }
 

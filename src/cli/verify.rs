@@ -24,7 +24,7 @@ pub(super) fn run(args: Verify, context: &Context) -> Result<u8> {
         context.host.note(format!("reviews and approvals are not asked for again: {}", list(&left_out)));
     }
     let source = ScriptSource::Text { name, text: script.into() };
-    let start = args.flags.start(source, &run.workspace);
+    let start = args.flags.start(source, run.folder()?);
     foreground.run(context, &args.flags, |host, grants| {
         authoring::start_recheck(host, &authoring::Start { grants, ..start.clone() }, &run)
     })

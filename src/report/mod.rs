@@ -21,5 +21,5 @@ pub use logs::{LogReader, Piece};
 pub use pools::{findings, health, pools, strategy};
 pub use summary::{conclude, problem, summary};
 pub use terminal::{Answerer, Terminal};
-pub use text::{inert, one_line, output_fault, path_lines, print, print_json, print_styled, say};
+pub use text::{Patient, inert, one_line, output_fault, path_lines, print, print_json, print_styled, say};
 pub use watch::{event_line, follow, is_read};

@@ -1,11 +1,13 @@
 //! Writing to the terminal, where what jobs print must stay text.
 
 use std::{
-    io::{ErrorKind, IsTerminal, Write},
+    io::{self, ErrorKind, IsTerminal, Write},
+    os::fd::AsFd,
     sync::OnceLock,
 };
 
 use console::{StyledObject, style};
+use rustix::event::{PollFd, PollFlags, poll};
 use serde::Serialize;
 
 /// Drops colour codes, and shows any other control character instead of obeying it.
@@ -41,6 +43,32 @@ pub fn path_lines(heading: &str, paths: &[impl ToString]) -> String {
     paths.iter().map(|path| format!("{heading:<8} {}\n", one_line(&path.to_string()))).collect()
 }
 
+/// Waits for a slow reader also where another program has made the stream non-blocking. The flag is theirs, and stays.
+pub struct Patient<W>(pub W);
+
+impl<W: AsFd> Patient<W> {
+    fn persist<T>(&mut self, attempt: impl Fn(&mut W) -> io::Result<T>) -> io::Result<T> {
+        loop {
+            match attempt(&mut self.0) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    let _ = poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], None);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+impl<W: Write + AsFd> Write for Patient<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.persist(|stream| stream.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.persist(W::flush)
+    }
+}
+
 static OUTPUT_FAULT: OnceLock<std::io::Error> = OnceLock::new();
 
 /// Why some of what was printed did not reach stdout. A reader that has gone is no fault.
@@ -49,7 +77,7 @@ pub fn output_fault() -> Option<&'static std::io::Error> {
 }
 
 fn write_out(bytes: &[u8]) {
-    let mut out = std::io::stdout().lock();
+    let mut out = Patient(io::stdout().lock());
     match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => drop(OUTPUT_FAULT.set(error)),
         _ => {}
@@ -76,7 +104,7 @@ pub fn print_json(value: &impl Serialize) {
 
 /// To stderr. The caller has made any untrusted part inert.
 pub fn say(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    let _ = Patient(io::stderr().lock()).write_all(text.as_bytes());
 }
 
 #[cfg(test)]

@@ -6,11 +6,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use super::{Lock, Store, conversations, events::Entry, execute, json_at, to_json};
+use super::{
+    Lock, Store, conversations,
+    events::Entry,
+    execute, json_at,
+    places::{file_marks, folder_id},
+    to_json,
+};
 use crate::{
     config::Grants,
     model::{Allow, Bytes, Event, Globs, Hash, Millis, Report, RunId, Status, list, now},
@@ -94,6 +100,19 @@ pub struct RunRecord {
     pub elapsed: Millis,
 }
 
+impl RunRecord {
+    /// Its workspace, unless that has gone.
+    pub fn folder(&self) -> Result<&Path> {
+        let (id, old) = (&self.id, self.workspace.display());
+        ensure!(
+            self.workspace.exists(),
+            "run {id} was in `{old}`, which has gone; if the project was moved, add `-C NEW_PLACE`, \
+             or if swarm does not recognise it there, run `swarm resume {id} -C NEW_PLACE --here`"
+        );
+        Ok(&self.workspace)
+    }
+}
+
 /// Which runs to list. What is left empty lets all pass.
 #[derive(Clone, Debug, Default)]
 pub struct RunFilter {
@@ -108,6 +127,7 @@ impl RunFilter {
     pub const ACTIVE: [Status; 3] = [Status::Running, Status::Paused, Status::Interrupted];
 }
 
+const MOST_MARKS: usize = 8;
 const COLUMNS: &str =
     "id, workspace, name, program, grants, stage, generation, status, created, started, stopped, elapsed, branch";
 
@@ -155,6 +175,12 @@ impl Store {
             let (program, grants, status) = (to_json(&run.program), to_json(&run.grants), to_json(&Status::Running));
             let row = (id, place, name, program, grants, stage, generation, status, created, started, elapsed, branch);
             execute(journal, &sql, row)?;
+            let marks = to_json(&Vec::from_iter(file_marks(&run.workspace).take(MOST_MARKS)));
+            execute(
+                journal,
+                "UPDATE runs SET folder = ?, marks = ? WHERE id = ?",
+                (folder_id(&run.workspace), marks, id),
+            )?;
             run.program.message().map_or(Ok(0), |message| conversations::own_delivery(journal, id, message))
         };
         self.writer().queue_as(owner, Box::new(write));
@@ -162,6 +188,17 @@ impl Store {
 
     pub fn update_program(&self, run: &RunId, program: &Program) {
         self.write("UPDATE runs SET program = ? WHERE id = ?", (to_json(program), run.0.clone()));
+    }
+
+    /// Its scripts that were in the project have moved with it.
+    pub fn move_run(&self, RunRecord { id, workspace, mut program, .. }: RunRecord, here: &Path) {
+        for path in program.modules.values_mut().chain([&mut program.script]).flat_map(|source| &mut source.path) {
+            if let Ok(inside) = path.as_path().strip_prefix(&workspace) {
+                *path = Bytes::from_os(here.join(inside));
+            }
+        }
+        let values = (Bytes::from_os(here).0, folder_id(here), to_json(&program), id.0);
+        self.write("UPDATE runs SET workspace = ?, folder = ?, program = ? WHERE id = ?", values);
     }
 
     pub fn set_branch(&self, run: &RunId, branch: &str) {

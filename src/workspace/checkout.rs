@@ -82,7 +82,7 @@ impl Workspace {
     /// With the outputs that the run had.
     pub fn of_run(run: &RunRecord, store: &Store) -> Result<Self> {
         let limits = Limits { write: run.program.outputs.clone(), ..Limits::default() };
-        Ok(Self::open(&run.workspace, store)?.with_limits(limits))
+        Ok(Self::open(run.folder()?, store)?.with_limits(limits))
     }
 
     pub fn with_limits(self, limits: Limits) -> Self {

@@ -26,6 +26,7 @@ use ratatui::{
 pub use state::Action;
 use state::State;
 
+use super::Patient;
 use crate::{
     model::Status,
     store::{RunRecord, Store},
@@ -47,7 +48,7 @@ pub fn run(store: &Store, first: Option<RunRecord>, controls: Controls) -> Resul
 }
 
 fn interact(store: &Store, mut state: State, controls: &Controls) -> Result<()> {
-    let mut terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
+    let mut terminal = Terminal::new(CrosstermBackend::new(Patient(io::stdout())))?;
     let ((sender, outcomes), mut refreshed) = (mpsc::channel(), Instant::now());
     while !state.quit {
         terminal.draw(|frame| draw::all(frame, &mut state))?;
@@ -85,7 +86,7 @@ fn take_screen() -> Result<()> {
         earlier(panic);
     }));
     enable_raw_mode()?;
-    execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
+    execute!(Patient(io::stdout()), EnterAlternateScreen, EnableBracketedPaste)?;
     std::thread::spawn(move || {
         let _ = signals.wait();
         let _nothing_more_is_drawn = io::stdout().lock();
@@ -99,5 +100,5 @@ fn take_screen() -> Result<()> {
 
 fn restore() {
     let _ = disable_raw_mode();
-    let _ = execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, Show);
+    let _ = execute!(Patient(io::stdout()), DisableBracketedPaste, LeaveAlternateScreen, Show);
 }

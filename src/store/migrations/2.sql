@@ -20,3 +20,8 @@ UPDATE runs SET program = json_set(program, '$.reference', shown.api) FROM (
   SELECT run, request ->> '$.agent.context.api' AS api, max(id) FROM effects
   WHERE kind = 'agent' AND file = 'std/plan.lua' GROUP BY run
 ) AS shown WHERE shown.run = runs.id AND shown.api IS NOT NULL;
+
+-- What tells the run's project from others once it has been moved; see places.rs.
+ALTER TABLE runs ADD COLUMN folder TEXT;
+ALTER TABLE runs ADD COLUMN marks TEXT; -- JSON
+CREATE INDEX runs_by_folder ON runs (folder);

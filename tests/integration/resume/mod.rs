@@ -12,6 +12,7 @@ mod grants;
 mod keys;
 mod later;
 mod limits;
+mod moved;
 mod people;
 mod replaced;
 mod secrets;

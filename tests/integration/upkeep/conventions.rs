@@ -1,5 +1,10 @@
 //! What every command has in common.
 
+use std::{
+    io::{Read, Write},
+    process::{Command, Stdio},
+};
+
 use super::text;
 use crate::support::Project;
 
@@ -73,5 +78,46 @@ fn output_that_cannot_be_written_is_no_success() {
         let output = project.command(Project::binary()).args(words).stdout(full).output().unwrap();
         assert_eq!(output.status.code(), Some(1), "{words:?}");
         assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write to stdout"), "{words:?}");
+    }
+}
+
+/// What swarm writes to a pipe that is non-blocking, and full until it has had time to give up.
+fn read_slowly(project: &Project, words: &[&str], stream: fn(&mut Command, Stdio) -> &mut Command) -> String {
+    let ((mut reader, mut writer), mut filled) = (std::io::pipe().unwrap(), 0);
+    rustix::io::ioctl_fionbio(&writer, true).unwrap();
+    while let Ok(written) = writer.write(&[b'.'; 4096]) {
+        filled += written;
+    }
+    let mut command = project.command(Project::binary());
+    command.args(words).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut child = stream(&mut command, writer.into()).spawn().unwrap();
+    let hello = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}"#;
+    let _ = writeln!(child.stdin.take().unwrap(), "{hello}");
+    drop(command);
+    std::thread::sleep(std::time::Duration::from_millis(400));
+    let mut text = String::new();
+    reader.read_to_string(&mut text).unwrap();
+    child.wait().unwrap();
+    text.split_off(filled)
+}
+
+#[test]
+fn a_slow_reader_of_a_non_blocking_pipe_gets_all_the_output() {
+    let (project, long) = (Project::new(), "x".repeat(200_000));
+    let blob = project.script("return swarm.cas.put(('x'):rep(2e5))").value();
+    let script = project.save("swarm.exec { 'true' } swarm.log(('x'):rep(2e5)) return ('x'):rep(2e5)");
+    for (words, expected) in [
+        (&["script", &script][..], &*long),
+        (&["script", &script, "--json"], &long),
+        (&["cas", "get", blob.as_str().unwrap()], &long),
+        (&["--help"], "swarm help COMMAND"),
+        (&["mcp"], "serverInfo"),
+    ] {
+        assert!(read_slowly(&project, words, Command::stdout).contains(expected), "{words:?}");
+    }
+    for (words, expected) in
+        [(&["script", &script][..], &*long), (&["script", &script, "-v"], "starting a process"), (&["--nope"], "Usage")]
+    {
+        assert!(read_slowly(&project, words, Command::stderr).contains(expected), "{words:?}");
     }
 }
