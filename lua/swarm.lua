@@ -159,6 +159,7 @@
 ---@class swarm.GateResult: swarm.Result
 ---@field output string
 ---@field revision? string The hash of the files that it judged.
+---@field change? { diff: string, ref: swarm.Ref } What a review judged.
 
 ---@class swarm.AskOptions: swarm.Options
 ---@field choices? string[]

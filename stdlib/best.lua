@@ -13,6 +13,7 @@ local best = {}
 ---@field attempts table<string, fun(): swarm.AgentResult> By name. Each returns its author's result.
 ---@field criteria string What the judge goes by.
 ---@field check? std.Check Run on each attempt's files.
+---@field review? std.ChangeCheck Judges each change that has passed the check, as `guard.new` does.
 
 ---@class std.Best
 ---@field winner string
@@ -30,32 +31,38 @@ Criteria:
 {{criteria}}]]
 
 ---@param attempt fun(): swarm.AgentResult
----@param check? std.Check
+---@param options std.BestOptions
 ---@return swarm.Change
-local function checked(attempt, check)
-  return swarm.isolate(function()
+local function checked(attempt, options)
+  local change = swarm.isolate(function()
     local author = attempt()
     if type(author) ~= "table" or not author.family then
       error { kind = "invalid", message = "an attempt must return the result of its `swarm.agent`" }
     end
-    local result = check and verdict(check)
+    local result = options.check and verdict(options.check)
     if result and not result.ok then
       error { kind = "gate", message = "its check fails: " .. prompt.clip(result.output, 500) }
     end
     return author
   end)
+  local review = options.review and verdict(options.review, change)
+  if review and not review.ok then
+    error { kind = "gate", message = "it is refused: " .. prompt.clip(review.output, 500), ref = change.ref }
+  end
+  return change
 end
 
 --- Lands the winner. Raises `gate` if no attempt passes, and `rejected` if the judge takes none.
 ---@param options std.BestOptions
 ---@return std.Best
 function best.of(options)
-  read_options("best.of", options, { attempts = "table", criteria = "string", check = "function?" })
+  local types = { attempts = "table", criteria = "string", check = "function?", review = "function?" }
+  read_options("best.of", options, types)
   local branches = {}
   for name, attempt in pairs(options.attempts) do
     expect("best.of", "attempts." .. name, attempt, "function")
     branches[name] = function()
-      return checked(attempt, options.check)
+      return checked(attempt, options)
     end
   end
   local results = swarm.parallel(branches, { try = true })

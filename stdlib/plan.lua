@@ -12,6 +12,7 @@ local plan = {}
 ---@field allow? swarm.Allow What its scripts are lent. Default: they change nothing.
 ---@field checks? string[] Gates that must pass, run at the start and after each script.
 ---@field review? string A gate that must pass too, run only when the checks have.
+---@field guard? fun(diff: string): string? Gives an objection to the change that the review has passed.
 ---@field rounds? integer The most decisions. Default: 5.
 ---@field effects? integer The most in one script. Default: 1,000.
 ---@field allowance? { effects: integer } The most in all scripts. It is drawn down, so several plans can share it.
@@ -34,6 +35,7 @@ local OPTIONS = {
   allow = "table?",
   checks = "list?",
   review = "string?",
+  guard = "function?",
   rounds = "number?",
   effects = "number?",
   allowance = "table?",
@@ -134,6 +136,7 @@ end
 ---@param situation std.Situation
 ---@param names string[]
 ---@param try boolean Whether a gate that cannot answer, as after a timeout, is the planner's to deal with.
+---@return swarm.GateResult[]
 local function run_gates(situation, names, try)
   local results = swarm.map(names, function(name)
     return swarm.gate(name, { try = try })
@@ -148,6 +151,7 @@ local function run_gates(situation, names, try)
       table.insert(situation.open, brief.note(names[index], result.output .. (result.error or "")))
     end
   end
+  return results
 end
 
 ---@param situation std.Situation
@@ -189,7 +193,7 @@ function plan.run(options)
   for title, text in pairs(options.evidence or {}) do
     record(situation, title, text)
   end
-  local rounds, reason, value, reviewed = 0, "", nil, false
+  local rounds, reason, value, reviewed, passed = 0, "", nil, false, nil
 
   local function open_gates()
     local names = swarm.json.array()
@@ -212,8 +216,13 @@ function plan.run(options)
   --- A reviewer who has said no is not asked again until a script has run.
   local function gates_pass()
     if #situation.open == 0 and options.review and not reviewed then
-      run_gates(situation, { options.review }, false)
-      reviewed = true
+      local review = run_gates(situation, { options.review }, false)[1]
+      reviewed, passed = true, review.ok and review.change or nil
+    end
+    -- Guidance may have withdrawn an objection, so this is asked each time.
+    if reviewed and passed and options.guard then
+      local objection = options.guard(passed.diff)
+      situation.open = { objection and brief.note("unchanged tests", objection) }
     end
     return #situation.open == 0
   end

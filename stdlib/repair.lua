@@ -3,29 +3,34 @@
 local prompt = require("std.prompt")
 local expect = require("std.options").expect
 local read_options = require("std.options").read
+local shell = require("std.shell")
+local signature = require("std.repair.signature")
 
 local repair = {}
 
 ---@alias std.Check fun(): { ok: boolean, output: string }
+---@alias std.ChangeCheck fun(change: swarm.Change): { ok: boolean, output: string }
 
 ---@class std.RepairOptions
 ---@field check std.Check Such as a call of `swarm.gate`, or what `repair.command` gives.
 ---@field edit fun(failure: string?, round: integer): any Gets the check's output, cut to 20 KB; nil if there is none yet.
 ---@field rounds? integer The most edits. Default: 3.
 ---@field edit_first? boolean Edit even if the check passes already.
+---@field review? std.ChangeCheck Judges the whole change once the check passes, as `guard.new` does. A no is repaired too.
 ---@field name? string What messages call the check.
+---@field advice? string Added to the message when the rounds run out.
 
 --- Its kind is `gate`, and its `ref` is the change so far.
 ---@class std.RepairFailure: swarm.Failure
 ---@field output string The check's last.
 ---@field repeated boolean Two edits led to the same output.
 
---- The words that run a shell line as a check. Without `-e`, only its last command would count.
+--- The words that run a shell line as a check, which fails if any command in it fails unhandled.
 ---@param line string
 ---@return string[]
 function repair.shell(line)
   expect("repair.shell", "line", line, "string")
-  return { "sh", "-ec", line }
+  return { "sh", "-ec", shell.strict(line) }
 end
 
 --- A check that runs a shell line, whose changes are dropped. As with a gate, its no is not a failed effect, so
@@ -39,18 +44,19 @@ function repair.command(line, env)
   if not line:find("%S") then
     error { kind = "invalid", message = "`repair.command` was given a blank line, which would always pass" }
   end
+  local argv = { "sh", "-c", '"$@" 2>&1; printf %s $? >&2', "sh", table.unpack(repair.shell(line)) }
   return function()
-    local argv = { "sh", "-c", '"$@" 2>&1; printf %s $? >&2', "sh", table.unpack(repair.shell(line)) }
     local ran = swarm.exec(argv, { env = env, scratch = "**", label = line })
     return { ok = ran.stderr == "0", output = ran.stdout }
   end
 end
 
 --- Calls a check, and raises if it gives no verdict.
----@param check std.Check
+---@param check std.Check|std.ChangeCheck
+---@param change? swarm.Change
 ---@return { ok: boolean, output: string }
-function repair.verdict(check)
-  local result = check()
+function repair.verdict(check, change)
+  local result = check(change)
   if type(result) ~= "table" or type(result.ok) ~= "boolean" or not (result.ok or type(result.output) == "string") then
     local message = "a check must return `ok`, true or false, and `output`, as `swarm.gate` and `repair.command` do"
     error { kind = "invalid", message = message }
@@ -58,48 +64,69 @@ function repair.verdict(check)
   return result
 end
 
---- Output without the timings and addresses that differ between two runs of the same failure.
----@param output string
----@return string
-local function signature(output)
-  return (output:gsub("0x%x+", ""):gsub("%f[%d]%d+%.%d+", ""):gsub("%f[%d]%d+ ?m?s%f[%W]", ""))
-end
+local OPTIONS = {
+  check = "function",
+  edit = "function",
+  review = "function?",
+  rounds = "number?",
+  edit_first = "boolean?",
+  name = "string?",
+  advice = "string?",
+}
 
 --- Gives the passing change, not yet landed; its `value` is what the last edit returned. Or raises a `std.RepairFailure`.
 ---@param options std.RepairOptions
 ---@return swarm.Change
 function repair.attempt(options)
-  local types = { check = "function", edit = "function", rounds = "number?", edit_first = "boolean?", name = "string?" }
-  read_options("repair", options, types)
-  local function give_up(how, output, repeated)
-    local message = ("%s still fails%s, so nothing landed"):format(options.name or "the check", how)
-    error { kind = "gate", message = message, output = output, repeated = repeated }
+  read_options("repair", options, OPTIONS)
+  local round, seen, output = 0, {}, nil
+  local function passes(check, change)
+    local result = repair.verdict(check, change)
+    output = prompt.clip(result.output or "", 20000)
+    return result.ok
   end
-
-  return swarm.isolate(function()
-    local output, seen = nil, {}
-    local function passes()
-      local result = repair.verdict(options.check)
-      output = prompt.clip(result.output or "", 20000)
-      return result.ok
+  --- Raises unless another edit is worth making.
+  local function go_on(problem, refused)
+    local failure = round > 0 and signature(output or "") or ""
+    local repeated = seen[failure] ~= nil
+    if repeated or round + 1 > (options.rounds or 3) then
+      local advice = not repeated and options.advice and "; " .. options.advice or ""
+      local message = ("%s%s, so nothing landed%s"):format(problem, repeated and " in the same way" or "", advice)
+      message = refused and message .. "\n" .. prompt.clip(output or "", 2000) or message
+      error { kind = "gate", message = message, output = output, repeated = repeated, ref = refused and refused.ref }
     end
-    if not options.edit_first and passes() then
+    -- A silent check says nothing of whether it is the same failure.
+    seen[failure] = failure:find("%S")
+  end
+  local function edit_until_passing(refused)
+    local problem = (options.name or "the check") .. " still fails"
+    if refused then
+      swarm.apply(refused, { label = "take up the refused change" })
+    elseif not options.edit_first and passes(options.check) then
       return nil
+    else
+      go_on(problem)
     end
-    for round = 1, options.rounds or 3 do
+    while true do
+      round = round + 1
       local value = options.edit(output, round)
-      if passes() then
+      if passes(options.check) then
         return value
       end
-      local failure = signature(output or "")
-      if seen[failure] then
-        give_up(" in the same way", output, true)
-      end
-      -- A silent check says nothing of whether it is the same failure.
-      seen[failure] = failure:find("%S")
+      go_on(problem)
     end
-    give_up("", output, false)
-  end)
+  end
+
+  local change
+  while true do
+    change = swarm.isolate(function()
+      return edit_until_passing(change)
+    end)
+    if not options.review or #change.files == 0 or passes(options.review, change) then
+      return change
+    end
+    go_on("the change is still refused", change)
+  end
 end
 
 --- As `repair.attempt`, and lands the change.

@@ -2,6 +2,7 @@
 --   swarm script best-of --input task='Make the parser faster' --input check='cargo test'
 
 local best = require("std.best")
+local guard = require("std.guard")
 local repair = require("std.repair")
 local vendors = require("std.vendors")
 local words = require("std.options").words
@@ -29,12 +30,12 @@ swarm.workflow {
   name = "best-of",
   description = "Have several vendors try a task, and land the best attempt that passes the check",
   allow = { write = write },
-  -- The rest is room for `--retry-failed`.
-  limits = { agents = math.max(25, inputs.attempts + 1) },
+  -- Each attempt may need a review. The rest is room for `--retry-failed`.
+  limits = { agents = math.max(25, inputs.attempts + 1, math.min(inputs.attempts * 2 + 1, 200)) },
   gates = { check = { check = repair.shell(inputs.check) } },
 }
 
-local PROMPT = "%s\n\nChange only files that match: %s\nThe command `%s` must pass afterwards."
+local PROMPT = "%s\n\nChange only files that match: %s\nThe command `%s` must pass afterwards.\n%s"
 
 local pools, attempts = inputs.pools:find("%S") and words(inputs.pools) or vendors.pools("implement"), {}
 for number = 1, inputs.attempts do
@@ -42,7 +43,7 @@ for number = 1, inputs.attempts do
   local pool = pools[(number - 1) % math.max(#pools, 1) + 1]
   local name = ("%s %d"):format(pool or "attempt", number)
   attempts[name] = function()
-    local text = PROMPT:format(inputs.task, inputs.write, inputs.check)
+    local text = PROMPT:format(inputs.task, inputs.write, inputs.check, guard.RULE)
     return swarm.agent(text, { role = "implement", pool = pool, write = write, label = name })
   end
 end
@@ -52,6 +53,7 @@ local outcome = best.of {
   check = function()
     return swarm.gate("check")
   end,
+  review = guard.new { task = inputs.task, write = write, check = inputs.check },
   criteria = "It does all of this task, correctly and simply, and weakens no test:\n" .. inputs.task,
 }
 return { winner = outcome.winner, reason = outcome.reason, independent = outcome.independent, dropped = outcome.dropped }

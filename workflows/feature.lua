@@ -34,7 +34,7 @@ local function deliver(aim)
   swarm.phase("Research")
   local streams, synthesis = research.run(aim, inputs.streams)
   swarm.phase("Specification")
-  local spec, versions = specification.settle(aim, synthesis, inputs.write)
+  local spec, versions = specification.settle(aim, synthesis)
   local gates = build.add_gates(aim, spec, inputs.check)
   swarm.phase("Slices")
   local slices = build.slices(aim, spec)
@@ -53,4 +53,4 @@ local function deliver(aim)
   }
 end
 
-return Aim.pursue(inputs.objective, { rounds = inputs.rounds, timeout = inputs.timeout }, deliver)
+return Aim.pursue(inputs.objective, { rounds = inputs.rounds, timeout = inputs.timeout, write = inputs.write }, deliver)

@@ -1,6 +1,8 @@
 -- A planner writes and runs scripts until the checks and an independent review pass. `swarm goal` starts it.
 
+local guard = require("std.guard")
 local plan = require("std.plan")
+local shell = require("std.shell")
 
 local WORD = { type = "string" }
 
@@ -28,7 +30,7 @@ for _, glob in ipairs(inputs.protect) do
 end
 for index, check in ipairs(inputs.checks) do
   checks[index] = index == 1 and "check" or "check" .. index
-  gates[checks[index]] = { check = check }
+  gates[checks[index]] = { check = shell.strict_words(check) }
 end
 
 swarm.workflow {
@@ -39,7 +41,10 @@ swarm.workflow {
   gates = gates,
 }
 
-local CRITERIA = "The change meets the whole of this goal, and weakens no test or check in order to pass:\n"
+local CRITERIA = guard.CRITERIA .. "\nThe task is this goal, and the change meets the whole of it:\n"
+
+-- All that the person has said, any of which can name a test as one that may change.
+local said = { inputs.goal }
 
 -- The review is not in the header, because it must go with the goal when a person replaces that.
 local function review_against(goal)
@@ -63,13 +68,17 @@ local outcome = plan.run {
   checks = checks,
   review = "review",
   rounds = inputs.rounds,
-  evidence = { ["The commands behind the gates"] = swarm.json.encode(commands) },
+  evidence = { ["The commands behind the gates"] = swarm.json.encode(commands), ["The rule on tests"] = guard.RULE },
+  guard = function(diff)
+    return guard.objection(diff, table.concat(write, " ") .. " " .. table.concat(said, " "))
+  end,
   steering = function()
     -- Another script that calls this one keeps the steering for itself.
     local taken = swarm.steering({ try = true }) --[[@as swarm.Tried]]
     local messages, goal = taken.value or {}, nil
     for _, message in ipairs(messages) do
-      goal = message.replace and message.text or goal
+      goal, said = message.replace and message.text or goal, message.replace and {} or said
+      said[#said + 1] = message.text
     end
     if goal then
       review_against(goal)
@@ -77,7 +86,8 @@ local outcome = plan.run {
     return messages
   end,
   blocked = function(reason)
-    return swarm.ask("The planner is blocked: " .. reason .. "\nHow should it go on?")
+    said[#said + 1] = swarm.ask("The planner is blocked: " .. reason .. "\nHow should it go on?")
+    return said[#said]
   end,
   more_rounds = function(used, open)
     local question = unmet(used, open) .. ". How many more rounds may the planner have?"

@@ -2,6 +2,7 @@
 --   swarm script migrate --input files='src/**/*.js' --input task='Use ES modules' --input check='node --check "$FILE"'
 
 local fanout = require("std.fanout")
+local guard = require("std.guard")
 local prompt = require("std.prompt")
 local repair = require("std.repair")
 local retry = require("std.retry")
@@ -15,7 +16,7 @@ local inputs = swarm.inputs {
   check = { type = "string", pattern = "\\S", description = 'The shell command that must pass for each "$FILE"' },
   verify = { type = "string", default = "", description = "A shell command that must pass at the end" },
   pilot = { type = "integer", minimum = 0, default = 3, description = "Files that go first; half must succeed" },
-  rounds = { type = "integer", minimum = 1, default = 2, description = "The most agent calls for a file" },
+  rounds = { type = "integer", minimum = 1, default = 2, description = "The most edits of a file" },
   max_failures = { type = "integer", minimum = 0, default = 25, description = "Start no file after more than this" },
 }
 
@@ -42,6 +43,9 @@ local function only(file)
   return (file:gsub("[][*?{}\\]", "\\%0"):gsub("^!", "\\!"))
 end
 
+-- If every file is a test, then changing tests is the task.
+local only_tests = true
+
 local function migrate(file)
   local change = repair.attempt {
     name = "its check",
@@ -49,12 +53,13 @@ local function migrate(file)
     edit_first = true,
     -- A command would take a leading dash for an option.
     check = repair.command(inputs.check, { FILE = (file:gsub("^%-", "./-")) }),
+    review = not only_tests and guard.new { task = inputs.task, any_test = true } or nil,
     edit = function(failure)
       local answer = swarm.agent(prompt.fill(PROMPT, { file = file, check = inputs.check, task = inputs.task }), {
         role = "implement",
         write = only(file),
         may_skip = true,
-        context = { ["output of the check, which fails on the file as it is now"] = failure },
+        context = { ["output of the check or review, which fails on the file as it is now"] = failure },
         schema = ANSWER,
         label = file,
       }).value
@@ -82,7 +87,7 @@ end
 local files = {}
 for _, file in ipairs(swarm.fs.list(words(inputs.files))) do
   if inputs.containing == "" or swarm.fs.read(file):find(inputs.containing, 1, true) then
-    files[#files + 1] = file
+    files[#files + 1], only_tests = file, only_tests and guard.is_test(file)
   end
 end
 if #files == 0 then
@@ -101,7 +106,8 @@ for index, result in ipairs(results) do
     skipped[#skipped + 1] = files[index] .. ": not started"
   else
     local failure = result.error --[[@as std.RepairFailure]]
-    local why = prompt.clip(failure.message .. (failure.output and ": " .. failure.output or ""), 300)
+    local why =
+      prompt.clip(failure.output and failure.message:match("[^\n]*") .. ": " .. failure.output or failure.message, 300)
     failed[#failed + 1] = files[index] .. ": " .. why:gsub("%s+", " ")
   end
 end

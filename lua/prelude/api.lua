@@ -72,6 +72,8 @@ function M.perform(name, isolate, options, ...)
     result.unloaded = nil
     if name == "agent" then
       setmetatable(result, { __tostring = text_of, __concat = tasks.concat })
+    elseif name == "gate" and result.change then
+      M.lazy(result.change, { diff = result.change.ref }, host.diff)
     end
     result = unloaded and M.lazy(result, unloaded, host.blob) or result
   elseif try then

@@ -8,6 +8,7 @@ mod launch;
 pub mod libraries;
 mod message;
 pub mod rehearsal;
+mod shell;
 mod source;
 mod steering;
 pub mod testing;

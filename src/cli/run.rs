@@ -23,7 +23,8 @@ pub struct Run {
     /// Let the agent change these paths
     #[arg(long, value_name = "GLOB")]
     write: Vec<String>,
-    /// A command that must pass afterwards; it is split into words, and nothing is expanded
+    /// A command that must pass before anything lands; the agent gets its failure to repair. It is split into words,
+    /// and nothing is expanded
     #[arg(long, value_name = "CMD", value_parser = command)]
     check: Vec<Words>,
     /// Sets the least tier of model

@@ -65,6 +65,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
         }
         Answer::Gate(gate) => {
             (fields["ok"], fields["revision"]) = (gate.ok.into(), json!(gate.revision));
+            fields["change"] = json!(gate.review.as_ref().map(|review| json!({ "ref": review.subject })));
             texts = vec![("output", gate.output)];
         }
         Answer::None => match name {

@@ -5,10 +5,12 @@ local prompt = require("std.prompt")
 ---@class std.feature.Settings
 ---@field rounds integer Tries at one step before a person is asked.
 ---@field timeout swarm.Duration For one agent call.
+---@field write string The globs that may change.
 
 ---@class std.feature.Aim: std.feature.Settings
 ---@field objective string
 ---@field guidance string[] Oldest first.
+---@field said string[] The person's own words in that guidance.
 ---@field unheard boolean Some guidance has reached no agent yet.
 ---@field questions string[] Open, and blocking nothing.
 ---@field refs table<string, swarm.Ref> The artifacts that the work builds on, by name.
@@ -26,7 +28,9 @@ local function new(objective, settings)
     objective = objective,
     rounds = settings.rounds,
     timeout = settings.timeout,
+    write = settings.write,
     guidance = {},
+    said = {},
     unheard = false,
     questions = swarm.json.array(),
     refs = {},
@@ -56,8 +60,10 @@ function Aim.pursue(objective, settings, deliver)
 end
 
 ---@param text string
-function Aim:hear(text)
-  table.insert(self.guidance, text)
+---@param problem? string What it is the answer to.
+function Aim:hear(text, problem)
+  table.insert(self.guidance, problem and ("%s\nThe answer: %s"):format(problem, text) or text)
+  table.insert(self.said, text)
   self.unheard = true
 end
 
@@ -87,7 +93,7 @@ function Aim:unblock(step, blocker)
   self:listen()
   local problem = ("%s is blocked: %s"):format(step, prompt.clip(blocker, 3000))
   local answer = swarm.ask(problem .. "\nHow should it go on?")
-  self:hear(("%s\nThe answer: %s"):format(prompt.clip(problem, 1000), tostring(answer)))
+  self:hear(tostring(answer), prompt.clip(problem, 1000))
   self:listen()
 end
 

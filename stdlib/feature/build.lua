@@ -2,6 +2,7 @@
 
 local brief = require("std.feature.brief")
 local graph = require("std.graph")
+local guard = require("std.guard")
 local prompt = require("std.prompt")
 local repair = require("std.repair")
 
@@ -18,8 +19,9 @@ Change only the files of these slices: %s. Do not weaken or skip a test.
 If only a person can settle it, say so in `blockers`.]]
 
 local CRITERIA = [[
-The change carries out plan %s. It meets each of these requirements in earnest, with no hard-coded result, and it
-weakens no test or check:
+The change carries out plan %s. It meets each of these requirements in earnest, with no hard-coded result:
+%s
+
 %s]]
 
 local FINAL_REVIEW = "final review"
@@ -45,7 +47,8 @@ function build.add_gates(aim, spec, check)
   for index, requirement in ipairs(spec.requirements) do
     requirements[index] = requirement.id .. ": " .. requirement.text
   end
-  swarm.add_gate(FINAL_REVIEW, { review = CRITERIA:format(aim.plan, prompt.list(requirements)), timeout = aim.timeout })
+  local criteria = CRITERIA:format(aim.plan, prompt.list(requirements), guard.CRITERIA)
+  swarm.add_gate(FINAL_REVIEW, { review = criteria, timeout = aim.timeout })
   return gates
 end
 
@@ -114,9 +117,22 @@ function build.slices(aim, spec)
   return done
 end
 
+--- What can name a test as one that may change: the person's words, and each file that the specification lists.
+---@param aim std.feature.Aim
+---@param spec std.feature.Spec
+---@return string
+local function naming(aim, spec)
+  local texts = { aim.objective, aim.write, table.unpack(aim.said) }
+  for _, slice in ipairs(spec.slices) do
+    table.move(slice.files, 1, #slice.files, #texts + 1, texts)
+  end
+  return table.concat(texts, " ")
+end
+
 --- The review is paid for only once the checks pass.
 ---@param gates std.feature.Gate[]
----@return std.feature.Gate[]
+---@return std.feature.Gate[] failed
+---@return { diff: string }? passed The whole change, if none has failed.
 local function failing(gates)
   local failed = {}
   local function try(gate, options)
@@ -125,15 +141,13 @@ local function failing(gates)
       failed[#failed + 1] = gate
       gate.output = result.output .. (result.error and "\n" .. result.error.message or "")
     end
+    return result.ok and result.change or nil
   end
   for _, gate in ipairs(gates) do
     -- A check that hangs is a fault to repair, whereas a review that fails says nothing of the work.
     try(gate, { try = true })
   end
-  if #failed == 0 then
-    try({ name = FINAL_REVIEW, what = "a review of the whole change" }, {})
-  end
-  return failed
+  return failed, #failed == 0 and try({ name = FINAL_REVIEW, what = "a review of the whole change" }, {}) or nil
 end
 
 --- The slices that work towards what failed, and their files.
@@ -168,15 +182,19 @@ end
 ---@param gates std.feature.Gate[]
 ---@return table[] repairs
 function build.accept(aim, spec, gates)
-  local repairs, tries, failed, outdated = swarm.json.array(), 0, {}, true
+  local repairs, tries, failed, passed, outdated = swarm.json.array(), 0, {}, nil, true
   while true do
     -- Asking again about the same files would only be a way to roll for a yes.
     if outdated then
-      failed = aim:persist("Acceptance", function()
-        return failing(gates)
+      aim:persist("Acceptance", function()
+        failed, passed = failing(gates)
       end)
     end
     aim:listen()
+    if passed then
+      local objection = guard.objection(passed.diff, naming(aim, spec))
+      failed = { objection and { name = "unchanged tests", what = guard.RULE, output = objection } }
+    end
     if #failed == 0 and not aim.unheard then
       return repairs
     end

@@ -2,6 +2,7 @@
 
 local graph = require("std.graph")
 local schema = require("std.schema")
+local shell = require("std.shell")
 
 local plan = {}
 
@@ -145,6 +146,14 @@ function plan.faults(spec, refs)
   end
   check_ids(spec, refuse)
   check_owners(spec, refuse)
+  for _, items in ipairs { spec.acceptance, spec.slices } do
+    for _, item in ipairs(items) do
+      local is_valid, flaw = pcall(shell.strict, item.check)
+      if not is_valid then
+        refuse("`%s`: %s", item.id, (flaw --[[@as swarm.Failure]]).message)
+      end
+    end
+  end
   local ordered, failure = pcall(graph.check, spec.slices)
   if not ordered then
     refuse("%s", (failure --[[@as swarm.Failure]]).message)

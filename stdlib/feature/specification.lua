@@ -10,16 +10,18 @@ local DRAFT = [[
 Write the specification of the objective, in under %d bytes, and change no file. If there is an earlier draft, meet
 each open obligation. All ids differ.
 - Requirements cover all of the objective and nothing else.
-- Each requirement has an acceptance check, which fails until the requirement is met. Checks run with `sh -ec` at the
-  top of the project, with no network, and may not change its files. They cannot be changed later.
+- Each requirement has an acceptance check, which fails until the requirement is met. Checks run with `sh` at the top
+  of the project, with no network, and may not change its files. A check fails if any command in it fails unhandled,
+  also left of `|` or `&&`. They cannot be changed later.
 - Slices are as few as is sensible. Each lists all that it must change, tests, docs and lock files included, and no
-  two share a file. Only these paths may change: %s]]
+  two share a file. An existing test may be altered only if the objective calls for that, and a slice lists its file.
+  Only these paths may change: %s]]
 
 local REVIEW = [[
 The subject is a specification. Check it against the project's files. It is fit only if:
 - its requirements cover all of the objective and the user's guidance, and nothing else;
 - each acceptance check can run in this project, and would fail if its requirements were not met;
-- each slice can be done within its files, given the slices that it needs.]]
+- each slice can be done within its files, given the slices that it needs, and none is to weaken a test.]]
 
 ---@class std.feature.Version
 ---@field plan swarm.Ref
@@ -76,16 +78,15 @@ end
 --- Gives the accepted specification, whose ref is then `aim.plan`, and every version on the way to it.
 ---@param aim std.feature.Aim
 ---@param synthesis? string
----@param write string The paths that may change, for its author to read.
 ---@return std.feature.Spec, std.feature.Version[]
-function specification.settle(aim, synthesis, write)
+function specification.settle(aim, synthesis)
   local versions, judged, text, concerns = {}, {}, nil, {}
   while true do
     for _ = 1, aim.rounds do
       local spec = aim:persist("The specification", function()
         local material = { research = synthesis, ["the earlier draft"] = text }
         material["open questions"] = aim.questions[1] and prompt.list(aim.questions)
-        local task = DRAFT:format(plan.LARGEST, write)
+        local task = DRAFT:format(plan.LARGEST, aim.write)
         local draft = { label = "specify", task = task, obligations = concerns, material = material }
         return brief.send(aim, draft, { role = "architecture", schema = plan.SCHEMA }).value
       end)

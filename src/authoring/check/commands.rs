@@ -10,6 +10,7 @@ use super::{
     when,
     words::List,
 };
+use crate::authoring::shell::hidden_failure;
 
 const SHELL: &str = r#"for a shell line, write { "sh", "-c", line }"#;
 
@@ -83,7 +84,9 @@ impl Lints<'_> {
             }
             "workflow" | "add_gate" => {
                 let checks = call.descendants::<LuaTableField>().filter(|field| has_key(field, "check"));
-                checks.filter_map(|field| field.get_value_expr()).for_each(|check| _ = self.shell_line(&check, true));
+                checks.filter_map(|field| field.get_value_expr()).for_each(|check| {
+                    self.shell_line(&check, true).or_else(|| self.lenient_check(&check));
+                });
                 None
             }
             _ => None,
@@ -116,6 +119,12 @@ impl Lints<'_> {
             shell_syntax(&words.iter().map(String::as_str).collect::<Vec<_>>())?
         };
         self.warn(argv.syntax(), message, is_futile)
+    }
+
+    fn lenient_check(&self, argv: &LuaExpr) -> Option<()> {
+        let place = hidden_failure(self.words(argv)?)?;
+        let advice = r#"write `check = require("std.repair").shell(line)`"#;
+        self.warn(argv.syntax(), format!("this gate can pass though a command fails {place}; {advice}"), false)
     }
 
     fn needs(&self, call: &LuaCallExpr) -> Option<()> {

@@ -1,12 +1,19 @@
 //! Tells whether a job's check is a command or a criterion in prose.
 
-use crate::authoring::check::WORDS;
+use super::lua::Lua;
+use crate::authoring::{check::WORDS, shell::is_strict};
 
 const SHELL_MARKS: [char; 13] = ['|', '&', ';', '<', '>', '$', '`', '*', '?', '(', '~', '#', '\n'];
 
+/// A gate's `check`, if it is a command.
+pub fn as_check(check: &str) -> Option<Lua> {
+    let strict = || Lua::Literal(format!(r#"require("std.repair").shell({})"#, Lua::from(check).alone()));
+    as_command(check).map(|words| if is_strict(check) { words.into() } else { strict() })
+}
+
 /// The words to run, if it is a command. In doubt it is one: prose that is run fails loudly, whereas a command that
 /// is only read could pass unrun.
-pub fn as_command(check: &str) -> Option<Vec<String>> {
+fn as_command(check: &str) -> Option<Vec<String>> {
     // Without `-e` only the last command would count.
     let in_shell = || vec!["sh".into(), "-ec".into(), check.into()];
     let lines = check.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));

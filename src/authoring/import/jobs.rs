@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{
     Edition,
-    checks::as_command,
+    checks::as_check,
     lua::{Lua, Table},
     node::{Node, Read},
 };
@@ -147,7 +147,7 @@ fn job(node: &Node, policy: Policy, is_last: bool, header: &mut Header) -> Read<
 
     let mut checks = Table::default();
     for check in IndexSet::<_>::from_iter(node.get("checks", Node::texts)?.unwrap_or_default()) {
-        checks = if let Some(argv) = as_command(&check) {
+        checks = if let Some(argv) = as_check(&check) {
             let name = format!("{id}: {}", check.trim());
             let gate = Table::default().with("check", argv).with_some("cwd", cwd.clone());
             header.gates.insert(name.clone(), gate);

@@ -22,7 +22,10 @@ fn it_stops_paying_when_the_failure_repeats_and_refuses_an_edited_test() {
     let project = counting("echo >> src/other");
     project.run_shipped("fix", &[CHECK, "rounds=9"], &[]).expect("failed").error("gate", "in the same way");
     assert_eq!((project.read("src/other"), project.take_notes("a").len()), (None, 2));
-    counting("touch src/n_test.go").run_shipped("fix", &[CHECK], &[]).expect("failed").error("scope", "n_test.go");
+    counting("touch src/n_test.go")
+        .run_shipped("fix", &[CHECK], &[])
+        .expect("failed")
+        .error("scope", "`src/n_test.go`, but may write `src/**`, less tests");
 }
 
 #[test]

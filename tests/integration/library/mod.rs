@@ -1,6 +1,7 @@
 //! The standard library and the workflows that are shipped.
 
 mod best_of;
+mod checks;
 mod findings;
 mod fix;
 mod goal;
@@ -53,6 +54,11 @@ fn the_workflows_pass_their_own_lua_tests() {
 #[test]
 fn odd_input_gives_the_right_result_or_a_clear_error() {
     assert_passes(Project::new().with("odd_input_test.lua", include_str!("odd_input.lua")).plain(&["test"]));
+}
+
+#[test]
+fn no_workflow_verifies_a_weakened_test() {
+    assert_passes(Project::new().with("weakening_test.lua", include_str!("weakening.lua")).plain(&["test"]));
 }
 
 #[test]

@@ -121,3 +121,13 @@ fn a_replacement_retires_the_objective_once_and_its_late_work_cannot_land() {
     team.0.resume(&[]).expect("verified");
     assert_eq!((team.files(), team.count("specify"), team.calls()), ("dos.txt uno.txt".into(), 2, calls));
 }
+
+#[test]
+fn a_test_that_nobody_has_named_is_put_back_though_the_reviewer_let_it_pass() {
+    let cases = "'slice one') echo done > one.txt; echo weak > src/a_test.go; report;;
+        repair) if has 'does not name: src/a_test.go'; then echo strong > src/a_test.go; fi; report;;";
+    let team = Team::new(&spec_with("/slices/0/files", json!(["one.txt", "src"])), cases);
+    team.0.write("src/a_test.go", "strong\n");
+    team.run(&[]).expect("verified");
+    assert_eq!((team.0.read("src/a_test.go").unwrap(), team.count("repair")), ("strong\n".into(), 1));
+}

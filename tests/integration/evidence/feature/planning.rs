@@ -118,3 +118,9 @@ fn every_brief_stays_within_64_kb_and_keeps_what_matters() {
         assert!([plan, stream, owed, "last-words"].iter().all(|part| brief.contains(part)), "{task}");
     }
 }
+
+#[test]
+fn a_check_that_is_not_valid_shell_goes_back_to_its_author() {
+    let team = Team::new(&spec_with("/acceptance/0/check", "grep 'done one.txt".into()), "");
+    blocked(team.run(&["rounds=1"]), "`A1`: the check is not a valid shell line");
+}
