@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::{Inputs, ScriptSource, catalog::family, check::before_run, drafts::host_to_resume, source::edited};
 use crate::{
     config::Grants,
-    engine::{self, Host, Preview, Resume},
+    engine::{self, Host, Preview, Resume, seal},
     lua::{Family, Setting, library::scope_of, router},
     model::{Allow, Failure, Kind, Report, RunId, Status, list, now},
     router::Router,
@@ -66,6 +66,7 @@ pub fn start_recheck(host: &Host, start: &Start, run: &RunRecord) -> Result<Repo
 pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) -> Result<Report> {
     let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);
     program.ceiling = start.ceiling.clone();
+    seal(&mut program, &Program::default(), &host.settings.environment, &workspace, &start.grants);
     let (mut machine, router) = load(host, &workspace, &program)?;
     let (record, _owner) = new_run(host, workspace, program)?;
     let dir = host.store.run_dir(&record.id);
@@ -93,10 +94,11 @@ pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
 }
 
 /// Resumes with a new program, inputs and grants in place of the run's.
-pub(super) fn rerun(host: &Host, run: &RunId, program: Program, grants: Grants, resume: Resume) -> Result<Report> {
+pub(super) fn rerun(host: &Host, run: &RunId, mut program: Program, grants: Grants, resume: Resume) -> Result<Report> {
     let host = &host.for_one_run();
     let original = Continuation { version: Some(Version::Original), ..Continuation::default() };
     let (record, _owner) = take_over(host, run, &original)?;
+    seal(&mut program, &record.program, &host.settings.environment, &record.workspace, &grants);
     let (mut machine, router) = load(host, &record.workspace, &program)?;
     engine::run(host, router, RunRecord { program, grants, ..record }, Some(resume), &mut machine)
 }
@@ -109,6 +111,7 @@ pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> 
 }
 
 fn load(host: &Host, workspace: &Path, program: &Program) -> Result<(Family, Router)> {
+    host.look_for_secrets(workspace, program)?;
     Ok((checked_family(Setting::new(host, workspace), program)?, router(&host.settings, &host.store)?))
 }
 
@@ -124,7 +127,7 @@ fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord,
     // Read under the lock, since its last owner may have stopped only just now.
     let mut record = host.store.find_run(&run.0, Path::new(""))?;
     record.folder()?;
-    let (stored, changed) = (&record.program, edited(&record.program));
+    let (stored, changed) = (&record.program.clone(), edited(&record.program));
     let advice = "add `--edited` to go on with the new version, or `--original` for the old one";
     match how.version {
         None if !changed.is_empty() => bail!("{} changed since run {run} began; {advice}", list(changed)),
@@ -142,5 +145,6 @@ fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord,
         record.program.inputs.keys().filter(|name| !how.inputs.contains_key(*name)).cloned().collect();
     record.program.inputs.extend(how.inputs.clone());
     record.grants.extend(&how.grants);
+    seal(&mut record.program, stored, &host.settings.environment, &record.workspace, &record.grants);
     Ok((record, owner))
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::check::uses_call;
 use crate::{
+    engine::refuse_typed_secret,
     model::Answer,
     store::{Message, Recorded, RunRecord, Store},
 };
@@ -18,6 +19,7 @@ pub fn steer(store: &Store, run: &RunRecord, text: &str, replace: bool) -> Resul
         "the script of run {} has no call of `swarm.steering`, so nothing was sent; `swarm cancel {0}` stops the run",
         run.id
     );
+    refuse_typed_secret(run, text)?;
     store.send_message(&run.id, &Message::Steer { text: text.into(), replace })
 }
 

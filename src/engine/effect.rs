@@ -8,7 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Branch, Host, Keyed, Past, Run, VERDICT_TASK};
 use crate::{
-    model::{Allow, Deadlines, EffectId, EffectInfo, Event, Hash, Kind, Limit, Outcome, Receipt, WaitKind, now},
+    model::{
+        Allow, Deadlines, EffectId, EffectInfo, Event, Hash, Kind, Limit, Outcome, Receipt, WaitKind, masked_receipt,
+        masked_request, now,
+    },
     store::{Landing, Store},
 };
 
@@ -153,9 +156,14 @@ impl Effect {
         while self.run.executor().dir().unfinished_dir(id).exists() {
             id = self.run.next_effect();
         }
-        self.keyed.call.request.bodies().iter().try_for_each(|body| self.store().put(&body.bytes).map(drop))?;
+        let (masks, mut intent) = (self.host().masks(), self.keyed.intent.clone());
+        let request = masked_request(&self.keyed.call.request, &masks);
+        if !masks.is_empty() {
+            intent.request = request.to_json();
+        }
+        request.bodies().iter().try_for_each(|body| self.store().put(&body.bytes).map(drop))?;
         self.past().current().inspect(|row| self.store().supersede(self.run.id(), row.id));
-        self.store().record_intent(self.run.id(), id, self.keyed.intent.clone(), now());
+        self.store().record_intent(self.run.id(), id, intent, now());
         self.id.set(Some(id));
         Ok(id)
     }
@@ -181,7 +189,7 @@ impl Effect {
 
     /// For work that was paid for, or cannot be repeated: after this, no crash loses it.
     pub async fn secure(&self, receipt: &Receipt) -> Result<()> {
-        self.store().record_proposal(self.run.id(), self.id()?, receipt);
+        self.store().record_proposal(self.run.id(), self.id()?, &masked_receipt(receipt.clone(), &self.host().masks()));
         self.store().sync().await
     }
 

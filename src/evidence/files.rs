@@ -71,8 +71,9 @@ impl Dossier<'_> {
             return Ok(None);
         }
         let mut text = Vec::new();
-        let before = edit.before.map(|old| masked.get(&old.blob()).map_or(old, |copy| old.with_blob(*copy)));
-        patch(&Change::from_iter([Edit { before, ..edit.clone() }]), self.store, &mut text)?;
+        let [before, after] = [edit.before, edit.after]
+            .map(|side| side.map(|side| masked.get(&side.blob()).map_or(side, |copy| side.with_blob(*copy))));
+        patch(&Change::from_iter([Edit { before, after, ..edit.clone() }]), self.store, &mut text)?;
         let text = String::from_utf8_lossy(&text);
         // Its packed bytes tell a reader nothing, and could not be masked.
         let readable = text.split_once("\nGIT binary patch\n").map(|(head, _)| format!("{head}\nA binary file.\n"));

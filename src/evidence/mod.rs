@@ -22,8 +22,9 @@ pub use recheck::{Recheck, recheck, rechecked};
 pub use timeline::{Bar, Timeline};
 
 use crate::{
+    config::{env_files_near, find_secrets},
     engine::Host,
-    model::{Failure, Gate, Guidance, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, excerpt, list, now},
+    model::{Failure, Gate, Guidance, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, list, now},
     router::Router,
     store::{EffectDetail, RunRecord, Store},
     workspace::{Detail, Workspace, snapshot},
@@ -114,7 +115,9 @@ impl<'a> Dossier<'a> {
         let value = |name: &String| host.settings.environment.get(name).map(|value| &value.0[..]);
         let unset = secrets.iter().filter(|name| value(name).is_none()).cloned().collect();
         let keys = router.pools().iter().flat_map(|pool| pool.keys());
-        let secrets = in_any_spelling(secrets.iter().filter_map(value).chain(keys))?;
+        let found = find_secrets(&host.settings.environment, &run.workspace, env_files_near(&run.workspace));
+        let declared: Vec<_> = secrets.iter().filter_map(value).chain(keys).collect();
+        let secrets = Secrets::in_any_spelling(found.values().map(String::as_bytes).chain(declared))?;
         Ok(Self { store, run, report, effects, gates, secrets, unset })
     }
 
@@ -175,7 +178,7 @@ impl<'a> Dossier<'a> {
     }
 
     fn mask(&self, text: impl AsRef<[u8]>) -> String {
-        String::from_utf8_lossy(&self.secrets.redact(text.as_ref())).into()
+        self.secrets.redact_text(&String::from_utf8_lossy(&self.secrets.redact(text.as_ref())))
     }
 
     fn beginning(&self, text: impl AsRef<[u8]>, most: usize, cut: &mut Cut) -> String {
@@ -193,31 +196,6 @@ impl<'a> Dossier<'a> {
         *cut.texts.entry(MOST_BYTES).or_default() += 1;
         format!("…{}", &text[text.ceil_char_boundary(start)..])
     }
-}
-
-/// Shorter pieces of a secret are too common in ordinary text.
-const SHORTEST_LINE: usize = 8;
-const SHORTEST_START: usize = 4;
-/// No label keeps more characters of its subject.
-const LONGEST_START: usize = 200;
-
-/// Output was masked as it came, but a secret can also stand in a script, an input or an old file.
-/// This finds `values` also where a diff has split them into lines, or a label has quoted or shortened them.
-fn in_any_spelling<'a>(values: impl Iterator<Item = &'a [u8]>) -> Result<Secrets> {
-    let mut spellings = Vec::new();
-    for value in values {
-        spellings.push(value.to_vec());
-        let text = String::from_utf8_lossy(value);
-        for whole in [text.replace('\'', "'\\''"), text.into_owned()] {
-            let lines = whole.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-            spellings.extend(lines.map(Vec::from));
-            spellings.extend((SHORTEST_START..=LONGEST_START).map(|most| excerpt(&whole, most).into_bytes()));
-            spellings.push(whole.into_bytes());
-        }
-    }
-    spellings.sort_unstable();
-    spellings.dedup();
-    Secrets::new(spellings.iter().map(Vec::as_slice))
 }
 
 /// Keeps account of what is left out.

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::Dossier;
 use crate::{
     model::{
-        Deadlines, Exec, Gate, RunId,
+        Deadlines, Exec, Gate, MASK, RunId,
         lua_text::{quote, quote_list},
     },
     store::{Cause, Landing, RunRecord},
@@ -44,7 +44,10 @@ pub fn recheck(dossier: &Dossier) -> Result<Recheck> {
             left_out.push(name.clone());
             continue;
         };
-        gates += &format!("    [{}] = {{ {} }},\n", quote(name), fields(exec, deadlines).join(", "));
+        let fields = fields(exec, deadlines).join(", ");
+        let why = "holds a secret, which swarm does not store; give a check its secrets with `secrets`";
+        ensure!(!dossier.mask(&fields).contains(MASK), "the command of gate `{name}` {why}");
+        gates += &format!("    [{}] = {{ {fields} }},\n", quote(name));
         network |= exec.network;
         secrets.extend(&exec.access.secrets);
     }

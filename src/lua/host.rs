@@ -207,7 +207,7 @@ impl Builder<'_> {
 
     fn add_output(&self, name: &str, event: impl Fn(Vec<u8>) -> Event + 'static) -> mlua::Result<()> {
         self.add_action(name, move |state, text: LuaString| {
-            state.host.tell(event(state.host.secrets().redact(&text.as_bytes())))
+            state.host.tell(event(state.host.masks().redact(&text.as_bytes())))
         })
     }
 }
@@ -306,7 +306,7 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
         state.load(lua, || {
             let (store, mut text) = (&state.host.store, Vec::new());
             patch(&store.get_change(change.parse().map_err(anyhow::Error::msg)?)?, store, &mut text)?;
-            Ok(state.host.secrets().redact(&text))
+            Ok(state.host.masks().redact(&text))
         })
     })
 }

@@ -20,7 +20,7 @@ use super::{
     watchdog::{Watchdog, too_long},
 };
 use crate::{
-    engine::{Delivery, Host, Order, Script},
+    engine::{Delivery, Host, Order, Script, unseal},
     model::{Allow, Event, Failure, Gate, Kind},
     store::{Program, locked},
 };
@@ -71,13 +71,13 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(Setting { host, gates, .. }: &Setting, program: &Program) -> Result<Self> {
+    pub fn new(Setting { host, gates, workspace, .. }: &Setting, program: &Program) -> Result<Self> {
         let libraries = StdLib::COROUTINE | StdLib::MATH | StdLib::STRING | StdLib::TABLE | StdLib::UTF8;
         let lua = Lua::new_with(libraries, LuaOptions::default()).map_err(lua_error)?;
         let main = Some(compile(&lua, &program.script.name, &host.store.get(program.script.hash)?, None)?);
-        let watchdog = Watchdog::start(host.observer.clone());
-        let state =
-            Rc::new(State { host: host.clone(), program: program.clone(), watchdog, inner: RefCell::default() });
+        let (watchdog, program) =
+            (Watchdog::start(host.observer.clone()), unseal(program, &host.settings.environment, workspace));
+        let state = Rc::new(State { host: host.clone(), program, watchdog, inner: RefCell::default() });
         state.inner.borrow_mut().gates.clone_from(gates);
         let (begin, deliver) = install(&lua, &state).map_err(lua_error)?;
         Ok(Self { lua, state, main, begin, deliver })

@@ -11,6 +11,7 @@ mod header;
 mod ids;
 pub mod jsonc;
 pub mod lua_text;
+mod masked;
 mod path;
 mod receipt;
 mod redact;
@@ -31,11 +32,12 @@ pub use globs::Globs;
 pub use hash::Hash;
 pub use header::{Allow, Gate, Header, Limit, Limits};
 pub use ids::{EffectId, RunId, child_task, is_isolated, show_task};
+pub use masked::{masked_body, masked_receipt, masked_request};
 pub use path::RelPath;
 pub use receipt::{
     AgentAnswer, Answer, Attempt, Carried, GateAnswer, Guidance, Outcome, Passage, Purpose, Receipt, ReviewAnswer,
 };
-pub use redact::{Redactor, Secrets};
+pub use redact::{MASK, Redactor, Secrets};
 pub use report::{Counts, GateReport, Report, Status};
 pub use request::{Agent, Call, EffectKind, Expansion, Question, Request, Review};
 pub use route::{Author, Candidate, Effort, Pick, ROLES, Tools, Wanted};

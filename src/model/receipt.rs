@@ -15,7 +15,7 @@ pub struct Receipt {
     /// The change that the task's tree took.
     pub change: Option<Hash>,
     pub changed: Vec<RelPath>,
-    /// The blobs that the change replaced and that hold a secret, each with a copy in which that is masked.
+    /// The change's blobs that hold a secret, each with a copy in which that is masked.
     pub masked: Vec<(Hash, Hash)>,
     /// The change that it did not take.
     pub kept: Option<Hash>,

@@ -186,6 +186,10 @@ impl Request {
         }
     }
 
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a request has only string keys")
+    }
+
     pub fn is_external(&self) -> bool {
         self.kind() == EffectKind::External
     }

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::{
     agent::{Codec, Control, EventLog, Said, Session, read_history},
+    config::{Environment, env_files_near, find_secrets},
     model::{Carried, Hash, Millis, Passage, RunId, Secrets, Status, excerpt, list, now},
     router::{Connectors, Pool, Router, block_on, with_bases},
     store::{ConversationRow, Store},
@@ -131,7 +132,9 @@ pub fn import_from(store: &Store, router: &Router, pool: &str, id: &str) -> Resu
 
 fn import(store: &Store, router: &Router, codec: &dyn Codec, source: impl BufRead, turn: Session) -> Result<Imported> {
     // A key that one CLI printed must not reach the store, nor another vendor.
-    let secrets = Secrets::new(router.pools().iter().flat_map(|pool| pool.keys()))?;
+    let found = find_secrets(&Environment::of_this_process(), Path::new("."), env_files_near(Path::new(".")));
+    let secrets =
+        Secrets::new(router.pools().iter().flat_map(|pool| pool.keys()).chain(found.values().map(String::as_bytes)))?;
     let (mut log, mut events, mut title) = (EventLog::new(store), 0, None);
     let set_aside = read_history(codec, source, |event| {
         events += 1;

@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 use super::{Store, execute, locked, make_private, to_json};
 use crate::{
     config::if_there,
-    model::{Change, Hash, Kind, Secrets},
+    model::{Change, Entry, Hash, Kind, Secrets},
 };
 
 /// Up to this size a row is quicker than a file, which takes two more syncs.
@@ -108,9 +108,9 @@ impl Store {
     }
 
     /// For `Receipt::masked`. The copies are made during the run, since a secret may have another value by its report.
-    pub fn mask_replaced(&self, change: &Change, secrets: &Secrets) -> Result<Vec<(Hash, Hash)>> {
+    pub fn mask_change(&self, change: &Change, secrets: &Secrets) -> Result<Vec<(Hash, Hash)>> {
         let mut masked = Vec::new();
-        for blob in change.edits().filter_map(|edit| Some(edit.before?.blob())) {
+        for blob in change.edits().flat_map(|edit| edit.before.iter().chain(&edit.after)).map(Entry::blob) {
             let may_show = !secrets.is_empty() && self.large_blob_size(blob) <= Some(LARGEST_FILE);
             // What cannot be read here cannot be shown either.
             if may_show

@@ -123,6 +123,7 @@ impl Roots {
             modules,
             reference,
             inputs,
+            sealed: _,
             ceiling: _,
             outputs: _,
             draft: _,

@@ -33,6 +33,9 @@ pub struct Program {
     pub reference: Option<Hash>,
     /// As typed after `--input`.
     pub inputs: BTreeMap<String, String>,
+    /// Where the secrets that `inputs` leave out were found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sealed: Vec<String>,
     /// The most that the header may ask for, on every resume too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ceiling: Option<Allow>,

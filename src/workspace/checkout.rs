@@ -52,6 +52,8 @@ pub struct Workspace {
     writes: AtomicU64,
     /// How this process's landings left each file, and the folders above it.
     landed: Mutex<HashMap<RelPath, Option<Stamp>>>,
+    /// Those that walks have met.
+    env_files: Mutex<Vec<PathBuf>>,
     repositories: Repositories,
     hashes: HashCache,
     /// With the time at which its walk began.
@@ -75,8 +77,19 @@ impl Workspace {
             store.dir().display()
         );
         let hashes = HashCache::new(store.workspace_dir(&root).join("hashes-1"));
-        let (limits, landing, writes, landed, repositories, latest) = Default::default();
-        Ok(Self { root, store: store.clone(), limits, landing, writes, landed, repositories, hashes, latest })
+        let (limits, landing, writes, landed, env_files, repositories, latest) = Default::default();
+        Ok(Self {
+            root,
+            store: store.clone(),
+            limits,
+            landing,
+            writes,
+            landed,
+            env_files,
+            repositories,
+            hashes,
+            latest,
+        })
     }
 
     /// With the outputs that the run had.
@@ -99,6 +112,14 @@ impl Workspace {
 
     pub fn limits(&self) -> &Limits {
         &self.limits
+    }
+
+    pub(super) fn note_env_file(&self, path: &RelPath) {
+        locked(&self.env_files).push(path.as_path().into());
+    }
+
+    pub fn take_env_files(&self) -> Vec<PathBuf> {
+        std::mem::take(&mut locked(&self.env_files))
     }
 
     pub fn is_hidden(&self, path: &RelPath) -> bool {

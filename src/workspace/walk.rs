@@ -23,7 +23,7 @@ use super::{
     stamp::Stamp,
 };
 use crate::{
-    config::Environment,
+    config::{Environment, is_env_file},
     model::{Hash, RelPath},
     store::locked,
 };
@@ -139,6 +139,9 @@ impl Walk<'_> {
             let class = tracked
                 .map_or_else(|| self.workspace.class(&rules, &path.join(&name), is_dir, &is_cache), |_| Class::Source);
             if class == Class::Environment {
+                if is_env_file(&name) {
+                    self.workspace.note_env_file(&path.join(&name));
+                }
                 environment.push(name);
                 continue;
             }

@@ -52,7 +52,7 @@ pub fn replay(host: &Host, run: &RunId) -> Result<Tested> {
     Ok(Tested { file, name, error, output, seconds: began.elapsed().as_secs_f64() })
 }
 
-fn todays(host: &Host, workspace: &Path, Program { script, inputs, .. }: &Program) -> Result<Program> {
+fn todays(host: &Host, workspace: &Path, Program { script, inputs, sealed, .. }: &Program) -> Result<Program> {
     let name = script.name.clone();
     let source = match (&script.path, name.strip_suffix(".lua").and_then(built_in_workflow)) {
         (Some(path), _) => ScriptSource::File { name, path: path.as_path().into() },
@@ -60,7 +60,7 @@ fn todays(host: &Host, workspace: &Path, Program { script, inputs, .. }: &Progra
         (None, None) => ScriptSource::Text { name, text: host.store.get(script.hash)? },
     };
     let program = source.store_in(workspace, inputs.clone(), &host.store)?;
-    Ok(Program { inherited: inputs.keys().cloned().collect(), ..program })
+    Ok(Program { inherited: inputs.keys().cloned().collect(), sealed: sealed.clone(), ..program })
 }
 
 /// How many results were reused, or else how the script differs.
@@ -69,6 +69,7 @@ fn compare(host: &Host, record: RunRecord, report: &Report) -> Result<usize> {
     let setting = Setting::new(host, &record.workspace).quiet();
     let host = &setting.host.clone();
     let program = todays(host, &record.workspace, &record.program)?;
+    host.look_for_secrets(&record.workspace, &program)?;
     let mut script = Watched { family: checked_family(setting, &program)?, gates: BTreeMap::new(), ending: None };
     let rows = host.store.recorded(&record.id)?;
     // The last failures of a failed run would be tried again, not replayed.
@@ -77,14 +78,17 @@ fn compare(host: &Host, record: RunRecord, report: &Report) -> Result<usize> {
     let brief = |value: &Value| excerpt(&value.to_string(), 300);
     match (script.ending, &report.error) {
         (None, _) => return Err(unrecorded(&preview.next).into()),
-        (Some(Err(now)), Some(then)) if (&now.kind, &now.message) == (&then.kind, &then.message) => {
+        (Some(Err(now)), Some(then))
+            if (&now.kind, &host.masks().redact_text(&now.message)) == (&then.kind, &then.message) =>
+        {
             return Ok(preview.reused.len());
         }
         (Some(Err(now)), _) => return Err(now.into()),
         (Some(Ok(_)), Some(then)) if then.kind != Kind::GATE => {
             anyhow::bail!("the script now ends without the run's failure: {then}")
         }
-        (Some(Ok(now)), _) => {
+        (Some(Ok(mut now)), _) => {
+            host.masks().redact_value(&mut now);
             ensure!(now == report.value, "the script now returns {}, not {}", brief(&now), brief(&report.value))
         }
     }

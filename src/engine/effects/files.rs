@@ -6,7 +6,7 @@ use super::{job::invalid, view};
 use crate::{
     admission::admit_change,
     engine::{Effect, Host, replay::Seen},
-    model::{Answer, Body, Change, Edit, Entry, Globs, Hash, Kind, Receipt, RelPath},
+    model::{Answer, Body, Change, Edit, Entry, Globs, Hash, Kind, MASK, Receipt, RelPath},
     workspace::{Tree, Workspace},
 };
 
@@ -20,7 +20,7 @@ fn refuse_hidden(workspace: &Workspace, path: &RelPath) -> Result<()> {
 }
 
 pub async fn read(effect: &Effect, path: &RelPath) -> Result<Receipt> {
-    let (path, secrets) = (path.clone(), effect.host().secrets());
+    let (path, secrets, masks) = (path.clone(), effect.host().secrets(), effect.run().fresh_masks()?);
     let read = move |tree: Tree| {
         let real = tree.resolve(&path)?;
         refuse_hidden(tree.workspace(), &real)?;
@@ -36,7 +36,8 @@ pub async fn read(effect: &Effect, path: &RelPath) -> Result<Receipt> {
         // A masked copy would damage the file if it were written back.
         let is_secret = secrets.appear_in(&bytes[..])?;
         ensure!(!is_secret, Kind::DENIED.because(format!("`{path}` holds a secret, which a script may not read")));
-        tree.workspace().store().put(&bytes)
+        let is_masked = masks.appear_in(&bytes[..])? && tree.is_environment(&real)?;
+        tree.workspace().store().put(&if is_masked { masks.redact(&bytes) } else { bytes })
     };
     Ok(Answer::Blob(view::look(effect, &view::files(effect), read).await?).into())
 }
@@ -55,6 +56,7 @@ pub async fn write(effect: &Effect, path: &RelPath, data: Option<&Body>) -> Resu
     // Held until the receipt, so that a write that follows no read never meets a conflict.
     effect.hold_turn().await;
     let (held, path, content) = (effect.branch().files().change().clone(), path.clone(), data.map(|data| data.hash));
+    let (masks, has_mask) = (effect.host().masks(), data.is_some_and(|data| data.text().contains(MASK)));
     let target = effect.run().blocking(move |workspace| {
         let tree = Tree::new(workspace, &held);
         let real = match content {
@@ -68,6 +70,9 @@ pub async fn write(effect: &Effect, path: &RelPath, data: Option<&Body>) -> Resu
         } else if let Some(file) = real.ancestors().find(is_file) {
             return invalid(format!("cannot write `{path}`: `{file}` is a file, not a folder"));
         }
+        let old = if has_mask { tree.read(&real, LARGEST_READ)?.unwrap_or_default() } else { Vec::new() };
+        let damage = format!("`{path}` holds a secret, which this would replace by `{MASK}`; have a command edit it");
+        ensure!(!masks.appear_in(&old[..])?, Kind::DENIED.because(damage));
         Ok((tree.entry(&real, true)?, held.edit(&real).is_none() && tree.is_environment(&real)?, real))
     });
     let (current, is_environment, path) = target.await?;

@@ -50,7 +50,7 @@ pub async fn supervise(
     deadlines: Deadlines,
     mut listen: Listen<'_>,
 ) -> Result<Exit> {
-    let (store, secrets) = (effect.store(), effect.host().secrets());
+    let (store, secrets) = (effect.store(), effect.run().fresh_masks()?);
     tracing::debug!(program = ?job.argv.first(), cwd = ?job.cwd, "starting a process");
     let clearance = async {
         // Handing the journal to its own thread takes time, and is worth it only while other jobs need this one.

@@ -13,7 +13,7 @@ use crate::{
         clock::{in_simulation, pretend},
         land::{fit_to_task, settle, wait_for_branch},
     },
-    model::{Answer, Failure, Gate, Kind, Outcome, Receipt, Request},
+    model::{Answer, Failure, Gate, Kind, Outcome, Receipt, Request, masked_body, masked_receipt},
 };
 
 /// Nothing is awaited after a receipt gets its position, so the script gets results in the journal's order.
@@ -24,6 +24,7 @@ pub async fn perform(effect: &Effect) -> Result<Option<Delivery>> {
         Err(error) if error.is::<Cancelled>() => Outcome::Cancelled.into(),
         Err(error) => error.downcast::<Failure>()?.into(),
     };
+    let receipt = masked_receipt(receipt, &effect.host().masks());
     if matches!(receipt.outcome, Outcome::Abandoned(_)) {
         effect.abandon(receipt)?;
         return Ok(None);
@@ -80,7 +81,7 @@ async fn work(effect: &Effect) -> Result<Receipt> {
         Request::List(globs) => Box::pin(files::list(effect, globs)).await?,
         Request::Write { path, data } => Box::pin(files::write(effect, path, Some(data))).await?,
         Request::Remove(path) => Box::pin(files::write(effect, path, None)).await?,
-        Request::Put(data) => Answer::Ref(data.hash).into(),
+        Request::Put(data) => Answer::Ref(masked_body(data, &effect.host().masks()).hash).into(),
         Request::Get(hash) => run.store().copy_blob(*hash, &mut std::io::sink()).map(|()| Answer::Blob(*hash))?.into(),
         Request::Sleep(duration) => wait::sleep(effect, *duration).await?,
         Request::Now => Answer::Value((clock.now() as f64 / 1000.0).into()).into(),
@@ -98,6 +99,8 @@ fn add_gate(run: &Run, name: &str, definition: &Gate) -> Result<Receipt> {
     ensure!(!run.gates().has_name(name) || run.gates().includes(name, definition), Kind::DENIED.because(changed));
     // A request holds neither a check's input nor its timeout, and `swarm verify` needs both.
     let Gate::Check(exec, deadlines) = definition else { return Ok(Receipt::default()) };
-    exec.stdin.iter().try_for_each(|input| run.store().put(&input.bytes).map(drop))?;
+    exec.stdin
+        .iter()
+        .try_for_each(|input| run.store().put(&masked_body(input, &run.host().masks()).bytes).map(drop))?;
     Ok(Answer::Value(deadlines.timeout.map(|timeout| timeout.as_secs_f64()).into()).into())
 }

@@ -55,7 +55,7 @@ pub async fn run(effect: &Effect, review: &Review, finish: Finish<'_>) -> Result
     let store = effect.store();
     let subject = match review.subject.text().parse() {
         Ok(reference) => store.copy_blob(reference, &mut std::io::sink()).map(|()| reference)?,
-        Err(_) => store.put(&review.subject.bytes)?,
+        Err(_) => store.put(&effect.host().masks().redact(&review.subject.bytes))?,
     };
     let authors = effect.run().authors().of(subject, store);
     let by_ref = |blob: Hash| Body::new(blob.to_string().as_bytes());

@@ -40,7 +40,9 @@ pub async fn put_to_person(
     let (run, store, clock) = (effect.run(), effect.store(), &effect.host().clock);
     let timeout = effect.deadlines().timeout.filter(|_| kind == WaitKind::Question);
     let (id, asked) = run.waits().identify(subject);
-    let message = run.host().secrets().redact_text(&message);
+    let masks = run.host().masks();
+    let (message, question) =
+        (masks.redact_text(&message), question.map(|it| Question { text: masks.redact_text(&it.text), ..it }));
     let (wait, mut parked) = (Wait { id, kind, message, question, flags: None }, None);
     loop {
         let left = timeout.map(|timeout| timeout.saturating_sub(millis(clock.now() - asked)));

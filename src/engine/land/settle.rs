@@ -67,7 +67,7 @@ pub async fn fit_to_task(effect: &Effect, change: Change) -> Result<Result<Chang
 
 /// Returns the final receipt, and the landing that it must end, if one was begun.
 async fn take_change(effect: &Effect, mut receipt: Receipt, change: Change) -> Result<(Receipt, Option<Landing>)> {
-    let (run, branch, id, secrets) = (effect.run(), effect.branch(), effect.id()?, effect.host().secrets());
+    let (run, branch, id, secrets) = (effect.run(), effect.branch(), effect.id()?, effect.host().masks());
     // What follows a result is keyed by its change, so one that lands again keeps the receipt that it had.
     let is_again = run.ledger().is_displaced(id);
     let origin = effect.keyed().origin.iter().filter(|_| !is_again);
@@ -77,7 +77,7 @@ async fn take_change(effect: &Effect, mut receipt: Receipt, change: Change) -> R
         true => anyhow::Ok(proposed.clone()),
         false => {
             let change = (!fitted.is_empty()).then(|| store.put_change(fitted)).transpose()?;
-            Ok(Receipt { change, masked: store.mask_replaced(fitted, &secrets)?, ..proposed.clone() })
+            Ok(Receipt { change, masked: store.mask_change(fitted, &secrets)?, ..proposed.clone() })
         }
     };
     if !branch.is_checkout() {

@@ -12,7 +12,8 @@ use super::past::Past;
 use crate::{
     engine::{Branch, CallId, TaskId, run::Scope},
     model::{
-        Allow, Answer, Call, Change, EffectId, Failure, Hash, Kind, Limits, Receipt, RelPath, Request, child_task,
+        Allow, Answer, Call, Change, EffectId, Failure, Hash, Kind, Limits, Receipt, RelPath, Request, Secrets,
+        child_task, masked_request,
     },
     store::Intent,
 };
@@ -179,9 +180,17 @@ impl Tasks {
         }
     }
 
-    pub fn key(&mut self, call_id: CallId, id: TaskId, call: Call, isolate: Option<TaskId>) -> Keyed {
+    pub fn key(
+        &mut self,
+        call_id: CallId,
+        id: TaskId,
+        call: Call,
+        isolate: Option<TaskId>,
+        [sealed, masks]: [&Secrets; 2],
+    ) -> Keyed {
         let task = &self.tasks[&id];
-        let request = serde_json::to_string(&call.request).expect("a request has only string keys");
+        // Nothing is paid for again because a key among the inputs was rotated.
+        let request = masked_request(&call.request, sealed).to_json();
         // An outward action must be recognised even when what came before it has changed.
         let (in_key, basis): (&[u8], _) = match call.request.is_external() {
             true => (&[], Hash::of_parts(&[&task.basis.changes, &task.basis.actions])),
@@ -197,8 +206,8 @@ impl Tasks {
             task: task.path.clone(),
             basis,
             kind: call.request.kind(),
-            label: call.label.clone().unwrap_or_else(|| call.request.summary()),
-            phase: call.phase.clone(),
+            label: masks.redact_text(&call.label.clone().unwrap_or_else(|| call.request.summary())),
+            phase: call.phase.as_ref().map(|phase| masks.redact_text(phase)),
             site: call.site.clone(),
             request,
         };

@@ -1,9 +1,10 @@
 //! Acting on a run from another process, through its journal: cancelling it, and answering what it waits for.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::masks::refuse_typed_secret;
 use crate::{
     engine::land::last_report,
     model::{EffectId, Millis, Report, RunId, Status, Wait, WaitKind, list, now, plain_text},
@@ -86,6 +87,7 @@ pub fn answer(store: &Store, run: &RunId, id: Option<u32>, reply: Reply) -> Resu
     let value = match (reply, &wait.question) {
         (Reply::Approve | Reply::Reject, None) => matches!(reply, Reply::Approve).into(),
         (Reply::Text(text), Some(question)) => {
+            refuse_typed_secret(&store.find_run(&run.0, Path::new(""))?, text)?;
             read_answer(question, text).map_err(|why| anyhow!("that answer does not fit: {why}"))?
         }
         (Reply::Text(_), None) => {

@@ -208,7 +208,7 @@ impl<'a> Dispatcher<'a> {
             Order::Deliver(delivery) => self.calls.sealed.push_back(*delivery),
             Order::Join { task, child } => self.tasks.join(task, child),
             Order::Call { id, task, call, isolate } => {
-                let mut keyed = self.tasks.key(id, task, *call, isolate);
+                let mut keyed = self.tasks.key(id, task, *call, isolate, [self.run.sealed(), &self.run.host().masks()]);
                 let past = self.run.replay().claim(keyed.intent.key);
                 // The verdict is never replayed, but a review that was under way has been paid for.
                 if self.program.is_some()

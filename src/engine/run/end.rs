@@ -60,7 +60,7 @@ pub async fn drive_to_end(run: &Rc<Run>, program: &mut Program, script: &mut dyn
 }
 
 fn record_end(run: &Run, report: &mut Report) -> Result<()> {
-    let (store, secrets) = (run.store(), run.host().secrets());
+    let (store, secrets) = (run.store(), run.host().masks());
     let change = if run.branch().is_checkout() {
         if run.branch().changes() > 0 {
             store.sync_blocking()?;

@@ -1,16 +1,19 @@
 //! What a run is given by whoever starts it.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock},
+};
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::recorder::Recorder;
+use super::{masks::Masks, recorder::Recorder, sealed::sealed_values};
 use crate::{
-    config::Settings,
+    config::{Settings, env_files_near, find_secrets},
     engine::clock::Clock,
     model::{Event, Observer, RunId, Secrets},
-    store::{Store, locked},
+    store::{Program, Store, locked},
 };
 
 /// The surroundings of one invocation.
@@ -29,6 +32,7 @@ pub struct Host {
     pub no_wait: bool,
     pub clock: Clock,
     secrets: Arc<OnceLock<Secrets>>,
+    masks: Arc<Mutex<Masks>>,
     recorder: Arc<Mutex<Recorder>>,
 }
 
@@ -45,6 +49,7 @@ impl Host {
             no_wait: false,
             clock: Clock::default(),
             secrets: Arc::default(),
+            masks: Arc::default(),
             recorder: Arc::default(),
         })
     }
@@ -57,7 +62,7 @@ impl Host {
             locked(&ours).take(&event);
             theirs(event);
         });
-        Self { secrets: Arc::default(), recorder, observer, ..self.clone() }
+        Self { secrets: Arc::default(), masks: Arc::default(), recorder, observer, ..self.clone() }
     }
 
     /// From here on, events go to the journal of `run` too.
@@ -65,15 +70,37 @@ impl Host {
         locked(&self.recorder).attach(&self.store, run);
     }
 
+    /// The header's and the pools', which no change may hold.
     pub fn secrets(&self) -> Secrets {
         self.secrets.get().cloned().unwrap_or_default()
     }
 
-    pub(super) fn keep_secret(&self, secrets: Secrets) {
-        let _ = self.secrets.set(secrets);
+    pub(super) fn keep_secret(&self, values: Vec<&[u8]>) -> Result<()> {
+        let _ = self.secrets.set(Secrets::new(values.iter().copied())?);
+        locked(&self.masks).add(values)
     }
 
-    pub fn tell(&self, event: Event) {
+    /// Those, and the values that are plainly secret.
+    pub fn masks(&self) -> Secrets {
+        locked(&self.masks).secrets()
+    }
+
+    /// Call before the script starts, since it may print at once.
+    pub fn look_for_secrets(&self, root: &Path, program: &Program) -> Result<()> {
+        let environment = &self.settings.environment;
+        let variables = find_secrets(environment, root, [""; 0]).into_values();
+        locked(&self.masks).add(variables.chain(sealed_values(program, environment, root)?))?;
+        self.refresh_masks(root, env_files_near(root))
+    }
+
+    pub(super) fn refresh_masks(&self, root: &Path, env_files: Vec<PathBuf>) -> Result<()> {
+        locked(&self.masks).refresh(root, env_files)
+    }
+
+    pub fn tell(&self, mut event: Event) {
+        if let Event::Note(text) | Event::Phase(text) = &mut event {
+            *text = self.masks().redact_text(text);
+        }
         (self.observer)(event);
     }
 

@@ -106,7 +106,7 @@ impl Notifier {
             env: settings.environment.clone(),
             // Not the workspace, whose files an agent may have written.
             cwd: Bytes::from_os(&settings.dirs.home),
-            stdin: Bytes(self.host.secrets().redact(format!("{document}\n").as_bytes())),
+            stdin: Bytes(self.host.masks().redact(format!("{document}\n").as_bytes())),
             ..Process::default()
         };
         let mut keeper = Keeper::unconfined().await?;
@@ -121,7 +121,7 @@ impl Notifier {
             Ending::Exited { stopped: Some(_), .. } if halt.is_cancelled() => bail!("it was interrupted"),
             Ending::Exited { stopped: Some(_), .. } => bail!("it did not end within {}", show_duration(TIMEOUT)),
             Ending::Exited { code: 0, .. } => Ok(()),
-            Ending::Exited { code, .. } => bail!("it exited with {code}: {}", tail(&self.host.secrets().redact(&said))),
+            Ending::Exited { code, .. } => bail!("it exited with {code}: {}", tail(&self.host.masks().redact(&said))),
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::{
         land::{GoneWork, lock_checkout, recover_if_abandoned},
         replay::Preview,
     },
-    model::{Event, Header, Kind, Report, Secrets, Status},
+    model::{Event, Header, Kind, Report, Status},
     router::Router,
     store::RunRecord,
     workspace::Workspace,
@@ -70,7 +70,7 @@ pub fn run(
     record.name = header.name.clone().unwrap_or(record.name);
     let mut history = restore(host, &workspace, &mut record, resume.as_ref())?;
     let superseded = std::mem::take(&mut history.unwanted);
-    let run = Run::new(host, router, header, workspace, &record, history);
+    let run = Run::new(host, router, header, workspace, &record, history)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let local = tokio::task::LocalSet::new();
@@ -122,7 +122,7 @@ pub fn preview(
     let (workspace, resume) =
         (Workspace::of_run(&record, &host.store)?, Resume { gone_work: GoneWork::Mention, ..resume });
     let history = restore(host, &workspace, &mut record, Some(&resume))?;
-    let run = Run::new(host, router, header, workspace, &record, history);
+    let run = Run::new(host, router, header, workspace, &record, history)?;
     let mut dispatcher = Dispatcher::new(&run, Some(&mut record.program));
     if let Some(Ended::Script(Err(failure))) = dispatcher.replay(script, orders)? {
         host.note(format!("the script would fail: {failure}"));
@@ -155,6 +155,5 @@ fn authorise(host: &Host, router: &Router, header: &Header, grants: &Grants) -> 
         host.settings.environment.get(name).map(|value| &value.0[..]).ok_or_else(unset)
     };
     let named = header.allow.secrets.iter().map(value).collect::<Result<Vec<_>, _>>()?;
-    host.keep_secret(Secrets::new(named.into_iter().chain(router.pools().iter().flat_map(|pool| pool.keys())))?);
-    Ok(())
+    host.keep_secret(named.into_iter().chain(router.pools().iter().flat_map(|pool| pool.keys())).collect())
 }

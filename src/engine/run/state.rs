@@ -13,8 +13,10 @@ use super::{
     authors::Authors,
     budget::Budget,
     host::Host,
+    masks::DISTINCT,
     objective::{Gates, Steering},
     resume::History,
+    sealed::sealed_values,
     waits::{Waits, next},
 };
 use crate::{
@@ -27,7 +29,7 @@ use crate::{
         replay::{gate_results, spent},
     },
     exec::{Executor, Exposure, Files},
-    model::{EffectId, Hash, Header, RunId, Wait, WaitKind, millis},
+    model::{EffectId, Hash, Header, RunId, Secrets, Wait, WaitKind, millis},
     router::Router,
     store::{Recorded, RunRecord, Store},
     workspace::{Limits, Workspace},
@@ -38,6 +40,8 @@ pub struct Run {
     host: Rc<Host>,
     header: Header,
     grants: Grants,
+    /// The secrets among its inputs.
+    sealed: Secrets,
     last_effect: Cell<EffectId>,
     /// In the order of results.
     last_position: Cell<u32>,
@@ -68,7 +72,7 @@ impl Run {
         workspace: Workspace,
         record: &RunRecord,
         history: History,
-    ) -> Rc<Self> {
+    ) -> Result<Rc<Self>> {
         let History { is_resumed, rows, asked, trails, unwanted: _ } = history;
         let exposure = Exposure::new(&host.settings, workspace.root(), &router.state);
         let limits = Limits {
@@ -82,7 +86,9 @@ impl Run {
         let mut authors = Authors::default();
         rows.iter().filter_map(Recorded::latest).for_each(|receipt| authors.record(receipt));
         let (checkout, stop) = (Rc::new(Branch::default()), host.halt.child_token());
-        Rc::new(Self {
+        let sealed = sealed_values(&record.program, &host.settings.environment, workspace.root())?;
+        Ok(Rc::new(Self {
+            sealed: Secrets::new(sealed.iter().filter(|value| value.len() >= DISTINCT).map(String::as_bytes))?,
             id: id.clone(),
             last_effect: rows.last().map_or(0, |row| row.id).into(),
             last_position: rows.iter().map(|row| row.position).max().unwrap_or(0).into(),
@@ -110,7 +116,7 @@ impl Run {
             workspace,
             router,
             stop,
-        })
+        }))
     }
 
     pub fn id(&self) -> &RunId {
@@ -123,6 +129,16 @@ impl Run {
 
     pub fn store(&self) -> &Store {
         &self.host.store
+    }
+
+    pub fn sealed(&self) -> &Secrets {
+        &self.sealed
+    }
+
+    /// For a job that starts now: a `.env` file may have changed, or a snapshot have found another.
+    pub fn fresh_masks(&self) -> Result<Secrets> {
+        self.host.refresh_masks(self.workspace.root(), self.workspace.take_env_files())?;
+        Ok(self.host.masks())
     }
 
     pub fn header(&self) -> &Header {

@@ -18,3 +18,4 @@ mod replaced;
 mod secrets;
 mod stopping;
 mod store;
+mod undeclared;

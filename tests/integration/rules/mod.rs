@@ -3,6 +3,7 @@
 mod admission;
 mod answers;
 mod merging;
+mod secrets;
 mod selection;
 
 fn names(names: &[&str]) -> Vec<String> {

@@ -130,7 +130,7 @@ fn context_text(host: &Host, value: &Body) -> Result<Vec<u8>> {
 
 fn patch_text(host: &Host, change: &Change) -> Result<Vec<u8>> {
     let mut text = Vec::new();
-    patch(change, &host.store, &mut text).map(|()| host.secrets().redact(&text))
+    patch(change, &host.store, &mut text).map(|()| host.masks().redact(&text))
 }
 
 /// The first turn, and those that give the agent a chance to put its answer or its change right.
@@ -257,10 +257,10 @@ fn assess(
     let mut misfit = None;
     match reading {
         Some(Ok(mut value)) => {
-            effect.host().secrets().redact_value(&mut value);
+            effect.host().masks().redact_value(&mut value);
             answer.value = Some(store.put(value.to_string().as_bytes())?);
         }
-        Some(Err(why)) => (answer.value, misfit) = (None, Some(effect.host().secrets().redact_text(&why))),
+        Some(Err(why)) => (answer.value, misfit) = (None, Some(effect.host().masks().redact_text(&why))),
         None => {}
     }
     let refusal = judge_change(&name, work, &agent.access.write, &effect.allow().write);

@@ -145,7 +145,7 @@ async fn unchanged(run: &Run, pool: &Pool, codec: &dyn Codec, id: &str, ours: Di
 
 /// Stores a turn, and says whether the agent had got anywhere in it. `answer` is None if the turn was cut off.
 pub async fn record_turn(run: &Run, note: &TurnNote, reported: Amounts, answer: Option<&str>) -> Result<(Hash, bool)> {
-    let (store, secrets, pool) = (run.store(), run.host().secrets(), run.router().pool(&note.pool)?);
+    let (store, secrets, pool) = (run.store(), run.host().masks(), run.router().pool(&note.pool)?);
     // What was paid for does not depend on a file that is only a record of it.
     let (mut events, mirrored) = read_turn(run, pool, note).await.unwrap_or_else(|error| {
         run.host().note(format!("cannot read `{}`'s history, so only the answer is kept: {error:#}", pool.name));
@@ -174,14 +174,16 @@ async fn read_turn(run: &Run, pool: &Pool, note: &TurnNote) -> Result<(Vec<Said>
     let Some((codec, id)) = pool.connector.codec()?.zip(note.native.as_ref()) else { return Ok(Default::default()) };
     let Some(history) = run.router().open_history(pool, &*codec, id).await? else { return Ok(Default::default()) };
     let (mut events, mut whole, mut was_handed) = (Vec::new(), Digest::default(), note.handed.follow());
-    let prompt = &note.prompt;
+    let (prompt, masks) = (&note.prompt, run.host().masks());
     let set_aside = read_history(&*codec, history, |event| {
         whole.add(&event);
         match event {
             event if !events.is_empty() => events.push(event),
             event if was_handed(&event) => {}
             // The CLI may have been given more than the prompt: instructions, or a retelling.
-            Said::User { text } if text.contains(prompt.trim()) => events.push(Said::User { text: prompt.into() }),
+            Said::User { text } if masks.redact_text(&text).contains(prompt.trim()) => {
+                events.push(Said::User { text: prompt.into() })
+            }
             _ => {}
         }
         Ok(())

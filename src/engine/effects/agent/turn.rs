@@ -67,11 +67,11 @@ pub async fn run(
     answer: &AgentAnswer,
     mut files: Files,
 ) -> Result<(Turn, Sandbox)> {
-    let (run, pool, secrets) = (effect.run(), lease.pool(), effect.host().secrets());
+    let (run, pool) = (effect.run(), lease.pool());
     let (id, facts, agent) = (effect.announce()?, pool.connector.facts(), opening.agent);
     files.add_change(&opening.progress.change);
     let tell = |text: &str| {
-        let text = format!("{}: {}", pool.name, excerpt(&secrets.redact_text(text), 200));
+        let text = format!("{}: {}", pool.name, excerpt(&run.host().masks().redact_text(text), 200));
         run.host().tell(Event::Activity { effect: id, text })
     };
     tell("starting");
@@ -119,7 +119,7 @@ pub async fn run(
         base_url: pool.config.base_url.clone(),
     };
     let job = match launch(run, job, pool, &brief) {
-        Ok(job) => Process { recorded: Some(secrets.values()), ..job },
+        Ok(job) => Process { recorded: Some(run.fresh_masks()?.values()), ..job },
         Err(refusal) if opening.prompt == opening.task => {
             run.executor().discard(sandbox);
             return invalid(format!("`{}` cannot take this call: {refusal:#}", pool.name));
@@ -134,7 +134,7 @@ pub async fn run(
         pool: pool.name.clone(),
         authors: opening.progress.authors.clone(),
         native: None,
-        prompt: opening.prompt.clone(),
+        prompt: run.host().masks().redact_text(&opening.prompt),
         earlier,
         earlier_change: opening.progress.change.clone(),
         handed: handover.handed,
@@ -185,7 +185,7 @@ async fn conclude(
     reader: StreamReader<'_>,
     harvest: Harvest,
 ) -> Result<Turn> {
-    let (run, secrets, (mut transcript, unreadable)) = (effect.run(), effect.host().secrets(), reader.finish());
+    let (run, secrets, (mut transcript, unreadable)) = (effect.run(), effect.host().masks(), reader.finish());
     let (pool, name) = (run.router().pool(&note.pool)?, format!("the agent on `{}`", note.pool));
     unreadable
         .inspect(|error| run.host().note(secrets.redact_text(&format!("a line of output was passed over: {error:#}"))));

@@ -1,0 +1,51 @@
+//! Which values are plainly secret, and how they are masked.
+
+use swarm::{
+    config::{Environment, find_secrets},
+    model::Secrets,
+};
+
+const KEY: &str = "sk_test_51Habc9XyZ";
+
+fn found_in(text: &str) -> Vec<String> {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join(".env"), text).unwrap();
+    find_secrets(&Environment::default(), dir.path(), [".env"]).into_values().collect()
+}
+
+#[test]
+fn a_line_counts_however_people_write_it() {
+    for line in [
+        "API_KEY=%",
+        "\u{feff}API_KEY=%\r\nPORT=80\r\n",
+        "A=1\n\n  export api_key = % # the sandbox's\n",
+        "API_KEY=\"%\" # quoted",
+        "API_KEY='%'",
+        "# OLD_TOKEN=%",
+        "stripe.secret: %",
+        "it's not an assignment\nPGPASSWORD=%",
+        "DATABASE_URL=postgres://app:%@db:5432/app",
+        "REMOTE=https://%@example.com/repo.git",
+        "CONNECTION=Server=db;Password=%;Pooling=true",
+    ] {
+        assert_eq!(found_in(&line.replace('%', KEY)), [KEY], "{line}");
+    }
+    assert_eq!(found_in("SIGNING_KEY=\"first line 1\nsecond\\nthird\"\n"), ["first line 1\nsecond\nthird"]);
+    assert_eq!(found_in("A_TOKEN=first-value-1\nA_TOKEN=second-value-2\n").len(), 2);
+}
+
+#[test]
+fn short_and_common_values_and_other_names_do_not() {
+    let text = "API_KEY=test\nDB_PASSWORD=postgres\nSECRET_KEY=development\nAUTH_ENABLED=false\nMAX_TOKENS=100000000
+        SECRET=change-me\nTOKEN_FILE=Token-1.json\nTLS_KEY=/etc/ssl/Site.key\nAUTH_URL=https://example.com/oauth/token
+        DATABASE_URL=postgres://postgres:postgres@localhost/app\nAPI_TOKEN=${OTHER_TOKEN}\nAPI_TOKEN=<your token here>
+        PUBLIC_KEY=abcdef0123456789\nKEYBOARD=us-intl-2024\nTOKENIZER=bert-base-2\nAUTHOR=someone-1@example.com
+        PWD=/Work-1\nOLDPWD=/Work-2\nCACHE_KEY=linux-x64-1\nREMOTE=ssh://git@example.com/repo\nEMPTY_TOKEN=\nBUILD=0123456789abcdef";
+    assert_eq!(found_in(text), [""; 0]);
+}
+
+#[test]
+fn the_start_of_a_secret_is_masked_where_an_excerpt_ends() {
+    let secrets = Secrets::new([KEY.as_bytes()]).unwrap();
+    assert_eq!(secrets.redact_text("curl é sk_test_51H… and sk_… or sk_test"), "curl é [redacted] and sk_… or sk_test");
+}
