@@ -34,7 +34,9 @@ impl Secrets {
         for value in values {
             let text = String::from_utf8_lossy(value);
             spellings.extend(text.lines().filter(|line| line.trim().len() >= SHORTEST_LINE).map(Vec::from));
-            spellings.extend([value.into(), text.replace('\'', "'\\''").into(), excerpt(&text, usize::MAX).into()]);
+            let quoted = text.replace('\'', "'\\''");
+            spellings.extend([&*text, &quoted].map(|whole| excerpt(whole, usize::MAX).into_bytes()));
+            spellings.extend([value.into(), quoted.into()]);
         }
         Self::new(spellings.iter().map(Vec::as_slice))
     }
