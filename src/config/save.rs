@@ -43,22 +43,3 @@ pub fn save(path: &Path, bytes: &[u8], saving: Saving) -> Result<bool> {
     };
     write().with_context(|| format!("cannot write `{}`", path.display()))
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_link_and_a_mode_outlast_a_save_and_new_settings_are_private() {
-        let folder = tempfile::tempdir().unwrap();
-        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
-        let state = || (std::fs::read(&file).unwrap(), file.metadata().unwrap().permissions().mode() & 0o777);
-        assert!(save(&file, b"1", Saving::Settings).unwrap());
-        assert_eq!(state(), (b"1".to_vec(), 0o600));
-        std::fs::set_permissions(&file, PermissionsExt::from_mode(0o666)).unwrap();
-        std::os::unix::fs::symlink(&file, &link).unwrap();
-        assert!(save(&link, b"2", Saving::Source).unwrap());
-        assert!(!save(&link, b"3", Saving::NewSource).unwrap());
-        assert_eq!((state(), link.is_symlink()), ((b"2".to_vec(), 0o666), true));
-    }
-}

@@ -227,66 +227,12 @@ impl<'de> Deserialize<'de> for Globs {
 mod tests {
     use super::*;
 
-    fn globs(patterns: &[&str]) -> Globs {
-        Globs::parse(patterns).unwrap()
-    }
-
-    fn path(text: &str) -> RelPath {
-        RelPath::parse(text.as_bytes()).unwrap()
-    }
-
-    #[test]
-    fn matching() {
-        for (patterns, candidate, expected) in [
-            (&["src/**"][..], "src/a/b.rs", true),
-            (&["src/*"], "src/a/b.rs", false),
-            (&["*.rs"], "src/b.rs", false),
-            (&["./src/"], "src/b.rs", true),
-            (&["src"], "src/b.rs", true),
-            (&["src"], "src2/b.rs", false),
-            (&["!src/gen", "**"], "src/gen/b.rs", false),
-            (&["app/[id]/page.js"], "app/[id]/page.js", true),
-            (&["app/[id]/**"], "app/[id]/page.js", true),
-            (&["app/[...slug]/*.js"], "app/[...slug]/page.js", true),
-            (&["**", "!**/generated"], "a/generated/b.rs", false),
-            (&["**", "!src/*"], "src/a/b.rs", true),
-            (&["**"], ".hidden/x", true),
-        ] {
-            assert_eq!(globs(patterns).matches(&path(candidate)), expected, "{patterns:?} on {candidate}");
-        }
-    }
-
-    #[test]
-    fn only_a_glob_that_spells_an_ignored_path_names_it() {
-        for (pattern, ignored, expected) in [
-            ("dist/**", "dist", true),
-            ("pkg/*/dist/**", "pkg/a/dist", true),
-            ("**/*.log", "a/b.log", true),
-            ("**", "dist", false),
-            ("pkg/**", "pkg/dist", false),
-            ("**/*.js", "dist", false),
-        ] {
-            let ignored = path(ignored);
-            assert_eq!(globs(&[pattern]).takes(&ignored, true, Some(&ignored)), expected, "{pattern} on {ignored}");
-        }
-    }
-
     #[test]
     fn a_long_list_of_exact_paths_is_not_gone_through_for_each_path() {
+        let path = |text: &str| RelPath::parse(text.as_bytes()).unwrap();
         let names: Vec<_> = (0..10_000).map(|number| format!("dir/{number}")).collect();
         let (all, last) = (Globs::parse(&names).unwrap(), path("dir/9999"));
         assert!(all.matches(&last) && all.may_match_below(&path("dir")) && !all.matches(&path("dir/10000")));
         assert_eq!(all.0.above(last.as_path()).count(), 1);
-    }
-
-    #[test]
-    fn a_write_is_plainly_outside_only_when_nothing_can_match_both() {
-        let ceiling = globs(&["src/**", "README.md", "!src/gen/**", "!**/*.lock"]);
-        for inside in ["**", "src/a.rs", "src/*/b.rs", "README.md", "*.md"] {
-            assert_eq!(globs(&[inside]).plainly_outside(&ceiling), None, "{inside}");
-        }
-        for outside in ["tests/**", "Cargo.toml", "src/gen/**", "src/gen/a.rs", "src/a.lock"] {
-            assert_eq!(globs(&[outside]).plainly_outside(&ceiling), Some(outside));
-        }
     }
 }

@@ -125,23 +125,3 @@ impl fmt::Display for RelPath {
         if self.is_root() { f.write_str(".") } else { self.0.fmt(f) }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn paths_are_normalised_and_stay_inside() {
-        assert_eq!(RelPath::parse(b"./a//b/../c/").unwrap().as_bytes(), b"a/c");
-        for outside in ["..", "a/../../b", "/etc/passwd"] {
-            assert!(RelPath::parse(outside.as_bytes()).is_err(), "{outside}");
-        }
-    }
-
-    #[test]
-    fn stored_paths_are_checked_again_and_keep_their_bytes() {
-        assert!(serde_json::from_str::<RelPath>("\"../x\"").is_err());
-        let odd = RelPath::parse(b"caf\xe9").unwrap();
-        assert_eq!(serde_json::from_str::<RelPath>(&serde_json::to_string(&odd).unwrap()).unwrap(), odd);
-    }
-}

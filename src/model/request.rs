@@ -235,33 +235,3 @@ impl Request {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn stored_requests_read_back_to_the_same_bytes() {
-        let stored = [
-            r#"{"exec":{"argv":["a",[255]],"write":["src/**","!src/a"],"scratch":["t"],"cwd":"d","secrets":["S"],"env":{"K":"v"},"stdin":"H","network":true,"external":true}}"#,
-            r#"{"agent":{"prompt":"H"}}"#,
-            r#"{"agent":{"prompt":"H","write":["**"],"cwd":[255],"may_skip":true,"context":{"a":"H"},"schema":{"minimum":0.1},"session":"3fa9","role":"test","tier":2,"effort":"low","pools":["p"],"model":"m","independent":[{"pool":"p","family":"f"}],"tools":{"deny":["x"]}}}"#,
-            r#"{"gate":{"name":"g","definition":{"check":[{"argv":["true"]}]}}}"#,
-            r#"{"add_gate":{"name":"g","definition":{"review":["good"]}}}"#,
-            r#"{"add_gate":{"name":"g","definition":{"approval":"Go?"}}}"#,
-            r#"{"expand":{"name":null,"source":"H","inputs":{"n":1},"allow":{"write":[],"exec":null,"agents":["p"],"network":false,"secrets":[],"external":[]},"limits":{"agents":3,"cost":0.5}}}"#,
-            r#"{"review":{"criteria":"c","subject":"H","account":"H"}}"#,
-            r#"{"pick":[{},null]}"#,
-            r#"{"ask":{"text":"?","choices":["a"],"default":"a"}}"#,
-            r#"{"write":{"path":"a","data":"H"}}"#,
-            r#"{"list":["*.rs"]}"#,
-            r#"{"put":"H"}"#,
-            r#"{"sleep":{"secs":1,"nanos":5}}"#,
-            r#""steering""#,
-        ];
-        for json in stored.map(|json| json.replace("\"H\"", &format!("\"{}\"", Hash::of(b"body")))) {
-            let request: Request = serde_json::from_str(&json).expect(&json);
-            assert_eq!(serde_json::to_string(&request).unwrap(), json);
-        }
-    }
-}

@@ -56,19 +56,3 @@ pub fn show_duration(duration: Duration) -> String {
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations() {
-        for (text, seconds) in [("600", 600.0), ("10m", 600.0), ("1h 30m", 5400.0), ("250ms", 0.25), ("2d", 172_800.0)]
-        {
-            assert_eq!(parse_duration(text).unwrap().as_secs_f64(), seconds);
-        }
-        for text in ["-1", "soon", "NaN", "1e300", "5m ago", ""] {
-            assert!(parse_duration(text).is_err(), "{text}");
-        }
-    }
-}

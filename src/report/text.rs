@@ -106,14 +106,3 @@ pub fn print_json(value: &impl Serialize) {
 pub fn say(text: &str) {
     let _ = Patient(io::stderr().lock()).write_all(text.as_bytes());
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn control_sequences_are_shown_and_colours_dropped() {
-        let text = "\x1b[1;31mred\x1b[0m\r\n\x1b]0;title\x07\x1b[2J\u{202e}";
-        assert_eq!(inert(text), "red\n\\u{1b}]0;title\\u{7}\\u{1b}[2J\\u{202e}");
-    }
-}

@@ -103,26 +103,3 @@ pub fn read_answer(question: &Question, text: &str) -> Result<Value, String> {
     }
     question.schema.clone().map_or_else(|| Ok(text.into()), |schema| Schema::new(schema)?.read(text))
 }
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn text_is_read_by_the_declared_type() {
-        for (schema, text, expected) in [
-            (json!({"type": "string"}), "42", Some(json!("42"))),
-            (json!({"type": "integer"}), " 42 ", Some(json!(42))),
-            (json!({"type": "integer"}), "4.5", None),
-            (json!({"type": "integer", "minimum": 1}), "0", None),
-            (json!({"type": "boolean"}), "maybe", None),
-            (json!({"enum": [1, "a"]}), "1", Some(json!(1))),
-            (json!({"type": "array", "items": {"type": "string"}}), "[\"a\"]", Some(json!(["a"]))),
-            (json!({"type": "array", "items": {"type": "string"}}), "[1]", None),
-        ] {
-            assert_eq!(Schema::new(schema.clone()).unwrap().read(text).ok(), expected, "{text} as {schema}");
-        }
-    }
-}

@@ -49,3 +49,24 @@ fn the_start_of_a_secret_is_masked_where_an_excerpt_ends() {
     let secrets = Secrets::new([KEY.as_bytes()]).unwrap();
     assert_eq!(secrets.redact_text("curl é sk_test_51H… and sk_… or sk_test"), "curl é [redacted] and sk_… or sk_test");
 }
+
+#[test]
+fn only_the_possible_start_of_a_secret_is_held_back() {
+    let mut redactor = Secrets::new([&b"swordfish"[..]]).unwrap().redactor();
+    assert_eq!(&*redactor.feed(b"a line\n", false), b"a line\n");
+    assert_eq!(&*redactor.feed(b"a sword", false), b"a ");
+    assert_eq!(&*redactor.feed(b"fish\n", false), b"[redacted]\n");
+}
+
+#[test]
+fn every_split_gives_the_same_masked_text() {
+    let secrets = Secrets::new([&b"abc"[..], b"abcdef", b"efgh", b"q\"r"]).unwrap();
+    let input = b"abcdefgh, abc, ab, {\"k\":\"q\\\"r\"} abcde";
+    for size in 1..=input.len() {
+        let mut redactor = secrets.redactor();
+        let mut output: Vec<u8> = input.chunks(size).flat_map(|piece| redactor.feed(piece, false).to_vec()).collect();
+        output.extend(redactor.feed(b"", true).iter());
+        let expected = "[redacted], [redacted], ab, {\"k\":\"[redacted]\"} [redacted]de";
+        assert_eq!(String::from_utf8(output).unwrap(), expected, "pieces of {size}");
+    }
+}
