@@ -5,7 +5,6 @@ use crate::engine::Reply;
 
 /// Answer a run's question, or settle an unknown outcome with `repeat` or `skip`
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm answer last 1 staging\n  swarm answer k7m2qx 3 skip")]
 pub struct Answer {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

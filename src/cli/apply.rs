@@ -4,7 +4,6 @@ use super::prelude::*;
 
 /// Land the change of a run that was started with `--stage`
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm runs diff last && swarm apply last")]
 pub struct Apply {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -5,7 +5,6 @@ use crate::engine::Reply;
 
 /// Approve an outward action or a gate that a run waits for
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm approve last\n  swarm approve k7m2qx 2")]
 pub struct Approve {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

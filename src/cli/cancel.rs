@@ -5,7 +5,6 @@ use crate::model::{millis, show_duration};
 
 /// Stop a run, or one of its effects, and wait until its processes have gone
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm cancel last\n  swarm cancel k7m2qx --effect 12")]
 pub struct Cancel {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

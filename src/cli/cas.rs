@@ -7,7 +7,6 @@ use crate::model::{Bytes, Hash};
 
 /// Read the content-addressed store
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm cas get \"$REF\"")]
 pub struct Cas {
     #[command(subcommand)]
     command: Command,
@@ -16,7 +15,6 @@ pub struct Cas {
 #[derive(Subcommand)]
 enum Command {
     /// Print a blob: byte for byte, unless stdout is a terminal
-    #[command(after_help = "Example:\n  swarm cas get \"$REF\" > answer.md")]
     Get {
         /// 64 hexadecimal digits
         #[arg(value_name = "REF")]

@@ -15,7 +15,6 @@ use crate::{
 
 /// Find a script's mistakes and show the most that it may do, without running it
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm check fix.lua --input rounds=5\n  swarm check workflows/*.lua")]
 pub struct Check {
     /// Scripts, names of workflows, or `-` to read one from stdin
     #[arg(required = true, value_name = "FILE")]

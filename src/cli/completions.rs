@@ -4,7 +4,6 @@ use super::{definition, prelude::*};
 
 /// Print a script that completes swarm's commands in a shell
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm completions bash > ~/.local/share/bash-completion/completions/swarm")]
 pub struct Completions {
     shell: clap_complete::Shell,
 }

@@ -5,7 +5,6 @@ use crate::lua::docs;
 
 /// Print the Lua API, one call's entry, or a page of the manual
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm docs\n  swarm docs fs.read\n  swarm docs resume")]
 pub struct Docs {
     /// A call, a type, a `std.` module or a page; without it, the whole API
     topic: Option<String>,

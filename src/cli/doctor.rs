@@ -5,7 +5,6 @@ use crate::{config::Settings, lua::router, maintenance};
 
 /// Check the config, the store, views and pools, and give the fix for each fault
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm doctor\n  swarm doctor --store")]
 pub struct Doctor {
     /// Instead, read all of the journal and check every blob against its hash
     #[arg(long)]

@@ -10,9 +10,6 @@ use crate::{
 
 /// Build a workflow step by step, and run it like a notebook
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  swarm draft new tidy\n  swarm draft add tidy format --write 'src/**' -- cargo fmt\n  swarm draft run tidy"
-)]
 pub struct Draft {
     #[command(subcommand)]
     action: Box<Action>,
@@ -21,24 +18,18 @@ pub struct Draft {
 #[derive(Subcommand)]
 enum Action {
     /// Start an empty draft
-    #[command(after_help = "Example:\n  swarm draft new tidy")]
     New { name: String },
     /// Add a step
     #[command(
-        after_help = "Examples:\n  swarm draft add tidy lint -- cargo clippy\n  swarm draft add tidy fix --write 'src/**' --prompt 'Remove dead code'",
         override_usage = "swarm draft add [OPTIONS] <NAME> <STEP> <--lua CODE|--file FILE|--prompt TEXT|-- ARGV...>"
     )]
     Add(StepFlags),
     /// Replace what a step does
     #[command(
-        after_help = "Example:\n  swarm draft set tidy lint -- cargo clippy --all-targets",
         override_usage = "swarm draft set [OPTIONS] <NAME> <STEP> <--lua CODE|--file FILE|--prompt TEXT|-- ARGV...>"
     )]
     Set(StepFlags),
     /// Show the header, replace it, or let the draft write more
-    #[command(
-        after_help = "Example:\n  swarm draft header tidy --lua 'swarm.workflow { allow = { write = \"src/**\" }, limits = { agents = 5 } }'"
-    )]
     Header {
         name: String,
         #[command(flatten)]
@@ -48,22 +39,16 @@ enum Action {
         write: Vec<String>,
     },
     /// Remove a step
-    #[command(after_help = "Example:\n  swarm draft remove tidy lint")]
     Remove { name: String, step: String },
     /// Print a draft's Lua
-    #[command(after_help = "Example:\n  swarm draft show tidy")]
     Show { name: String },
     /// List this workspace's drafts
-    #[command(after_help = "Example:\n  swarm draft list")]
     List,
     /// Open a draft in $VISUAL or $EDITOR, and check it before it is saved
-    #[command(after_help = "Example:\n  EDITOR=nano swarm draft edit tidy")]
     Edit { name: String },
     /// Check a draft, and run nothing
-    #[command(after_help = "Example:\n  swarm draft check tidy")]
     Check { name: String },
     /// Run a draft, reusing the steps that have not changed since its last run
-    #[command(after_help = "Example:\n  swarm draft run tidy")]
     Run {
         name: String,
         /// Reuse nothing
@@ -76,7 +61,6 @@ enum Action {
         flags: RunFlags,
     },
     /// Save a draft as a workflow
-    #[command(after_help = "Example:\n  swarm draft export tidy workflows/tidy.lua")]
     Export {
         name: String,
         file: PathBuf,
@@ -85,7 +69,6 @@ enum Action {
         force: bool,
     },
     /// Delete a draft
-    #[command(after_help = "Example:\n  swarm draft delete tidy --yes")]
     Delete {
         name: String,
         /// Confirm it, since this cannot be undone

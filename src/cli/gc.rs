@@ -5,7 +5,6 @@ use crate::maintenance::collect_garbage;
 
 /// Free the blobs, layers and views that no stored run needs, and the layers of runs that have ended
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm gc\n  swarm gc --dry-run")]
 pub struct Gc {
     /// Only say how much would be freed
     #[arg(long)]

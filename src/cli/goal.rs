@@ -7,9 +7,6 @@ use super::{
 
 /// Let a planner work towards a goal, until the checks and an independent review pass
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  swarm goal 'Parse ISO week dates' --check 'cargo test' --write 'src/**' --protect 'tests/**' --detach"
-)]
 pub struct Goal {
     /// What is to be true at the end
     goal: String,

@@ -5,7 +5,6 @@ use crate::maintenance;
 
 /// Judge saved answers again, and show disagreements and clusters of benchings
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm health --runs 500")]
 pub struct Health {
     /// How many of the latest runs to look at
     #[arg(long, value_name = "N", default_value_t = 100)]

@@ -6,7 +6,6 @@ use super::prelude::*;
 
 /// Turn a job spec (YAML) or a phased workflow (JSON) into Lua
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm import jobs.yaml\n  swarm import sweep.json --output sweep.lua")]
 pub struct Import {
     /// The spec
     file: PathBuf,

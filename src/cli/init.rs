@@ -4,7 +4,6 @@ use super::prelude::*;
 
 /// Start a project: swarm.toml, a workflow with a test, and types for your editor. No file is overwritten
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm init && swarm script hello && swarm test")]
 pub struct Init {}
 
 pub(super) fn run(_: Init, context: &Context) -> Result<u8> {

@@ -11,7 +11,6 @@ use crate::{
 
 /// Use other projects' workflows and modules, pinned in swarm.lock
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm lib add team ../team-workflows\n  swarm script team/release")]
 pub struct Lib {
     #[command(subcommand)]
     action: Action,
@@ -20,7 +19,6 @@ pub struct Lib {
 #[derive(Subcommand)]
 enum Action {
     /// Fetch a library and pin it
-    #[command(after_help = "Example:\n  swarm lib add team https://example.com/team/workflows.git --rev v1")]
     Add {
         /// What this project calls it
         name: String,
@@ -31,7 +29,6 @@ enum Action {
         rev: Option<String>,
     },
     /// Pin what a library, or every library, holds now
-    #[command(after_help = "Example:\n  swarm lib update team --rev v2")]
     Update {
         name: Option<String>,
         /// Follow this branch, tag or commit from now on
@@ -42,13 +39,10 @@ enum Action {
         yes: bool,
     },
     /// Stop using a library
-    #[command(after_help = "Example:\n  swarm lib remove team")]
     Remove { name: String },
     /// Show the libraries, their pins and their authority
-    #[command(after_help = "Example:\n  swarm lib list")]
     List,
     /// Fetch exactly what swarm.lock pins, and pin what is new in swarm.toml
-    #[command(after_help = "Example:\n  git pull && swarm lib sync")]
     Sync {
         /// Accept a change in what a library's workflows may do
         #[arg(long)]

@@ -5,7 +5,6 @@ use crate::{authoring::Listed, report::one_line};
 
 /// List the workflows that run by name: the project's, drafts, libraries' and built-in ones
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm list\n  swarm script fix --help")]
 pub struct List {}
 
 pub(super) fn run(_: List, context: &Context) -> Result<u8> {

@@ -6,7 +6,6 @@ use super::{definition, prelude::*};
 
 /// Write a man page for each command, or print them all as Markdown
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm man ~/.local/share/man/man1\n  swarm man --markdown")]
 pub struct Man {
     /// Where the pages go
     #[arg(required_unless_present = "markdown")]

@@ -4,9 +4,6 @@ use super::prelude::*;
 
 /// Serve this workspace to an agent, by the Model Context Protocol on stdin and stdout
 #[derive(Args)]
-#[command(
-    after_help = "`swarm integrate install` registers it with your agent CLIs.\n\nExample:\n  swarm mcp -C ~/project"
-)]
 pub struct Mcp {}
 
 pub(super) fn run(_: Mcp, context: &Context) -> Result<u8> {

@@ -5,7 +5,6 @@ use crate::{agent::Meter, model::now, router::PoolRecords};
 
 /// Show each pool's state and quota
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm pools\n  swarm pools meter work week 40 --resets-in 3d")]
 pub struct Pools {
     #[command(subcommand)]
     command: Option<Command>,

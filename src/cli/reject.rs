@@ -5,7 +5,6 @@ use crate::engine::Reply;
 
 /// Reject an outward action or a gate that a run waits for
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm reject last\n  swarm reject k7m2qx 2")]
 pub struct Reject {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -1,6 +1,5 @@
 //! `swarm script`
 
-use clap::CommandFactory;
 use serde_json::Value;
 
 use super::{
@@ -14,10 +13,7 @@ use crate::{
 
 /// Run a Lua workflow
 #[derive(Args)]
-#[command(
-    disable_help_flag = true,
-    after_help = "Examples:\n  swarm script fix --input check='cargo test'\n  swarm script fix --help\n  echo 'return swarm.exec { \"date\" }' | swarm script -"
-)]
+#[command(disable_help_flag = true)]
 pub struct Script {
     /// A file, a name from `swarm list`, or `-` to read the script from stdin
     #[arg(value_name = "FILE|NAME", required_unless_present = "help")]
@@ -53,9 +49,7 @@ pub(super) fn run(args: Script, context: &Context) -> Result<u8> {
 }
 
 fn print_help() -> Result<u8> {
-    let mut swarm = super::Cli::command();
-    swarm.build();
-    let help = swarm.find_subcommand_mut("script").context("there is no `script` command")?.render_help();
+    let help = super::definition().find_subcommand_mut("script").context("there is no `script` command")?.render_help();
     report::print(help.to_string().as_bytes());
     Ok(0)
 }

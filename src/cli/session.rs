@@ -5,9 +5,6 @@ use crate::{agent::describe_set_aside, authoring::Message, lua::load_connectors,
 
 /// Bring a conversation in from an agent CLI, go on with it on any vendor, and hand it back
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm session import history.jsonl\n  swarm session continue 3fa9 --pool work 'Now add tests'"
-)]
 pub struct Session {
     #[command(subcommand)]
     action: Action,
@@ -16,12 +13,8 @@ pub struct Session {
 #[derive(Subcommand)]
 enum Action {
     /// List the conversations that were imported or continued
-    #[command(after_help = "Example:\n  swarm session list")]
     List,
     /// Take a conversation that you had in a CLI
-    #[command(
-        after_help = "Examples:\n  swarm session import history.jsonl\n  swarm session import --from work 74c56bd4-b4cc-4666-a1b9-e4e3b2cb7f4d"
-    )]
     Import {
         /// Its history file, or with `--from`, the CLI's own id for it
         source: PathBuf,
@@ -30,13 +23,11 @@ enum Action {
         from: Option<String>,
     },
     /// Show a conversation as one timeline
-    #[command(after_help = "Example:\n  swarm session show 3fa9")]
     Show {
         /// An id, a unique prefix of one, or the `session` of an agent's result
         id: String,
     },
     /// Send a message in a conversation, on any pool
-    #[command(after_help = "Example:\n  swarm session continue 3fa9 --pool work --write 'src/**' 'Now fix it'")]
     Continue {
         /// An id, a unique prefix of one, or the `session` of an agent's result
         id: String,
@@ -52,7 +43,6 @@ enum Action {
         flags: RunFlags,
     },
     /// Write a conversation into a CLI's own catalog, and print the command that opens it
-    #[command(after_help = "Example:\n  swarm session export 3fa9 --to work")]
     Export {
         /// An id, a unique prefix of one, or the `session` of an agent's result
         id: String,

@@ -12,7 +12,6 @@ use crate::{
 
 /// Find agent CLIs, choose pools, and write or repair the config
 #[derive(Args)]
-#[command(after_help = "It never asks for credentials: sign in with each CLI itself.\n\nExample:\n  swarm setup --yes")]
 pub struct Setup {
     /// Take every CLI that is found, without asking
     #[arg(long)]

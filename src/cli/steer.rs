@@ -4,9 +4,6 @@ use super::prelude::*;
 
 /// Send guidance to a run, which its script takes at its next decision
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm steer last 'Keep the old flag working'\n  swarm steer last --replace 'Only fix the parser'"
-)]
 pub struct Steer {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -8,9 +8,6 @@ use crate::{
 
 /// Choose which model serves low, medium and high effort
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm strategy refresh\n  swarm strategy apply --yes\n  swarm strategy assign low work MODEL\n  swarm strategy subscription work --reserve 20"
-)]
 pub struct Strategy {
     #[command(subcommand)]
     command: Option<Command>,

@@ -9,9 +9,6 @@ use crate::{
 
 /// Test workflows, with stubs for agents and a virtual clock
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm test\n  swarm test workflows --filter quota --junit results.xml\n  swarm test --replay last"
-)]
 pub struct Test {
     /// Test files, or folders to search for `*_test.lua` [default: the workspace]
     paths: Vec<PathBuf>,

@@ -16,7 +16,6 @@ const PATIENCE: Duration = Duration::from_secs(3600);
 
 /// Watch and steer every run on one screen
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm tui\n  swarm tui last")]
 pub struct Tui {
     /// The run to begin with: an id, a unique prefix of one, or `last`
     run: Option<String>,

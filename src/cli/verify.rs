@@ -9,7 +9,6 @@ use crate::{
 
 /// Run a run's checks again, on its checkout as that is now
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm verify last\n  swarm verify k7m2qx --allow network")]
 pub struct Verify {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -11,7 +11,6 @@ const SETTLE: Duration = Duration::from_secs(1);
 
 /// Wait until a run ends or needs someone, then give its report and exit code
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm wait last\n  swarm wait k7m2qx --timeout 10m")]
 pub struct Wait {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -7,7 +7,6 @@ use crate::report::Terminal;
 
 /// Follow a run until it stops, and exit as it did; leaving does not stop the run
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm watch last\n  swarm watch k7m2qx --json")]
 pub struct Watch {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

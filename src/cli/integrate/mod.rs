@@ -17,9 +17,6 @@ use crate::{
 
 /// Register swarm's MCP server and skill with the agent CLIs that are installed
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm integrate install\n  swarm integrate status\n  swarm integrate remove --yes"
-)]
 pub struct Integrate {
     #[command(subcommand)]
     command: Command,
@@ -28,13 +25,10 @@ pub struct Integrate {
 #[derive(Subcommand)]
 enum Command {
     /// Add the server and the skill, or bring them up to date
-    #[command(after_help = "Example:\n  swarm integrate install --yes")]
     Install(Choice),
     /// Say where they are installed
-    #[command(after_help = "Example:\n  swarm integrate status")]
     Status,
     /// Take them out, and restore what was there
-    #[command(after_help = "Example:\n  swarm integrate remove")]
     Remove(Choice),
 }
 

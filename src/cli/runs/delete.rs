@@ -4,7 +4,6 @@ use crate::{cli::prelude::*, maintenance::delete_run};
 
 /// Forget a run that is not running; the files that it changed stay as they are
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm runs delete k7m2qx --yes")]
 pub struct Delete {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -7,7 +7,6 @@ use crate::{
 
 /// Print what a run changed, as a patch that `git apply` takes
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm runs diff last | git apply --check\n  swarm runs diff k7m2qx --effect 12")]
 pub struct Diff {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -4,7 +4,6 @@ use crate::cli::prelude::*;
 
 /// Print a run's events in order, one to a line
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm runs events last\n  swarm runs events k7m2qx --after 120 --follow --json")]
 pub struct Events {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -8,7 +8,6 @@ use crate::{
 
 /// Write a run's report, and each effect's command and output, into a new folder
 #[derive(Args)]
-#[command(after_help = "Example:\n  swarm runs export last /tmp/evidence")]
 pub struct Export {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

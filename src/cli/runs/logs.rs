@@ -7,7 +7,6 @@ use crate::{
 
 /// Print what an effect's command or agent wrote to stdout and stderr
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm runs logs last 3\n  swarm runs logs k7m2qx 12 --follow")]
 pub struct Logs {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -21,9 +21,6 @@ pub(super) use events::print_events;
 
 /// List this workspace's active runs, or look into one
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm runs\n  swarm runs --all --status failed --since 2d\n  swarm runs show last"
-)]
 pub struct Runs {
     #[command(subcommand)]
     command: Option<Command>,

@@ -7,7 +7,6 @@ use crate::{
 
 /// Say what a run changed and proved, and whether that still holds
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm runs report last\n  swarm runs report k7m2qx --html /tmp/report.html")]
 pub struct Report {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

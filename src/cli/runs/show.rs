@@ -14,9 +14,6 @@ const MOST_ACTIONS: usize = 20;
 
 /// Show a run's tree of effects, its result and what it waits for, or all about one effect
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm runs show last\n  swarm runs show k7m2qx 12\n  swarm runs show k7m2qx --after 200"
-)]
 pub struct Show {
     /// A run's id, a unique prefix of one, or `last`
     run: String,
