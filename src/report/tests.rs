@@ -1,5 +1,6 @@
 //! The results of `swarm test`, as text, JSON and JUnit XML.
 
+use askama::Template;
 use console::style;
 use serde_json::{Value, json};
 
@@ -61,25 +62,17 @@ fn xml(text: &str) -> String {
     inert(text).chars().map(escape).collect()
 }
 
+fn seconds(tests: &[Tested]) -> f64 {
+    tests.iter().fold(0.0, |sum, test| sum + test.seconds)
+}
+
+#[derive(Template)]
+#[template(path = "junit.xml", config = "assets/templates/askama.toml", whitespace = "preserve", escape = "none")]
+struct Junit<'a> {
+    tests: &'a [Tested],
+    files: Vec<&'a [Tested]>,
+}
+
 pub fn junit(tests: &[Tested]) -> String {
-    let totals = |tests: &[Tested]| {
-        let seconds = tests.iter().fold(0.0, |sum, test| sum + test.seconds);
-        format!(r#"tests="{}" failures="{}" time="{seconds:.3}""#, tests.len(), failed(tests))
-    };
-    let mut lines = vec![r#"<?xml version="1.0" encoding="UTF-8"?>"#.into(), format!("<testsuites {}>", totals(tests))];
-    for suite in tests.chunk_by(|a, b| a.file == b.file) {
-        let file = xml(&suite[0].file);
-        lines.push(format!(r#"  <testsuite name="{file}" {}>"#, totals(suite)));
-        for test in suite {
-            let (name, seconds) = (xml(&test.name), test.seconds);
-            lines.push(format!(r#"    <testcase name="{name}" classname="{file}" file="{file}" time="{seconds:.3}">"#));
-            if let Some(error) = &test.error {
-                let (message, details) = (xml(&error.message), xml(&format!("{error}\n{}", test.output)));
-                lines.push(format!(r#"      <failure message="{message}">{details}</failure>"#));
-            }
-            lines.push("    </testcase>".into());
-        }
-        lines.push("  </testsuite>".into());
-    }
-    lines.join("\n") + "\n</testsuites>\n"
+    Junit { tests, files: tests.chunk_by(|a, b| a.file == b.file).collect() }.to_string() + "\n"
 }

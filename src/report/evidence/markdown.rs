@@ -1,10 +1,19 @@
 //! The report as Markdown. Untrusted text stands only in code spans and fences, where nothing is markup.
 
+use askama::Template;
+
 use super::outline::{self, Item, Section};
 use crate::{
     evidence::Evidence,
     report::{inert, one_line},
 };
+
+#[derive(Template)]
+#[template(path = "report.md", config = "assets/templates/askama.toml", whitespace = "preserve")]
+struct Markdown<'a> {
+    evidence: &'a Evidence,
+    sections: Vec<Section>,
+}
 
 /// More backticks than any run of them in `text`.
 fn ticks(text: &str, least: usize) -> String {
@@ -30,39 +39,7 @@ fn item(item: &Item) -> String {
     format!("{line}  {fence}text\n{}  {fence}\n", quote.lines().map(|line| format!("  {line}\n")).collect::<String>())
 }
 
-fn section(Section { title, lead, items }: &Section) -> String {
-    let lead = if lead.is_empty() { String::new() } else { format!("{lead}\n\n") };
-    let items = if items.is_empty() { "None.\n".into() } else { items.iter().map(item).collect::<String>() };
-    format!("\n## {title}\n\n{lead}{items}")
-}
-
-fn usage(evidence: &Evidence) -> String {
-    let usage = &evidence.usage;
-    if usage.total.calls == 0 {
-        return "\n## Usage\n\nNo agent was called.\n".into();
-    }
-    let mut text = String::from("\n## Usage\n\n| | Agent calls | Time | Tokens | Cost |\n|---|--:|--:|--:|--:|\n");
-    for (kind, costs) in [("pool", &usage.by_pool), ("phase", &usage.by_phase)] {
-        for cost in costs {
-            // A table is split into cells before its code spans are read.
-            let name = code(&cost.name.replace('|', "¦"));
-            text += &format!("| {kind} {name} | {} |\n", outline::figures(cost).join(" | "));
-        }
-    }
-    text + &format!("| **total** | {} |\n", outline::figures(&usage.total).join(" | "))
-}
-
 pub fn markdown(evidence: &Evidence) -> String {
-    let (run, status, next) = (&evidence.run, evidence.status.name(), &evidence.next);
-    let mut text = format!("# Run {run} of {}: {status}\n\n", code(&evidence.name));
-    text += &format!("{}\n\n{}\n\n", outline::verdict(evidence), outline::facts(evidence));
-    text += &format!("**Next:** {}: {}\n", next.reason, code(&next.command));
     let sections = outline::opening(evidence).into_iter().chain([outline::files(evidence)]);
-    text.extend(sections.chain(outline::details(evidence)).map(|part| section(&part)));
-    text += &usage(evidence);
-    if !evidence.cut.is_empty() {
-        let notes: String = evidence.cut.iter().map(|note| format!("- {note}\n")).collect();
-        text += &format!("\n## Cut short\n\n{notes}\n`swarm runs export {run} DIR` writes every effect in full.\n");
-    }
-    text
+    Markdown { evidence, sections: sections.chain(outline::details(evidence)).collect() }.to_string()
 }

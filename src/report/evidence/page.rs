@@ -15,7 +15,7 @@ use crate::{
 const SIGNATURE: &str = r#"<meta name="generator" content="swarm">"#;
 
 #[derive(Template)]
-#[template(path = "page.html", config = "src/report/evidence/askama.toml")]
+#[template(path = "page.html", config = "assets/templates/askama.toml")]
 struct Page<'a> {
     evidence: &'a Evidence,
     opening: Vec<Section>,
