@@ -11,40 +11,21 @@ pub const CAPACITY: usize = 400 << 10;
 /// In a history that is too long, no one event keeps more than this.
 const LONGEST_EVENT: usize = 16 << 10;
 
+/// A connector may leave it out.
+type Text = String;
+
+/// `Other` is something that only its own vendor can use, such as signed reasoning. Its `text` says what it was.
+#[serde_with::apply(Text => #[serde(default)], bool => #[serde(default)])]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Said {
-    User {
-        #[serde(default)]
-        text: String,
-    },
-    Assistant {
-        #[serde(default)]
-        text: String,
-    },
-    ToolCall {
-        id: String,
-        name: String,
-        #[serde(default)]
-        input: String,
-    },
-    ToolResult {
-        id: String,
-        #[serde(default)]
-        text: String,
-        #[serde(default)]
-        failed: bool,
-    },
+    User { text: Text },
+    Assistant { text: Text },
+    ToolCall { id: String, name: String, input: Text },
+    ToolResult { id: String, text: Text, failed: bool },
     Interruption,
-    Compaction {
-        #[serde(default)]
-        text: String,
-    },
-    /// Something that only its own vendor can use, such as signed reasoning. `text` says what it was.
-    Other {
-        #[serde(default)]
-        text: String,
-    },
+    Compaction { text: Text },
+    Other { text: Text },
 }
 
 impl Said {

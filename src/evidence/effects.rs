@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Cut, Dossier, MOST_BYTES, MOST_ITEMS};
 use crate::{
-    model::{Answer, EffectId, Failure, GateAnswer, Hash, Millis, Receipt, ReviewAnswer, Site, Usage, show_task},
+    model::{Answer, EffectId, Failure, Hash, Millis, Receipt, ReviewAnswer, Site, Usage, show_task},
     store::{EffectDetail, EffectStatus},
 };
 
@@ -64,13 +64,6 @@ pub fn outcome(effect: &EffectDetail) -> &'static str {
     }
 }
 
-fn review_of(receipt: &Receipt) -> Option<&ReviewAnswer> {
-    match &receipt.answer {
-        Answer::Review(review) | Answer::Gate(GateAnswer { review: Some(review), .. }) => Some(review),
-        _ => None,
-    }
-}
-
 impl Dossier<'_> {
     pub(super) fn entry(&self, effect: &EffectDetail, text: impl AsRef<[u8]>, cut: &mut Cut) -> Entry {
         Entry {
@@ -93,7 +86,7 @@ impl Dossier<'_> {
     }
 
     pub(super) fn reviews(&self, cut: &mut Cut) -> Vec<Reviewed> {
-        let found = cut.last(self.having(review_of), "reviews");
+        let found = cut.last(self.having(|receipt| receipt.answer.review()), "reviews");
         let reviewed = |(effect, review): (_, &ReviewAnswer)| {
             let entry = self.entry(effect, review.text(), cut);
             Reviewed { entry, subject: review.subject, independent: review.independent }

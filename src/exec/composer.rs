@@ -35,8 +35,8 @@ const MOST_STILL: usize = 1000;
 const SMALL: u64 = 256 << 10;
 
 pub struct Composer {
-    workspace: Arc<Workspace>,
-    dir: RunDir,
+    pub workspace: Arc<Workspace>,
+    pub dir: RunDir,
     /// When the run was first started, and when this process took it over, as file times.
     created: i64,
     started: i64,
@@ -68,26 +68,8 @@ impl Composer {
     pub fn new(workspace: Arc<Workspace>, dir: RunDir, created: Millis) -> Self {
         let caches = Caches::new(workspace.store().workspace_dir(workspace.root()).join("caches")).into();
         let (layers, pins, idle, made_from, version) = Default::default();
-        Self {
-            workspace,
-            dir,
-            created: created * 1_000_000,
-            started: clock(),
-            layers,
-            caches,
-            pins,
-            idle,
-            made_from,
-            version,
-        }
-    }
-
-    pub fn workspace(&self) -> &Workspace {
-        &self.workspace
-    }
-
-    pub fn dir(&self) -> &RunDir {
-        &self.dir
+        let created = created * 1_000_000;
+        Self { workspace, dir, created, started: clock(), layers, caches, pins, idle, made_from, version }
     }
 
     /// Differs whenever the same job would be shown something else through the run's own doing. Never blocks.
@@ -152,10 +134,9 @@ impl Composer {
         if !caches.is_empty() {
             let sources = files.snapshot().or(walked.as_ref()).cloned();
             let sources = sources.map_or_else(|| latest_snapshot(workspace, Detail::HASHES), Ok)?.with(files.change());
-            caches
-                .truncate(caches.iter().rposition(|cache| cache.origin().leads_to(&sources)).map_or(0, |top| top + 1));
+            caches.truncate(caches.iter().rposition(|cache| cache.origin.leads_to(&sources)).map_or(0, |top| top + 1));
         }
-        let origins: Vec<_> = caches.last().into_iter().chain(&layers).map(|layer| layer.origin()).collect();
+        let origins: Vec<_> = caches.last().into_iter().chain(&layers).map(|layer| &layer.origin).collect();
         let surveys = !origins.is_empty() && (job.role != Role::Command || !files.steps().is_empty());
         let is_apart = pins.has_sources() || files.snapshot().is_some();
         let has_hashes = is_check || !origins.is_empty() || is_apart;
@@ -180,13 +161,11 @@ impl Composer {
             0
         };
 
-        let mut shown = files.snapshot().unwrap_or(&checkout).clone().with(files.change());
-        job.unseen.iter().for_each(|path| shown.set(path, None));
+        let shown = job.shown(files.snapshot().unwrap_or(&checkout).clone());
         let (mut cover, deadlines) = (Cover::default(), deadlines(&origins, &shown));
         // Someone may have been building from the old version of such a file while it changed.
-        let arrived =
-            [&shown, &checkout].into_iter().filter(|_| is_check).flat_map(|it| it.arrived_after(self.created));
-        let mut raced: Vec<_> = arrived.collect();
+        let arrived = |sources: &Snapshot| sources.root().arrived_after(&RelPath::default(), self.created);
+        let mut raced = if is_check { [arrived(&shown), arrived(&checkout)].concat() } else { Vec::new() };
         // Build tools take a link's time from what it leads to.
         let is_link =
             |path: &&RelPath| shown.file(path).is_some_and(|file| matches!(file.entry(), Some(Entry::Symlink { .. })));
@@ -247,7 +226,7 @@ impl Composer {
                 self.changing(&self.caches).forget(layer);
                 self.changing(&self.layers).mark_stale(layer);
                 // Whoever did it is likely to be at work still, and each time would cost a command.
-                let is_recent = index >= caches.len() && layer.origin().ended() > self.started;
+                let is_recent = index >= caches.len() && layer.origin.ended > self.started;
                 found.get_or_insert_default().extend(paths.into_iter().filter(|_| is_recent));
             }
         }
@@ -281,7 +260,7 @@ impl Composer {
     pub fn keep(&self, job: &Job, view: &Composed, upper: &Path, left: Left, survey: &Survey) -> Result<bool> {
         let Left { effect, keep, roots, harvest } = left;
         let sources = view.snapshot.clone().filter(|_| view.has_hashes);
-        let sources = sources.unwrap_or_else(|| survey.checkout().clone().with(job.files.change()));
+        let sources = sources.unwrap_or_else(|| survey.checkout.clone().with(job.files.change()));
         let is_later = view.opened.precedes();
         let unsure = [sources.paths(|_, file| is_later(file.stamp.changed)), harvest.written.clone()].concat();
         let origin = Origin::new(&sources, &unsure, &view.deadlines);

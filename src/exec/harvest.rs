@@ -5,9 +5,8 @@ use std::{ffi::OsStr, io::Read, path::Path, sync::Arc};
 use anyhow::Result;
 
 use super::{
-    git::refs_differ,
     job::Role,
-    stack::{Stacked, is_opaque, names_in},
+    stack::{Stacked, is_opaque, names_in, replaces},
 };
 use crate::{
     model::{Change, Edit, Failure, Globs, Kind, RelPath, Secrets},
@@ -107,15 +106,15 @@ impl Harvester<'_> {
         let read = |name: &str| {
             let (path, old) = (path.join(name), was.and_then(|was| was.get(name.as_ref())).and_then(Node::file));
             match name {
-                ".git" => was.filter(|was| was.has_git()).map(|_| Vec::new()),
+                ".git" => was.filter(|was| was.has_git).map(|_| Vec::new()),
                 _ if replaced || names.contains(OsStr::new(name)) => {
-                    std::fs::read(now.as_ref()?.child(name).filter(|it| it.meta().is_file())?.location()).ok()
+                    std::fs::read(now.as_ref()?.child(name).filter(|it| it.meta.is_file())?.location()).ok()
                 }
                 _ => self.workspace.store().get(store_file(self.workspace, &path, old?).ok()?.blob()).ok(),
             }
         };
         let rules = self.workspace.rules(&path, parent.map(|parent| &parent.rules), &read);
-        names.extend(was.filter(|_| replaced).into_iter().flat_map(|was| was.nodes()).map(|(name, _)| name.clone()));
+        names.extend(was.filter(|_| replaced).into_iter().flat_map(|was| &was.nodes).map(|(name, _)| name.clone()));
         let level = Level { path, now, was, rules, replaced };
         names.iter().try_for_each(|name| self.entry(harvest, &level, name))
     }
@@ -124,7 +123,7 @@ impl Harvester<'_> {
         let path = parent.path.join(name);
         path.check_size().map_err(|why| Kind::INVALID.because(why))?;
         let (now, was) = (parent.now.as_ref().and_then(|it| it.child(name)), parent.was.and_then(|it| it.get(name)));
-        now.iter().for_each(|now| unlock(now.location(), now.meta()));
+        now.iter().for_each(|now| unlock(now.location(), &now.meta));
         if name.eq_ignore_ascii_case(".git") {
             harvest.moved_refs |= self.shown.find(&path).is_some_and(|was| refs_differ(&path.under(self.upper), &was));
             return Ok(());
@@ -239,7 +238,7 @@ impl Harvester<'_> {
         }
         let secrets = &self.policy.secrets;
         if let Some(now) = now.filter(|_| !secrets.is_empty())
-            && (secrets.appear_in(open_item(now.location(), now.meta())?)? || secrets.appear_in(path.as_bytes())?)
+            && (secrets.appear_in(open_item(now.location(), &now.meta)?)? || secrets.appear_in(path.as_bytes())?)
         {
             self.note_secret(harvest, path);
             return Ok(());
@@ -277,6 +276,28 @@ impl Harvester<'_> {
 /// As git tells.
 fn is_binary(file: &Stacked) -> bool {
     let mut start = Vec::new();
-    open_item(file.location(), file.meta()).and_then(|it| it.take(8000).read_to_end(&mut start)).is_ok()
+    open_item(file.location(), &file.meta).and_then(|it| it.take(8000).read_to_end(&mut start)).is_ok()
         && start.contains(&0)
+}
+
+/// Whether a job, whose writes to a `.git` folder are at `upper`, changed what its branches, tags or `HEAD` point to.
+pub fn refs_differ(upper: &Path, was: &Stacked) -> bool {
+    let has_moved = |name: &str| differs(&upper.join(name), was.child(name).as_ref(), false);
+    let has_moved_inside = |name: &str| {
+        let repositories = was.child(name).and_then(|it| it.children().ok()).unwrap_or_default();
+        repositories.iter().any(|(inner, was)| refs_differ(&upper.join(name).join(inner), was))
+    };
+    replaces(upper)
+        || ["HEAD", "refs", "packed-refs", "reftable"].into_iter().any(has_moved)
+        || ["modules", "worktrees"].into_iter().any(has_moved_inside)
+}
+
+fn differs(upper: &Path, was: Option<&Stacked>, is_in_replaced: bool) -> bool {
+    let is_replaced = is_in_replaced || replaces(upper);
+    let mut names = names_in([upper]).unwrap_or_default();
+    let hidden = was.filter(|_| is_replaced).and_then(|was| was.children().ok()).unwrap_or_default();
+    names.extend(hidden.into_iter().map(|(name, _)| name));
+    let old = was.and_then(|was| entry_at(was.location(), None).ok()?);
+    let has_moved = |name: &_| differs(&upper.join(name), was.and_then(|was| was.child(name)).as_ref(), is_replaced);
+    is_replaced && entry_at(upper, None).ok().flatten() != old || names.iter().any(has_moved)
 }

@@ -8,14 +8,14 @@ use super::{
     exposure::{Exposure, Needs, PoolPaths},
     supervisor::{Confinement, Keeper, Overlay, Rule},
 };
-use crate::{config::Settings, model::Bytes, store::Store, workspace::remove_tree};
+use crate::{config::Settings, model::Bytes, store::Store, workspace::Temporary};
 
 /// A keeper with an empty folder for a workspace, confined as well as this machine allows.
 pub struct Jail {
+    dir: Temporary,
     keeper: Keeper,
-    dir: PathBuf,
     /// Why overlay views, and then copy views, cannot be had.
-    refusals: Vec<String>,
+    pub refusals: Vec<String>,
 }
 
 impl Jail {
@@ -35,7 +35,7 @@ impl Jail {
         let mut refusals = Vec::from_iter(copy_only.then(|| "`SWARM_VIEWS=copy` rules them out".into()));
         for confinement in [namespaces, landlock, Confinement::None].into_iter().skip(refusals.len()) {
             match Keeper::start(confinement, None).await? {
-                Ok(keeper) => return Ok(Self { keeper, dir, refusals }),
+                Ok(keeper) => return Ok(Self { dir: Temporary(dir), keeper, refusals }),
                 Err(why) => refusals.push(why),
             }
         }
@@ -46,17 +46,7 @@ impl Jail {
         &mut self.keeper
     }
 
-    pub fn refusals(&self) -> &[String] {
-        &self.refusals
-    }
-
     pub fn cwd(&self) -> PathBuf {
-        self.dir.join("cwd")
-    }
-}
-
-impl Drop for Jail {
-    fn drop(&mut self) {
-        remove_tree(&self.dir);
+        self.dir.0.join("cwd")
     }
 }

@@ -83,6 +83,13 @@ pub struct Job {
 }
 
 impl Job {
+    /// What it sees of `sources`.
+    pub fn shown(&self, sources: Snapshot) -> Snapshot {
+        let mut shown = sources.with(&self.files.change);
+        self.unseen.iter().for_each(|path| shown.set(path, None));
+        shown
+    }
+
     pub fn is_writing_agent(&self) -> bool {
         self.writes && matches!(self.role, Role::Agent(_))
     }

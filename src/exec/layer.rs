@@ -16,8 +16,8 @@ use super::{
     survey::{Survey, short},
 };
 use crate::{
-    model::{Bytes, EffectId, Entry, Hash, RelPath},
-    workspace::{File, Node, Snapshot, clock, remove_tree},
+    model::{EffectId, Entry, Hash, RelPath},
+    workspace::{Node, Snapshot, clock, remove_tree},
 };
 
 /// This many layers of one level become one of the next, so a mount never needs more than a few dozen.
@@ -29,54 +29,44 @@ pub type Deadlines = BTreeMap<RelPath, i64>;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Origin {
     /// After all of the job's writes.
-    ended: i64,
+    pub ended: i64,
     /// Of the files and folders that it was made from, in order.
     digests: Vec<u64>,
     /// Of what no newer time can stand for: that a file is there, where a link leads, and what an output holds.
     facts: Vec<u64>,
     /// What the layers beneath it asked for.
-    inherited: Vec<(Bytes, i64)>,
+    inherited: Deadlines,
 }
 
 impl Origin {
     /// The job wrote to the `unsure` files, so it may have built from anything there.
     pub fn new(sources: &Snapshot, unsure: &[RelPath], inherited: &Deadlines) -> Self {
-        let (unsure, mut digests) = (unsure.iter().flat_map(RelPath::lineage).collect::<HashSet<_>>(), Vec::new());
-        sources.visit(|path, node| {
-            digests.extend(node.digest(path).filter(|_| !unsure.contains(path)).map(short));
-            true
-        });
-        digests.sort_unstable();
-        let inherited = inherited.iter().map(|(path, time)| (Bytes(path.as_bytes().into()), *time)).collect();
-        Self { ended: clock(), digests, facts: facts(sources), inherited }
+        let unsure: HashSet<_> = unsure.iter().flat_map(RelPath::lineage).collect();
+        let digests = sorted(sources, |path, node| node.digest(path).filter(|_| !unsure.contains(path)));
+        Self { ended: clock(), digests, facts: sorted(sources, fact), inherited: inherited.clone() }
     }
 
     /// Whether a build tool that goes by file times can bring what was made up to date with `sources`.
     pub fn leads_to(&self, sources: &Snapshot) -> bool {
         let whole = sources.root().digest(&RelPath::default()).map(short);
         whole.is_some_and(|whole| self.digests.binary_search(&whole).is_ok()) || {
-            let now = facts(sources);
+            let now = sorted(sources, fact);
             self.facts.iter().all(|fact| now.binary_search(fact).is_ok())
         }
     }
-
-    pub fn ended(&self) -> i64 {
-        self.ended
-    }
 }
 
-fn facts(sources: &Snapshot) -> Vec<u64> {
-    let mut facts = Vec::new();
-    sources.visit(|path, node| {
-        let is_plain = |file: &File| !file.is_output && matches!(file.entry(), Some(Entry::File { .. }));
-        let fact = node
-            .file()
-            .and_then(|file| if is_plain(file) { Some(Hash::of(path.as_bytes())) } else { node.digest(path) });
-        facts.extend(fact.map(short));
-        true
-    });
-    facts.sort_unstable();
-    facts
+/// The hashes that `pick` gives for the nodes of `sources`, shortened.
+fn sorted(sources: &Snapshot, pick: impl Fn(&RelPath, &Node) -> Option<Hash>) -> Vec<u64> {
+    let mut found = sources.gather(|path, node| pick(path, node).map(short));
+    found.sort_unstable();
+    found
+}
+
+fn fact(path: &RelPath, node: &Node) -> Option<Hash> {
+    let file = node.file()?;
+    let is_plain = !file.is_output && matches!(file.entry(), Some(Entry::File { .. }));
+    if is_plain { Some(Hash::of(path.as_bytes())) } else { node.digest(path) }
 }
 
 /// The sources that differ from what these were made from, and do not look newer than they do.
@@ -87,13 +77,10 @@ pub fn deadlines(origins: &[&Origin], sources: &Snapshot) -> Deadlines {
         match node {
             Node::File(_) => found.extend(others.iter().map(|it| it.ended).max().map(|time| (path.clone(), time))),
             Node::Folder(_) if others.is_empty() => {}
-            Node::Folder(folder) => {
-                folder.nodes().iter().for_each(|(name, node)| compare(&others, &path.join(name), node, found))
-            }
+            Node::Folder(_) => node.children().for_each(|(name, node)| compare(&others, &path.join(name), node, found)),
         }
     }
-    let inherited = origins.iter().flat_map(|origin| &origin.inherited);
-    let mut found: Vec<_> = inherited.filter_map(|(path, time)| Some((path.clone().try_into().ok()?, *time))).collect();
+    let mut found: Vec<_> = origins.iter().flat_map(|origin| origin.inherited.clone()).collect();
     compare(origins, &RelPath::default(), sources.root(), &mut found);
     found.retain(|(path, time)| sources.file(path).is_some_and(|file| !file.is_output && file.stamp.modified <= *time));
     // Of a path's times, the map keeps the last.
@@ -105,7 +92,7 @@ pub struct Layer {
     dir: PathBuf,
     /// The paths that it holds, each with what was beneath it.
     roots: BTreeMap<RelPath, u64>,
-    origin: Origin,
+    pub origin: Origin,
     is_stored: bool,
 }
 
@@ -142,26 +129,19 @@ impl Layer {
     }
 
     pub fn load(dir: PathBuf) -> Option<Self> {
-        let (roots, origin): (Vec<(Bytes, u64)>, _) =
-            postcard::from_bytes(&std::fs::read(dir.join("about-1")).ok()?).ok()?;
-        let roots = roots.into_iter().map(|(root, sum)| Some((root.try_into().ok()?, sum))).collect::<Option<_>>()?;
+        let (roots, origin) = postcard::from_bytes(&std::fs::read(dir.join("about-1")).ok()?).ok()?;
         Some(Self { dir, roots, origin, is_stored: false })
     }
 
     /// From now on its folder outlasts it, and can be loaded.
     pub fn store(&mut self) -> Result<&Path> {
-        let roots: Vec<_> = self.roots.iter().map(|(root, sum)| (Bytes(root.as_bytes().into()), *sum)).collect();
-        fs_err::write(self.dir.join("about-1"), postcard::to_stdvec(&(roots, &self.origin))?)?;
+        fs_err::write(self.dir.join("about-1"), postcard::to_stdvec(&(&self.roots, &self.origin))?)?;
         self.is_stored = true;
         Ok(&self.dir)
     }
 
     pub fn files(&self) -> PathBuf {
         self.dir.join("files")
-    }
-
-    pub fn origin(&self) -> &Origin {
-        &self.origin
     }
 
     pub fn roots(&self) -> impl Iterator<Item = &RelPath> {

@@ -93,8 +93,8 @@ impl Pins {
         if !paths.is_empty() {
             let snapshot = snapshot(workspace, Detail::ALL)?;
             if let Some(earlier) = &self.sources {
-                let top = snapshot.root().folder().into_iter().flat_map(|root| root.nodes());
-                paths.extend(earlier.paths.iter().cloned().chain(top.map(|(name, _)| RelPath::default().join(name))));
+                let top = snapshot.root().children().map(|(name, _)| RelPath::default().join(name));
+                paths.extend(earlier.paths.iter().cloned().chain(top));
             }
             self.sources = Some(Sources::copy(paths, snapshot, &mut environment, workspace, dir)?.into());
         }
@@ -125,13 +125,11 @@ impl Sources {
         paths = paths.iter().filter(|path| !path.ancestors().any(|above| paths.contains(&above))).cloned().collect();
         for path in &paths {
             cover.add(&snapshot, path, true);
-            snapshot.find(path).into_iter().for_each(|node| {
-                node.visit(path, &mut |path, node| {
-                    environment
-                        .extend(node.folder().into_iter().flat_map(|it| it.environment()).map(|name| path.join(name)));
-                    repositories.extend(node.folder().filter(|folder| folder.has_git()).map(|_| path.clone()));
-                    true
-                })
+            let Some(top) = snapshot.find(path) else { continue };
+            top.visit(path, &mut |path, node| {
+                let Some(folder) = node.folder() else { return };
+                environment.extend(folder.environment.iter().map(|name| path.join(name)));
+                repositories.extend(folder.has_git.then(|| path.clone()));
             });
         }
         let layer = SourceLayer::new(dir.temporary_dir()).showing(cover, workspace)?;
@@ -172,15 +170,9 @@ impl Environment {
         let (real, place, work) = (path.under(workspace.root()), prepare(&path, &self.dir)?, dir.temporary_dir());
         let (name, parent, copy) = (path.name(), path.parent().unwrap_or_default(), work.join("copy"));
         let _ = std::fs::rename(self.kept(&path), &work);
-        let mut mirror = Mirror::load(&work.join("stamps"))
-            .unwrap_or_else(|_| Mirror::new(copy.clone(), &copy))
-            .moved_to(copy.clone());
-        let hidden: Vec<_> = workspace
-            .limits()
-            .hidden
-            .iter()
-            .filter_map(|it| Some(it.strip_prefix(parent.as_path()).ok()?.into()))
-            .collect();
+        let mut mirror = Mirror::reopen(&work.join("stamps"), &copy);
+        let from_parent = |hidden: &PathBuf| Some(hidden.strip_prefix(parent.as_path()).ok()?.into());
+        let hidden: Vec<_> = workspace.limits().hidden.iter().filter_map(from_parent).collect();
         let mut print = Fingerprint::default();
         for round in 1..=COPIES {
             let until = (round == COPIES && real.is_dir()).then(clock);

@@ -12,7 +12,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 use super::stack::{make_opaque, whiteout};
 use crate::{
     model::RelPath,
-    workspace::{File, Snapshot, Workspace, copy_file, remove_tree},
+    workspace::{File, Snapshot, Temporary, Workspace, copy_file, remove_tree},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,17 +43,14 @@ impl Cover {
             let is_opaque = is_opaque && inner == path || self.0.get(inner) == Some(&Item::Folder { is_opaque: true });
             let file = node.file().map(|file| Item::File { file: *file, modified: file.stamp.modified });
             self.0.insert(inner.clone(), file.unwrap_or(Item::Folder { is_opaque }));
-            true
         });
     }
 
     /// Adds the `most` files that were changed last, of those that are `wanted` and not here yet.
     pub fn add_recent(&mut self, snapshot: &Snapshot, most: usize, wanted: impl Fn(&File) -> bool) {
-        let mut files = Vec::new();
-        snapshot.visit(|path, node| {
-            let file = node.file().filter(|file| wanted(file) && !self.0.contains_key(path));
-            files.extend(file.map(|file| (file.stamp.changed, path.clone())));
-            true
+        let mut files = snapshot.gather(|path, node| {
+            let file = node.file().filter(|file| wanted(file) && !self.0.contains_key(path))?;
+            Some((file.stamp.changed, path.clone()))
         });
         files.sort_by_key(|(changed, _)| -changed);
         files.iter().take(most).for_each(|(_, path)| self.add(snapshot, path, false));
@@ -74,61 +71,50 @@ impl Cover {
 
 /// It serves one view after another, so each writes only what differs from the last.
 pub struct SourceLayer {
-    dir: PathBuf,
+    dir: Temporary,
     held: Cover,
 }
 
 impl SourceLayer {
     pub fn new(dir: PathBuf) -> Self {
-        Self { dir, held: Cover::default() }
+        Self { dir: Temporary(dir), held: Cover::default() }
     }
 
     pub fn dir(&self) -> &Path {
-        &self.dir
+        &self.dir.0
     }
 
     pub fn showing(mut self, mut cover: Cover, workspace: &Workspace) -> Result<Self> {
         // Those are kept from the job by its confinement, wherever they are.
         cover.0.retain(|path, _| !path.is_root() && !workspace.is_hidden(path));
-        fs_err::create_dir_all(&self.dir)?;
+        fs_err::create_dir_all(self.dir())?;
         let is_reusable = |old: &Item, new: &Item| match (old, new) {
             (Item::File { file: old, .. }, Item::File { file: new, .. }) => old.is_same(new),
             _ => old == new,
         };
         for (path, old) in &self.held.0 {
             if !cover.0.get(path).is_some_and(|new| is_reusable(old, new)) {
-                remove_tree(&path.under(&self.dir));
+                remove_tree(&path.under(self.dir()));
             }
         }
-        let is_there = |path: &RelPath| path.under(&self.dir).symlink_metadata().is_ok();
+        let is_there = |path: &RelPath| path.under(self.dir()).symlink_metadata().is_ok();
         let mut files = Vec::new();
         for (path, item) in &cover.0 {
             match item {
                 Item::File { file, modified } => files.push((path, file, *modified)),
                 _ if is_there(path) => {}
-                Item::Gone => whiteout(&path.under(&self.dir))?,
+                Item::Gone => whiteout(&path.under(self.dir()))?,
                 Item::Folder { is_opaque } => {
-                    fs_err::create_dir(path.under(&self.dir))?;
-                    is_opaque.then(|| make_opaque(&path.under(&self.dir))).transpose()?;
+                    fs_err::create_dir(path.under(self.dir()))?;
+                    is_opaque.then(|| make_opaque(&path.under(self.dir()))).transpose()?;
                 }
             }
         }
         files.par_iter().with_min_len(64).try_for_each(|(path, file, modified)| {
-            let (place, time) = (
-                path.under(&self.dir),
-                Timespec { tv_sec: modified.div_euclid(1_000_000_000), tv_nsec: modified.rem_euclid(1_000_000_000) },
-            );
-            let date = || {
-                utimensat(
-                    CWD,
-                    &place,
-                    &Timestamps { last_access: time, last_modification: time },
-                    AtFlags::SYMLINK_NOFOLLOW,
-                )
-            };
-            if date().is_err() {
+            let place = path.under(self.dir());
+            if set_time(&place, *modified).is_err() {
                 copy_file(workspace, path, file, &place)?;
-                date()?;
+                set_time(&place, *modified)?;
             }
             anyhow::Ok(())
         })?;
@@ -137,8 +123,7 @@ impl SourceLayer {
     }
 }
 
-impl Drop for SourceLayer {
-    fn drop(&mut self) {
-        remove_tree(&self.dir);
-    }
+fn set_time(place: &Path, nanos: i64) -> rustix::io::Result<()> {
+    let time = Timespec { tv_sec: nanos.div_euclid(1_000_000_000), tv_nsec: nanos.rem_euclid(1_000_000_000) };
+    utimensat(CWD, place, &Timestamps { last_access: time, last_modification: time }, AtFlags::SYMLINK_NOFOLLOW)
 }

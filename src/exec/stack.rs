@@ -23,7 +23,7 @@ const OPAQUE_FILE: &str = ".swarm-opaque";
 /// A file, link or folder of the stack.
 #[derive(Clone, Debug)]
 pub struct Stacked {
-    meta: Metadata,
+    pub meta: Metadata,
     /// Where it is on disk, topmost first. Only a folder has more than one.
     sources: Vec<PathBuf>,
 }
@@ -37,10 +37,6 @@ impl Stacked {
 
     pub fn location(&self) -> &Path {
         &self.sources[0]
-    }
-
-    pub fn meta(&self) -> &Metadata {
-        &self.meta
     }
 
     pub fn is_dir(&self) -> bool {
@@ -103,6 +99,11 @@ pub fn is_opaque(folder: &Path) -> bool {
         Err(rustix::io::Errno::NOTSUP) => folder.join(OPAQUE_FILE).metadata().is_ok_and(|it| it.file_type().is_fifo()),
         read => read.is_ok() && value == *b"y",
     }
+}
+
+/// Whether there is something at `place` through which nothing below it shows.
+pub fn replaces(place: &Path) -> bool {
+    place.symlink_metadata().is_ok_and(|meta| !meta.is_dir() || is_opaque(place))
 }
 
 pub fn make_opaque(folder: &Path) -> Result<()> {

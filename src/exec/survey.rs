@@ -69,7 +69,7 @@ impl Moved {
 
 /// The checkout at one moment, with the environment that a view would show of it.
 pub struct Survey {
-    checkout: Snapshot,
+    pub checkout: Snapshot,
     pinned: BTreeMap<RelPath, Fingerprint>,
     live: BTreeMap<RelPath, Fingerprint>,
     newest_output: i64,
@@ -84,22 +84,15 @@ impl Survey {
         is_covered: &dyn Fn(&RelPath) -> bool,
     ) -> Result<Self> {
         let (mut paths, mut newest_output) = (Vec::new(), 0);
-        checkout.visit(|path, node| {
-            match node {
-                Node::File(file) if file.is_output => newest_output = newest_output.max(file.stamp.changed),
-                Node::File(_) => {}
-                Node::Folder(folder) => paths.extend(folder.environment().iter().map(|name| path.join(name))),
-            }
-            true
+        checkout.visit(|path, node| match node {
+            Node::File(file) if file.is_output => newest_output = newest_output.max(file.stamp.changed),
+            Node::File(_) => {}
+            Node::Folder(folder) => paths.extend(folder.environment.iter().map(|name| path.join(name))),
         });
         paths.retain(|path| !is_covered(path) && !path.lineage().any(|it| pinned.contains_key(&it)));
         let live = paths.into_par_iter().map(|path| Ok((Fingerprint::at(&path.under(root))?, path)));
         let live = live.collect::<Result<Vec<_>>>()?.into_iter().map(|(print, path)| (path, print)).collect();
         Ok(Self { checkout, pinned, live, newest_output })
-    }
-
-    pub fn checkout(&self) -> &Snapshot {
-        &self.checkout
     }
 
     /// Stands for what lies beneath a layer at `path`.
@@ -118,17 +111,15 @@ impl Survey {
         self.checkout.visit(|path, node| {
             let (stamp, folder) = match node {
                 Node::File(file) => (file.stamp, path.parent().filter(|parent| !parent.is_root())),
-                Node::Folder(folder) => (folder.stamp(), None),
+                Node::Folder(folder) => (folder.stamp, None),
             };
             if is_later(stamp.changed) && !is_harmless(path, stamp) {
                 moved.root |= path.is_root();
                 moved.sources.extend((!path.is_root()).then(|| folder.unwrap_or_else(|| path.clone())));
             }
-            true
         });
-        moved
-            .environment
-            .extend(self.live.iter().filter(|(_, print)| is_later(print.newest)).map(|(path, _)| path.clone()));
+        let built = self.live.iter().filter(|(_, print)| is_later(print.newest));
+        moved.environment.extend(built.map(|(path, _)| path.clone()));
         moved
     }
 }

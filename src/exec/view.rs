@@ -11,12 +11,12 @@ use anyhow::Result;
 
 use super::{
     composer::Composed,
-    git::refs_differ,
-    harvest::{Harvest, Harvester, Policy},
+    exposure::Needs,
+    harvest::{Harvest, Harvester, Policy, refs_differ},
     job::{Job, Role},
     mirror::{Exceptions, Mirror},
     run_dir::STAMPS,
-    stack::{Stacked, is_opaque, names_in},
+    stack::{Stacked, names_in, replaces},
     supervisor::{Confinement, Overlay, Rule},
 };
 use crate::{
@@ -43,13 +43,13 @@ impl Copy {
 
     /// The copy has the names of the workspace and the folders above it in its repository, which tools go by.
     fn update(&mut self, workspace: &Workspace, shown: &Stacked, repository: Option<&Repository>) -> Result<()> {
-        let (root, real_top) = (workspace.root(), repository.map_or(workspace.root(), Repository::top));
+        let (root, real_top) = (workspace.root(), repository.map_or(workspace.root(), |git| &git.top));
         let top = self.dir.join("top").join(real_top.file_name().unwrap_or_default());
         let within = |real: &Path, base: &Path, copy: &Path| {
             copy.iter().chain(real.strip_prefix(base).unwrap_or(Path::new(""))).collect::<PathBuf>()
         };
         let refresh = |mirror: &mut Option<Mirror>, place: PathBuf, real: &Path, tree: &Stacked, exceptions| {
-            mirror.take_if(|mirror| mirror.dir() != place);
+            mirror.take_if(|mirror| mirror.dir != place);
             mirror.get_or_insert_with(|| Mirror::new(place, real)).update(tree, exceptions)
         };
         let apart = repository.filter(|_| real_top == root).map(|_| ".git");
@@ -59,14 +59,14 @@ impl Copy {
             self.git = None;
             return Ok(());
         };
-        let (common, is_plain) = (repository.common_dir(), repository.own_dir() == real_top.join(".git"));
+        let (common, is_plain) = (&repository.common, repository.own == real_top.join(".git"));
         let git = if is_plain { top.join(".git") } else { self.dir.join("git") };
         refresh(&mut self.git, git.clone(), common, &Stacked::root([common])?, &Exceptions::default())?;
         for above in root.ancestors().skip(1).take_while(|above| above.starts_with(real_top)) {
             let _ = std::fs::copy(above.join(".gitignore"), within(above, real_top, &top).join(".gitignore"));
         }
         if !is_plain {
-            let own = within(repository.own_dir(), common, &git);
+            let own = within(&repository.own, common, &git);
             remove_tree(&top.join(".git"));
             fs_err::write(top.join(".git"), [b"gitdir: ", own.as_os_str().as_bytes()].concat())?;
             // A submodule's settings name its folder from the old place.
@@ -81,8 +81,8 @@ impl Copy {
 }
 
 pub struct View {
-    dir: PathBuf,
-    composed: Composed,
+    pub dir: PathBuf,
+    pub composed: Composed,
     copy: Option<Copy>,
     /// One whose own files are not among the folders that the view is made of.
     repository: Option<Arc<Repository>>,
@@ -92,7 +92,7 @@ impl View {
     /// With `copy`, a copy view; without, an overlay view.
     pub fn open(workspace: &Workspace, composed: Composed, dir: PathBuf, mut copy: Option<Copy>) -> Result<Self> {
         let shows = |git: &Arc<Repository>| {
-            git.common_dir().starts_with(workspace.root()) && composed.folders.iter().any(|it| it == workspace.root())
+            git.common.starts_with(workspace.root()) && composed.folders.iter().any(|it| it == workspace.root())
         };
         let repository = workspace.repository().filter(|git| copy.is_some() || !shows(git));
         let git_folders = repository.iter().flat_map(|_| ["git-upper", "git-work"]);
@@ -107,10 +107,9 @@ impl View {
     /// Keeps what is staged and checked out as it is now, which an overlay would show as it changes.
     pub fn keep_git_still(&mut self, workspace: &Workspace) -> Result<()> {
         let Some(git) = workspace.repository().filter(|_| !self.is_copy()) else { return Ok(()) };
-        let (still, base) =
-            (self.dir.join(STILL), self.repository.as_ref().map_or(workspace.root(), |_| git.common_dir()));
-        let branch = git.common_dir().join("refs/heads").join(git.branch());
-        for real in [git.own_dir().join("index"), git.own_dir().join("HEAD"), branch] {
+        let (still, base) = (self.dir.join(STILL), self.repository.as_ref().map_or(workspace.root(), |_| &git.common));
+        let branch = git.common.join("refs/heads").join(git.branch());
+        for real in [git.own.join("index"), git.own.join("HEAD"), branch] {
             let (Ok(mut from), copy) = (std::fs::File::open(&real), still.join(real.strip_prefix(base)?)) else {
                 continue;
             };
@@ -122,14 +121,6 @@ impl View {
         }
         self.composed.folders.splice(..0, (self.repository.is_none() && still.exists()).then_some(still));
         Ok(())
-    }
-
-    pub fn dir(&self) -> &Path {
-        &self.dir
-    }
-
-    pub fn composed(&self) -> &Composed {
-        &self.composed
     }
 
     pub fn is_copy(&self) -> bool {
@@ -147,12 +138,12 @@ impl View {
 
     /// Where a job finds the workspace.
     pub fn root<'a>(&'a self, workspace: &'a Workspace) -> &'a Path {
-        self.mirror().map_or(workspace.root(), Mirror::dir)
+        self.mirror().map_or(workspace.root(), |mirror| &mirror.dir)
     }
 
     /// Where the host can put files for a job that has yet to start.
     pub fn writable(&self) -> PathBuf {
-        self.mirror().map_or_else(|| self.upper(), |mirror| mirror.dir().into())
+        self.mirror().map_or_else(|| self.upper(), |mirror| mirror.dir.clone())
     }
 
     pub fn temp(&self) -> PathBuf {
@@ -163,8 +154,7 @@ impl View {
         if let Some(copy) = &self.copy {
             // Otherwise an editable install would lead a test to the real checkout.
             rules.retain(|(path, _)| !path.as_path().starts_with(workspace.root()));
-            let writable =
-                copy.files.iter().chain(&copy.git).map(|mirror| mirror.dir().to_owned()).chain([self.temp()]);
+            let writable = copy.files.iter().chain(&copy.git).map(|mirror| mirror.dir.clone()).chain([self.temp()]);
             let closed = [(workspace.root().into(), Rule::Hidden), (copy.dir.clone(), Rule::ReadOnly)];
             let own = writable.map(|path| (path, Rule::Writable)).chain(closed);
             rules.extend(own.map(|(path, rule)| (Bytes::from_os(path), rule)));
@@ -178,14 +168,10 @@ impl View {
         };
         let lowers =
             |real: &Path| Vec::from_iter([self.dir.join(STILL), real.into()].into_iter().filter(|it| it.exists()));
-        let git = self.repository.iter().map(|git| overlay(git.common_dir(), &lowers(git.common_dir()), "git-"));
+        let git = self.repository.iter().map(|git| overlay(&git.common, &lowers(&git.common), "git-"));
         let overlays = [overlay(workspace.root(), &self.composed.folders, "")].into_iter().chain(git).collect();
-        Confinement::Namespaces {
-            rules,
-            overlays,
-            network: job.needs.network,
-            nested_sandbox: job.needs.nested_sandbox,
-        }
+        let Needs { network, nested_sandbox, .. } = job.needs;
+        Confinement::Namespaces { rules, overlays, network, nested_sandbox }
     }
 
     /// Lets another process gather the job's writes if this one dies. Gives the blobs that it would need.
@@ -193,8 +179,7 @@ impl View {
         self.mirror().map(|mirror| mirror.save(&self.dir.join(STAMPS))).transpose()?;
         let Some(snapshot) = &self.composed.snapshot else { return Ok(Vec::new()) };
         fs_err::write(self.dir.join(SNAPSHOT), postcard::to_stdvec(snapshot)?)?;
-        let stored = snapshot.paths(|_, file| file.kept == Kept::Store);
-        Ok(stored.iter().filter_map(|path| snapshot.file(path)?.hash.map(Held::Blob)).collect())
+        Ok(snapshot.gather(|_, node| node.file().filter(|file| file.kept == Kept::Store)?.hash.map(Held::Blob)))
     }
 
     /// A copy cannot tell without a walk.
@@ -212,11 +197,7 @@ impl View {
         }
         let snapshot = match self.composed.snapshot.clone() {
             Some(snapshot) => snapshot,
-            None => {
-                let mut part = written_part(workspace, &upper)?.with(job.files.change());
-                job.unseen.iter().for_each(|path| part.set(path, None));
-                part
-            }
+            None => job.shown(written_part(workspace, &upper)?),
         };
         let is_later = self.composed.opened.precedes();
         let is_overtaken = &|path: &RelPath, existed: bool| {
@@ -229,7 +210,7 @@ impl View {
             Harvester { workspace, role: job.role, policy, upper: &upper, shown, snapshot: &snapshot, is_overtaken }
                 .harvest()?;
         if let Some(git) = &self.repository {
-            harvest.moved_refs |= refs_differ(&git_upper, &Stacked::root([git.common_dir()])?);
+            harvest.moved_refs |= refs_differ(&git_upper, &Stacked::root([&git.common])?);
         }
         Ok(harvest)
     }
@@ -242,7 +223,6 @@ impl View {
 
 /// The checkout's files at the paths that a job wrote to, and the rules for them.
 fn written_part(workspace: &Workspace, upper: &Path) -> Result<Snapshot> {
-    let replaces = |place: &Path| place.symlink_metadata().is_ok_and(|meta| !meta.is_dir() || is_opaque(place));
     let folders = names_in([upper])?;
     snapshot_of(workspace, Detail::ALL, &|path, _| {
         let is_written =
@@ -260,16 +240,9 @@ pub fn salvage(workspace: &Workspace, dir: &Path, policy: &Policy) -> Result<Har
     let is_known = saved.is_some() || policy.write.is_empty();
     let snapshot: Snapshot = saved.map_or_else(|| written_part(workspace, &upper), Ok)?;
     let (shown, role) = (Stacked::root([workspace.root()])?, Role::Agent(0));
-    let mut harvest = Harvester {
-        workspace,
-        role,
-        policy,
-        upper: &upper,
-        shown,
-        snapshot: &snapshot,
-        is_overtaken: &|_, _| policy.write.is_empty(),
-    }
-    .harvest()?;
+    let is_overtaken = &|_: &RelPath, _| policy.write.is_empty();
+    let mut harvest =
+        Harvester { workspace, role, policy, upper: &upper, shown, snapshot: &snapshot, is_overtaken }.harvest()?;
     if !is_known && harvest.change.changes_files() {
         harvest.lost = Some(Kind::CONFLICT.because("there is no record of the files that it began with"));
     }

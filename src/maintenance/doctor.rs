@@ -99,8 +99,7 @@ fn check_store(store: &Store) -> Result<Finding> {
 }
 
 fn check_views(settings: &Settings, store: &Store) -> Result<Finding> {
-    let refusals =
-        block_on(async { Ok(Jail::open(settings, store, &[], &Needs::default()).await?.refusals().to_vec()) })?;
+    let refusals = block_on(async { Ok(Jail::open(settings, store, &[], &Needs::default()).await?.refusals) })?;
     let fix = "allow user namespaces: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
                in a container, a seccomp profile that permits `unshare`";
     Ok(match refusals.as_slice() {
@@ -109,11 +108,10 @@ fn check_views(settings: &Settings, store: &Store) -> Result<Finding> {
             let limits = "They are slower, and cannot keep a command off the network, an agent out of its CLI's settings, or a job from changing file modes outside";
             warning("views", format!("copy views under Landlock. Overlay views: {why}. {limits}"), fix)
         }
-        all => fault(
-            "views",
-            format!("jobs cannot be confined: {}", all.join("; ")),
-            &format!("{fix}; or pass `--allow unconfined`"),
-        ),
+        all => {
+            let fix = format!("{fix}; or pass `--allow unconfined`");
+            fault("views", format!("jobs cannot be confined: {}", all.join("; ")), &fix)
+        }
     })
 }
 

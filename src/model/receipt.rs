@@ -73,13 +73,17 @@ pub struct Guidance {
 }
 
 impl Answer {
-    /// The agent behind it, also when that was a reviewer.
-    pub fn agent(&self) -> Option<&AgentAnswer> {
+    /// Also that of a review gate.
+    pub fn review(&self) -> Option<&ReviewAnswer> {
         match self {
-            Self::Agent(agent) => Some(agent),
-            Self::Review(review) | Self::Gate(GateAnswer { review: Some(review), .. }) => Some(&review.by),
+            Self::Review(review) | Self::Gate(GateAnswer { review: Some(review), .. }) => Some(review),
             _ => None,
         }
+    }
+
+    /// The agent behind it, also when that was a reviewer.
+    pub fn agent(&self) -> Option<&AgentAnswer> {
+        if let Self::Agent(agent) = self { Some(agent) } else { self.review().map(|review| &review.by) }
     }
 
     /// The stdout and stderr of each of its processes, in order. A gate's two were captured as one.

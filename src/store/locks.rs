@@ -13,7 +13,10 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::Store;
-use crate::model::{EffectId, Hash, RunId};
+use crate::{
+    config::if_there,
+    model::{EffectId, Hash, RunId},
+};
 
 pub struct Lock {
     _held: Vec<File>,
@@ -60,10 +63,7 @@ impl Store {
 
     /// None also if the run has no folder. Its last holder may have taken that away, and a lock on it would be void.
     pub fn try_lock_run(&self, run: &RunId) -> Result<Option<Lock>> {
-        let folder = match fs_err::File::open(self.run_dir(run)) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            folder => folder?,
-        };
+        let Some(folder) = if_there(fs_err::File::open(self.run_dir(run)))? else { return Ok(None) };
         let inode = folder.metadata()?.ino();
         let is_ours =
             is_taken(folder.file().try_lock())? && self.run_dir(run).metadata().is_ok_and(|now| now.ino() == inode);

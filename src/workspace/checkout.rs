@@ -55,9 +55,9 @@ pub struct Workspace {
     /// Those that walks have met.
     env_files: Mutex<Vec<PathBuf>>,
     repositories: Repositories,
-    hashes: HashCache,
+    pub(super) hashes: HashCache,
     /// With the time at which its walk began.
-    latest: Mutex<Option<(Instant, Snapshot)>>,
+    pub(super) latest: Mutex<Option<(Instant, Snapshot)>>,
 }
 
 impl Workspace {
@@ -78,18 +78,8 @@ impl Workspace {
         );
         let hashes = HashCache::new(store.workspace_dir(&root).join("hashes-1"));
         let (limits, landing, writes, landed, env_files, repositories, latest) = Default::default();
-        Ok(Self {
-            root,
-            store: store.clone(),
-            limits,
-            landing,
-            writes,
-            landed,
-            env_files,
-            repositories,
-            hashes,
-            latest,
-        })
+        let store = store.clone();
+        Ok(Self { root, store, limits, landing, writes, landed, env_files, repositories, hashes, latest })
     }
 
     /// With the outputs that the run had.
@@ -147,7 +137,7 @@ impl Workspace {
     }
 
     pub(super) fn begin_landing(&self) -> impl Sized {
-        self.note_write();
+        self.writes.fetch_add(1, Ordering::Relaxed);
         self.landing.write().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -164,10 +154,6 @@ impl Workspace {
     /// How often the run has written to the checkout.
     pub fn writes(&self) -> u64 {
         self.writes.load(Ordering::Relaxed)
-    }
-
-    pub fn note_write(&self) {
-        self.writes.fetch_add(1, Ordering::Relaxed);
     }
 
     /// The rules in the folder at `path`, given those in the one above it.
@@ -191,13 +177,5 @@ impl Workspace {
     pub fn ignored(&self, rules: &Rules, path: &RelPath, is_dir: bool, is_cache: &dyn Fn() -> bool) -> Option<RelPath> {
         let root = rules.matching_root(&path.name(), is_dir, is_cache)?;
         Bytes::from_os(root.strip_prefix(&self.root).ok()?).try_into().ok()
-    }
-
-    pub(super) fn hashes(&self) -> &HashCache {
-        &self.hashes
-    }
-
-    pub(super) fn latest(&self) -> &Mutex<Option<(Instant, Snapshot)>> {
-        &self.latest
     }
 }

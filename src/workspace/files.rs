@@ -4,12 +4,13 @@ use std::{
     fs::{DirEntry, Metadata, Permissions},
     io::{self, ErrorKind},
     os::unix::fs::{MetadataExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 
 use crate::{
+    config::if_there,
     model::{Bytes, Entry, Hash, Kind},
     store::Store,
 };
@@ -58,10 +59,7 @@ pub fn entry_at(place: &Path, store: Option<&Store>) -> Result<Option<Entry>> {
     let Some(meta) = place.symlink_metadata().ok().filter(|meta| meta.is_file() || meta.is_symlink()) else {
         return Ok(None);
     };
-    let source = match open_item(place, &meta) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        source => source?,
-    };
+    let Some(source) = if_there(open_item(place, &meta))? else { return Ok(None) };
     let blob = match store {
         Some(store) => store.put_from(source)?,
         None => hash_of(source)?,
@@ -89,6 +87,15 @@ pub fn unlock(path: &Path, meta: &Metadata) {
     let needed = if meta.is_dir() { 0o700 } else { 0o400 };
     if !meta.is_symlink() && meta.mode() & needed != needed {
         let _ = std::fs::set_permissions(path, Permissions::from_mode(meta.mode() | needed));
+    }
+}
+
+/// A folder of swarm's own that goes when this does, even if a job has locked parts of it.
+pub struct Temporary(pub PathBuf);
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        remove_tree(&self.0);
     }
 }
 

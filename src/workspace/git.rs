@@ -46,12 +46,12 @@ pub fn ask_git(place: &Path, arguments: &[&dyn AsRef<OsStr>]) -> Option<Vec<u8>>
 }
 
 pub struct Repository {
-    top: PathBuf,
+    pub top: PathBuf,
     /// Holds its index and `HEAD`.
-    own: PathBuf,
+    pub own: PathBuf,
     /// What its linked worktrees share.
-    common: PathBuf,
-    index_stamp: Option<Stamp>,
+    pub common: PathBuf,
+    pub index_stamp: Option<Stamp>,
     index: OnceLock<Result<gix_index::File, String>>,
 }
 
@@ -70,22 +70,6 @@ impl Repository {
     /// The nearest one at or above `place`.
     pub fn holding(place: &Path) -> Option<Self> {
         place.ancestors().find_map(Self::at)
-    }
-
-    pub fn top(&self) -> &Path {
-        &self.top
-    }
-
-    pub fn own_dir(&self) -> &Path {
-        &self.own
-    }
-
-    pub fn common_dir(&self) -> &Path {
-        &self.common
-    }
-
-    pub fn index_stamp(&self) -> Option<Stamp> {
-        self.index_stamp
     }
 
     /// None before the first `git add`.

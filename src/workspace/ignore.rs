@@ -44,14 +44,13 @@ impl Settings {
         let (listed, environment) = (listed.unwrap_or_default(), Environment::of_this_process());
         let value = |key: &[u8]| listed.split(|byte| *byte == 0).rev().find_map(|line| line.strip_prefix(key));
         let folder = |name| environment.get(name).map(|value| value.as_path().to_owned());
+        let config = folder("XDG_CONFIG_HOME").or(folder("HOME").map(|home| home.join(".config")));
         let file = match value(b"core.excludesfile\n").map(|text| Bytes(text.into())) {
             Some(path) => match path.as_path().strip_prefix("~") {
                 Ok(rest) => folder("HOME").map(|home| home.join(rest)),
                 Err(_) => Some(top.join(path.as_path())),
             },
-            None => folder("XDG_CONFIG_HOME")
-                .or(folder("HOME").map(|home| home.join(".config")))
-                .map(|dir| dir.join("git/ignore")),
+            None => config.map(|dir| dir.join("git/ignore")),
         };
         let is_on = |text: &[u8]| {
             ["", "true", "yes", "on", "1"].iter().any(|on| text.trim_ascii().eq_ignore_ascii_case(on.as_bytes()))
@@ -71,7 +70,7 @@ impl Repositories {
     fn at(&self, top: &Path) -> Known {
         let (fresh, mut all) = (Repository::at(top), locked(&self.0));
         let known = all.entry(top.into()).or_default();
-        if known.0.as_ref().map(|known| known.index_stamp()) != fresh.as_ref().map(Repository::index_stamp) {
+        if known.0.as_ref().map(|known| known.index_stamp) != fresh.as_ref().map(|fresh| fresh.index_stamp) {
             known.0 = fresh.map(Arc::new);
         }
         known.clone()
@@ -97,13 +96,12 @@ pub type Read<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
 impl Rules {
     pub fn at_root(root: &Path, repositories: &Repositories, read: Read) -> Arc<Self> {
-        let top = Repository::holding(root).map_or(root.into(), |repository| repository.top().to_owned());
+        let top = Repository::holding(root).map_or(root.into(), |repository| repository.top);
         let mut above: Vec<_> = root.ancestors().skip(1).take_while(|folder| folder.starts_with(&top)).collect();
         above.reverse();
         let parent = above.into_iter().fold(None, |parent, folder| {
-            Some(Self::new(folder.into(), parent, repositories, &|name| {
-                std::fs::read(folder.join(name)).ok().filter(|_| name == ".gitignore")
-            }))
+            let read = |name: &str| std::fs::read(folder.join(name)).ok().filter(|_| name == ".gitignore");
+            Some(Self::new(folder.into(), parent, repositories, &read))
         });
         // A repository that ignores the workspace whole has no say in it.
         let name = root.file_name().unwrap_or_default();
@@ -120,7 +118,7 @@ impl Rules {
     fn new(folder: PathBuf, parent: Option<Arc<Self>>, repositories: &Repositories, read: Read) -> Arc<Self> {
         let known = parent.as_ref().map_or_else(|| repositories.at(&folder), |parent| parent.known.clone());
         let own = known.0.as_ref().filter(|_| parent.is_none());
-        let mut patterns = parse(own.and_then(|own| std::fs::read(own.common_dir().join("info/exclude")).ok()));
+        let mut patterns = parse(own.and_then(|own| std::fs::read(own.common.join("info/exclude")).ok()));
         patterns.extend(parse(read(".gitignore")));
         let (is_cache, (tracked, inside)) = (read(CACHE_TAG).is_some(), Default::default());
         Arc::new(Self { folder, parent, patterns, is_cache, known, tracked, inside })
@@ -134,7 +132,7 @@ impl Rules {
     pub fn tracked(&self, name: &OsStr, is_dir: bool) -> Result<Option<&gix_index::Entry>> {
         let Some((repository, index)) = self.repository().map(|git| (git, git.index())) else { return Ok(None) };
         let Some(index) = index? else { return Ok(None) };
-        let top = repository.top().as_os_str().len();
+        let top = repository.top.as_os_str().len();
         let folder = self.folder.as_os_str().as_bytes().get(top + usize::from(top > 1)..).unwrap_or_default();
         let range = self.tracked.get_or_init(|| match folder {
             [] => 0..index.entries().len(),

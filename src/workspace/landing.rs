@@ -85,17 +85,14 @@ pub struct Lander<'a> {
 impl<'a> Lander<'a> {
     pub fn new(workspace: &'a Workspace, run: &'a RunId, change: &'a Change, kernel: &'a dyn Kernel) -> Self {
         let _ = std::fs::create_dir_all(workspace.store().run_dir(run));
-        let git_dir = workspace.repository().map(|git| git.own_dir().to_owned());
+        let git_dir = workspace.repository().map(|git| git.own.clone());
         let outside: Vec<_> = [workspace.store().run_dir(run)].into_iter().chain(git_dir).collect();
         let slot = |(index, edit): (usize, &Edit)| {
             let place = edit.path.under(workspace.root());
             let folder = place.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(workspace.root());
             // The last resort, for a folder that is a mount of its own, is as far up in that as can be.
-            let inside = std::iter::once_with(|| {
-                folder.ancestors().take_while(|above| above.starts_with(workspace.root())).collect::<Vec<_>>()
-            });
-            let mut homes =
-                outside.iter().map(PathBuf::as_path).chain(inside.flat_map(|above| above.into_iter().rev()));
+            let inside: Vec<_> = folder.ancestors().take_while(|above| above.starts_with(workspace.root())).collect();
+            let mut homes = outside.iter().map(PathBuf::as_path).chain(inside.into_iter().rev());
             let home = homes.find(|home| can_rename_between(home, folder)).unwrap_or(folder);
             home.join(format!(".swarm-landing-{run}/{index}"))
         };
@@ -116,9 +113,8 @@ impl<'a> Lander<'a> {
             Ok(None) => {
                 self.note(id, Phase::Done)?;
                 let is_linked = |slot: &PathBuf| slot.symlink_metadata().is_ok_and(|meta| meta.nlink() > 1);
-                Landed::Whole(
-                    steps.iter().filter(|(_, slot)| is_linked(slot)).map(|(edit, _)| edit.path.clone()).collect(),
-                )
+                let linked = steps.iter().filter(|(_, slot)| is_linked(slot));
+                Landed::Whole(linked.map(|(edit, _)| edit.path.clone()).collect())
             }
             failed => {
                 let back: Vec<_> = swapped.into_iter().map(|(edit, slot)| (edit.inverse(), slot)).collect();
@@ -196,10 +192,8 @@ impl<'a> Lander<'a> {
     }
 
     fn note(&self, change: Hash, phase: Phase) -> Result<()> {
-        let (note, draft) = (
-            Note { change, finishes: self.finishes, branch: self.workspace.branch(), phase },
-            self.note_file().with_extension("new"),
-        );
+        let note = Note { change, finishes: self.finishes, branch: self.workspace.branch(), phase };
+        let draft = self.note_file().with_extension("new");
         fs_err::write(&draft, serde_json::to_vec(&note)?)?;
         // A plain rename over a file would make ext4 write the new one out first.
         Ok(self.kernel.move_or_swap(&draft, &self.note_file(), self.note_file().exists())?)
@@ -252,9 +246,8 @@ impl<'a> Lander<'a> {
                 let _ = std::fs::remove_dir(path.under(root));
                 crash_point("landing");
             }
-            for path in
-                folders.made_dirs.iter().filter(|path| deleting && !checkout.has_file_above(&path.join("*"), &none))
-            {
+            let is_free = |path: &RelPath| !checkout.has_file_above(&path.join("*"), &none);
+            for path in folders.made_dirs.iter().filter(|path| deleting && is_free(path)) {
                 make_folder(&path.under(root))?;
                 crash_point("landing");
             }
@@ -293,10 +286,8 @@ impl<'a> Lander<'a> {
             Some(other) if Some(other) != edit.after => {
                 self.workspace.store().keep(self.run, Held::Blob(other.blob()));
                 let (path, blob) = (&edit.path, other.blob());
-                bail!(
-                    Kind::CONFLICT
-                        .because(format!("`{path}` was saved twice as it landed; one version is kept as {blob}"))
-                )
+                let why = format!("`{path}` was saved twice as it landed; one version is kept as {blob}");
+                bail!(Kind::CONFLICT.because(why))
             }
             _ => Ok(false),
         }

@@ -17,7 +17,7 @@ mod walk;
 
 pub use checkout::{Class, Limits, Workspace};
 pub use contents::{copy_file, revive, store_file};
-pub use files::{entries, entry_at, materialise, open_item, remove_tree, unlock};
+pub use files::{Temporary, entries, entry_at, materialise, open_item, remove_tree, unlock};
 pub use git::{Repository, git};
 pub use ignore::{CACHE_TAG, Rules, is_by_product, is_known_cache};
 pub use landing::{Interrupted, Kernel, Landed, Lander};

@@ -31,7 +31,7 @@ pub fn patch(change: &Change, store: &Store, out: &mut impl Write) -> Result<()>
 /// Git reads a patch's paths from there, and silently skips those outside the current folder.
 pub fn from_repository_top(change: &Change, workspace: &Path) -> Change {
     let prefix =
-        Repository::holding(workspace).and_then(|git| workspace.strip_prefix(git.top()).ok()).unwrap_or(Path::new(""));
+        Repository::holding(workspace).and_then(|git| workspace.strip_prefix(git.top).ok()).unwrap_or(Path::new(""));
     let moved =
         |path: &RelPath| prefix.iter().chain(path.parts()).fold(RelPath::default(), |above, name| above.join(name));
     change.edits().map(|edit| Edit { path: moved(&edit.path), ..edit.clone() }).collect()
@@ -108,20 +108,14 @@ fn hunks(before: &[u8], after: &[u8], out: &mut impl Write) -> Result<()> {
             let length = end - start + lead + trail;
             format!("{},{length}", start - lead + u32::from(length > 0))
         };
-        writeln!(
-            out,
-            "@@ -{} +{} @@",
-            range(first.before.start, last.before.end),
-            range(first.after.start, last.after.end)
-        )?;
+        let (old, new) = (range(first.before.start, last.before.end), range(first.after.start, last.after.end));
+        writeln!(out, "@@ -{old} +{new} @@")?;
         let mut lines = |sign: &[u8], range: std::ops::Range<u32>| {
             let side = if sign == b"+" { &input.after } else { &input.before };
-            side[range.start as usize..range.end as usize].iter().map(|token| input.interner[*token]).try_for_each(
-                |line| {
-                    let ending: &[u8] = if line.ends_with(b"\n") { b"" } else { b"\n\\ No newline at end of file\n" };
-                    [sign, line, ending].iter().try_for_each(|part| out.write_all(part))
-                },
-            )
+            range.map(|index| input.interner[side[index as usize]]).try_for_each(|line| {
+                let ending: &[u8] = if line.ends_with(b"\n") { b"" } else { b"\n\\ No newline at end of file\n" };
+                [sign, line, ending].iter().try_for_each(|part| out.write_all(part))
+            })
         };
         let mut shown = first.before.start - lead;
         for hunk in group {

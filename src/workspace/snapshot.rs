@@ -97,18 +97,33 @@ impl Node {
 
     /// The paths of the files at or below this node, which is at `path`.
     pub fn files(&self, path: &RelPath) -> Vec<RelPath> {
-        let mut paths = Vec::new();
-        self.visit(path, &mut |path, node| {
-            paths.extend(node.file().map(|_| path.clone()));
-            true
-        });
-        paths
+        self.gather(path, |path, node| node.file().map(|_| path.clone()))
     }
 
-    /// Calls `visit` for this node, and for those in each folder for which it gives true.
-    pub fn visit(&self, path: &RelPath, visit: &mut dyn FnMut(&RelPath, &Self) -> bool) {
-        if let (true, Self::Folder(folder)) = (visit(path, self), self) {
-            folder.nodes.iter().for_each(|(name, node)| node.visit(&path.join(name), visit));
+    /// Calls `visit` for this node, which is at `path`, and for all below it.
+    pub fn visit(&self, path: &RelPath, visit: &mut dyn FnMut(&RelPath, &Self)) {
+        visit(path, self);
+        self.children().for_each(|(name, node)| node.visit(&path.join(name), visit));
+    }
+
+    /// What `pick` finds in those nodes.
+    pub fn gather<T>(&self, path: &RelPath, pick: impl Fn(&RelPath, &Self) -> Option<T>) -> Vec<T> {
+        let mut found = Vec::new();
+        self.visit(path, &mut |path, node| found.extend(pick(path, node)));
+        found
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &(OsString, Self)> {
+        self.folder().into_iter().flat_map(|folder| &folder.nodes)
+    }
+
+    /// The files at or below it that may have been written, or put where they are, after `time`.
+    pub fn arrived_after(&self, path: &RelPath, time: i64) -> Vec<RelPath> {
+        match self {
+            Self::File(file) if file.stamp.changed > time => vec![path.clone()],
+            // Renaming a folder moves its ctime alone, and no time of the files in it.
+            Self::Folder(folder) if folder.stamp.changed > time.max(folder.stamp.modified) => self.files(path),
+            _ => self.children().flat_map(|(name, node)| node.arrived_after(&path.join(name), time)).collect(),
         }
     }
 }
@@ -126,15 +141,16 @@ fn folder_line(digest: Hash) -> Vec<u8> {
     [&[0, b'd'][..], &digest.0].concat()
 }
 
+/// Only a snapshot changes one, since all others get it behind an `Arc`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Folder {
     /// In order of name.
-    nodes: Vec<(OsString, Node)>,
+    pub nodes: Vec<(OsString, Node)>,
     /// The names in it that are environment.
-    environment: Vec<OsString>,
+    pub environment: Vec<OsString>,
     /// Both of its times move when a name in it does.
-    stamp: Stamp,
-    has_git: bool,
+    pub stamp: Stamp,
+    pub has_git: bool,
     #[serde(skip)]
     digest: OnceLock<Option<Hash>>,
 }
@@ -153,22 +169,6 @@ impl Folder {
             Some(previous) => previous.clone(),
             None => Arc::new(Self { nodes, environment, stamp, has_git, digest: OnceLock::new() }),
         }
-    }
-
-    pub fn nodes(&self) -> &[(OsString, Node)] {
-        &self.nodes
-    }
-
-    pub fn environment(&self) -> &[OsString] {
-        &self.environment
-    }
-
-    pub fn stamp(&self) -> Stamp {
-        self.stamp
-    }
-
-    pub fn has_git(&self) -> bool {
-        self.has_git
     }
 
     pub fn get(&self, name: &OsStr) -> Option<&Node> {
@@ -223,33 +223,17 @@ impl Snapshot {
         path.lineage().any(|it| listed(it) == Some(true))
     }
 
-    pub fn visit(&self, mut visit: impl FnMut(&RelPath, &Node) -> bool) {
+    pub fn visit(&self, mut visit: impl FnMut(&RelPath, &Node)) {
         self.0.visit(&RelPath::default(), &mut visit);
+    }
+
+    pub fn gather<T>(&self, pick: impl Fn(&RelPath, &Node) -> Option<T>) -> Vec<T> {
+        self.0.gather(&RelPath::default(), pick)
     }
 
     /// The paths of the files that are `wanted`.
     pub fn paths(&self, wanted: impl Fn(&RelPath, &File) -> bool) -> Vec<RelPath> {
-        let mut paths = Vec::new();
-        self.visit(|path, node| {
-            paths.extend(node.file().filter(|file| wanted(path, file)).map(|_| path.clone()));
-            true
-        });
-        paths
-    }
-
-    /// The files that may have been written, or put where they are, after `time`.
-    pub fn arrived_after(&self, time: i64) -> Vec<RelPath> {
-        let mut paths = Vec::new();
-        self.visit(|path, node| {
-            let has_arrived = match node {
-                Node::File(file) => file.stamp.changed > time,
-                // Renaming a folder moves its ctime alone, and no time of the files in it.
-                Node::Folder(folder) => folder.stamp.changed > time.max(folder.stamp.modified),
-            };
-            paths.extend(has_arrived.then(|| node.files(path)).into_iter().flatten());
-            !has_arrived
-        });
-        paths
+        self.gather(|path, node| wanted(path, node.file()?).then(|| path.clone()))
     }
 
     /// Makes the folders above `path`, unless it is to be removed.

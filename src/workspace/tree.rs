@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString,
-    fs::Metadata,
+    fs::{DirEntry, Metadata},
     io::Read,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -165,15 +165,11 @@ impl<'a> Tree<'a> {
         let stays =
             |path: &RelPath| change.edit(path).or(self.change.edit(path)).is_none_or(|edit| edit.after.is_some());
         let listed = entries(&folder.under(self.workspace.root())).unwrap_or_default();
-        self.change.below(folder).any(|edit| stays(&edit.path))
-            || listed.iter().any(|entry| {
-                let path = folder.join(entry.file_name());
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    self.holds_file(&path, change)
-                } else {
-                    stays(&path)
-                }
-            })
+        let holds = |entry: &DirEntry| match (folder.join(entry.file_name()), entry.file_type()) {
+            (path, Ok(kind)) if kind.is_dir() => self.holds_file(&path, change),
+            (path, _) => stays(&path),
+        };
+        self.change.below(folder).any(|edit| stays(&edit.path)) || listed.iter().any(holds)
     }
 }
 

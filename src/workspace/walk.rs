@@ -49,10 +49,7 @@ impl Detail {
     }
 
     fn is_met_below(self, node: &Node) -> bool {
-        match node {
-            Node::File(file) => self.is_met_by(file),
-            Node::Folder(folder) => folder.nodes().iter().all(|(_, node)| self.is_met_below(node)),
-        }
+        node.file().is_none_or(|file| self.is_met_by(file)) && node.children().all(|(_, node)| self.is_met_below(node))
     }
 }
 
@@ -67,10 +64,9 @@ pub fn latest_snapshot(workspace: &Workspace, detail: Detail) -> Result<Snapshot
 }
 
 fn snapshot_after(workspace: &Workspace, detail: Detail, time: Option<Instant>) -> Result<Snapshot> {
-    let mut latest = locked(workspace.latest());
-    if let Some((_, last)) =
-        latest.as_ref().filter(|(began, last)| Some(*began) >= time && detail.is_met_below(last.root()))
-    {
+    let mut latest = locked(&workspace.latest);
+    let is_recent = |(began, _): &&(Instant, Snapshot)| Some(*began) >= time;
+    if let Some((_, last)) = latest.as_ref().filter(is_recent).filter(|(_, last)| detail.is_met_below(last.root())) {
         return Ok(last.clone());
     }
     let began = Instant::now();
@@ -95,7 +91,7 @@ fn walk(
     let walk = Walk { workspace, detail, wanted, read: Mutex::default(), files: AtomicUsize::new(0) };
     let previous = previous.and_then(|previous| previous.root().folder());
     let root = walk.folder(&RelPath::default(), &fs_err::metadata(workspace.root())?, None, previous)?;
-    workspace.hashes().add(std::mem::take(&mut locked(&walk.read)), wanted.is_none().then(|| walk.files.into_inner()));
+    workspace.hashes.add(std::mem::take(&mut locked(&walk.read)), wanted.is_none().then(|| walk.files.into_inner()));
     Ok(Snapshot::new(root))
 }
 
@@ -151,13 +147,8 @@ impl Walk<'_> {
                 nodes.push((name, Node::File(File::default())));
             } else if meta.is_file() || meta.is_symlink() {
                 let old = previous.and_then(|previous| previous.get(&name)?.file());
-                let file = self.file(
-                    path,
-                    &name,
-                    &meta,
-                    old,
-                    tracked.zip(rules.repository().and_then(|git| git.index_stamp())),
-                )?;
+                let index = rules.repository().and_then(|git| git.index_stamp);
+                let file = self.file(path, &name, &meta, old, tracked.zip(index))?;
                 nodes.push((name, Node::File(File { is_output: class == Class::Output, ..file })));
             }
         }
@@ -167,10 +158,9 @@ impl Walk<'_> {
             let previous = previous.and_then(|previous| previous.get(name)?.folder());
             Ok((*index, self.folder(&path.join(name), meta, Some(&rules), previous)?))
         });
-        below
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .for_each(|(index, folder)| nodes[index].1 = Node::Folder(folder));
+        for (index, folder) in below.collect::<Result<Vec<_>>>()? {
+            nodes[index].1 = Node::Folder(folder);
+        }
         Ok(Folder::new(nodes, environment, Stamp::of(meta), has_git, previous))
     }
 
@@ -190,17 +180,12 @@ impl Walk<'_> {
             // A file that changed in the tick in which the index was written may have changed after git read it.
             let clean = tracked.filter(|(entry, index)| stamp.matches(&entry.stat) && stamp.changed < index.modified);
             let kept = clean.map_or(Kept::Unasked, |(entry, _)| Kept::Git(entry.id));
-            File {
-                stamp,
-                is_settled: clean.is_some() || stamp.is_settled(),
-                mode: meta.mode(),
-                kept,
-                ..File::default()
-            }
+            let is_settled = clean.is_some() || stamp.is_settled();
+            File { stamp, is_settled, mode: meta.mode(), kept, ..File::default() }
         };
         let mut file = old.filter(|old| old.is_settled && old.stamp == stamp).copied().unwrap_or_else(fresh);
         if !self.detail.is_met_by(&file) && file.hash.is_none() {
-            file.hash = self.workspace.hashes().get(stamp);
+            file.hash = self.workspace.hashes.get(stamp);
         }
         if self.detail.is_met_by(&file) {
             return Ok(file);

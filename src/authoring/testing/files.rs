@@ -38,7 +38,7 @@ impl Files {
     pub fn write(&self, root: &Path) -> Result<()> {
         for (path, content) in &self.0 {
             // A run may have left a link that leads out of the workspace.
-            let linked = path.ancestors().chain([path.clone()]).any(|part| part.under(root).is_symlink());
+            let linked = path.lineage().any(|part| part.under(root).is_symlink());
             ensure!(!linked, "`{path}` is, or is below, a symbolic link");
             let file = path.under(root);
             let Some(content) = content else {

@@ -25,7 +25,7 @@ use crate::{
     model::{Bytes, Failure, Kind, Report, plain_text},
     router::Router,
     store::{Lock, RunRecord},
-    workspace::{Workspace, remove_tree},
+    workspace::{Temporary, Workspace},
 };
 
 pub const OPTIONS: &[&str] =
@@ -41,15 +41,6 @@ pub struct Sandbox {
     parts: RefCell<Parts>,
     _owner: Lock,
     _dir: Temporary,
-}
-
-/// Views leave folders that a plain removal cannot enter.
-struct Temporary(PathBuf);
-
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        remove_tree(&self.0);
-    }
 }
 
 /// The user's toolchains and grants to commands, with none of their pools, secrets or state.
