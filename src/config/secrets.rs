@@ -88,7 +88,7 @@ pub fn secret_at(label: &str, environment: &Environment, root: &Path) -> Option<
 
 fn secret_in(name: &str, value: &str) -> Option<String> {
     let (name, is) = (name.to_uppercase(), |kind: &str, text: &str| PATTERNS[kind].is_match(text));
-    let embedded = value.contains(['@', '=']).then(|| PATTERNS["embedded"].captures(value)).flatten();
+    let embedded = value.contains(['@', '=', ':']).then(|| PATTERNS["embedded"].captures(value)).flatten();
     let whole = || (is("credential", &name) && !is("other", &name)).then(|| value.trim());
     embedded.as_ref().map(last_group).or_else(whole).filter(|secret| !is("common", secret)).map(Into::into)
 }

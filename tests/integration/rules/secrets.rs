@@ -31,6 +31,7 @@ fn a_line_counts_however_people_write_it() {
         assert_eq!(found_in(&line.replace('%', KEY)), [KEY], "{line}");
     }
     assert_eq!(found_in("SIGNING_KEY=\"first line 1\nsecond\\nthird\"\n"), ["first line 1\nsecond\nthird"]);
+    assert_eq!(found_in(&format!("CHAT=https://example.com/bot12:{KEY}{KEY}")), [format!("12:{KEY}{KEY}")]);
     assert_eq!(found_in("A_TOKEN=first-value-1\nA_TOKEN=second-value-2\n").len(), 2);
 }
 

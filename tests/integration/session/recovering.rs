@@ -117,6 +117,18 @@ fn a_killed_agents_edits_are_kept_aside_if_they_clash_with_a_persons() {
     assert_eq!(project.read("src/edited").unwrap(), "mine\n");
 }
 
+const RESTART: &str =
+    "find \"$SWARM_HOME\"/runs/*/unfinished -maxdepth 3 -name turn.json -exec sed -i 's/\"boot\":\"/&x/' {} +";
+
+#[test]
+fn after_a_restart_of_the_machine_a_killed_agents_edits_are_kept_aside() {
+    let project = interrupted(Signal::KILL);
+    project.sh(RESTART);
+    let stderr = project.resume(&[]).noted("the machine has restarted").stderr;
+    let kept = &stderr.split_once("its edits are kept as ").unwrap().1[..64];
+    assert!(project.plain(&["cas", "get", kept]).stdout.contains("src/edited"));
+}
+
 #[test]
 fn if_either_is_gone_or_untrusted_both_are_dropped() {
     for damage in [
@@ -124,7 +136,7 @@ fn if_either_is_gone_or_untrusted_both_are_dropped() {
         "chmod -R u+rwx \"$SWARM_HOME\"/runs; rm -r \"$SWARM_HOME\"/runs/*/unfinished",
         // A copy view's edits are in `tmp`, and an overlay view's in `upper`.
         "cd \"$SWARM_HOME\"/runs/*/; chmod -R u+rwx .; if [ -e unfinished/*/*/stamps ]; then rm -r tmp; else rm -r unfinished/*/*/upper; fi",
-        "find \"$SWARM_HOME\"/runs/*/unfinished -maxdepth 3 -name turn.json -exec sed -i 's/\"boot\":\"/&x/' {} +",
+        RESTART,
     ] {
         let project = interrupted(Signal::KILL);
         project.sh(damage);

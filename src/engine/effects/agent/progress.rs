@@ -96,13 +96,13 @@ async fn salvage(effect: &Effect, id: EffectId, agent: &Agent) -> Result<Option<
     let Some((note, view)) = last_turn(effect, id).filter(|(note, _)| note.so_far.answer.is_to(agent)) else {
         return Ok(None);
     };
-    ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
     let harvest = effect.run().executor().salvage(&view, view::policy(effect, &agent.access)).await?;
     let mut change = note.earlier_change.clone();
     change.append(&harvest.change);
     let (kept, has_edited) = (effect.store().put_change(&change)?, harvest.change.changes_files());
     effect.store().keep(effect.run().id(), Held::Change(kept));
     let conversation = async {
+        ensure!(note.boot == boot(), "the machine has restarted, so its view cannot be trusted");
         harvest.lost.clone().map_or(Ok(()), |lost| Err(anyhow::anyhow!(lost.message)))?;
         ensure!(harvest.holding_secrets.is_empty(), "it wrote a secret to {}", list(&harvest.holding_secrets));
         conversation_in(effect.run(), &note, has_edited).await
