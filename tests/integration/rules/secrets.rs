@@ -21,6 +21,7 @@ fn a_line_counts_however_people_write_it() {
         "A=1\n\n  export api_key = % # the sandbox's\n",
         "API_KEY=\"%\" # quoted",
         "API_KEY='%'",
+        "PORT=80\rAPI_KEY=%\r",
         "# OLD_TOKEN=%",
         "stripe.secret: %",
         "it's not an assignment\nPGPASSWORD=%",
