@@ -11,7 +11,7 @@ pub struct Apply {
 }
 
 pub(super) fn run(args: Apply, context: &Context) -> Result<u8> {
-    let run = context.find_work(&args.run)?;
+    let run = context.placed(context.find_work(&args.run)?)?;
     let (changed, verified) = engine::apply_staged(&context.host, &run)?;
     context.succeed(&json!({ "run": run.id, "changed": changed, "verified": verified }), || {
         let verdict = match run.status {

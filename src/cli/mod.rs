@@ -66,7 +66,7 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
     config::Settings,
-    engine::{Host, Pointing, follow_move},
+    engine::{Host, follow_move},
     evidence::{Dossier, rechecked},
     exec::detach::Caller,
     lua::{Setting, router},
@@ -160,13 +160,14 @@ impl Context {
         Workspace::locate(&self.common.workspace)
     }
 
-    /// Takes in the runs of a project that was moved to the workspace.
-    fn follow_move(&self, name: &str, pointing: Pointing) -> Result<()> {
-        follow_move(&self.host, &self.workspace()?, name, pointing)
+    /// For a command that acts on a run's files: `-C` says where they are if the run's folder has gone.
+    fn placed(&self, run: RunRecord) -> Result<RunRecord> {
+        follow_move(&self.host, &self.workspace()?, self.is_pointed_at.then_some(&run.id))?;
+        self.find_run(&run.id.0)
     }
 
     fn find_run(&self, name: &str) -> Result<RunRecord> {
-        self.follow_move(name, if self.is_pointed_at { Pointing::At } else { Pointing::No })?;
+        follow_move(&self.host, &self.workspace()?, None)?;
         self.host.store.find_run(name, &self.workspace()?)
     }
 

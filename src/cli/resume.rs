@@ -33,7 +33,7 @@ pub struct Resume {
     /// If work that the run landed has gone, go on without it
     #[arg(long)]
     without_landed: bool,
-    /// Go on in the git branch that is checked out now, and in `-C`'s folder if the run's own has gone
+    /// Go on in the git branch that is checked out now
     #[arg(long)]
     here: bool,
     /// Show what would be reused and what would run, and spend nothing
@@ -44,13 +44,10 @@ pub struct Resume {
 }
 
 pub(super) fn run(args: Resume, context: &Context) -> Result<u8> {
-    if args.here && context.is_pointed_at && !args.preview {
-        context.follow_move(&context.find_run(&args.run)?.id.0, engine::Pointing::Firmly)?;
-    }
     let (named, work) = (context.find_run(&args.run)?, context.find_work(&args.run)?);
     // A `swarm verify` that has ended does not take the place of the unfinished run before it.
     let means_work = args.run == "last" && !work.status.is_success() && !RunFilter::ACTIVE.contains(&named.status);
-    let run = if means_work { work.id } else { named.id };
+    let run = context.placed(if means_work { work } else { named })?.id;
     let gone_work = args.reland.then_some(GoneWork::Reland).or(args.without_landed.then_some(GoneWork::Waive));
     let gone_work = gone_work.unwrap_or_default();
     let how = Continuation {

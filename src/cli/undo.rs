@@ -17,7 +17,8 @@ pub struct Undo {
 }
 
 pub(super) fn run(args: Undo, context: &Context) -> Result<u8> {
-    let undone = engine::undo(&context.host, &context.find_work(&args.run)?, args.effect, args.preview)?;
+    let undone =
+        engine::undo(&context.host, &context.placed(context.find_work(&args.run)?)?, args.effect, args.preview)?;
     context.output(&undone, || {
         let closing = match (undone.restored.is_empty(), undone.refused.is_empty()) {
             (_, false) => "nothing was undone, since the run's lines in those files have been changed\n",

@@ -18,7 +18,7 @@ pub struct Verify {
 }
 
 pub(super) fn run(args: Verify, context: &Context) -> Result<u8> {
-    let (foreground, run) = (Foreground::take()?, context.find_work(&args.run)?);
+    let (foreground, run) = (Foreground::take()?, context.placed(context.find_work(&args.run)?)?);
     let Recheck { name, script, left_out } = recheck(&context.dossier(&run)?)?;
     if !left_out.is_empty() {
         context.host.note(format!("reviews and approvals are not asked for again: {}", list(&left_out)));

@@ -10,7 +10,7 @@ mod run;
 mod script;
 
 pub(crate) use land::recover_if_abandoned;
-pub use land::{GoneWork, Pointing, Undone, apply_staged, follow_move, last_report, run_change, undo};
+pub use land::{GoneWork, Undone, apply_staged, follow_move, last_report, run_change, undo};
 pub(crate) use replay::VERDICT_TASK;
 pub use replay::{Preview, Upcoming, may_have_acted};
 pub use run::{Host, Reply, Resume, Ungranted, answer, answer_as_typed, cancel, preview, record_stuck, run, take_over};

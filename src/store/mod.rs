@@ -46,7 +46,6 @@ pub use ledger::{Cause, Landing};
 pub use locks::Lock;
 pub use messages::{Message, Sent};
 pub use outline::{Outline, Page, Totals};
-pub use places::{Place, file_marks, folder_id};
 pub use roots::Held;
 pub use runs::{Program, RunFilter, RunRecord, Source};
 pub use waits::Asked;

@@ -1,50 +1,43 @@
-//! Where each run's project is, and what tells that folder from others once it has been moved.
+//! Lets runs follow their project to another place.
 
 use std::{
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
-    path::{Path, PathBuf},
+    path::Path,
     time::UNIX_EPOCH,
 };
 
 use anyhow::Result;
 
-use super::{Store, json_at};
-use crate::model::{Bytes, Hash, RunId};
+use super::{RunRecord, Store, to_json};
+use crate::model::{Bytes, RunId};
 
 /// What a rename keeps. An inode alone is soon used again, so there is none where birth times are not kept.
-pub fn folder_id(folder: &Path) -> Option<String> {
+pub(super) fn folder_id(folder: &Path) -> Option<String> {
     let meta = folder.metadata().ok()?;
     Some(format!("{}:{}", meta.ino(), meta.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()))
 }
 
-/// What a move to another file system keeps: the name, size and exact time of files at the top, and of one of git's.
-pub fn file_marks(folder: &Path) -> impl Iterator<Item = String> {
-    let top = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    [folder.join(".git/description")].into_iter().chain(top).filter_map(|path| {
-        let meta = path.symlink_metadata().ok().filter(|meta| meta.is_file() && meta.mtime_nsec() != 0)?;
-        Some(
-            Hash::of(format!("{:?}", (path.file_name(), meta.len(), meta.mtime(), meta.mtime_nsec())).as_bytes())
-                .short(),
-        )
-    })
-}
-
-/// As the run's latest owner found it. A run of store format 1 has neither an id nor marks.
-pub struct Place {
-    pub run: RunId,
-    pub path: PathBuf,
-    pub id: Option<String>,
-    pub marks: Option<Vec<String>>,
-}
-
 impl Store {
-    /// Of the runs that are not in `here`: those whose folder has its id, and those whose own id begins with `prefix`.
-    pub fn places_elsewhere(&self, here: &Path, prefix: Option<&str>) -> Result<Vec<Place>> {
-        let sql = "SELECT id, workspace, folder, marks FROM runs
-                   WHERE (folder = ?2 OR id >= ?3 AND id < ?3 || '~') AND workspace != ?1";
-        self.query(sql, (here.as_os_str().as_bytes(), folder_id(here), prefix), |row| {
-            let path = Bytes(row.get(1)?).as_path().into();
-            Ok(Place { run: RunId(row.get(0)?), path, id: row.get(2)?, marks: json_at(row, 3)? })
-        })
+    /// Of the runs whose folder is no longer where it was: those whose folder is `here` now, and the `named` one.
+    pub fn runs_moved_to(&self, here: &Path, named: Option<&RunId>) -> Result<Vec<RunId>> {
+        let sql = "SELECT id, workspace, folder FROM runs WHERE (folder = ? OR id = ?) AND workspace != ?";
+        let found = self.query(sql, (folder_id(here), named.map(|run| &run.0), here.as_os_str().as_bytes()), |row| {
+            let (run, old, id) = (RunId(row.get(0)?), Bytes(row.get(1)?), row.get::<_, Option<String>>(2)?);
+            let is_there =
+                old.as_path().canonicalize().is_ok_and(|old| old != here && (id.is_none() || folder_id(&old) == id));
+            Ok((!is_there).then_some(run))
+        });
+        Ok(found?.into_iter().flatten().collect())
+    }
+
+    /// The run takes `here` for its own folder only when it goes on there, so until then a wrong place can be put right.
+    pub fn move_run(&self, RunRecord { id, workspace, mut program, .. }: RunRecord, here: &Path) {
+        for path in program.modules.values_mut().chain([&mut program.script]).flat_map(|source| &mut source.path) {
+            if let Ok(inside) = path.as_path().strip_prefix(&workspace) {
+                *path = Bytes::from_os(here.join(inside));
+            }
+        }
+        let sql = "UPDATE runs SET workspace = ?, folder = ifnull(folder, ''), program = ? WHERE id = ?";
+        self.write(sql, (Bytes::from_os(here).0, to_json(&program), id.0));
     }
 }

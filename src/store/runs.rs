@@ -10,13 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Lock, Store, conversations,
-    events::Entry,
-    execute, json_at,
-    places::{file_marks, folder_id},
-    to_json,
-};
+use super::{Lock, Store, conversations, events::Entry, execute, json_at, places::folder_id, to_json};
 use crate::{
     config::Grants,
     model::{Allow, Bytes, Event, Globs, Hash, Millis, Report, RunId, Status, list, now},
@@ -104,11 +98,8 @@ impl RunRecord {
     /// Its workspace, unless that has gone.
     pub fn folder(&self) -> Result<&Path> {
         let (id, old) = (&self.id, self.workspace.display());
-        ensure!(
-            self.workspace.exists(),
-            "run {id} was in `{old}`, which has gone; if the project was moved, add `-C NEW_PLACE`, \
-             or if swarm does not recognise it there, run `swarm resume {id} -C NEW_PLACE --here`"
-        );
+        let advice = format!("if the project was moved, give `{id} -C NEW_PLACE`");
+        ensure!(self.workspace.exists(), "run {id} was in `{old}`, which has gone; {advice}");
         Ok(&self.workspace)
     }
 }
@@ -127,7 +118,6 @@ impl RunFilter {
     pub const ACTIVE: [Status; 3] = [Status::Running, Status::Paused, Status::Interrupted];
 }
 
-const MOST_MARKS: usize = 8;
 const COLUMNS: &str =
     "id, workspace, name, program, grants, stage, generation, status, created, started, stopped, elapsed, branch";
 
@@ -175,12 +165,7 @@ impl Store {
             let (program, grants, status) = (to_json(&run.program), to_json(&run.grants), to_json(&Status::Running));
             let row = (id, place, name, program, grants, stage, generation, status, created, started, elapsed, branch);
             execute(journal, &sql, row)?;
-            let marks = to_json(&Vec::from_iter(file_marks(&run.workspace).take(MOST_MARKS)));
-            execute(
-                journal,
-                "UPDATE runs SET folder = ?, marks = ? WHERE id = ?",
-                (folder_id(&run.workspace), marks, id),
-            )?;
+            execute(journal, "UPDATE runs SET folder = ? WHERE id = ?", (folder_id(&run.workspace), id))?;
             run.program.message().map_or(Ok(0), |message| conversations::own_delivery(journal, id, message))
         };
         self.writer().queue_as(owner, Box::new(write));
@@ -188,17 +173,6 @@ impl Store {
 
     pub fn update_program(&self, run: &RunId, program: &Program) {
         self.write("UPDATE runs SET program = ? WHERE id = ?", (to_json(program), run.0.clone()));
-    }
-
-    /// Its scripts that were in the project have moved with it.
-    pub fn move_run(&self, RunRecord { id, workspace, mut program, .. }: RunRecord, here: &Path) {
-        for path in program.modules.values_mut().chain([&mut program.script]).flat_map(|source| &mut source.path) {
-            if let Ok(inside) = path.as_path().strip_prefix(&workspace) {
-                *path = Bytes::from_os(here.join(inside));
-            }
-        }
-        let values = (Bytes::from_os(here).0, folder_id(here), to_json(&program), id.0);
-        self.write("UPDATE runs SET workspace = ?, folder = ?, program = ? WHERE id = ?", values);
     }
 
     pub fn set_branch(&self, run: &RunId, branch: &str) {

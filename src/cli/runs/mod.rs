@@ -69,7 +69,7 @@ pub(super) fn run(args: Runs, context: &Context) -> Result<u8> {
     if let Some(command) = args.command {
         return command.run(context);
     }
-    context.follow_move("last", engine::Pointing::No)?;
+    engine::follow_move(&context.host, &context.workspace()?, None)?;
     let only_active = !args.all && args.status.is_empty() && args.name.is_none() && args.since.is_none();
     let filter = RunFilter {
         workspace: (!args.all).then(|| context.workspace()).transpose()?,

@@ -1,6 +1,6 @@
 //! Landings that a person asks for: `swarm apply`, `swarm undo`, and a resume's, of work that has gone.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
@@ -14,8 +14,24 @@ use crate::{
     engine::{Host, run::take_over},
     model::{Change, EffectId, RelPath, RunId, Status, count, list},
     store::{Cause, Landing, Lock, RunRecord},
-    workspace::{Detail, Survival, Tree, Workspace, fit, snapshot, survival},
+    workspace::{Detail, Survival, Tree, Workspace, fit, remove_tree, snapshot, survival},
 };
+
+/// Gives `here` the runs of the folder that was renamed to it, and the `named` run if its own folder has gone.
+pub fn follow_move(host: &Host, here: &Path, named: Option<&RunId>) -> Result<()> {
+    let store = &host.store;
+    for id in store.runs_moved_to(here, named)?.into_iter().filter(|id| !store.is_live(id)) {
+        let run = store.find_run(&id.0, here)?;
+        if named == Some(&id) {
+            host.note(format!("run {id} was in `{}`, and is now in `{}`", run.workspace.display(), here.display()));
+        }
+        // Builds hold the old path, and a resume makes them again.
+        remove_tree(&store.run_dir(&id).join("layers"));
+        store.move_run(run, here);
+        store.sync_blocking()?;
+    }
+    Ok(())
+}
 
 fn take_checkout(host: &Host, run: &RunRecord) -> Result<(Workspace, [Lock; 2])> {
     let (owner, workspace) = (take_over(&host.store, &run.id)?, Workspace::of_run(run, &host.store)?);

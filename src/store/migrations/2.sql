@@ -23,5 +23,4 @@ UPDATE runs SET program = json_set(program, '$.reference', shown.api) FROM (
 
 -- What tells the run's project from others once it has been moved; see places.rs.
 ALTER TABLE runs ADD COLUMN folder TEXT;
-ALTER TABLE runs ADD COLUMN marks TEXT; -- JSON
 CREATE INDEX runs_by_folder ON runs (folder);

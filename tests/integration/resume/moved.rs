@@ -9,12 +9,15 @@ const SCRIPT: &str = "swarm.workflow { allow = { write = '**' }, gates = { g = {
     swarm.exec { 'sh', '-c', 'echo 1 > built' } swarm.agent('a echo 1 > f', { write = 'f' }) swarm.ask('Go on?')
     swarm.exec({ 'cp', 'built', 'g' }, { write = 'g' })";
 
-/// With a run that is ready to go on, and its id. Beside it is another project, in which `f` is the same.
+/// A move to another disk.
+const COPY: &str = "cp -r 'work space' new; rm -rf 'work space'";
+
+/// With a run that is ready to go on, and its id. Beside it is another project, which has an `f` of its own.
 fn paused() -> (Project, String) {
     let project = project().with("w.lua", SCRIPT).with(".gitignore", "built\n").committed();
     let run = project.swarm(&["script", "w.lua"]).expect("paused").report["run"].as_str().unwrap().to_owned();
     project.ok(&["answer", "last", "1", "yes"]);
-    project.sh("mkdir ../other; cp f w.lua .gitignore ../other; cd ../other; git init -q");
+    project.sh("mkdir ../other; cp w.lua .gitignore ../other; cd ../other; echo mine > f; git init -q");
     (project, run)
 }
 
@@ -26,25 +29,22 @@ fn beside(project: &mut Project, command: &str) {
 
 #[test]
 fn a_moved_project_is_resumed_verified_reported_and_undone() {
-    for moving in ["mv 'work space' new", "cp -a 'work space' new; rm -rf 'work space'"] {
-        for by_id in [true, false] {
-            let (mut project, run) = paused();
-            beside(&mut project, moving);
-            for command in ["resume", "undo", "verify"] {
-                project.swarm(&[command, &run]).refused("add `-C NEW_PLACE`");
-                project.swarm(&["-C", "other", command, &run]).refused("has gone");
-            }
-            project.swarm(&["-C", "other", "undo", "last"]).refused("no run");
-            project.swarm(&["resume", if by_id { &run } else { "last" }, "-C", "new"]).expect("verified");
-            project.workspace = project.outside("new");
-            assert_eq!((project.read("g").unwrap(), project.take_calls()), ("1\n".into(), "a".into()));
-            project.swarm(&["verify", "last"]).expect("verified");
-            assert_eq!(project.ok(&["runs", "report", "last"])["holds"], true);
-            project.write("w.lua", format!("{SCRIPT} -- edited"));
-            project.swarm(&["resume", &run]).refused("--edited");
-            project.ok(&["undo", "last"]);
-            assert_eq!(project.sh("ls . ../other"), ".:\nw.lua\n\n../other:\nf\nw.lua\n");
+    for (moving, by_id) in [("mv 'work space' new", true), ("mv 'work space' new", false), (COPY, true)] {
+        let (mut project, run) = paused();
+        beside(&mut project, moving);
+        for command in ["resume", "undo", "verify"] {
+            project.swarm(&[command, &run]).refused("-C NEW_PLACE");
+            project.swarm(&["-C", "other", command, "last"]).refused("no run");
         }
+        project.swarm(&["resume", if by_id { &run } else { "last" }, "-C", "new"]).expect("verified");
+        project.workspace = project.outside("new");
+        assert_eq!((project.read("g").unwrap(), project.take_calls()), ("1\n".into(), "a".into()));
+        project.swarm(&["verify", "last"]).expect("verified");
+        assert_eq!(project.ok(&["runs", "report", "last"])["holds"], true);
+        project.write("w.lua", format!("{SCRIPT} -- edited"));
+        project.swarm(&["resume", &run]).refused("--edited");
+        project.ok(&["undo", "last"]);
+        assert_eq!(project.sh("ls . ../other"), ".:\nw.lua\n\n../other:\nf\nw.lua\n");
     }
 }
 
@@ -64,7 +64,7 @@ fn a_copy_is_not_the_project_while_the_original_is_there_or_unless_it_is_pointed
     let (mut project, run) = paused();
     project.sh("cp -a . ../copy");
     project.swarm(&["-C", "../copy", "resume", "last"]).refused("no run");
-    project.swarm(&["-C", "../copy", "resume", &run, "--here"]).expect("verified");
+    project.swarm(&["-C", "../copy", "resume", &run]).expect("verified");
     assert_eq!((project.read("g").is_some(), project.read("../copy/g")), (true, None));
     fs::remove_dir_all(&project.workspace).unwrap();
     project.workspace = project.outside("copy");
@@ -74,23 +74,21 @@ fn a_copy_is_not_the_project_while_the_original_is_there_or_unless_it_is_pointed
 }
 
 #[test]
-fn a_folder_with_no_likeness_takes_a_run_only_with_here() {
-    let (mut project, run) = paused();
-    beside(&mut project, "rm -rf 'work space'");
-    project.swarm(&["resume", &run, "--here"]).refused("has gone");
-    project.swarm(&["-C", "other", "resume", "last", "--here"]).refused("no run");
-    project.swarm(&["-C", "other", "resume", &run, "--here"]).expect("verified");
-    assert_eq!(project.read("other/g").unwrap(), "1\n");
-}
-
-#[test]
-fn a_run_of_format_1_knows_its_project_by_what_it_landed() {
-    let (mut project, run) = paused();
-    let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
-    journal.execute("UPDATE runs SET folder = NULL, marks = NULL", []).unwrap();
-    beside(&mut project, "mv 'work space' new; echo 2 > other/f");
-    project.swarm(&["-C", "other", "resume", &run]).refused("has gone");
-    project.swarm(&["-C", "new", "resume", &run]).expect("verified");
+fn a_wrong_folder_loses_nothing_and_the_right_one_still_serves() {
+    for is_format_1 in [false, true] {
+        let (mut project, run) = paused();
+        let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
+        journal.execute("UPDATE runs SET folder = NULL WHERE ?", [is_format_1]).unwrap();
+        beside(&mut project, &format!("{COPY}; mkdir empty"));
+        project.ok(&["-C", "other", "runs", "show", &run]);
+        project.swarm(&["undo", &run]).refused("has gone");
+        assert_eq!(project.swarm(&["-C", "other", "undo", &run]).report["refused"][0], "f");
+        project.ok(&["-C", "empty", "undo", &run]);
+        project.swarm(&["-C", "empty", "resume", &run]).refused("no longer there");
+        project.swarm(&["-C", "new", "resume", &run]).expect("verified");
+        project.ok(&["-C", "other", "undo", &run]);
+        assert_eq!(project.sh("cat other/f; ls empty new"), "mine\nempty:\n\nnew:\nw.lua\n");
+    }
 }
 
 #[test]
