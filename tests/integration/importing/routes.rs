@@ -77,6 +77,24 @@ fn a_verify_step_is_independent_or_the_report_says_that_it_was_not() {
 }
 
 #[test]
+fn a_judge_on_a_named_pool_says_no_with_a_concern_that_blocks() {
+    let steps = json!([{ "id": "one", "type": "run", "pool": "a", "prompt": "Look." },
+        { "id": "judge", "type": "verify", "pool": "b", "review": "outputs.one" }]);
+    for (concern, status) in [
+        (r#"{"text":"no source","blocking":true}"#, "failed"),
+        (r#""no source""#, "failed"),
+        (r#"{"text":"no source","blocking":false}"#, "finished"),
+    ] {
+        let project = project().with_agent("b", &AGREES.replace("[]", &format!("[{concern}]")));
+        let judge = "id: judge, runtime: b, task: review, depends_on: one";
+        for run in [jobs(&project, &[ONE, judge]), phases(&project, steps.clone())] {
+            let error = run.expect(status).report["error"].to_string();
+            assert_eq!(error.contains("said no") && error.contains("no source"), status == "failed", "{error}");
+        }
+    }
+}
+
+#[test]
 fn a_bad_route_is_found_before_anything_is_paid_for() {
     let project = project().with_config("[pools.a]\n[pools.b]\ntier = 1");
     for route in [
