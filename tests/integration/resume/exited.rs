@@ -70,6 +70,20 @@ fn a_host_that_never_heard_of_the_exit_leaves_the_result_with_its_secrets_masked
 }
 
 #[test]
+fn a_secret_that_is_part_of_the_json_does_not_break_the_record() {
+    let script = "swarm.workflow { allow = { secrets = { 'PIN', 'FLAG', 'KEY' } } }
+        local it = swarm.agent('x', { secrets = { 'PIN', 'FLAG', 'KEY' }, schema = { type = 'object' } }).value
+        return ('%d %s %s'):format(it.n // 10000, it.ok == false, it.text)";
+    let agent = r#"echo call >> ~/.bot/calls; echo "{\"n\":1$PIN,\"ok\":$FLAG,\"text\":\"$KEY $PIN\"}""#;
+    let project = Project::new().with_agent("bot", agent);
+    let project = project.with_env("PIN", "4821").with_env("FLAG", "false").with_env("KEY", "swordfish");
+    let grants = ["--allow", "secret:PIN", "--allow", "secret:FLAG", "--allow", "secret:KEY"];
+    project.crash_at("agent:1", &[&["script", &project.save(script)], &grants[..]].concat());
+    assert_eq!(project.resume(&[]).value(), "1 true [redacted] [redacted]");
+    assert_eq!((project.take_calls(), project.sh("grep -rl swordfish ../state || true")), ("call".into(), "".into()));
+}
+
+#[test]
 fn time_in_which_the_host_is_suspended_counts_against_nothing() {
     for has_exited in [true, false] {
         let project = project();

@@ -166,14 +166,13 @@ pub async fn run(
 
 /// The turn in `view`, if its agent had exited by itself when an earlier owner stopped.
 pub async fn recover(effect: &Effect, agent: &Agent, note: TurnNote, view: &Path) -> Result<Option<Turn>> {
-    let (run, store) = (effect.run(), effect.store());
-    let (Some((code, streams)), Ok(pool)) = (read_record(&view.join(RECORD)), run.router().pool(&note.pool)) else {
-        return Ok(None);
-    };
+    let (run, store, secrets) = (effect.run(), effect.store(), effect.host().secrets());
+    let (record, pool) = (read_record(&view.join(RECORD), &secrets), run.router().pool(&note.pool));
+    let (Some((code, streams)), Ok(pool)) = (record, pool) else { return Ok(None) };
     let (mut reader, mut captures) =
         (StreamReader::new(pool.connector.parser()?, &|_| {}), [(); 2].map(|()| Capture::new(store.blob_writer())));
     reader.feed(&streams[0], b"");
-    captures.iter_mut().zip(&streams).try_for_each(|(capture, stream)| capture.feed(stream))?;
+    captures.iter_mut().zip(&streams).try_for_each(|(capture, stream)| capture.feed(&secrets.redact(stream)))?;
     let harvest = run.executor().salvage(view, view::policy(effect, &agent.access)).await?;
     conclude(effect, note, exit_of(store, code, None, captures)?, reader, harvest).await.map(Some)
 }
