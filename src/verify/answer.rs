@@ -39,13 +39,15 @@ fn pattern(name: &str) -> &'static Regex {
 /// `worked` says that the agent changed files, which makes a bare announcement harmless.
 pub fn non_answer(text: &str, worked: bool, signatures: &Signatures) -> Option<NonAnswer> {
     let text = text.trim().replace('’', "'").to_lowercase();
-    let (is_short, last_line) = (text.len() <= SHORT, text.lines().next_back().unwrap_or_default());
+    let is_short = text.len() <= SHORT;
     if is_short && pattern("empty").is_match(&text) {
         return Some(NonAnswer::Empty);
     }
     // A second paragraph is the agent's comment on an error that it began with.
-    let whole = Some(&*text).filter(|text| is_short && !text.contains("\n\n") || is_error_body(text));
-    if let Some(error) = whole.into_iter().chain([last_line]).find(|part| is_error(part, signatures)) {
+    let whole = Some(&*text).filter(|text| is_short && !text.contains("\n\n"));
+    let body = Some(&text[text.rfind("\n{").unwrap_or(0)..]).filter(|end| is_error_body(end));
+    let last_line = text.lines().rfind(|line| !pattern("trailer").is_match(line));
+    if let Some(error) = [whole, body, last_line].into_iter().flatten().find(|part| is_error(part, signatures)) {
         return Some(NonAnswer::Error(signatures.find(error)));
     }
     (is_short && !worked && only_announces(&text)).then_some(NonAnswer::Announcement)
@@ -65,14 +67,15 @@ fn is_error(text: &str, signatures: &Signatures) -> bool {
 /// Other fields beside the error make it an answer that has an `error` field.
 fn is_error_body(text: &str) -> bool {
     serde_json::from_str::<Map<String, Value>>(text).is_ok_and(|body| {
-        body.get("error").is_some_and(|error| error.is_object() || error.as_str().is_some_and(|it| !it.is_empty()))
+        body.get("error")
+            .is_some_and(|error| error.is_object() || error.as_str().is_some_and(|it| !["", "none"].contains(&it)))
             && body.keys().all(|key| pattern("envelope").is_match(key))
     })
 }
 
 fn only_announces(text: &str) -> bool {
-    let broken = [". ", "! ", ": ", "… ", " — "].iter().fold(text.to_owned(), |text, end| text.replace(end, "\n"));
-    let sentences = broken.lines().map(|sentence| pattern("filler").replace(sentence, ""));
+    let sentences = pattern("break").split(text).map(|sentence| pattern("filler").replace(sentence, ""));
     let sentences: Vec<_> = sentences.filter(|sentence| !sentence.is_empty()).collect();
-    !sentences.is_empty() && sentences.iter().all(|sentence| pattern("announcement").is_match(sentence))
+    !sentences.is_empty()
+        && sentences.iter().all(|it| pattern("announcement").is_match(it) && !pattern("statement").is_match(it))
 }

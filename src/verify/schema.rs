@@ -58,10 +58,14 @@ impl Schema {
 
     /// The JSON that an answer gives: all of it or, unless it must stand `alone`, the value that ends it. Either may be fenced.
     pub fn read_json(&self, answer: &str, alone: bool) -> Result<Value, String> {
-        let value = serde_json::from_str(answer).or_else(|error| {
+        let value: Value = serde_json::from_str(answer).or_else(|error| {
             let closing = closing_value(answer.trim()).filter(|(before, _)| before.is_empty() || !alone);
             closing.map(|(_, value)| value).ok_or_else(|| format!("it is not one JSON value: {}", json_fault(&error)))
         })?;
+        // Of two fields with one name only the last is read, which leaves fewer quotes.
+        if alone && answer.matches('"').count() > value.to_string().matches('"').count() {
+            return Err("it gives a field twice".into());
+        }
         self.check(&value).map(|()| value)
     }
 

@@ -53,6 +53,25 @@ Dead code: not found
 {"error": null, "answer": 4}
 {"error": "off by one", "line": 3}
 {"ok": false, "error": {"code": "E0308", "message": "mismatched types"}}
+I'll add that the cache is never cleared, which is the leak.
+I need to see the config file before I can answer; it is not in the repository.
+I will fix nothing, since the tests pass.
+Let me summarize - the parser is fine and the lexer drops tabs.
+Let's see, 2 + 2 is 4.
+Let's check for nil before indexing.
+Let's start the server after the migration, not before.
+I'm running Python 3.11.
+I'll make this short, the bug is in line 3.
+Findings:\nWarning: unused import in a.py\nError: missing null check in parse() at line 40
+The test fails with this output:\n\n    Error: expected 3, got 4
+I fixed it. Before, running it gave:\n\n    sh: 1: acme: not found
+error[E0308]: mismatched types. Change the return type to u32.
+Passed: 10\nFailed: 0\nError: 0
+Token expired: refresh() is never called, see auth.rs:10.
+main.c: helper: not found
+{"error": "none"}
+{"error": {"code": "E1"}, "fix": "add a cast"}
+{"message": "Add the parser"}
 答案是四。"#;
 
 const ANNOUNCEMENTS: &str = "I'll start by reading the failing test.
@@ -66,6 +85,12 @@ I'm now analyzing the project.
 Working on it...
 Looking into it now...
 I'm on it.
+Reading the files now...
+I will carefully review the code.
+I'll use grep to find the callers.
+Let me list the files.
+Good. Now let me check the tests.
+I'll read the parser, the lexer and the tests; then I'll report back.
 Okay, I understand. I will now read src/main.rs and then make the change.
 I'll trace the call in main.rs. After that, I'll also check the tests. I will then write it up.
 I'd be happy to help with that! Let me search for the function.";
@@ -100,6 +125,32 @@ zsh: command not found: acme
 /usr/bin/env: 'node': No such file or directory
 spawn acme ENOENT
 upstream connect error or disconnect/reset before headers. reset reason: connection termination
+error sending request for url (https://api.example.com/v1/responses)
+stream disconnected before completion: error sending request
+unexpected status 401 Unauthorized: Missing bearer
+exceeded retry limit, last status: 500 Internal Server Error
+Acme AI usage limit reached|1750000000
+5-hour limit reached ∙ resets 3pm
+OAuth token has expired. Please obtain a new token.
+Unable to connect to API (ECONNRESET)
+No API key found. Set ACME_API_KEY.
+ACME_API_KEY is not set
+TypeError: fetch failed
+openai.BadRequestError: Error code: 400 - x
+ModuleNotFoundError: No module named 'acme'
+dial tcp 127.0.0.1:11434: connect: connection refused
+[ERROR] provider unavailable
+acme: error: authentication failed
+Error 503: Service Unavailable
+Request failed with status code 429
+Rate limit reached for acme-4 in organization org-1 on tokens per min.
+The model `acme-2` does not exist or you do not have access to it.
+<html><head><title>502 Bad Gateway</title></head></html>
+Looking at the code.\n\nError: socket hang up\n    at reset (node:internal/errors:1:1)\n\nNode.js v22.1.0
+I read the file.\n{\n  "error": {\n    "code": 500\n  }\n}
+[{"error":{"code":429,"message":"Resource exhausted"}}]
+{"type":"error","message":"overloaded"}
+{"detail":"Unauthorized"}
 {"error":"no capacity"}
 {"error":{"message":"The server had an error","type":"server_error"}}
 {\n  "error": {\n    "code": 500\n  }\n}"#;
@@ -164,5 +215,9 @@ fn json_is_taken_only_where_it_is_the_answer() {
     ] {
         assert!(any.read_json(text, false).is_err(), "{text}");
     }
+    for twice in [r#"{"ok":false,"ok":true}"#, r#"{"concerns":[{"blocking":true,"blocking":false}]}"#] {
+        assert_eq!(any.read_json(twice, true), Err("it gives a field twice".into()));
+    }
+    assert_eq!(any.read_json(r#"{"a":"\"\u0022"}"#, true), Ok(json!({"a": "\"\""})));
     assert!(Schema::new(json!({"required": ["ok"]})).unwrap().read_json("{}", false).is_err());
 }
