@@ -106,10 +106,12 @@ impl<'a> StreamReader<'a> {
     fn read(&mut self, piece: &[u8], last: bool) {
         let mut lines = std::mem::take(&mut self.lines);
         lines.feed(piece, last, |line| match self.parser {
-            Some(_) => Some(without_escapes(line).trim_ascii())
-                .filter(|it| !it.is_empty())
-                .into_iter()
-                .for_each(|it| self.parse(Some(it))),
+            // A spinner's frames end in a carriage return, and the line is written over them.
+            Some(_) => without_escapes(line)
+                .rsplit(|byte| *byte == b'\r')
+                .map(<[u8]>::trim_ascii)
+                .find(|it| !it.is_empty())
+                .map_or((), |it| self.parse(Some(it))),
             None => (self.tell)(&String::from_utf8_lossy(line)),
         });
         self.lines = lines;
@@ -145,7 +147,8 @@ impl<'a> StreamReader<'a> {
 
 /// CLIs colour their output, set the terminal's title and hide its cursor, even when they write to a pipe.
 fn without_escapes(text: &[u8]) -> Cow<'_, [u8]> {
-    if text.contains(&0x1b) { anstream::adapter::strip_bytes(text).into_vec().into() } else { text.into() }
+    let has_any = b"\x1b\x07\x08".iter().any(|byte| text.contains(byte));
+    if has_any { anstream::adapter::strip_bytes(text).into_vec().into() } else { text.into() }
 }
 
 /// Cuts a stream into lines, wherever its pieces end.

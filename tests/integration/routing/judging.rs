@@ -151,7 +151,9 @@ fn terminal_escapes_before_a_line_are_passed_over() {
     let script = format!("return swarm.agent('x', {{ schema = {SCHEMA} }}).value");
     let rich = Project::new().with_rich_agent("rich", MODELS, &format!(r#"{escapes}; say '{{\"n\":7}}'; {escapes}"#));
     let plain = Project::new().with_agent("plain", &format!(r#"{escapes}; echo '{{"n":7}}'"#));
-    for project in [rich, plain] {
+    let after =
+        |noise| Project::new().with_rich_agent("rich", MODELS, &format!(r#"printf '{noise}'; say '{{\"n\":7}}'"#));
+    for project in [rich, plain, after(r"\004\010\010"), after(r"| Working\r/ Working\033[2K\r")] {
         let run = project.script(&script);
         assert!(!run.stderr.contains("passed over"), "{}", run.stderr);
         assert_eq!(run.value(), json!({"n": 7}));
