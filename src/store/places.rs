@@ -1,21 +1,11 @@
 //! Lets runs follow their project to another place.
 
-use std::{
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
-    path::Path,
-    time::UNIX_EPOCH,
-};
+use std::{os::unix::ffi::OsStrExt, path::Path};
 
 use anyhow::Result;
 
-use super::{RunRecord, Store, to_json};
+use super::{RunRecord, Store, runs::folder_id, to_json};
 use crate::model::{Bytes, RunId};
-
-/// What a rename keeps. An inode alone is soon used again, so there is none where birth times are not kept.
-pub(super) fn folder_id(folder: &Path) -> Option<String> {
-    let meta = folder.metadata().ok()?;
-    Some(format!("{}:{}", meta.ino(), meta.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()))
-}
 
 impl Store {
     /// Of the runs whose folder is no longer where it was: those whose folder is `here` now, and the `named` one.

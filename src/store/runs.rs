@@ -2,15 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
+    time::UNIX_EPOCH,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use super::{Lock, Store, conversations, events::Entry, execute, json_at, places::folder_id, to_json};
+use super::{Lock, Store, conversations, events::Entry, execute, json_at, to_json};
 use crate::{
     config::Grants,
     model::{Allow, Bytes, Event, Globs, Hash, Millis, Report, RunId, Status, list, now},
@@ -102,6 +103,12 @@ impl RunRecord {
         ensure!(self.workspace.exists(), "run {id} was in `{old}`, which has gone; {advice}");
         Ok(&self.workspace)
     }
+}
+
+/// What a rename keeps. An inode alone is soon used again, so there is none where birth times are not kept.
+pub(super) fn folder_id(folder: &Path) -> Option<String> {
+    let meta = folder.metadata().ok()?;
+    Some(format!("{}:{}", meta.ino(), meta.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()))
 }
 
 /// Which runs to list. What is left empty lets all pass.
