@@ -9,16 +9,17 @@ local BREAKDOWNS = { exit = true, timeout = true, content = true }
 ---@field label string Whose route it is.
 
 --- A spec may name pools that only other machines have, so one that can serve is enough.
----@param route std.Route
+---@param label string
+---@param pools string[]
 ---@param pick swarm.Route
-local function mention_unknown(route, pick)
+local function mention_unknown(label, pools, pick)
   local known = {}
   for _, candidate in ipairs(pick.candidates) do
     known[candidate.pool] = true
   end
-  for _, pool in ipairs(next(known) and route.pool or {}) do
+  for _, pool in ipairs(next(known) and pools or {}) do
     if not known[pool] then
-      swarm.log(("%s: there is no pool `%s`, so it is passed over"):format(route.label, pool))
+      swarm.log(("%s: there is no pool `%s`, so it is passed over"):format(label, pool))
     end
   end
 end
@@ -35,7 +36,7 @@ local function faults_of(wanted)
     if not (picks[key].pool or picks[key].waits) then
       faults[#faults + 1] = ("%s: %s"):format(each.label, picks[key].reason)
     elseif type(each.pool) == "table" then
-      mention_unknown(each, picks[key])
+      mention_unknown(each.label, each.pool --[[@as string[] ]], picks[key])
     end
   end
   return faults
