@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use crate::{
     engine::Effect,
-    model::{Hash, RelPath, list},
-    workspace::{Detail, File, Snapshot, snapshot},
+    model::{Hash, list},
+    workspace::{Detail, Snapshot, snapshot},
 };
 
 /// Where a snapshot is kept for as long as the run can go on, so that what has changed since can be named.
@@ -53,20 +53,13 @@ impl Checkout {
         revision_of(effect, self.files).await
     }
 
-    /// What has changed since each gate that passed, and whether any of that is not the run's own doing.
-    pub fn since_gates(&self, effect: &Effect) -> (String, bool) {
-        let (mut text, mut is_foreign) = (String::new(), false);
-        for (gate, revision) in effect.branch().passes().into_iter().filter(|(_, passed)| *passed != self.revision) {
-            let then = recall(effect, revision);
-            let changed = then.as_ref().map(|then| then.changed_files(&self.files));
-            let is_own = |path: &RelPath| {
-                let own = effect.run().ledger().own_versions(path);
-                then.iter().chain([&self.files]).all(|side| own.contains(&side.file(path).and_then(File::entry)))
-            };
-            is_foreign |= changed.as_ref().is_none_or(|changed| !changed.iter().all(is_own));
-            text += &format!("; since gate `{gate}` passed, {} changed", changed.map_or("files".into(), list));
-        }
-        (text, is_foreign)
+    /// What has changed since each gate that passed. Empty if nothing has.
+    pub fn since_gates(&self, effect: &Effect) -> String {
+        let describe = |(gate, revision)| {
+            let changed = recall(effect, revision).map(|then| list(then.changed_files(&self.files)));
+            format!("; since gate `{gate}` passed, {} changed", changed.unwrap_or("files".into()))
+        };
+        effect.branch().passes().into_iter().filter(|(_, passed)| *passed != self.revision).map(describe).collect()
     }
 
     /// What has changed since a person was first asked about `request`.

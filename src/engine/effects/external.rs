@@ -47,8 +47,8 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
             break held;
         }
         let checkout = Checkout::now(effect).await?;
-        let (since_gates, is_foreign) = checkout.since_gates(effect);
-        if is_cleared && !is_foreign || approved == Some(checkout.revision) {
+        let since_gates = checkout.since_gates(effect);
+        if is_cleared && since_gates.is_empty() || approved == Some(checkout.revision) {
             break held;
         }
         drop(held);

@@ -21,8 +21,10 @@ pub enum Listen<'a> {
     /// Both to stdout, in the order in which they came.
     Together,
     /// Apart, and stdout is also handed over as it comes: as it is, and masked.
-    Live(&'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>),
+    Live(Listener<'a>),
 }
+
+type Listener<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>;
 
 /// Adds what any job gets, and the secrets that this one names, to its environment.
 pub fn finish_environment(run: &Run, mut job: Process, access: &Access) -> Process {

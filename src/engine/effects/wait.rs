@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     engine::Effect,
-    model::{Answer, Hash, Kind, Question, Receipt, Wait, WaitKind, millis, now, show_duration},
+    model::{Answer, Hash, Kind, Question, Receipt, Wait, WaitKind, awake, millis, now, show_duration},
     store::Asked,
 };
 
@@ -44,8 +44,10 @@ pub async fn put_to_person(
     let (message, question) =
         (masks.redact_text(&message), question.map(|it| Question { text: masks.redact_text(&it.text), ..it }));
     let (wait, mut parked) = (Wait { id, kind, message, question, flags: None }, None);
+    let (before, began) = (millis(clock.now() - asked), awake());
     loop {
-        let left = timeout.map(|timeout| timeout.saturating_sub(millis(clock.now() - asked)));
+        let waited = if clock.is_virtual() { millis(clock.now() - asked) } else { before + (awake() - began) };
+        let left = timeout.map(|timeout| timeout.saturating_sub(waited));
         let answer = store.answer_to(run.id(), id)?;
         if answer.is_some() || left == Some(Duration::ZERO) {
             return Ok(answer);

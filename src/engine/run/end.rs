@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use serde_json::Value;
 
 use super::{
     dispatcher::{Dispatcher, Ended},
@@ -72,9 +71,7 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
         held
     };
     report.changed = change.paths().iter().map(ToString::to_string).collect();
-    // A mask in a number leaves text that is no longer JSON.
-    let value = secrets.redact_text(&report.value.to_string());
-    report.value = serde_json::from_str(&value).unwrap_or_else(|_| Value::from(value));
+    secrets.redact_value(&mut report.value);
     report.error.iter_mut().for_each(|error| error.message = secrets.redact_text(&error.message));
     store.set_time_used(run.id(), run.budget().spent().time);
     store.stop_run(run.id(), report);

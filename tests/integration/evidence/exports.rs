@@ -78,9 +78,8 @@ fn a_secret_in_a_removed_line_is_masked_after_it_has_been_rotated() {
 }
 
 #[test]
-fn a_result_with_a_secret_in_a_number_is_masked_and_not_lost() {
+fn a_number_in_a_result_that_is_a_secret_is_masked_and_the_rest_kept() {
     let project = Project::new().with_env("TOKEN", "2345");
-    let ran =
-        project.script_with(&format!("{KEEPS_A_SECRET} return {{ 12345, 'kept' }}"), &["--allow", "secret:TOKEN"]);
-    assert_eq!(ran.value(), "[1[redacted],\"kept\"]");
+    let ran = project.script_with(&format!("{KEEPS_A_SECRET} return {{ 2345, 'kept' }}"), &["--allow", "secret:TOKEN"]);
+    assert_eq!(ran.value(), serde_json::json!(["[redacted]", "kept"]));
 }

@@ -61,10 +61,11 @@ fn a_grant_does_not_cover_what_a_person_changed_after_a_gate() {
 }
 
 #[test]
-fn a_grant_covers_the_runs_own_changes_after_a_gate_and_an_approval_names_them() {
-    let script = format!("{HEADER}assert(swarm.gate('t').ok) swarm.fs.write('b', '2') act('echo more >> a') deploy()");
-    let granted = project();
-    granted.script_with(&script, &GRANT).expect("verified");
-    assert!(is_deployed(&granted));
-    project().script(&script).waits_for("approval", "since gate `t` passed, `b` changed");
+fn nor_what_the_run_changed_until_the_gate_has_passed_again() {
+    let script =
+        |again| format!("{HEADER}swarm.gate('t') swarm.fs.write('b', '2') {again} act('echo more >> a') deploy()");
+    project().script_with(&script(""), &GRANT).waits_for("approval", "since gate `t` passed, `b` changed");
+    let project = project();
+    project.script_with(&script("assert(swarm.gate('t').ok)"), &GRANT).expect("verified");
+    assert!(is_deployed(&project));
 }

@@ -1,8 +1,10 @@
 //! Questions and approval gates.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::bot::{WRITES, project};
+use crate::support::wait_until;
 
 const SIGNED: &str = "swarm.workflow { allow = { write = { '**' } },
     gates = { ship = { approval = 'Ship it?' }, tests = { check = { 'test', '-e', 'file' } } } }";
@@ -97,4 +99,18 @@ fn one_of_several_approvals_must_be_named() {
     project.swarm(&["approve", "last"]).refused("name one");
     project.ok(&["approve", "last", &a["id"].to_string()]);
     project.resume(&[]).waits_for("approval", "B?");
+}
+
+#[test]
+fn a_question_does_not_time_out_while_its_run_is_suspended() {
+    let project = project();
+    let started =
+        project.start(&["script", &project.save("return swarm.ask('Which?', { timeout = 3, default = 'none' })")]);
+    wait_until("it asks", || started.stderr_so_far().contains("Which?"));
+    started.signal(Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_millis(3200));
+    started.signal(Signal::CONT);
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    project.ok(&["answer", "last", "1", "this"]);
+    assert_eq!(started.wait().value(), "this");
 }

@@ -79,3 +79,10 @@ fn a_secret_must_be_in_the_header_and_in_the_environment() {
         .error("denied", "allow.secrets");
     project().script_with("swarm.workflow { allow = { secrets = { 'TOKEN' } } }", &flags).refused("not set");
 }
+
+#[test]
+fn a_secret_that_is_a_word_of_json_leaves_the_runs_value_whole() {
+    let script = "swarm.workflow { allow = { secrets = { 'FLAG' } } } return { ok = false, text = 'false' }";
+    let ran = project().with_env("FLAG", "false").script_with(script, &["--allow", "secret:FLAG"]);
+    assert_eq!(ran.value(), json!({ "ok": false, "text": "[redacted]" }));
+}
