@@ -2,21 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
+    time::UNIX_EPOCH,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Lock, Store, conversations,
-    events::Entry,
-    execute, json_at,
-    places::{file_marks, folder_id},
-    to_json,
-};
+use super::{Lock, Store, conversations, events::Entry, execute, json_at, to_json};
 use crate::{
     config::Grants,
     model::{Allow, Bytes, Event, Globs, Hash, Millis, Report, RunId, Status, list, now},
@@ -107,13 +102,16 @@ impl RunRecord {
     /// Its workspace, unless that has gone.
     pub fn folder(&self) -> Result<&Path> {
         let (id, old) = (&self.id, self.workspace.display());
-        ensure!(
-            self.workspace.exists(),
-            "run {id} was in `{old}`, which has gone; if the project was moved, add `-C NEW_PLACE`, \
-             or if swarm does not recognise it there, run `swarm resume {id} -C NEW_PLACE --here`"
-        );
+        let advice = format!("if the project was moved, give `{id} -C NEW_PLACE`");
+        ensure!(self.workspace.exists(), "run {id} was in `{old}`, which has gone; {advice}");
         Ok(&self.workspace)
     }
+}
+
+/// What a rename keeps. An inode alone is soon used again, so there is none where birth times are not kept.
+pub(super) fn folder_id(folder: &Path) -> Option<String> {
+    let meta = folder.metadata().ok()?;
+    Some(format!("{}:{}", meta.ino(), meta.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()))
 }
 
 /// Which runs to list. What is left empty lets all pass.
@@ -130,7 +128,6 @@ impl RunFilter {
     pub const ACTIVE: [Status; 3] = [Status::Running, Status::Paused, Status::Interrupted];
 }
 
-const MOST_MARKS: usize = 8;
 const COLUMNS: &str =
     "id, workspace, name, program, grants, stage, generation, status, created, started, stopped, elapsed, branch";
 
@@ -178,12 +175,7 @@ impl Store {
             let (program, grants, status) = (to_json(&run.program), to_json(&run.grants), to_json(&Status::Running));
             let row = (id, place, name, program, grants, stage, generation, status, created, started, elapsed, branch);
             execute(journal, &sql, row)?;
-            let marks = to_json(&Vec::from_iter(file_marks(&run.workspace).take(MOST_MARKS)));
-            execute(
-                journal,
-                "UPDATE runs SET folder = ?, marks = ? WHERE id = ?",
-                (folder_id(&run.workspace), marks, id),
-            )?;
+            execute(journal, "UPDATE runs SET folder = ? WHERE id = ?", (folder_id(&run.workspace), id))?;
             run.program.message().map_or(Ok(0), |message| conversations::own_delivery(journal, id, message))
         };
         self.writer().queue_as(owner, Box::new(write));
@@ -191,17 +183,6 @@ impl Store {
 
     pub fn update_program(&self, run: &RunId, program: &Program) {
         self.write("UPDATE runs SET program = ? WHERE id = ?", (to_json(program), run.0.clone()));
-    }
-
-    /// Its scripts that were in the project have moved with it.
-    pub fn move_run(&self, RunRecord { id, workspace, mut program, .. }: RunRecord, here: &Path) {
-        for path in program.modules.values_mut().chain([&mut program.script]).flat_map(|source| &mut source.path) {
-            if let Ok(inside) = path.as_path().strip_prefix(&workspace) {
-                *path = Bytes::from_os(here.join(inside));
-            }
-        }
-        let values = (Bytes::from_os(here).0, folder_id(here), to_json(&program), id.0);
-        self.write("UPDATE runs SET workspace = ?, folder = ?, program = ? WHERE id = ?", values);
     }
 
     pub fn set_branch(&self, run: &RunId, branch: &str) {

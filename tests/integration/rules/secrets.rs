@@ -21,6 +21,7 @@ fn a_line_counts_however_people_write_it() {
         "A=1\n\n  export api_key = % # the sandbox's\n",
         "API_KEY=\"%\" # quoted",
         "API_KEY='%'",
+        "PORT=80\rAPI_KEY=%\r",
         "# OLD_TOKEN=%",
         "stripe.secret: %",
         "it's not an assignment\nPGPASSWORD=%",
@@ -31,6 +32,7 @@ fn a_line_counts_however_people_write_it() {
         assert_eq!(found_in(&line.replace('%', KEY)), [KEY], "{line}");
     }
     assert_eq!(found_in("SIGNING_KEY=\"first line 1\nsecond\\nthird\"\n"), ["first line 1\nsecond\nthird"]);
+    assert_eq!(found_in(&format!("CHAT=https://example.com/bot12:{KEY}{KEY}")), [format!("12:{KEY}{KEY}")]);
     assert_eq!(found_in("A_TOKEN=first-value-1\nA_TOKEN=second-value-2\n").len(), 2);
 }
 
