@@ -1,3 +1,5 @@
+# shellcheck shell=sh
+# Runs in a view, at a repository's top. $1 is a prefix for the lists of paths, and $2 the base folder.
 g() { git -c 'safe.directory=*' -c core.hooksPath=/dev/null -c core.fsmonitor=false -c core.safecrlf=false -c core.compression=0 "$@"; }
 trap '[ ! -d "$2" ] || rm -rf "$2"' EXIT
 dir=$(g rev-parse --absolute-git-dir 2>/dev/null) || exit 0

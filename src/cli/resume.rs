@@ -9,9 +9,6 @@ use crate::{
 
 /// Go on with a run, reusing every effect that has finished
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm resume last\n  swarm resume k7m2qx --edited --preview\n  swarm resume k7m --limit agents=50"
-)]
 pub struct Resume {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -10,9 +10,6 @@ use crate::{
 
 /// Make one routed agent call, and give one verdict
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  swarm run 'Where are dates parsed?' --role scout\n  swarm run --prompt-file task.md --write 'src/**' --check 'cargo test'"
-)]
 pub struct Run {
     /// What the agent is to do
     #[arg(required_unless_present = "prompt_file", conflicts_with = "prompt_file")]

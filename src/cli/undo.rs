@@ -4,7 +4,6 @@ use super::prelude::*;
 
 /// Take a run's change back out of the checkout, whole or not at all
 #[derive(Args)]
-#[command(after_help = "Examples:\n  swarm undo last --preview\n  swarm undo k7m2qx --effect 4")]
 pub struct Undo {
     /// A run's id, a unique prefix of one, or `last`
     run: String,

@@ -35,8 +35,8 @@ const MOST_STILL: usize = 1000;
 const SMALL: u64 = 256 << 10;
 
 pub struct Composer {
-    pub workspace: Arc<Workspace>,
-    pub dir: RunDir,
+    workspace: Arc<Workspace>,
+    dir: RunDir,
     /// When the run was first started, and when this process took it over, as file times.
     created: i64,
     started: i64,
@@ -70,6 +70,14 @@ impl Composer {
         let (layers, pins, idle, made_from, version) = Default::default();
         let created = created * 1_000_000;
         Self { workspace, dir, created, started: clock(), layers, caches, pins, idle, made_from, version }
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    pub fn dir(&self) -> &RunDir {
+        &self.dir
     }
 
     /// Differs whenever the same job would be shown something else through the run's own doing. Never blocks.
@@ -134,9 +142,10 @@ impl Composer {
         if !caches.is_empty() {
             let sources = files.snapshot().or(walked.as_ref()).cloned();
             let sources = sources.map_or_else(|| latest_snapshot(workspace, Detail::HASHES), Ok)?.with(files.change());
-            caches.truncate(caches.iter().rposition(|cache| cache.origin.leads_to(&sources)).map_or(0, |top| top + 1));
+            caches
+                .truncate(caches.iter().rposition(|cache| cache.origin().leads_to(&sources)).map_or(0, |top| top + 1));
         }
-        let origins: Vec<_> = caches.last().into_iter().chain(&layers).map(|layer| &layer.origin).collect();
+        let origins: Vec<_> = caches.last().into_iter().chain(&layers).map(|layer| layer.origin()).collect();
         let surveys = !origins.is_empty() && (job.role != Role::Command || !files.steps().is_empty());
         let is_apart = pins.has_sources() || files.snapshot().is_some();
         let has_hashes = is_check || !origins.is_empty() || is_apart;
@@ -226,7 +235,7 @@ impl Composer {
                 self.changing(&self.caches).forget(layer);
                 self.changing(&self.layers).mark_stale(layer);
                 // Whoever did it is likely to be at work still, and each time would cost a command.
-                let is_recent = index >= caches.len() && layer.origin.ended > self.started;
+                let is_recent = index >= caches.len() && layer.origin().ended() > self.started;
                 found.get_or_insert_default().extend(paths.into_iter().filter(|_| is_recent));
             }
         }
@@ -260,7 +269,7 @@ impl Composer {
     pub fn keep(&self, job: &Job, view: &Composed, upper: &Path, left: Left, survey: &Survey) -> Result<bool> {
         let Left { effect, keep, roots, harvest } = left;
         let sources = view.snapshot.clone().filter(|_| view.has_hashes);
-        let sources = sources.unwrap_or_else(|| survey.checkout.clone().with(job.files.change()));
+        let sources = sources.unwrap_or_else(|| survey.checkout().clone().with(job.files.change()));
         let is_later = view.opened.precedes();
         let unsure = [sources.paths(|_, file| is_later(file.stamp.changed)), harvest.written.clone()].concat();
         let origin = Origin::new(&sources, &unsure, &view.deadlines);

@@ -77,7 +77,7 @@ impl Executor {
         let forced = self.settings.environment.get("SWARM_VIEWS").map(|kind| kind.text());
         let no_overlay = match forced.as_deref() {
             Some("copy") => "`SWARM_VIEWS=copy` rules them out".into(),
-            None if !self.composer.workspace.is_users_own() => "the workspace has another owner or group".into(),
+            None if !self.composer.workspace().is_users_own() => "the workspace has another owner or group".into(),
             None | Some("overlay") => match self.try_open(Job::default()).await? {
                 Ok((sandbox, _)) => {
                     self.spares.borrow_mut().push(sandbox);
@@ -107,7 +107,7 @@ impl Executor {
     }
 
     pub fn dir(&self) -> &RunDir {
-        &self.composer.dir
+        self.composer.dir()
     }
 
     /// Does file work off the run's thread.
@@ -124,7 +124,7 @@ impl Executor {
         let version = self.composer.version();
         let stale: Vec<_> = self.spares.borrow_mut().extract_if(.., |spare| !spare.is_fresh(version)).collect();
         stale.into_iter().for_each(|spare| self.discard(spare));
-        let fitting = self.spares.borrow().iter().rposition(|spare| spare.opened.job == job);
+        let fitting = self.spares.borrow().iter().rposition(|spare| spare.opened().job == job);
         if let Some(index) = fitting {
             return Ok(self.spares.borrow_mut().remove(index));
         }
@@ -145,9 +145,9 @@ impl Executor {
         let (copies, version) = (self.copies.borrow().clone(), self.composer.version());
         let (opened, processes) =
             self.blocking(move |composer| open_view(composer, job, copies.as_deref(), version)).await?;
-        let (workspace, needs) = (&self.composer.workspace, &opened.job.needs);
+        let (workspace, needs) = (self.composer.workspace(), &opened.job.needs);
         let confinement = opened.view.confinement(workspace, self.exposure.rules(needs), &opened.job);
-        let record = matches!(opened.job.role, Role::Agent(_)).then(|| Bytes::from_os(opened.view.dir.join(RECORD)));
+        let record = matches!(opened.job.role, Role::Agent(_)).then(|| Bytes::from_os(opened.view.dir().join(RECORD)));
         let keeper =
             Keeper::start(if self.is_confined.get() { confinement } else { Confinement::None }, record).await?;
         let (root, environment) = (opened.view.root(workspace).to_owned(), self.environment(&opened.view, needs));
@@ -155,8 +155,8 @@ impl Executor {
     }
 
     fn environment(&self, view: &View, needs: &Needs) -> Environment {
-        let (settings, real, temp) = (&self.settings, self.composer.workspace.root(), view.temp());
-        let (mut env, root) = (settings.job_environment(), view.root(&self.composer.workspace));
+        let (settings, real, temp) = (&self.settings, self.composer.workspace().root(), view.temp());
+        let (mut env, root) = (settings.job_environment(), view.root(self.composer.workspace()));
         if needs.network {
             env.merge(settings.environment.proxies());
         }
@@ -178,30 +178,30 @@ impl Executor {
 
     /// Lets a later owner of the run `salvage` what is written in the sandbox from now on.
     pub async fn allow_rescue(&self, sandbox: &Sandbox) -> Result<()> {
-        let opened = sandbox.opened.clone();
+        let opened = sandbox.opened().clone();
         let needed = self.blocking(move |_| opened.view.allow_rescue()).await?;
         let new = needed.into_iter().filter(|blob| self.held.borrow_mut().insert(*blob));
-        new.for_each(|blob| self.composer.workspace.store().keep(&self.run, blob));
+        new.for_each(|blob| self.composer.workspace().store().keep(&self.run, blob));
         Ok(())
     }
 
     pub async fn salvage(&self, dir: &Path, policy: Policy) -> Result<Harvest> {
         let dir = dir.to_owned();
-        self.blocking(move |composer| salvage(&composer.workspace, &dir, &policy)).await
+        self.blocking(move |composer| salvage(composer.workspace(), &dir, &policy)).await
     }
 
     /// What the job changed.
     pub async fn harvest(&self, sandbox: &Sandbox, policy: Policy) -> Result<Harvest> {
-        let opened = sandbox.opened.clone();
+        let opened = sandbox.opened().clone();
         if opened.view.is_untouched() {
             return Ok(Harvest::default());
         }
-        self.blocking(move |composer| opened.view.harvest(&composer.workspace, &opened.job, &policy)).await
+        self.blocking(move |composer| opened.view.harvest(composer.workspace(), &opened.job, &policy)).await
     }
 
     /// The sources that it shows, if they had to be known.
     pub fn snapshot(&self, sandbox: &Sandbox) -> Option<Snapshot> {
-        sandbox.opened.view.composed.snapshot.clone()
+        sandbox.opened().view.composed().snapshot.clone()
     }
 
     /// What the command that made this layer started from, if that was in this process.
@@ -212,16 +212,16 @@ impl Executor {
     /// Makes jobs start from an `earlier` snapshot again, if there is one.
     pub async fn rewind(&self, files: &mut Files, earlier: Option<Snapshot>) -> Result<()> {
         if let Some(earlier) = earlier {
-            files.freeze(self.blocking(move |composer| revive(&composer.workspace, &earlier)).await?);
+            files.freeze(self.blocking(move |composer| revive(composer.workspace(), &earlier)).await?);
         }
         Ok(())
     }
 
     /// Whether the job is worth running again, since it may have been shown someone's work half done.
     pub async fn is_misled(&self, sandbox: &Sandbox, harvest: &Harvest, succeeded: bool) -> Result<bool> {
-        let opened = sandbox.opened.clone();
+        let opened = sandbox.opened().clone();
         match opened.job.role {
-            Role::Check if !succeeded => self.blocking(move |it| Ok(it.unpin_outdated(&opened.view.composed))).await,
+            Role::Check if !succeeded => self.blocking(move |it| Ok(it.unpin_outdated(opened.view.composed()))).await,
             // With its snapshot's version of a file gone, a second run would write over the new one.
             Role::Command => Ok(succeeded && harvest.is_overtaken && harvest.lost.is_none() && !opened.view.is_copy()),
             _ => Ok(false),
@@ -238,14 +238,14 @@ impl Executor {
         keep: Keep,
         attempt: u32,
     ) -> Result<Closed> {
-        let (opened, job) = (sandbox.opened.clone(), &sandbox.opened.job);
+        let (opened, job) = (sandbox.opened().clone(), &sandbox.opened().job);
         let roots = match keep {
             _ if keep == Keep::Nothing || harvest.dropped_edits => Vec::new(),
             Keep::All => harvest.environment.clone(),
             _ => harvest.caches.clone(),
         };
         if job.role != Role::Check && roots.is_empty() {
-            let is_clean = || sandbox.keeper.is_pristine() && opened.view.is_untouched();
+            let is_clean = || sandbox.is_pristine() && opened.view.is_untouched();
             let is_reusable = job.role == Role::Command && !job.writes && is_clean();
             drop(opened);
             self.release(sandbox, is_reusable);
@@ -255,12 +255,12 @@ impl Executor {
         let (attempt, harvest) = ((job.role == Role::Check || keep == Keep::All).then_some(attempt), harvest.clone());
         let closed = self.blocking(move |composer| {
             let Opened { job, view, survey, .. } = &*opened;
-            let checked = if survey.is_some() { None } else { composer.check(job.role, &view.composed, attempt)? };
+            let checked = if survey.is_some() { None } else { composer.check(job.role, view.composed(), attempt)? };
             let Some(survey) = survey.as_ref().or(checked.as_ref()) else {
                 return Ok(if attempt.is_some() { Closed::Void } else { Closed::Sound });
             };
             let left = Left { effect, keep, roots, harvest: &harvest };
-            let is_own = !left.roots.is_empty() && composer.keep(job, &view.composed, &view.upper(), left, survey)?;
+            let is_own = !left.roots.is_empty() && composer.keep(job, view.composed(), &view.upper(), left, survey)?;
             Ok(if is_own { Closed::Layered } else { Closed::Sound })
         });
         let closed = closed.await;
@@ -295,7 +295,7 @@ impl Executor {
         work: impl FnOnce(Tree) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.blocking(move |composer| {
-            let ((folders, _in_use), workspace) = (composer.environment(&files)?, &composer.workspace);
+            let ((folders, _in_use), workspace) = (composer.environment(&files)?, composer.workspace());
             let (shown, _no_landing) = (Stacked::root(folders)?, workspace.pause_landings());
             work(Tree::new(workspace, files.change()).over(&|path| shown.find(path)?.into_item()))
         })
@@ -351,7 +351,7 @@ fn open_view(
     copies: Option<&Mutex<Vec<Copy>>>,
     version: u64,
 ) -> Result<(Opened, Vec<Process>)> {
-    let (workspace, dirs) = (&composer.workspace, &composer.dir);
+    let (workspace, dirs) = (composer.workspace(), composer.dir());
     let dir = match job.role {
         Role::Agent(effect) => dirs.unfinished_dir(effect).join(format!("{:08x}", fastrand::u32(..))),
         _ => dirs.temporary_dir(),
@@ -364,7 +364,7 @@ fn open_view(
         (job.role == Role::Check).then(|| view.keep_git_still(workspace)).transpose()?;
         if !view.is_copy() || job.role != Role::Check {
             break (view, None);
-        } else if let Some(survey) = composer.check(job.role, &view.composed, Some(attempt))? {
+        } else if let Some(survey) = composer.check(job.role, view.composed(), Some(attempt))? {
             break (view, Some(survey));
         }
         copy = view.close().1;

@@ -101,7 +101,7 @@ impl Exposure {
         fixed.extend(tool_homes.map(|path| (path, Rule::Throwaway)));
 
         let mut needed = vec![workspace.to_owned(), dirs.home.clone()];
-        needed.extend(Repository::holding(workspace).map(|repository| repository.common));
+        needed.extend(Repository::holding(workspace).map(|repository| repository.common_dir().into()));
         needed.extend(["CARGO_HOME", "RUSTUP_HOME", "VIRTUAL_ENV"].into_iter().filter_map(variable));
         needed.extend(environment.search_path().into_iter().chain(real("/etc/resolv.conf")));
         fixed.extend(needed.iter().filter_map(|path| exposure(path)).filter(|(path, _)| outside(path)));

@@ -14,28 +14,27 @@ use crate::{
 /// In a view for a moment, with the files as they were before an agent's earlier turns.
 const BASE: &str = ".swarm-base";
 
-/// Runs in the view, at a repository's top. `$1` is a prefix for the lists of paths, and `$2` the base folder.
 const PREPARE: &str = include_str!("../../assets/prepare-git.sh");
 
 /// Processes that make the view's git ready, innermost repository first. For a writing agent, they commit its snapshot,
 /// less its own work. Git is told to leave alone what lies outside the workspace, which the job cannot write or does
 /// not have.
 pub fn preparations(workspace: &Workspace, view: &View, job: &Job) -> Result<Vec<Process>> {
-    let snapshot = view.composed.snapshot.as_ref().filter(|_| job.is_writing_agent());
-    let is_partial = || view.is_copy() && workspace.repository().is_some_and(|git| git.top != workspace.root());
+    let snapshot = view.composed().snapshot.as_ref().filter(|_| job.is_writing_agent());
+    let is_partial = || view.is_copy() && workspace.repository().is_some_and(|git| git.top() != workspace.root());
     if snapshot.is_none() && !is_partial() {
         return Ok(Vec::new());
     }
     let own = if snapshot.is_some() { &job.own_work } else { &Change::default() };
     let root = view.root(workspace);
-    let inner_top = |path: &RelPath, node: &Node| (node.folder()?.has_git && !path.is_root()).then(|| path.clone());
+    let inner_top = |path: &RelPath, node: &Node| (node.folder()?.has_git() && !path.is_root()).then(|| path.clone());
     let nested = snapshot.map(|snapshot| snapshot.gather(inner_top)).unwrap_or_default();
     let open = |path: &RelPath| Some((path.clone(), Repository::at(&path.under(workspace.root()))?.into()));
     let inner = nested.iter().rev().filter_map(open);
     let (mut processes, mut committed) = (Vec::new(), BTreeSet::new());
     for (folder, repository) in inner.chain(workspace.repository().map(|repository| (RelPath::default(), repository))) {
         let real = folder.under(workspace.root());
-        let prefix = real.strip_prefix(&repository.top)?;
+        let prefix = real.strip_prefix(repository.top())?;
         let from_top = |path: &RelPath| {
             Bytes::from_os(prefix.join(path.as_path().strip_prefix(folder.as_path()).unwrap_or(path.as_path())))
         };

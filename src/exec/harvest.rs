@@ -106,15 +106,15 @@ impl Harvester<'_> {
         let read = |name: &str| {
             let (path, old) = (path.join(name), was.and_then(|was| was.get(name.as_ref())).and_then(Node::file));
             match name {
-                ".git" => was.filter(|was| was.has_git).map(|_| Vec::new()),
+                ".git" => was.filter(|was| was.has_git()).map(|_| Vec::new()),
                 _ if replaced || names.contains(OsStr::new(name)) => {
-                    std::fs::read(now.as_ref()?.child(name).filter(|it| it.meta.is_file())?.location()).ok()
+                    std::fs::read(now.as_ref()?.child(name).filter(|it| it.meta().is_file())?.location()).ok()
                 }
                 _ => self.workspace.store().get(store_file(self.workspace, &path, old?).ok()?.blob()).ok(),
             }
         };
         let rules = self.workspace.rules(&path, parent.map(|parent| &parent.rules), &read);
-        names.extend(was.filter(|_| replaced).into_iter().flat_map(|was| &was.nodes).map(|(name, _)| name.clone()));
+        names.extend(was.filter(|_| replaced).into_iter().flat_map(|was| was.nodes()).map(|(name, _)| name.clone()));
         let level = Level { path, now, was, rules, replaced };
         names.iter().try_for_each(|name| self.entry(harvest, &level, name))
     }
@@ -123,7 +123,7 @@ impl Harvester<'_> {
         let path = parent.path.join(name);
         path.check_size().map_err(|why| Kind::INVALID.because(why))?;
         let (now, was) = (parent.now.as_ref().and_then(|it| it.child(name)), parent.was.and_then(|it| it.get(name)));
-        now.iter().for_each(|now| unlock(now.location(), &now.meta));
+        now.iter().for_each(|now| unlock(now.location(), now.meta()));
         if name.eq_ignore_ascii_case(".git") {
             harvest.moved_refs |= self.shown.find(&path).is_some_and(|was| refs_differ(&path.under(self.upper), &was));
             return Ok(());
@@ -238,7 +238,7 @@ impl Harvester<'_> {
         }
         let secrets = &self.policy.secrets;
         if let Some(now) = now.filter(|_| !secrets.is_empty())
-            && (secrets.appear_in(open_item(now.location(), &now.meta)?)? || secrets.appear_in(path.as_bytes())?)
+            && (secrets.appear_in(open_item(now.location(), now.meta())?)? || secrets.appear_in(path.as_bytes())?)
         {
             self.note_secret(harvest, path);
             return Ok(());
@@ -276,7 +276,7 @@ impl Harvester<'_> {
 /// As git tells.
 fn is_binary(file: &Stacked) -> bool {
     let mut start = Vec::new();
-    open_item(file.location(), &file.meta).and_then(|it| it.take(8000).read_to_end(&mut start)).is_ok()
+    open_item(file.location(), file.meta()).and_then(|it| it.take(8000).read_to_end(&mut start)).is_ok()
         && start.contains(&0)
 }
 

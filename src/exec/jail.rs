@@ -15,7 +15,7 @@ pub struct Jail {
     dir: Temporary,
     keeper: Keeper,
     /// Why overlay views, and then copy views, cannot be had.
-    pub refusals: Vec<String>,
+    refusals: Vec<String>,
 }
 
 impl Jail {
@@ -40,6 +40,10 @@ impl Jail {
             }
         }
         bail!("cannot start any process: {}", refusals.join("; "))
+    }
+
+    pub fn refusals(&self) -> &[String] {
+        &self.refusals
     }
 
     pub fn keeper(&mut self) -> &mut Keeper {

@@ -29,7 +29,7 @@ pub type Deadlines = BTreeMap<RelPath, i64>;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Origin {
     /// After all of the job's writes.
-    pub ended: i64,
+    ended: i64,
     /// Of the files and folders that it was made from, in order.
     digests: Vec<u64>,
     /// Of what no newer time can stand for: that a file is there, where a link leads, and what an output holds.
@@ -44,6 +44,10 @@ impl Origin {
         let unsure: HashSet<_> = unsure.iter().flat_map(RelPath::lineage).collect();
         let digests = sorted(sources, |path, node| node.digest(path).filter(|_| !unsure.contains(path)));
         Self { ended: clock(), digests, facts: sorted(sources, fact), inherited: inherited.clone() }
+    }
+
+    pub fn ended(&self) -> i64 {
+        self.ended
     }
 
     /// Whether a build tool that goes by file times can bring what was made up to date with `sources`.
@@ -92,7 +96,7 @@ pub struct Layer {
     dir: PathBuf,
     /// The paths that it holds, each with what was beneath it.
     roots: BTreeMap<RelPath, u64>,
-    pub origin: Origin,
+    origin: Origin,
     is_stored: bool,
 }
 
@@ -113,6 +117,10 @@ impl Layer {
         layer.roots.extend(roots.iter().map(|root| (root.clone(), survey.beneath(root))));
         layer.origin = origin;
         Ok(layer)
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
     }
 
     /// One layer that does what `parts`, bottom first, do. It has the origin of the last.

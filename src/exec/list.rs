@@ -13,7 +13,7 @@ use crate::{
 
 /// Sorted. Ignored files are listed only for a glob that names them.
 pub fn list(composer: &Composer, files: &Files, globs: &Globs) -> Result<Vec<RelPath>> {
-    let ((folders, _in_use), workspace, change) = (composer.environment(files)?, &composer.workspace, files.change());
+    let ((folders, _in_use), workspace, change) = (composer.environment(files)?, composer.workspace(), files.change());
     let _no_landing = workspace.pause_landings();
     let mut paths = in_folder(workspace, globs, &RelPath::default(), &Stacked::root(folders)?, None)?;
     paths.retain(|path| !path.lineage().any(|it| change.edit(&it).is_some()));

@@ -15,7 +15,7 @@ use super::stack::{Stacked, whiteout};
 use crate::workspace::{Stamp, entries, remove_tree, unlock};
 
 pub struct Mirror {
-    pub dir: PathBuf,
+    dir: PathBuf,
     workspace: PathBuf,
     known: Folder,
 }
@@ -47,6 +47,10 @@ impl Mirror {
     /// Absolute links into `workspace` are made to lead into the copy.
     pub fn new(dir: PathBuf, workspace: &Path) -> Self {
         Self { dir, workspace: workspace.into(), known: Folder::default() }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
     /// For a copy that was saved to `file`, if any was, and moved to `dir`. Its links are kept as they are.
@@ -158,16 +162,16 @@ fn duplicate(node: &Stacked, place: &Path, plan: &Plan) -> Result<Copied> {
     }
     let source = Some(node.stamp()).filter(Stamp::is_settled);
     let copy = || {
-        if node.meta.is_symlink() {
+        if node.meta().is_symlink() {
             let target = fs_err::read_link(node.location())?;
             let inside = rerooted(&target, plan.workspace, plan.copy);
             return fs_err::os::unix::fs::symlink(inside.unwrap_or(target.into()), place);
         }
         let (mut from, mut to) = (std::fs::File::open(node.location())?, std::fs::File::create_new(place)?);
         std::io::copy(&mut from, &mut to)?;
-        to.set_permissions(node.meta.permissions())?;
+        to.set_permissions(node.meta().permissions())?;
         // Build tools judge their caches by these times.
-        to.set_modified(node.meta.modified()?)
+        to.set_modified(node.meta().modified()?)
     };
     match copy() {
         // A file that cannot be read, or has just gone, is not in the copy.

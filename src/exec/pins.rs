@@ -128,8 +128,8 @@ impl Sources {
             let Some(top) = snapshot.find(path) else { continue };
             top.visit(path, &mut |path, node| {
                 let Some(folder) = node.folder() else { return };
-                environment.extend(folder.environment.iter().map(|name| path.join(name)));
-                repositories.extend(folder.has_git.then(|| path.clone()));
+                environment.extend(folder.environment().iter().map(|name| path.join(name)));
+                repositories.extend(folder.has_git().then(|| path.clone()));
             });
         }
         let layer = SourceLayer::new(dir.temporary_dir()).showing(cover, workspace)?;

@@ -37,8 +37,8 @@ pub struct Opened {
 }
 
 pub struct Sandbox {
-    pub(super) opened: Arc<Opened>,
-    pub(super) keeper: Keeper,
+    opened: Arc<Opened>,
+    keeper: Keeper,
     root: PathBuf,
     /// Nothing of the host's but what is harmless or asked for.
     environment: Environment,
@@ -48,6 +48,10 @@ pub struct Sandbox {
 impl Sandbox {
     pub(super) fn new(opened: Opened, keeper: Keeper, root: PathBuf, environment: Environment) -> Self {
         Self { opened: opened.into(), keeper, root, environment, since: Instant::now() }
+    }
+
+    pub(super) fn opened(&self) -> &Arc<Opened> {
+        &self.opened
     }
 
     pub(super) fn into_opened(self) -> Option<Opened> {
@@ -69,7 +73,7 @@ impl Sandbox {
 
     /// The host's own folder for it. An agent's outlasts the host.
     pub fn dir(&self) -> &Path {
-        &self.opened.view.dir
+        self.opened.view.dir()
     }
 
     /// A process for it, with no program yet.
@@ -79,6 +83,11 @@ impl Sandbox {
 
     pub fn keeper(&mut self) -> &mut Keeper {
         &mut self.keeper
+    }
+
+    /// Its processes have left nothing in its private folders.
+    pub(super) fn is_pristine(&self) -> bool {
+        self.keeper.is_pristine()
     }
 
     /// Runs the host's own processes, which must succeed.

@@ -23,7 +23,7 @@ const OPAQUE_FILE: &str = ".swarm-opaque";
 /// A file, link or folder of the stack.
 #[derive(Clone, Debug)]
 pub struct Stacked {
-    pub meta: Metadata,
+    meta: Metadata,
     /// Where it is on disk, topmost first. Only a folder has more than one.
     sources: Vec<PathBuf>,
 }
@@ -33,6 +33,10 @@ impl Stacked {
     pub fn root(folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Result<Self> {
         let sources: Vec<PathBuf> = folders.into_iter().map(Into::into).collect();
         Ok(Self { meta: fs_err::metadata(&sources[0])?, sources })
+    }
+
+    pub fn meta(&self) -> &Metadata {
+        &self.meta
     }
 
     pub fn location(&self) -> &Path {

@@ -69,7 +69,7 @@ impl Moved {
 
 /// The checkout at one moment, with the environment that a view would show of it.
 pub struct Survey {
-    pub checkout: Snapshot,
+    checkout: Snapshot,
     pinned: BTreeMap<RelPath, Fingerprint>,
     live: BTreeMap<RelPath, Fingerprint>,
     newest_output: i64,
@@ -87,12 +87,16 @@ impl Survey {
         checkout.visit(|path, node| match node {
             Node::File(file) if file.is_output => newest_output = newest_output.max(file.stamp.changed),
             Node::File(_) => {}
-            Node::Folder(folder) => paths.extend(folder.environment.iter().map(|name| path.join(name))),
+            Node::Folder(folder) => paths.extend(folder.environment().iter().map(|name| path.join(name))),
         });
         paths.retain(|path| !is_covered(path) && !path.lineage().any(|it| pinned.contains_key(&it)));
         let live = paths.into_par_iter().map(|path| Ok((Fingerprint::at(&path.under(root))?, path)));
         let live = live.collect::<Result<Vec<_>>>()?.into_iter().map(|(print, path)| (path, print)).collect();
         Ok(Self { checkout, pinned, live, newest_output })
+    }
+
+    pub fn checkout(&self) -> &Snapshot {
+        &self.checkout
     }
 
     /// Stands for what lies beneath a layer at `path`.
@@ -111,7 +115,7 @@ impl Survey {
         self.checkout.visit(|path, node| {
             let (stamp, folder) = match node {
                 Node::File(file) => (file.stamp, path.parent().filter(|parent| !parent.is_root())),
-                Node::Folder(folder) => (folder.stamp, None),
+                Node::Folder(folder) => (folder.stamp(), None),
             };
             if is_later(stamp.changed) && !is_harmless(path, stamp) {
                 moved.root |= path.is_root();

@@ -43,13 +43,13 @@ impl Copy {
 
     /// The copy has the names of the workspace and the folders above it in its repository, which tools go by.
     fn update(&mut self, workspace: &Workspace, shown: &Stacked, repository: Option<&Repository>) -> Result<()> {
-        let (root, real_top) = (workspace.root(), repository.map_or(workspace.root(), |git| &git.top));
+        let (root, real_top) = (workspace.root(), repository.map_or(workspace.root(), |git| git.top()));
         let top = self.dir.join("top").join(real_top.file_name().unwrap_or_default());
         let within = |real: &Path, base: &Path, copy: &Path| {
             copy.iter().chain(real.strip_prefix(base).unwrap_or(Path::new(""))).collect::<PathBuf>()
         };
         let refresh = |mirror: &mut Option<Mirror>, place: PathBuf, real: &Path, tree: &Stacked, exceptions| {
-            mirror.take_if(|mirror| mirror.dir != place);
+            mirror.take_if(|mirror| mirror.dir() != place);
             mirror.get_or_insert_with(|| Mirror::new(place, real)).update(tree, exceptions)
         };
         let apart = repository.filter(|_| real_top == root).map(|_| ".git");
@@ -59,14 +59,14 @@ impl Copy {
             self.git = None;
             return Ok(());
         };
-        let (common, is_plain) = (&repository.common, repository.own == real_top.join(".git"));
+        let (common, is_plain) = (repository.common_dir(), repository.own_dir() == real_top.join(".git"));
         let git = if is_plain { top.join(".git") } else { self.dir.join("git") };
         refresh(&mut self.git, git.clone(), common, &Stacked::root([common])?, &Exceptions::default())?;
         for above in root.ancestors().skip(1).take_while(|above| above.starts_with(real_top)) {
             let _ = std::fs::copy(above.join(".gitignore"), within(above, real_top, &top).join(".gitignore"));
         }
         if !is_plain {
-            let own = within(&repository.own, common, &git);
+            let own = within(repository.own_dir(), common, &git);
             remove_tree(&top.join(".git"));
             fs_err::write(top.join(".git"), [b"gitdir: ", own.as_os_str().as_bytes()].concat())?;
             // A submodule's settings name its folder from the old place.
@@ -81,8 +81,8 @@ impl Copy {
 }
 
 pub struct View {
-    pub dir: PathBuf,
-    pub composed: Composed,
+    dir: PathBuf,
+    composed: Composed,
     copy: Option<Copy>,
     /// One whose own files are not among the folders that the view is made of.
     repository: Option<Arc<Repository>>,
@@ -92,7 +92,7 @@ impl View {
     /// With `copy`, a copy view; without, an overlay view.
     pub fn open(workspace: &Workspace, composed: Composed, dir: PathBuf, mut copy: Option<Copy>) -> Result<Self> {
         let shows = |git: &Arc<Repository>| {
-            git.common.starts_with(workspace.root()) && composed.folders.iter().any(|it| it == workspace.root())
+            git.common_dir().starts_with(workspace.root()) && composed.folders.iter().any(|it| it == workspace.root())
         };
         let repository = workspace.repository().filter(|git| copy.is_some() || !shows(git));
         let git_folders = repository.iter().flat_map(|_| ["git-upper", "git-work"]);
@@ -104,12 +104,21 @@ impl View {
         Ok(Self { dir, composed, copy, repository })
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn composed(&self) -> &Composed {
+        &self.composed
+    }
+
     /// Keeps what is staged and checked out as it is now, which an overlay would show as it changes.
     pub fn keep_git_still(&mut self, workspace: &Workspace) -> Result<()> {
         let Some(git) = workspace.repository().filter(|_| !self.is_copy()) else { return Ok(()) };
-        let (still, base) = (self.dir.join(STILL), self.repository.as_ref().map_or(workspace.root(), |_| &git.common));
-        let branch = git.common.join("refs/heads").join(git.branch());
-        for real in [git.own.join("index"), git.own.join("HEAD"), branch] {
+        let (still, base) =
+            (self.dir.join(STILL), self.repository.as_ref().map_or(workspace.root(), |_| git.common_dir()));
+        let branch = git.common_dir().join("refs/heads").join(git.branch());
+        for real in [git.own_dir().join("index"), git.own_dir().join("HEAD"), branch] {
             let (Ok(mut from), copy) = (std::fs::File::open(&real), still.join(real.strip_prefix(base)?)) else {
                 continue;
             };
@@ -138,12 +147,12 @@ impl View {
 
     /// Where a job finds the workspace.
     pub fn root<'a>(&'a self, workspace: &'a Workspace) -> &'a Path {
-        self.mirror().map_or(workspace.root(), |mirror| &mirror.dir)
+        self.mirror().map_or(workspace.root(), |mirror| mirror.dir())
     }
 
     /// Where the host can put files for a job that has yet to start.
     pub fn writable(&self) -> PathBuf {
-        self.mirror().map_or_else(|| self.upper(), |mirror| mirror.dir.clone())
+        self.mirror().map_or_else(|| self.upper(), |mirror| mirror.dir().into())
     }
 
     pub fn temp(&self) -> PathBuf {
@@ -154,7 +163,8 @@ impl View {
         if let Some(copy) = &self.copy {
             // Otherwise an editable install would lead a test to the real checkout.
             rules.retain(|(path, _)| !path.as_path().starts_with(workspace.root()));
-            let writable = copy.files.iter().chain(&copy.git).map(|mirror| mirror.dir.clone()).chain([self.temp()]);
+            let writable =
+                copy.files.iter().chain(&copy.git).map(|mirror| mirror.dir().to_owned()).chain([self.temp()]);
             let closed = [(workspace.root().into(), Rule::Hidden), (copy.dir.clone(), Rule::ReadOnly)];
             let own = writable.map(|path| (path, Rule::Writable)).chain(closed);
             rules.extend(own.map(|(path, rule)| (Bytes::from_os(path), rule)));
@@ -168,7 +178,7 @@ impl View {
         };
         let lowers =
             |real: &Path| Vec::from_iter([self.dir.join(STILL), real.into()].into_iter().filter(|it| it.exists()));
-        let git = self.repository.iter().map(|git| overlay(&git.common, &lowers(&git.common), "git-"));
+        let git = self.repository.iter().map(|git| overlay(git.common_dir(), &lowers(git.common_dir()), "git-"));
         let overlays = [overlay(workspace.root(), &self.composed.folders, "")].into_iter().chain(git).collect();
         let Needs { network, nested_sandbox, .. } = job.needs;
         Confinement::Namespaces { rules, overlays, network, nested_sandbox }
@@ -210,7 +220,7 @@ impl View {
             Harvester { workspace, role: job.role, policy, upper: &upper, shown, snapshot: &snapshot, is_overtaken }
                 .harvest()?;
         if let Some(git) = &self.repository {
-            harvest.moved_refs |= refs_differ(&git_upper, &Stacked::root([&git.common])?);
+            harvest.moved_refs |= refs_differ(&git_upper, &Stacked::root([git.common_dir()])?);
         }
         Ok(harvest)
     }

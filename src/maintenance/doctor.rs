@@ -99,7 +99,8 @@ fn check_store(store: &Store) -> Result<Finding> {
 }
 
 fn check_views(settings: &Settings, store: &Store) -> Result<Finding> {
-    let refusals = block_on(async { Ok(Jail::open(settings, store, &[], &Needs::default()).await?.refusals) })?;
+    let refusals =
+        block_on(async { Ok(Jail::open(settings, store, &[], &Needs::default()).await?.refusals().to_vec()) })?;
     let fix = "allow user namespaces: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
                in a container, a seccomp profile that permits `unshare`";
     Ok(match refusals.as_slice() {

@@ -55,9 +55,9 @@ pub struct Workspace {
     /// Those that walks have met.
     env_files: Mutex<Vec<PathBuf>>,
     repositories: Repositories,
-    pub(super) hashes: HashCache,
+    hashes: HashCache,
     /// With the time at which its walk began.
-    pub(super) latest: Mutex<Option<(Instant, Snapshot)>>,
+    latest: Mutex<Option<(Instant, Snapshot)>>,
 }
 
 impl Workspace {
@@ -66,6 +66,14 @@ impl Workspace {
         let root = dir.canonicalize().with_context(|| format!("cannot use `{}` as the workspace", dir.display()))?;
         ensure!(root.is_dir(), "cannot use `{}` as the workspace: it is not a folder", dir.display());
         Ok(root)
+    }
+
+    pub(super) fn hashes(&self) -> &HashCache {
+        &self.hashes
+    }
+
+    pub(super) fn latest(&self) -> &Mutex<Option<(Instant, Snapshot)>> {
+        &self.latest
     }
 
     pub fn open(dir: &Path, store: &Store) -> Result<Self> {

@@ -46,12 +46,12 @@ pub fn ask_git(place: &Path, arguments: &[&dyn AsRef<OsStr>]) -> Option<Vec<u8>>
 }
 
 pub struct Repository {
-    pub top: PathBuf,
+    top: PathBuf,
     /// Holds its index and `HEAD`.
-    pub own: PathBuf,
+    own: PathBuf,
     /// What its linked worktrees share.
-    pub common: PathBuf,
-    pub index_stamp: Option<Stamp>,
+    common: PathBuf,
+    index_stamp: Option<Stamp>,
     index: OnceLock<Result<gix_index::File, String>>,
 }
 
@@ -65,6 +65,22 @@ impl Repository {
         let own = if dot_git.metadata().ok()?.is_dir() { dot_git } else { pointer(&dot_git, b"gitdir:")? };
         let common = pointer(&own.join("commondir"), b"").unwrap_or_else(|| own.clone());
         Some(Self { top: top.into(), index_stamp: Stamp::at(&own.join("index")), own, common, index: OnceLock::new() })
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    pub fn own_dir(&self) -> &Path {
+        &self.own
+    }
+
+    pub fn common_dir(&self) -> &Path {
+        &self.common
+    }
+
+    pub fn index_stamp(&self) -> Option<Stamp> {
+        self.index_stamp
     }
 
     /// The nearest one at or above `place`.

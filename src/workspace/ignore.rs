@@ -70,7 +70,7 @@ impl Repositories {
     fn at(&self, top: &Path) -> Known {
         let (fresh, mut all) = (Repository::at(top), locked(&self.0));
         let known = all.entry(top.into()).or_default();
-        if known.0.as_ref().map(|known| known.index_stamp) != fresh.as_ref().map(|fresh| fresh.index_stamp) {
+        if known.0.as_ref().map(|known| known.index_stamp()) != fresh.as_ref().map(|fresh| fresh.index_stamp()) {
             known.0 = fresh.map(Arc::new);
         }
         known.clone()
@@ -96,7 +96,7 @@ pub type Read<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
 impl Rules {
     pub fn at_root(root: &Path, repositories: &Repositories, read: Read) -> Arc<Self> {
-        let top = Repository::holding(root).map_or(root.into(), |repository| repository.top);
+        let top = Repository::holding(root).map_or(root.into(), |repository| repository.top().to_owned());
         let mut above: Vec<_> = root.ancestors().skip(1).take_while(|folder| folder.starts_with(&top)).collect();
         above.reverse();
         let parent = above.into_iter().fold(None, |parent, folder| {
@@ -118,7 +118,7 @@ impl Rules {
     fn new(folder: PathBuf, parent: Option<Arc<Self>>, repositories: &Repositories, read: Read) -> Arc<Self> {
         let known = parent.as_ref().map_or_else(|| repositories.at(&folder), |parent| parent.known.clone());
         let own = known.0.as_ref().filter(|_| parent.is_none());
-        let mut patterns = parse(own.and_then(|own| std::fs::read(own.common.join("info/exclude")).ok()));
+        let mut patterns = parse(own.and_then(|own| std::fs::read(own.common_dir().join("info/exclude")).ok()));
         patterns.extend(parse(read(".gitignore")));
         let (is_cache, (tracked, inside)) = (read(CACHE_TAG).is_some(), Default::default());
         Arc::new(Self { folder, parent, patterns, is_cache, known, tracked, inside })
@@ -132,7 +132,7 @@ impl Rules {
     pub fn tracked(&self, name: &OsStr, is_dir: bool) -> Result<Option<&gix_index::Entry>> {
         let Some((repository, index)) = self.repository().map(|git| (git, git.index())) else { return Ok(None) };
         let Some(index) = index? else { return Ok(None) };
-        let top = repository.top.as_os_str().len();
+        let top = repository.top().as_os_str().len();
         let folder = self.folder.as_os_str().as_bytes().get(top + usize::from(top > 1)..).unwrap_or_default();
         let range = self.tracked.get_or_init(|| match folder {
             [] => 0..index.entries().len(),

@@ -85,7 +85,7 @@ pub struct Lander<'a> {
 impl<'a> Lander<'a> {
     pub fn new(workspace: &'a Workspace, run: &'a RunId, change: &'a Change, kernel: &'a dyn Kernel) -> Self {
         let _ = std::fs::create_dir_all(workspace.store().run_dir(run));
-        let git_dir = workspace.repository().map(|git| git.own.clone());
+        let git_dir = workspace.repository().map(|git| git.own_dir().to_owned());
         let outside: Vec<_> = [workspace.store().run_dir(run)].into_iter().chain(git_dir).collect();
         let slot = |(index, edit): (usize, &Edit)| {
             let place = edit.path.under(workspace.root());

@@ -31,7 +31,7 @@ pub fn patch(change: &Change, store: &Store, out: &mut impl Write) -> Result<()>
 /// Git reads a patch's paths from there, and silently skips those outside the current folder.
 pub fn from_repository_top(change: &Change, workspace: &Path) -> Change {
     let prefix =
-        Repository::holding(workspace).and_then(|git| workspace.strip_prefix(git.top).ok()).unwrap_or(Path::new(""));
+        Repository::holding(workspace).and_then(|git| workspace.strip_prefix(git.top()).ok()).unwrap_or(Path::new(""));
     let moved =
         |path: &RelPath| prefix.iter().chain(path.parts()).fold(RelPath::default(), |above, name| above.join(name));
     change.edits().map(|edit| Edit { path: moved(&edit.path), ..edit.clone() }).collect()

@@ -145,12 +145,12 @@ fn folder_line(digest: Hash) -> Vec<u8> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Folder {
     /// In order of name.
-    pub nodes: Vec<(OsString, Node)>,
+    nodes: Vec<(OsString, Node)>,
     /// The names in it that are environment.
-    pub environment: Vec<OsString>,
+    environment: Vec<OsString>,
     /// Both of its times move when a name in it does.
-    pub stamp: Stamp,
-    pub has_git: bool,
+    stamp: Stamp,
+    has_git: bool,
     #[serde(skip)]
     digest: OnceLock<Option<Hash>>,
 }
@@ -169,6 +169,22 @@ impl Folder {
             Some(previous) => previous.clone(),
             None => Arc::new(Self { nodes, environment, stamp, has_git, digest: OnceLock::new() }),
         }
+    }
+
+    pub fn nodes(&self) -> &[(OsString, Node)] {
+        &self.nodes
+    }
+
+    pub fn environment(&self) -> &[OsString] {
+        &self.environment
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        self.stamp
+    }
+
+    pub fn has_git(&self) -> bool {
+        self.has_git
     }
 
     pub fn get(&self, name: &OsStr) -> Option<&Node> {

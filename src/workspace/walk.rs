@@ -64,7 +64,7 @@ pub fn latest_snapshot(workspace: &Workspace, detail: Detail) -> Result<Snapshot
 }
 
 fn snapshot_after(workspace: &Workspace, detail: Detail, time: Option<Instant>) -> Result<Snapshot> {
-    let mut latest = locked(&workspace.latest);
+    let mut latest = locked(workspace.latest());
     let is_recent = |(began, _): &&(Instant, Snapshot)| Some(*began) >= time;
     if let Some((_, last)) = latest.as_ref().filter(is_recent).filter(|(_, last)| detail.is_met_below(last.root())) {
         return Ok(last.clone());
@@ -91,7 +91,7 @@ fn walk(
     let walk = Walk { workspace, detail, wanted, read: Mutex::default(), files: AtomicUsize::new(0) };
     let previous = previous.and_then(|previous| previous.root().folder());
     let root = walk.folder(&RelPath::default(), &fs_err::metadata(workspace.root())?, None, previous)?;
-    workspace.hashes.add(std::mem::take(&mut locked(&walk.read)), wanted.is_none().then(|| walk.files.into_inner()));
+    workspace.hashes().add(std::mem::take(&mut locked(&walk.read)), wanted.is_none().then(|| walk.files.into_inner()));
     Ok(Snapshot::new(root))
 }
 
@@ -147,7 +147,7 @@ impl Walk<'_> {
                 nodes.push((name, Node::File(File::default())));
             } else if meta.is_file() || meta.is_symlink() {
                 let old = previous.and_then(|previous| previous.get(&name)?.file());
-                let index = rules.repository().and_then(|git| git.index_stamp);
+                let index = rules.repository().and_then(|git| git.index_stamp());
                 let file = self.file(path, &name, &meta, old, tracked.zip(index))?;
                 nodes.push((name, Node::File(File { is_output: class == Class::Output, ..file })));
             }
@@ -185,7 +185,7 @@ impl Walk<'_> {
         };
         let mut file = old.filter(|old| old.is_settled && old.stamp == stamp).copied().unwrap_or_else(fresh);
         if !self.detail.is_met_by(&file) && file.hash.is_none() {
-            file.hash = self.workspace.hashes.get(stamp);
+            file.hash = self.workspace.hashes().get(stamp);
         }
         if self.detail.is_met_by(&file) {
             return Ok(file);
