@@ -71,7 +71,7 @@ pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) ->
     let (record, _owner) = new_run(host, workspace, program)?;
     let dir = host.store.run_dir(&record.id);
     let record = RunRecord { grants: start.grants.clone(), stage: start.stage, ..record };
-    let report = engine::run(host, router, record, None, &mut machine);
+    let report = engine::run(host, router, record, None, &mut machine).map_err(|error| masked(host, error));
     // Nothing is in it unless the run began.
     let _ = std::fs::remove_dir(dir);
     report
@@ -112,7 +112,18 @@ pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> 
 
 fn load(host: &Host, workspace: &Path, program: &Program) -> Result<(Family, Router)> {
     host.look_for_secrets(workspace, program)?;
-    Ok((checked_family(Setting::new(host, workspace), program)?, router(&host.settings, &host.store)?))
+    Ok((
+        checked_family(Setting::new(host, workspace), program).map_err(|error| masked(host, error))?,
+        router(&host.settings, &host.store)?,
+    ))
+}
+
+/// A refusal may quote an input.
+fn masked(host: &Host, mut error: anyhow::Error) -> anyhow::Error {
+    if let Some(failure) = error.downcast_mut::<Failure>() {
+        failure.message = host.masks().redact_text(&failure.message);
+    }
+    error
 }
 
 /// The script, ready to run under its ceiling, unless the checker refuses it.

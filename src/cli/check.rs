@@ -25,7 +25,7 @@ pub struct Check {
 }
 
 pub(super) fn run(args: Check, context: &Context) -> Result<u8> {
-    let setting = Setting::new(&watched(context), &context.workspace()?);
+    let setting = Setting::new(&watched(context)?, &context.workspace()?);
     let check_one = |file: &PathBuf| {
         let name = file.display().to_string();
         // A file that cannot be read must not hide the others' problems.
@@ -44,7 +44,7 @@ pub(super) fn run(args: Check, context: &Context) -> Result<u8> {
         _ => json!({ "ok": ok, "diagnostics": diagnostics, "files": documents() }),
     };
     let texts = all.iter().map(|(name, checked)| report::diagnostics::checked(name, checked));
-    context.output(&document, || texts.collect::<Vec<_>>().join("\n"));
+    output_masked(context, document, || texts.collect::<Vec<_>>().join("\n"));
     Ok(exit_code(ok))
 }
 
@@ -61,13 +61,20 @@ pub(super) fn find_script(typed: &Path, workspace: &Path) -> Result<Found> {
     }
 }
 
+/// What was found may quote an input.
+pub(super) fn output_masked(context: &Context, mut document: serde_json::Value, text: impl FnOnce() -> String) {
+    context.host.masks().redact_value(&mut document);
+    context.output(&document, || context.host.masks().redact_text(&text()));
+}
+
 pub(super) fn exit_code(ok: bool) -> u8 {
     if ok { 0 } else { Status::Refused.exit_code() }
 }
 
 /// A host for a script that is only looked at: it tells nothing, and refuses one that gets stuck.
-pub(super) fn watched(context: &Context) -> engine::Host {
+pub(super) fn watched(context: &Context) -> Result<engine::Host> {
+    context.host.look_for_secrets(&context.workspace()?, &Default::default())?;
     let (mut host, json) = (context.host.clone(), context.json);
     host.observer = until_stuck(drop, move |failure| super::refuse(failure, json));
-    host
+    Ok(host)
 }

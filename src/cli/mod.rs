@@ -190,6 +190,7 @@ impl Context {
     fn dossier<'a>(&'a self, run: &'a RunRecord) -> Result<Dossier<'a>> {
         let (host, mut program) = (&self.host, run.program.clone());
         program.inherited = program.inputs.keys().cloned().collect();
+        host.look_for_secrets(&run.workspace, &Default::default())?;
         let header = crate::authoring::check::check(&Setting::new(host, &run.workspace), &program, None)?;
         Dossier::open(host, &self.router()?, run, header.gates, &header.allow.secrets)
     }

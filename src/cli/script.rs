@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    check::{exit_code, find_script, watched},
+    check::{exit_code, find_script, output_masked, watched},
     prelude::*,
 };
 use crate::{
@@ -41,8 +41,8 @@ pub(super) fn run(args: Script, context: &Context) -> Result<u8> {
     }
     let start = Start { stage: args.stage, ceiling, ..args.flags.start(source, workspace) };
     if args.dry_run {
-        let rehearsal = rehearse(&watched(context), &start)?;
-        context.output(&rehearsal, || report::diagnostics::rehearsal(&rehearsal));
+        let rehearsal = rehearse(&watched(context)?, &start)?;
+        output_masked(context, json!(rehearsal), || report::diagnostics::rehearsal(&rehearsal));
         return Ok(exit_code(rehearsal.checked.ok));
     }
     Foreground::take()?.start(context, &args.flags, &start)

@@ -1,10 +1,9 @@
-//! The user's settings, and where swarm keeps things. No setting is read from a workspace.
+//! The user's settings, and where swarm keeps things. Nothing here is read from a workspace.
 
 mod environment;
 mod grants;
 mod repair;
 mod save;
-mod secrets;
 
 use std::{collections::BTreeMap, io::ErrorKind, path::PathBuf};
 
@@ -17,7 +16,6 @@ pub use environment::{Environment, listed};
 pub use grants::{Grant, Grants};
 pub use repair::{repair, with_pools};
 pub use save::{Saving, if_there, save};
-pub use secrets::{FoundSecrets, env_files_near, find_secrets, is_env_file, secret_at};
 
 use crate::model::Price;
 

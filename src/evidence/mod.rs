@@ -22,12 +22,11 @@ pub use recheck::{Recheck, recheck, rechecked};
 pub use timeline::{Bar, Timeline};
 
 use crate::{
-    config::{env_files_near, find_secrets},
     engine::Host,
     model::{Failure, Gate, Guidance, Hash, Millis, Report, RunId, Secrets, Status, Wait, count, list, now},
     router::Router,
     store::{EffectDetail, RunRecord, Store},
-    workspace::{Detail, Workspace, snapshot},
+    workspace::{Detail, Workspace, env_files_near, find_secrets, snapshot},
 };
 
 /// The most items in one list, and the most bytes of one quoted text.

@@ -126,6 +126,9 @@ impl Composer {
 
     fn folders(&self, layers: &[Arc<Layer>], caches: &[Arc<Layer>]) -> Result<Vec<PathBuf>> {
         let condensed = locked(&self.layers).condense(layers, &self.dir)?;
+        for (top, layer) in condensed.iter().map(|layer| (layer.files(), layer)) {
+            layer.roots().for_each(|root| self.workspace.note_environment(&top, root));
+        }
         Ok(caches.iter().chain(&condensed).rev().map(|layer| layer.files()).collect())
     }
 

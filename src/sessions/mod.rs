@@ -10,10 +10,11 @@ use serde::Serialize;
 
 use crate::{
     agent::{Codec, Control, EventLog, Said, Session, read_history},
-    config::{Environment, env_files_near, find_secrets},
+    config::Environment,
     model::{Carried, Hash, Millis, Passage, RunId, Secrets, Status, excerpt, list, now},
     router::{Connectors, Pool, Router, block_on, with_bases},
     store::{ConversationRow, Store},
+    workspace::{env_files_near, find_secrets},
 };
 
 #[derive(Clone, Debug, Serialize)]

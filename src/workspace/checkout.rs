@@ -17,6 +17,7 @@ use super::{
     git::Repository,
     hashes::HashCache,
     ignore::{Read, Repositories, Rules},
+    secrets::is_env_file,
     snapshot::Snapshot,
     stamp::Stamp,
 };
@@ -52,7 +53,7 @@ pub struct Workspace {
     writes: AtomicU64,
     /// How this process's landings left each file, and the folders above it.
     landed: Mutex<HashMap<RelPath, Option<Stamp>>>,
-    /// Those that walks have met.
+    /// Those that walks and views have met.
     env_files: Mutex<Vec<PathBuf>>,
     repositories: Repositories,
     hashes: HashCache,
@@ -112,8 +113,11 @@ impl Workspace {
         &self.limits
     }
 
-    pub(super) fn note_env_file(&self, path: &RelPath) {
-        locked(&self.env_files).push(path.as_path().into());
+    /// For an ignored `path`, in the checkout or in the layer at `top`.
+    pub fn note_environment(&self, top: &Path, path: &RelPath) {
+        if is_env_file(&path.name()) {
+            locked(&self.env_files).push(path.under(top));
+        }
     }
 
     pub fn take_env_files(&self) -> Vec<PathBuf> {

@@ -5,6 +5,7 @@ use std::{
     fs::Metadata,
     io::{self, Read},
     os::unix::fs::MetadataExt,
+    path::Path,
     sync::{
         Arc, LazyLock, Mutex,
         atomic::{AtomicUsize, Ordering},
@@ -23,7 +24,7 @@ use super::{
     stamp::Stamp,
 };
 use crate::{
-    config::{Environment, is_env_file},
+    config::Environment,
     model::{Hash, RelPath},
     store::locked,
 };
@@ -135,9 +136,7 @@ impl Walk<'_> {
             let class = tracked
                 .map_or_else(|| self.workspace.class(&rules, &path.join(&name), is_dir, &is_cache), |_| Class::Source);
             if class == Class::Environment {
-                if is_env_file(&name) {
-                    self.workspace.note_env_file(&path.join(&name));
-                }
+                self.workspace.note_environment(Path::new(""), &path.join(&name));
                 environment.push(name);
                 continue;
             }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Diagnostic;
 use crate::{
+    engine::Host,
     model::{Failure, Hash},
-    store::Store,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ struct Slot {
 }
 
 pub fn remember(
-    store: &Store,
+    host: &Host,
     question: &impl Serialize,
     answer: impl FnOnce() -> Result<Vec<Diagnostic>>,
 ) -> Result<Vec<Diagnostic>> {
@@ -29,15 +29,16 @@ pub fn remember(
     let hash = Hash::of(&serde_json::to_vec(&(binary.len(), binary.mtime(), binary.mtime_nsec(), question))?);
     // A newer answer takes an older one's slot, so there are never more than 4096.
     let key = format!("check/{}", &hash.short()[..3]);
-    let slot: Slot = store.shared(&key)?;
+    let slot: Slot = host.store.shared(&key)?;
     if slot.question == Some(hash) {
         let restore = |(failure, column)| Diagnostic::new(failure, false).at_column(column);
         return Ok(slot.answer.into_iter().map(restore).collect());
     }
     let diagnostics = answer()?;
-    if !diagnostics.iter().any(Diagnostic::is_error) {
+    let quotes_secret = |it: &Diagnostic| host.masks().redact_text(&it.message) != it.message;
+    if !diagnostics.iter().any(|it| it.is_error() || quotes_secret(it)) {
         let answer = diagnostics.iter().map(|it| (it.failure(), it.column)).collect();
-        store.update_shared(&key, |slot| *slot = Slot { question: Some(hash), answer })?;
+        host.store.update_shared(&key, |slot| *slot = Slot { question: Some(hash), answer })?;
     }
     Ok(diagnostics)
 }

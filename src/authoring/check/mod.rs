@@ -159,7 +159,7 @@ pub fn before_run(setting: &Setting, program: &Program) -> Result<()> {
     }
     let question = ("run", program, &program.inherited, &setting.ceiling);
     let diagnostics =
-        cache::remember(&setting.host.store, &question, || Ok(examine(setting, program, None, true)?.diagnostics))?;
+        cache::remember(&setting.host, &question, || Ok(examine(setting, program, None, true)?.diagnostics))?;
     Ok(Checked { diagnostics, ..Checked::default() }.refusal().map_or(Ok(()), Err)?)
 }
 
@@ -169,7 +169,7 @@ fn examine(setting: &Setting, program: &Program, lent: Option<&Allow>, about_to_
     let found = match () {
         () if !envelope.compiles || (lent.is_some() && is_built_in(&program.script)) => Vec::new(),
         () if about_to_run => lint()?,
-        () => cache::remember(store, &(&program.script, &program.modules, &envelope), lint)?,
+        () => cache::remember(&setting.host, &(&program.script, &program.modules, &envelope), lint)?,
     };
     // The lints see some of the same mistakes, and place them better.
     let covers = |lint: &Diagnostic, problem: &Diagnostic| {

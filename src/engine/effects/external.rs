@@ -15,6 +15,7 @@ use crate::{
     model::{Answer, Bytes, Change, Exec, Hash, Kind, Limit, Question, Receipt, WaitKind, list},
     store::Recorded,
     verify::judge_exit,
+    workspace::env_files_near,
 };
 
 pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
@@ -66,6 +67,7 @@ pub async fn run(effect: &Effect, exec: &Exec) -> Result<Receipt> {
     effect.announce()?;
     let exit = supervise(effect, &mut keeper, job, deadlines, Listen::Apart).await?;
     run.follow_branch();
+    run.host().refresh_masks(run.workspace().root(), env_files_near(run.workspace().root()))?;
     run.executor().note_outward_action().await?;
     let failure = judge_exit(&format!("`{}`", exec.summary()), &exit, deadlines);
     let mut receipt = Receipt { answer: exit.answer(), ..conclude(effect, &exit, &Change::default(), failure)? };

@@ -20,7 +20,7 @@ fn refuse_hidden(workspace: &Workspace, path: &RelPath) -> Result<()> {
 }
 
 pub async fn read(effect: &Effect, path: &RelPath) -> Result<Receipt> {
-    let (path, secrets, masks) = (path.clone(), effect.host().secrets(), effect.run().fresh_masks()?);
+    let (path, secrets) = (path.clone(), effect.host().secrets());
     let read = move |tree: Tree| {
         let real = tree.resolve(&path)?;
         refuse_hidden(tree.workspace(), &real)?;
@@ -36,10 +36,15 @@ pub async fn read(effect: &Effect, path: &RelPath) -> Result<Receipt> {
         // A masked copy would damage the file if it were written back.
         let is_secret = secrets.appear_in(&bytes[..])?;
         ensure!(!is_secret, Kind::DENIED.because(format!("`{path}` holds a secret, which a script may not read")));
-        let is_masked = masks.appear_in(&bytes[..])? && tree.is_environment(&real)?;
-        tree.workspace().store().put(&if is_masked { masks.redact(&bytes) } else { bytes })
+        Ok((real, bytes))
     };
-    Ok(Answer::Blob(view::look(effect, &view::files(effect), read).await?).into())
+    let (real, bytes) = view::look(effect, &view::files(effect), read).await?;
+    let (masks, held) = (effect.run().fresh_masks()?, effect.branch().files().change().clone());
+    let store = effect.run().blocking(move |workspace| {
+        let is_masked = masks.appear_in(&bytes[..])? && Tree::new(workspace, &held).is_environment(&real)?;
+        workspace.store().put(&if is_masked { masks.redact(&bytes) } else { bytes })
+    });
+    Ok(Answer::Blob(store.await?).into())
 }
 
 pub async fn list(effect: &Effect, globs: &Globs) -> Result<Receipt> {

@@ -203,7 +203,9 @@ impl<'a> Dispatcher<'a> {
                     self.program_grew |= program.reference.replace(text).is_none();
                 }
             }
-            Order::Fork { task, parent, key, isolated } => self.tasks.fork(task, parent, &key, isolated),
+            Order::Fork { task, parent, key, isolated } => {
+                self.tasks.fork(task, parent, &self.run.sealed().redact_text(&key), isolated)
+            }
             Order::Lend { task, allow, limits } => self.tasks.lend(task, *allow, limits),
             Order::Deliver(delivery) => self.calls.sealed.push_back(*delivery),
             Order::Join { task, child } => self.tasks.join(task, child),

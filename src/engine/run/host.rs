@@ -10,10 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{masks::Masks, recorder::Recorder, sealed::sealed_values};
 use crate::{
-    config::{Settings, env_files_near, find_secrets},
+    config::Settings,
     engine::clock::Clock,
     model::{Event, Observer, RunId, Secrets},
     store::{Program, Store, locked},
+    workspace::{env_files_near, find_secrets},
 };
 
 /// The surroundings of one invocation.
@@ -93,7 +94,7 @@ impl Host {
         self.refresh_masks(root, env_files_near(root))
     }
 
-    pub(super) fn refresh_masks(&self, root: &Path, env_files: Vec<PathBuf>) -> Result<()> {
+    pub(crate) fn refresh_masks(&self, root: &Path, env_files: Vec<PathBuf>) -> Result<()> {
         locked(&self.masks).refresh(root, env_files)
     }
 

@@ -1,16 +1,17 @@
 //! What a run masks in text: its declared secrets, and every value that it has found to be plainly secret.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail};
 
 use crate::{
-    config::{Environment, FoundSecrets, Grant, Grants, env_files_near, find_secrets, secret_at},
+    config::{Environment, Grant, Grants},
     model::Secrets,
     store::RunRecord,
+    workspace::{FoundSecrets, env_files_near, find_secrets, read_env_file, secret_at},
 };
 
 /// A shorter value can stand in a text by chance.
@@ -19,7 +20,8 @@ pub const DISTINCT: usize = 8;
 /// It forgets no value, since a key that was rotated during the run may still be printed.
 #[derive(Default)]
 pub struct Masks {
-    env_files: BTreeSet<PathBuf>,
+    /// Each as it was last read.
+    env_files: BTreeMap<PathBuf, Vec<u8>>,
     values: BTreeSet<Vec<u8>>,
     secrets: Secrets,
 }
@@ -40,8 +42,12 @@ impl Masks {
 
     /// Reads the `.env` files that it knows of again, and these too.
     pub fn refresh(&mut self, root: &Path, env_files: Vec<PathBuf>) -> Result<()> {
-        self.env_files.extend(env_files);
-        self.add(find_secrets(&Environment::default(), root, &self.env_files).into_values())
+        let files = self.env_files.keys().cloned().chain(env_files);
+        let now = BTreeMap::from_iter(files.map(|file| (file.clone(), read_env_file(&root.join(file)))));
+        if std::mem::replace(&mut self.env_files, now) == self.env_files {
+            return Ok(());
+        }
+        self.add(find_secrets(&Environment::default(), root, self.env_files.keys()).into_values())
     }
 }
 

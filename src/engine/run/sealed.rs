@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 
 use super::masks::secrets_near;
 use crate::{
-    config::{Environment, Grants, secret_at},
+    config::{Environment, Grants},
     store::Program,
+    workspace::secret_at,
 };
 
 /// Anything shorter would be found in inputs that have nothing to do with it.

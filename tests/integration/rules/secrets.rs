@@ -1,9 +1,6 @@
 //! Which values are plainly secret, and how they are masked.
 
-use swarm::{
-    config::{Environment, find_secrets},
-    model::Secrets,
-};
+use swarm::{config::Environment, model::Secrets, workspace::find_secrets};
 
 const KEY: &str = "sk_test_51Habc9XyZ";
 
@@ -27,6 +24,8 @@ fn a_line_counts_however_people_write_it() {
         "it's not an assignment\nPGPASSWORD=%",
         "DATABASE_URL=postgres://app:%@db:5432/app",
         "REMOTE=https://%@example.com/repo.git",
+        "OPENAI_PROJECT_KEY=%",
+        "BUS=Endpoint=sb://a/;SharedAccessKey=%",
         "CONNECTION=Server=db;Password=%;Pooling=true",
     ] {
         assert_eq!(found_in(&line.replace('%', KEY)), [KEY], "{line}");
@@ -34,6 +33,10 @@ fn a_line_counts_however_people_write_it() {
     assert_eq!(found_in("SIGNING_KEY=\"first line 1\nsecond\\nthird\"\n"), ["first line 1\nsecond\nthird"]);
     assert_eq!(found_in(&format!("CHAT=https://example.com/bot12:{KEY}{KEY}")), [format!("12:{KEY}{KEY}")]);
     assert_eq!(found_in("A_TOKEN=first-value-1\nA_TOKEN=second-value-2\n").len(), 2);
+    assert_eq!(found_in("CACHES=redis://:first-123@a,redis://:second-123@b").len(), 2);
+    for value in ["$Ecr3t!9xQ2mZ", "correct-horse-battery", "/Kx9aQ/7bPl2+zWq", "supersecretpassword"] {
+        assert_eq!(found_in(&format!("DB_PASSWORD={value}")), [value]);
+    }
 }
 
 #[test]
@@ -42,7 +45,11 @@ fn short_and_common_values_and_other_names_do_not() {
         SECRET=change-me\nTOKEN_FILE=Token-1.json\nTLS_KEY=/etc/ssl/Site.key\nAUTH_URL=https://example.com/oauth/token
         DATABASE_URL=postgres://postgres:postgres@localhost/app\nAPI_TOKEN=${OTHER_TOKEN}\nAPI_TOKEN=<your token here>
         PUBLIC_KEY=abcdef0123456789\nKEYBOARD=us-intl-2024\nTOKENIZER=bert-base-2\nAUTHOR=someone-1@example.com
-        PWD=/Work-1\nOLDPWD=/Work-2\nCACHE_KEY=linux-x64-1\nREMOTE=ssh://git@example.com/repo\nEMPTY_TOKEN=\nBUILD=0123456789abcdef";
+        PWD=/Work-1\nOLDPWD=/Work-2\nCACHE_KEY=linux-x64-1\nREMOTE=ssh://git@example.com/repo\nEMPTY_TOKEN=\nBUILD=0123456789abcdef
+        AUTH_USER_MODEL=accounts.CustomUser\nAUTH_REDIRECT=/dashboard\nRESET_TOKEN_TABLE=password_reset_tokens
+        AWS_SECRET_REGION=us-east-1\nJWT_ISSUER=my-shop-api\nAPP_CREDENTIALS=service-account.json\nSSL_KEY=certs/server.key
+        SSH_PRIVATE_KEY=/Users/Alice/.ssh/id_rsa\nSTEP_KEY=run-unit-tests\nISSUE_KEY=SHOP-1234
+        ORIGIN=https://acmecorp2@example.com/a\nGIT_CONFIG_KEY_0=safe.directory\nSSH_AUTH_SOCK=/tmp/ssh-X8a9b/agent.1";
     assert_eq!(found_in(text), [""; 0]);
 }
 
