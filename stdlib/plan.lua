@@ -213,7 +213,7 @@ function plan.run(options)
       value = value,
     }
   end
-  --- A reviewer who has said no is not asked again until a script has run.
+  --- A reviewer who has said no is not asked again until a script has run, or guidance has come.
   local function gates_pass()
     if #situation.open == 0 and options.review and not reviewed then
       local review = run_gates(situation, { options.review }, false)[1]
@@ -227,10 +227,11 @@ function plan.run(options)
     return #situation.open == 0
   end
   local function steer()
-    local goal = situation.goal
     local steered = take_guidance(situation, options.steering)
-    if reviewed and situation.goal ~= goal then
-      situation.open, reviewed = {}, false
+    -- The review judges guidance too, so its yes or no was for another question.
+    if reviewed and steered then
+      run_gates(situation, {}, true)
+      reviewed = false
     end
     return steered
   end

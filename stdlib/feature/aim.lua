@@ -12,6 +12,7 @@ local prompt = require("std.prompt")
 ---@field guidance string[] Oldest first.
 ---@field said string[] The person's own words in that guidance.
 ---@field unheard boolean Some guidance has reached no agent yet.
+---@field unjudged? boolean Some guidance has come since the gates last ran.
 ---@field questions string[] Open, and blocking nothing.
 ---@field refs table<string, swarm.Ref> The artifacts that the work builds on, by name.
 ---@field plan? swarm.Ref The latest version of the specification.
@@ -64,7 +65,7 @@ end
 function Aim:hear(text, problem)
   table.insert(self.guidance, problem and ("%s\nThe answer: %s"):format(problem, text) or text)
   table.insert(self.said, text)
-  self.unheard = true
+  self.unheard, self.unjudged = true, true
 end
 
 --- Takes what `swarm steer` has sent, and raises once this objective is replaced.

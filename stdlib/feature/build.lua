@@ -130,10 +130,11 @@ local function naming(aim, spec)
 end
 
 --- The review is paid for only once the checks pass.
+---@param aim std.feature.Aim
 ---@param gates std.feature.Gate[]
 ---@return std.feature.Gate[] failed
 ---@return { diff: string }? passed The whole change, if none has failed.
-local function failing(gates)
+local function failing(aim, gates)
   local failed = {}
   local function try(gate, options)
     local result = swarm.gate(gate.name, options)
@@ -147,6 +148,9 @@ local function failing(gates)
     -- A check that hangs is a fault to repair, whereas a review that fails says nothing of the work.
     try(gate, { try = true })
   end
+  -- The review judges all guidance so far, and only what comes later calls for another.
+  aim:listen()
+  aim.unjudged = false
   return failed, #failed == 0 and try({ name = FINAL_REVIEW, what = "a review of the whole change" }, {}) or nil
 end
 
@@ -184,10 +188,10 @@ end
 function build.accept(aim, spec, gates)
   local repairs, tries, failed, passed, outdated = swarm.json.array(), 0, {}, nil, true
   while true do
-    -- Asking again about the same files would only be a way to roll for a yes.
-    if outdated then
+    -- Asking again about the same files and guidance would only be a way to roll for a yes.
+    if outdated or aim.unjudged then
       aim:persist("Acceptance", function()
-        failed, passed = failing(gates)
+        failed, passed = failing(aim, gates)
       end)
     end
     aim:listen()

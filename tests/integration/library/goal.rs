@@ -194,3 +194,28 @@ fn another_script_can_call_it() {
         swarm.call('goal', { allow = allow, inputs = { goal = '42', write = allow.write, checks = { { 'grep', '42', 'answer' } } } })";
     assert_eq!(third_time_right().script(lua).expect("verified").report["changed"], json!(["answer"]));
 }
+
+#[test]
+fn guidance_after_a_review_brings_a_new_one_whose_no_goes_back_to_the_planner() {
+    let project = Project::new().with_worker(
+        "mind",
+        &format!(
+            r#"case $prompt in
+              'You are reviewing'*) note review; touch ~/.mind/held; until [ -e ~/.mind/go ]; do sleep 0.02; done
+                case $prompt in *'Add a flag'*) if [ -e flag ]; then {yes}; else {no}; fi;; *) {yes};; esac;;
+              *'no flag yet'*) {mend};; *'Add a flag'*) {done};; *) {work};; esac"#,
+            yes = say(json!({ "ok": true, "summary": "fine", "concerns": [] })),
+            no = say(json!({ "ok": false, "summary": "no flag yet", "concerns": [] })),
+            mend = say(script("swarm.fs.write('flag', '')")),
+            done = say(answer("done")),
+            work = say(script("swarm.fs.write('answer', '42')")),
+        ),
+    );
+    let run = project.start(&["goal", "Make the answer 42"]);
+    wait_until("the reviewer is held", || project.home.join(".mind/held").exists());
+    project.ok(&["steer", "last", "Add a flag"]);
+    write(&project.home.join(".mind/go"), "");
+    assert_eq!(run.wait().expect("verified").report["changed"], json!(["answer", "flag"]));
+    assert_eq!(project.take_notes("mind").len(), 3);
+    assert!(project.plain(&["runs", "report", "last"]).stdout.contains("Add a flag"));
+}

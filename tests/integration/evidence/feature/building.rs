@@ -109,6 +109,17 @@ fn guidance_reaches_the_next_agent_even_at_the_very_end() {
 }
 
 #[test]
+fn guidance_that_a_repair_passes_over_is_reviewed_and_repaired() {
+    let cases = format!(
+        "final) {HOLD}; if has 'mind the tabs' && ! grep -q tabs one.txt; then verdict false '\"no tabs\"'; else verdict true; fi;;
+        repair) if has 'no tabs'; then echo tabs >> one.txt; fi; report;;"
+    );
+    let team = Team::new(&spec(), &cases);
+    steered(&team, &["mind the tabs"]).expect("verified");
+    assert_eq!((team.count("repair"), team.count("final")), (2, 3));
+}
+
+#[test]
 fn a_replacement_retires_the_objective_once_and_its_late_work_cannot_land() {
     let cases = format!(
         "specify) if has 'other files'; then sed 's/\\bone/uno/g; s/two/dos/g; s/A2/B2/' spec.json; else cat spec.json; fi;;
