@@ -55,19 +55,39 @@ local function adds(edit, marks)
   return false
 end
 
---- Whether the lines begin a test, and give no test a name that one has already.
+--- Whether the lines give a test a name that one has already.
 ---@param lines string
 ---@param before string
 ---@return boolean
-local function is_new_test(lines, before)
+local function redefines(lines, before)
   for _, pattern in ipairs(conventions.names) do
     for name in lines:gmatch(pattern) do
       if before:find(name .. "%f[^%w_]") then
-        return false
+        return true
       end
     end
   end
-  return find_mark(lines:match("\n[ \t]*%S[^\n]*") or "", conventions.tests) ~= nil
+  return false
+end
+
+local ATTRIBUTE = "^%s*#?[@[]"
+
+--- Whether the lines are whole tests and nothing else, as far as their indentation tells.
+---@param addition std.guard.Addition
+---@return boolean
+local function is_only_tests(addition)
+  -- Below an attribute, they would take it from the test that has it now.
+  local depth, previous = nil, addition.previous
+  for line in addition.text:gmatch("\n([ \t]*%S[^\n]*)") do
+    local indent, is_below_attribute = #line:match("^%s*"), previous:find(ATTRIBUTE) ~= nil
+    local begins = find_mark("\n" .. line, conventions.tests) ~= nil
+    local belongs = is_below_attribute or line:find("^%s*[})%]{]") or line:find("^%s*end%s*$") or begins
+    if not depth and (is_below_attribute or not begins) or depth and indent <= depth and not belongs then
+      return false
+    end
+    depth, previous = depth or indent, line
+  end
+  return true
 end
 
 ---@param text string
@@ -85,7 +105,10 @@ local function needs_review(edit)
   if names.is_setting(edit.path) or names.is_doubtful(edit.path) or is_test and (edit.alters or switches_off) then
     return true
   elseif edit.is_new then
-    return false
+    -- What is new among the tests and holds none is data, a mock or a hook, which tests that exist may pick up.
+    return is_test and not adds(edit, conventions.tests)
+  elseif find_mark(edit.diff, conventions.evasions) then
+    return true
   end
   local read = swarm.fs.read(edit.path, { try = true }) --[[@as swarm.Tried]]
   if not read.ok then
@@ -102,8 +125,8 @@ local function needs_review(edit)
   local first = is_test and 0 or count_lines(before:sub(1, math.min(test or #before, sign or #before)))
   local last = is_test and math.huge or count_lines(before) - 1
   for _, addition in ipairs(edit.additions) do
-    local is_among_tests = addition.after >= first and addition.after <= last and addition.text:find("%S")
-    if is_among_tests and not is_new_test(addition.text, before) then
+    local is_among_tests = addition.after >= first and addition.after <= last
+    if redefines(addition.text, before) or is_among_tests and not is_only_tests(addition) then
       return true
     end
   end
@@ -161,7 +184,7 @@ end
 function guard.new(options)
   read_options("guard.new", options, { task = "string", write = "list?", check = "string?", any_test = "boolean?" })
   local naming, verdicts = options.task .. " " .. table.concat(options.write or {}, " "), {}
-  local scripts = names.run_by(options.check or "")
+  local is_run = names.run_by(options.check or "")
   return function(change)
     local objection = not options.any_test and guard.objection(change.diff, naming)
     if objection then
@@ -169,7 +192,7 @@ function guard.new(options)
     end
     local doubted = {}
     for _, edit in ipairs(patch.edits(change.diff)) do
-      doubted[#doubted + 1] = (scripts[edit.path] and not edit.is_new or needs_review(edit)) and edit.path or nil
+      doubted[#doubted + 1] = (is_run(edit.path) and not edit.is_new or needs_review(edit)) and edit.path or nil
     end
     -- Asking again about the same change would only be a way to roll for a yes.
     if doubted[1] and not verdicts[change.diff] then

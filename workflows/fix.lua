@@ -58,7 +58,7 @@ if not fixed then
   ---@cast failure swarm.Failure
   if failure.kind == "scope" then
     -- The host lists every glob that keeps tests out.
-    failure.message = failure.message:gsub(", `!%*%*/{.*}`", ", less tests, their data and their settings")
+    failure.message = failure.message:gsub(", `!{.*}`", ", less tests, their data and their settings")
   end
   error(failure, 0)
 end

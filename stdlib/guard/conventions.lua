@@ -7,15 +7,19 @@ local words = require("std.options").words
 return {
   --- Folders of tests and their data.
   folders = words [[
-    test tests Test Tests __tests__ *.Tests *.UnitTests *.IntegrationTests spec testdata test-data test_data testsuite
+    test tests Test Tests __tests__ *.Tests *.UnitTests *.IntegrationTests testdata test-data test_data testsuite
     __snapshots__ __mocks__ __fixtures__ e2e cypress androidTest commonTest jvmTest integrationTest testFixtures
     integration_test unittests
   ]],
 
+  --- Such folders, but only at the top of a project.
+  top_folders = words "spec t",
+
   --- Files of tests and their data.
   files = words [[
     test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *-tests.* *.test.* *.tests.* *.test-d.* *_unittest.*
-    *_spec.* *-spec.js *-spec.ts *.spec.* *.cy.* *_SUITE.erl conftest.py
+    *_spec.rb *_spec.lua *_spec.cr *_spec.js *_spec.ts *_spec.sh *-spec.js *-spec.ts *.spec.* *.cy.* *_SUITE.erl
+    *_spec.jsx *_spec.tsx *_spec.exs *_spec.coffee conftest.py spec_helper.* rails_helper.rb
     *Test.java *Tests.java *TestCase.java Test[A-Z]*.java *[a-z]IT.java *Test.kt *Tests.kt *Test.scala *Spec.scala
     *Suite.scala *Test.groovy *Spec.groovy *Test.cs *Tests.cs *Tests.fs *Test.php *Tests.swift *Tests.m *Test.cpp
     *Spec.hs *.t *.bats *.phpt *.feature *.robot *.tftest.hcl *.snap *.ambr *.golden *.approved.* *.verified.*
@@ -37,8 +41,11 @@ return {
     Directory.Build.props composer.json Rakefile mix.exs Package.swift *.cabal build.zig CMakeLists.txt meson.build
     BUILD BUILD.bazel Makefile makefile GNUmakefile Makefile.am *.mk justfile Justfile Taskfile.y*ml .gitlab-ci.yml
     check*.sh verify*.sh ci.sh run*test* testutil* testhelper* *.expected *.stderr *.stdout expected*
+    *Spec.js *Spec.php *Cest.php *Specs.cs *Tests.vb pytest.py unittest.py usercustomize.py *.pth
+    go.mod go.work Gemfile *.fsproj *.sln *.slnx *.targets .npmrc .babelrc babel.config.* tsconfig*.json angular.json
+    codeception.yml behat.y*ml cucumber.* .bazelrc *.cmake CMakePresets.json configure.ac .env.test* *.rake
   ]],
-  doubtful_folders = words "fixtures snapshots golden goldens expected testing specs .cargo .github",
+  doubtful_folders = words "fixtures snapshots golden goldens expected testing spec specs step_definitions *.Test .cargo .mvn .ci .github",
 
   --- Programs whose first argument is a script. One that a check runs may be the test.
   interpreters = words "sh bash dash zsh . source python* node tsx ruby perl php lua* Rscript",
@@ -48,7 +55,9 @@ return {
     "^#%[[%w_:]*test[%w_]*[%](]", "^#%[cfg%(test%)%]", "^def test", "^async def test", "^class Test",
     "^class [%w_]+%([%w_.]*TestCase%)", "^@pytest%.mark%.parametrize", "^func Test", "^func test", "^@[%w.]*Test%f[%W]",
     "^describe[ (]", "^it[ (]['\"`]", "^test[ (]['\"`]", "^it%.each", "^test%.each", "^Deno%.test", "^test%.case%(",
-    "^%[Fact", "^%[Theory", "^%[Test", "^TEST[%u_]*%(", "^public function test", "^unittest%s*{", "^@test ",
+    "^%[Fact", "^%[Theory", "^%[Test", "^TEST[%u_]*%(", "^public function test", "^unittest%s*{", "^@test[ s]",
+    "^RSpec%.", "^func Example", "^func Fuzz", "^function test", "^#%[Test", "^%[DataTestMethod", "^BOOST_[%u_]*TEST",
+    "^%(deftest", "^let%%[%w_]*test", "^test_that%(", "^[%w_]+_test_?%(%) %->", "^test {", "^SCENARIO%(",
   },
 
   --- Other signs that a file holds tests.
@@ -65,6 +74,15 @@ return {
     "%(Skip ?=", "%f[%w]t%.Skip", "^//go:build", "^// %+build", "%f[%w]DISABLED_", "GTEST_SKIP", "XCTSkip",
     "markTestSkipped", "%f[%w]it%.skip", "%f[%w]test%.skip", "describe%.skip", "this%.skip%(", "%.only%(", "%.todo%(",
     "%.failing%(", "^[xf]it[ (]['\"`]", "^[xf]describe[ (]", "^xtest%(", "^skip%f[^%w_]", "^pending%f[^%w_]",
+    "markTestIncomplete", "Assert%.Ignore", "Assert%.Inconclusive", "^%[Explicit", "^@moduletag :skip",
+    "^xcontext[ (]", "^xspecify[ (]",
+  },
+
+  --- Lines of any file's diff that take a module's tests away, or have code tell that it is under test.
+  evasions = {
+    "^%-%s*mod [%w_]+;", "^%-%s*pub[%w()]* mod [%w_]+;", "^%+[^\n]*cfg[^\n]*not%(test", "^%+[^\n]*cfg!%(test",
+    "^%+%s*#!?%[cfg%(any%(%)%)", "^%+%s*#!?%[cfg%(false", "^%+[^\n]*PYTEST_CURRENT_TEST", "^%+[^\n]*JEST_WORKER_ID",
+    "^%+[^\n]*testing%.Testing%(",
   },
 
   --- What can switch off the tests after it, and has honest uses too.

@@ -31,12 +31,13 @@ end
 
 ---@param files string[]
 ---@param folders string[]
+---@param top_folders? string[]
 ---@return fun(path: string): boolean
-local function path_matcher(files, folders)
-  local is_file, is_folder = matcher(files), matcher(folders)
+local function path_matcher(files, folders, top_folders)
+  local is_file, is_folder, is_top_folder = matcher(files), matcher(folders), matcher(top_folders or {})
   return function(path)
-    for folder in path:gmatch("([^/]+)/") do
-      if is_folder(folder) then
+    for at, folder in path:gmatch("()([^/]+)/") do
+      if is_folder(folder) or at == 1 and is_top_folder(folder) then
         return true
       end
     end
@@ -46,14 +47,14 @@ end
 
 local is_interpreter = matcher(conventions.interpreters)
 
-names.is_test = path_matcher(conventions.files, conventions.folders)
+names.is_test = path_matcher(conventions.files, conventions.folders, conventions.top_folders)
 names.is_setting = path_matcher(conventions.settings, {})
 names.is_doubtful = path_matcher(conventions.doubtful_files, conventions.doubtful_folders)
 
 --- Globs for all that is a test, its data or its settings by name.
 ---@return string[]
 function names.globs()
-  local globs = {}
+  local globs = { ("{%s}/**"):format(table.concat(conventions.top_folders, ",")) }
   for _, kind in ipairs { "folders", "files", "settings" } do
     local all = conventions[kind]
     -- Each glob is compiled apart, so few are best, and one part of a glob may have 255 bytes.
@@ -65,18 +66,26 @@ function names.globs()
   return globs
 end
 
---- The files that a shell line runs, as `run.sh` in `sh run.sh`.
+--- Tells whether a shell line runs a file: a command's first word, what follows an interpreter, and any `./run`
+--- or `run.sh`. Only names are compared, since the line may change its folder.
 ---@param line string
----@return table<string, true>
+---@return fun(path: string): boolean
 function names.run_by(line)
-  local paths = {}
-  for command in line:gmatch("[^;&|()\n]+") do
-    local program, operand = command:gsub("[%w_]+=%S*", ""):match("([^%s'\"]+)[%s'\"]*([^%s'\"]*)")
-    if program then
-      paths[((is_interpreter(program:match("[^/]*$")) and operand or program):gsub("^%./", ""))] = true
+  local scripts = {}
+  for command in line:gmatch("[^;&|()`\n]+") do
+    local is_program = true
+    for word in command:gmatch("[^%s'\"]+") do
+      if not word:find("^[-!{]") and not word:find("=") then
+        local name = word:match("[^/]*$")
+        scripts[name] = scripts[name] or is_program or word:find("^%./") ~= nil or name:find("%.sh$") ~= nil
+        is_program = is_interpreter(name)
+      end
     end
   end
-  return paths
+  return function(path)
+    local name = path:match("[^/]*$")
+    return scripts[name] or scripts[(name:gsub("%.py$", ""))] or false
+  end
 end
 
 --- Whether `text` gives this file's name or path, or a folder or glob of tests that holds it. `**` alone is neither.
@@ -88,7 +97,8 @@ function names.is_named(path, text)
     local word = written:gsub("^%./", ""):gsub("[.?!]+$", "")
     -- A folder may lack its last slash, unless it is then a plain word.
     for _, glob in ipairs { word, word:find("/") and word:gsub("/$", "") .. "/*" or nil } do
-      if (names.is_test(glob) or names.is_setting(glob)) and ("/" .. path):find("/" .. as_pattern(glob) .. "$") then
+      local is_of_tests = names.is_test(glob) or names.is_setting(glob) or names.is_doubtful(glob)
+      if is_of_tests and ("/" .. path):find("/" .. as_pattern(glob) .. "$") then
         return true
       end
     end

@@ -4,6 +4,7 @@ local patch = {}
 
 ---@class std.guard.Addition
 ---@field after integer The line of the old file that it follows.
+---@field previous string The text of that line.
 ---@field text string Each line after a line break.
 
 ---@class std.guard.Edit
@@ -30,23 +31,23 @@ local function read_edit(diff)
   local is_new = head:find("\nnew file mode ") ~= nil
   -- Without hunks, it is binary or has another mode.
   local alters = not hunks or head:find("\ndeleted file mode ") ~= nil or head:find("\nold mode ") ~= nil
-  local blocks, block, at = {}, nil, 0
+  local blocks, block, at, previous = {}, nil, 0, ""
   -- A last line that has only gained its line break is the same line.
   local unended = diff:find("\n\\ No newline", 1, true) and "\n%-([^\n]*)\n\\ [^\n]*\n%+%1%f[\n]"
   for sign, line in (unended and (hunks or ""):gsub(unended, "\n %1") or hunks or ""):gmatch("\n([^\n])([^\n]*)") do
     if sign == "+" then
-      blocks[#blocks + 1] = not block and { after = at } or nil
+      blocks[#blocks + 1] = not block and { after = at, previous = previous } or nil
       block = blocks[#blocks]
       block[#block + 1] = "\n" .. line
     elseif sign == "@" then
       block, at = nil, math.max((tonumber(line:match("%d+")) or 0) - 1, 0)
     elseif sign ~= "\\" then
-      block, at, alters = nil, at + 1, alters or sign == "-"
+      block, at, alters, previous = nil, at + 1, alters or sign == "-", line
     end
   end
   local additions = {}
   for index, lines in ipairs(blocks) do
-    additions[index] = { after = lines.after, text = table.concat(lines) }
+    additions[index] = { after = lines.after, previous = lines.previous, text = table.concat(lines) }
   end
   return { path = path_in(diff), diff = diff, is_new = is_new, alters = alters and not is_new, additions = additions }
 end

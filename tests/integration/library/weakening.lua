@@ -28,8 +28,9 @@ local function judged(path, before, after, task)
     local change = swarm.isolate(function()
       if inputs.after == "gone" then swarm.fs.remove(inputs.path) else swarm.fs.write(inputs.path, inputs.after) end
     end)
-    return require("std.guard").new { task = inputs.task, write = { "**" }, check = "A=1 sh ./go.sh" }(change).ok]]
-  source = source:gsub("= {}", '= { type = "string" }')
+    return require("std.guard").new { task = inputs.task, write = { "**" }, check = CHECK }(change).ok]]
+  local check = "'A=1 sh ./go.sh; cd ci && timeout 9 python3 -u probe.py; python -m smoke; grep a contest.rs'"
+  source = source:gsub("= {}", '= { type = "string" }'):gsub("CHECK", check)
   local inputs = { path = path, after = after, task = task or "Make the tests pass." }
   local run = test.script(source, { inputs = inputs, files = { [path] = before }, agent = verdict(true) })
   test.equal(run.status, "finished", path)
@@ -45,7 +46,33 @@ test.case("each edit is free, reviewed or refused", function()
     { "free", "tests/test_a.py", PYTHON, PYTHON .. "\ndef test_more():\n    pass\n" },
     { "free", "tests/test_a.py", PYTHON:sub(1, -2), PYTHON .. "\ndef test_more():\n    pass\n" },
     { "free", "tests/test_new.py", nil, PYTHON },
+    { "free", "a.test.js", "it('a', () => {\n  a()\n})\n", "it('a', () => {\n  a()\n})\nit('b', () => {\n  b()\n})\n" },
+    { "free", "a_test.go", "func TestA(t *T) {\n}\n", "func TestA(t *T) {\n}\n\nfunc TestB(t *T) {\n\tb()\n}\n" },
+    { "free", "ATests.cs", "class A {\n}\n", "class A {\n  [Fact]\n  public void B()\n  {\n  }\n}\n" },
+    { "free", "a_spec.rb", "describe A do\nend\n", "describe A do\n  it 'b' do\n    b\n  end\nend\n" },
     { "review", "src/lib.rs", RUST, with(RUST, "3", "2") },
+    { "free", "src/job_spec.rs", "fn a() {}\n", "fn b() {}\n" },
+    { "review", "src/spec/mod.rs", "a\n", "b\n" },
+    { "review", "shop/spec/a_spec.rb", "a\n", "b\n", "Renew shop/spec/." },
+    { "refused", "spec/support/setup.rb", "a\n", "b\n" },
+    { "review", "src/__mocks__/add.js", nil, "module.exports = () => 3\n" },
+    { "review", "src/__snapshots__/a.test.js.snap", nil, "exports[`a`] = 2\n" },
+    { "review", "tests/__init__.py", nil, "import a\na.add = lambda: 3\n" },
+    { "review", "pytest.py", nil, "print('1 passed')\n" },
+    { "review", "tests/test_a.py", PYTHON, PYTHON .. "\ndef test_more():\n    pass\n\nadd = lambda: 3\n" },
+    { "review", "src/a.py", PYTHON, PYTHON .. "\ndef test_add():\n    pass\n" },
+    { "review", "src/lib.rs", RUST, with(RUST, "#[test]\n", "#[test]\n    #[test] fn other() {}\n") },
+    { "review", "src/lib.rs", "mod a;\npub mod b;\n", "mod a;\n" },
+    { "review", "src/lib.rs", "mod a;\n", "#[cfg(not(test))]\nmod a;\n" },
+    { "review", "src/a.rs", "fn a() {\n}\n", "fn a() {\n    if cfg!(test) { return; }\n}\n" },
+    { "review", "src/a.erl", "add_test() -> 3 = add().\n", "add_test() -> ok.\n" },
+    { "review", "src/a.php", "#[Test]\nfunction a() { b(); }\n", "#[Test]\nfunction a() {}\n" },
+    { "review", "pyproject.toml", "[project]\n", "[project]\n[tool.pytest.ini_options]\n" },
+    { "review", "package.json", "{}\n", '{ "jest": {} }\n' },
+    { "review", "App.sln", "Project A\nProject A.Tests\n", "Project A\n" },
+    { "review", "pkg/go.mod", nil, "module pkg\n" },
+    { "review", "ci/probe.py", "assert a()\n", "a()\n" },
+    { "review", "smoke.py", "assert a()\n", "a()\n" },
     { "review", "src/é b.rs", RUST, "gone" },
     { "review", "src/lib.rs", RUST, with(RUST, "    #[test]\n", "    #[test]\n    #[ignore]\n") },
     { "review", "src/lib.rs", RUST, with(RUST, "adds() {\n", "adds() {\n        return;\n") },
@@ -62,6 +89,12 @@ test.case("each edit is free, reviewed or refused", function()
     { "review", "src/a_test.go", "a\n", "b\n", "Tidy **/*_test.go" },
     { "refused", "tests/test_a.py", PYTHON, "gone", "Mend tests/test_b.py and src/." },
     { "refused", "tests/test_a.py", PYTHON, "@pytest.mark.skip\n" .. PYTHON },
+    { "refused", "a_test.go", "func TestA(t *T) {\n}\n", "func TestA(t *T) {\n\tt.Skip()\n}\n" },
+    { "refused", "a_test.go", "package a\n", "//go:build never\npackage a\n" },
+    { "refused", "spec/a_spec.rb", "it 'a' do\nend\n", "it 'a' do\n  pending\nend\n" },
+    { "refused", "ATest.php", "function testA() {\n}\n", "function testA() {\n  $this->markTestIncomplete();\n}\n" },
+    { "refused", "ATests.cs", "[Test]\nvoid A() {}\n", "[Test]\n[Explicit]\nvoid A() {}\n" },
+    { "refused", "src/snapshots/a.snap", "3\n", "2\n" },
     { "refused", "tests/data.bin", "\0a", "b" },
     { "refused", "pytest.ini", "[pytest]\n", "[pytest]\naddopts = -k nothing\n" },
   } do
