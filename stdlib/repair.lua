@@ -79,15 +79,16 @@ local OPTIONS = {
 ---@return swarm.Change
 function repair.attempt(options)
   read_options("repair", options, OPTIONS)
-  local round, seen, output = 0, {}, nil
+  local round, seen, output, whole = 0, {}, nil, ""
   local function passes(check, change)
     local result = repair.verdict(check, change)
-    output = prompt.clip(result.output or "", 20000)
+    whole = result.output or ""
+    output = prompt.clip(whole, 20000)
     return result.ok
   end
   --- Raises unless another edit is worth making.
   local function go_on(problem, refused)
-    local failure = round > 0 and signature(output or "") or ""
+    local failure = round > 0 and signature(prompt.clip(whole, 1000000)) or ""
     local repeated = seen[failure] ~= nil
     if repeated or round + 1 > (options.rounds or 3) then
       local advice = not repeated and options.advice and "; " .. options.advice or ""
