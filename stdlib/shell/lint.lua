@@ -10,6 +10,7 @@ local HARMLESS = "set echo printf export local readonly unset trap shift true : 
 ---@class std.shell.Settings
 ---@field errexit? boolean Nil until the line sets it either way.
 ---@field pipefail? boolean
+---@field awaits_jobs? boolean
 ---@field is_tested? boolean Inside the condition of an `if` or a loop.
 
 ---@param words string[] A shell's options, or those of `set`.
@@ -36,7 +37,8 @@ end
 local function in_chain(chain, settings, is_followed)
   local first, last = meaning.first_unhandled(chain), chain.members[#chain.members]
   for place, pipeline in ipairs(settings.pipefail and {} or chain.members) do
-    local counts = place >= first and not pipeline.bang and not settings.is_tested or meaning.is_one_test(chain, place)
+    local counts = place >= first and not settings.is_tested and not pipeline.bang or meaning.is_one_test(chain, place)
+    counts = counts and (place >= first or not meaning.among("true :", meaning.words(last.members[1])[1]))
     for stage = 1, counts and #pipeline.members - 1 or 0 do
       if not is_harmless(pipeline.members[stage]) then
         return "left of `|`"
@@ -60,8 +62,12 @@ end
 ---@return string?
 local function search(node, settings, is_followed)
   local words = meaning.words(node)
+  meaning.mark_tries(node)
   note_options(words[1] == "set" and words or {}, settings)
   local found = node.kind == "chain" and in_chain(node, settings, is_followed) or nil
+  if #words == 1 and words[1] == "wait" and settings.awaits_jobs then
+    return "in the background, since a bare `wait` always succeeds"
+  end
   for place, member in ipairs(node.members) do
     local after = node.kind == "list" and node.members[place + 1] or nil
     local is_replaced = node.kind == "loop" or is_followed
@@ -87,6 +93,7 @@ function lint.hidden_failure(argv)
   end
   note_options({ table.unpack(argv, 2, at - 1) }, settings)
   settings.pipefail = settings.pipefail or argv[at]:find("PIPESTATUS") ~= nil
+  settings.awaits_jobs = meaning.awaits_jobs(argv[at])
   return search(syntax.read(argv[at]), settings, false)
 end
 

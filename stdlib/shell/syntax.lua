@@ -12,6 +12,9 @@ local Tokens = require("std.shell.tokens")
 ---@field is_condition? boolean A list that `if`, `while` or `until` tests.
 ---@field is_argument? boolean A list whose output is substituted, and whose status the shell drops.
 ---@field in_background? boolean
+---@field branches? std.shell.Node[] Of the chain that an `if` tests: the lists after its `then`, and after its `else`.
+---@field is_try? boolean See `meaning.mark_tries`.
+---@field defines? string The name of the function that is its only member.
 ---@field [integer] any
 
 ---@class std.shell.Reader
@@ -97,13 +100,16 @@ end
 
 ---@param command std.shell.Node
 function Reader:branches(command)
+  local branches
   repeat
     self:body(command, "then")
-    command.members[#command.members].is_condition = true
-    add(command, self:list())
+    local condition = command.members[#command.members]
+    condition.is_condition, branches = true, { add(command, self:list()) }
+    local tested = condition.members[#condition.members] or {}
+    tested.branches = branches
   until not self:take(command, "elif")
   if self:take(command, "else") then
-    add(command, self:list())
+    branches[2] = add(command, self:list())
   end
   self:need(command, "fi")
 end
@@ -183,7 +189,7 @@ function Reader:command()
   elseif self:take(command, "[[") then
     self:take_through(command, "]]")
   elseif self:take(command, "function") then
-    self:take(command)
+    command.defines = (self:take(command) or {}).text
     self:function_body(command)
   elseif self:sees("( {") then
     if not self:arithmetic(command) then
@@ -196,7 +202,7 @@ function Reader:command()
     if not self:sees("(") then
       return command
     end
-    command.kind = "compound"
+    command.kind, command.defines = "compound", command[1].text
     self:function_body(command)
   else
     Tokens.refuse(

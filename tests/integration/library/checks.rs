@@ -6,7 +6,7 @@ use crate::support::Project;
 
 const HIDDEN: &str = "false | cat";
 
-/// Under each heading, one line to a case, with `⏎` for a line break.
+/// Under each heading, one line to a case, with `⏎` for a line break and `␍` for a carriage return.
 #[test]
 fn a_shell_line_fails_exactly_when_a_command_fails_unhandled() {
     let script = "local inputs = swarm.inputs { lines = { type = 'array' }, shell = { type = 'string' } }
@@ -16,7 +16,7 @@ fn a_shell_line_fails_exactly_when_a_command_fails_unhandled() {
         end)";
     for section in include_str!("shell_lines.txt").split("=== ").skip(1) {
         let (heading, lines) = section.split_once('\n').unwrap();
-        let lines: Vec<_> = lines.lines().map(|line| line.replace('⏎', "\n")).collect();
+        let lines: Vec<_> = lines.lines().map(|line| line.replace('⏎', "\n").replace('␍', "\r")).collect();
         let shell = if heading.ends_with("bash") { "shell=bash" } else { "shell=sh" };
         let inputs = ["--input", &format!("lines={}", json!(lines)), "--input", shell];
         let passed = Project::new().with("f", "x\n").script_with(script, &inputs).value();
@@ -64,6 +64,8 @@ fn the_checker_warns_of_a_gate_whose_own_shell_hides_a_failure() {
         ("'sh', '-ec'", "for n in a b; do make $n && echo ok; done", Some("left of `&&`")),
         ("'sh', '-ec'", "! grep x f\nmake", Some("after `!`")),
         ("'sh', '-c'", "make; make check", Some("before another command")),
+        ("'sh', '-ec'", "make lint & make check & wait", Some("in the background")),
+        ("'sh', '-c'", "make | grep x || true", None),
         ("'sh', '-c'", "set -e; make; make check", None),
         ("'sh', '-c'", "make && make check || exit 1", None),
         ("'sh', '-c'", "grep 'a|b' f; test $? = 1", None),
@@ -98,13 +100,28 @@ fn run_lands_only_what_passes_and_hands_the_failure_to_the_agent() {
 
 #[test]
 fn a_repair_goes_on_while_a_figure_changes_and_not_for_timings_or_addresses() {
-    let figures =
-        ["coverage 6#.5% is under 95%", "score 0.#1 in 0.#s", "# failed, 3 passed", "size 1.# MB", "a.rs:1#:10"];
+    let in_the_middle = format!("{0}# failed\n{0}", "noise\n".repeat(2000));
+    let figures = [
+        "coverage 6#.5% is under 95%",
+        "score 0.#1 in 0.#s",
+        "# failed, 3 passed",
+        "size 1.# MB",
+        "a.rs:1#:10",
+        "# user errors",
+        "p95 latency: 4#0 ms",
+        "took 3.#s, limit 1s",
+        "8#0 req/s < 1000",
+        &in_the_middle,
+    ];
     let noise = [
         "1 failed in 0.#2s",
         "Finished in 1.# seconds, 8#.3 runs/s",
         "real\t0m0.00#s",
         "Time: 0.01#",
+        "failed 0.0#user 0.01system",
+        "thread 'adds' (412#) panicked at src/lib.rs:3:5",
+        "Randomized with seed 412#",
+        "cannot read /tmp/pytest-of-me/pytest-#/a, pid=41#",
         "duration_ms: 4#.25",
         "took # ms, 1#µs",
         "2027-01-0#T10:00:0#.12#Z failed",
