@@ -56,7 +56,7 @@ end
 ---@param change? swarm.Change
 ---@return { ok: boolean, output: string }
 function repair.verdict(check, change)
-  local result = check(change)
+  local result = check(change --[[@as swarm.Change]])
   if type(result) ~= "table" or type(result.ok) ~= "boolean" or not (result.ok or type(result.output) == "string") then
     local message = "a check must return `ok`, true or false, and `output`, as `swarm.gate` and `repair.command` do"
     error { kind = "invalid", message = message }

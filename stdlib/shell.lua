@@ -209,7 +209,7 @@ function Rewriter:demand(command)
   local text = body and body.members[1] and syntax.write(body) or "$?"
   -- It cannot be moved into a function if it works on what is around it, nor need it be if it judges for itself.
   local is_bound = body == command and (text:find("return") or text:find("shift") or text:find("set %-%-"))
-    or body == command and body.kind ~= "loop" and (text:find("break") or text:find("continue"))
+    or body == command and command.kind ~= "loop" and (text:find("break") or text:find("continue"))
   if text:find("$?", 1, true) or text:find("set +e", 1, true) or is_bound and not self.returns then
     return self:with_returns(false, command)
   elseif body == command and self.returns then

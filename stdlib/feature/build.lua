@@ -192,6 +192,7 @@ function build.accept(aim, spec, gates)
     if outdated or aim.unjudged then
       aim:persist("Acceptance", function()
         failed, passed = failing(aim, gates)
+        return failed
       end)
     end
     aim:listen()

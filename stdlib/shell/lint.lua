@@ -76,6 +76,10 @@ local function search(node, settings, is_followed)
     end
     if member.is_condition then
       found = found or search(member, { errexit = false, pipefail = settings.pipefail, is_tested = true }, false)
+    elseif node.kind == "chain" and place < meaning.first_unhandled(node) and meaning.is_demanded(node, place) then
+      -- `-e` is off there.
+      local is_excused = meaning.among("true :", meaning.words(node.members[#node.members].members[1])[1])
+      found = found or not is_excused and search(member, { pipefail = settings.pipefail }, false) or nil
     elseif not member.in_background and (node.kind ~= "chain" or place >= meaning.first_unhandled(node)) then
       found = found or search(member, settings, is_replaced and (node.kind ~= "chain" or place == #node.members))
     end

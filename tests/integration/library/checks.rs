@@ -65,6 +65,7 @@ fn the_checker_warns_of_a_gate_whose_own_shell_hides_a_failure() {
         ("'sh', '-ec'", "! grep x f\nmake", Some("after `!`")),
         ("'sh', '-c'", "make; make check", Some("before another command")),
         ("'sh', '-ec'", "make lint & make check & wait", Some("in the background")),
+        ("'sh', '-ec'", "(make; make check) || exit 1", Some("before another command")),
         ("'sh', '-c'", "make | grep x || true", None),
         ("'sh', '-c'", "set -e; make; make check", None),
         ("'sh', '-c'", "make && make check || exit 1", None),
