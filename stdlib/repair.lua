@@ -13,10 +13,10 @@ local repair = {}
 
 ---@class std.RepairOptions
 ---@field check std.Check Such as a call of `swarm.gate`, or what `repair.command` gives.
----@field edit fun(failure: string?, round: integer): any Gets the check's output, cut to 20 KB; nil if there is none yet.
+---@field edit fun(failure: string?, round: integer): any Gets the check's output, cut to 20 KB; nil before any.
 ---@field rounds? integer The most edits. Default: 3.
 ---@field edit_first? boolean Edit even if the check passes already.
----@field review? std.ChangeCheck Judges the whole change once the check passes, as `guard.new` does. A no is repaired too.
+---@field review? std.ChangeCheck Judges the change once the check passes, as `guard.new` does. A no is repaired too.
 ---@field name? string What messages call the check.
 ---@field advice? string Added to the message when the rounds run out.
 
@@ -74,7 +74,7 @@ local OPTIONS = {
   advice = "string?",
 }
 
---- Gives the passing change, not yet landed; its `value` is what the last edit returned. Or raises a `std.RepairFailure`.
+--- Gives the passing change, not yet landed; its `value` is the last edit's result. Or raises a `std.RepairFailure`.
 ---@param options std.RepairOptions
 ---@return swarm.Change
 function repair.attempt(options)

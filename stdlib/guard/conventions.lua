@@ -45,7 +45,9 @@ return {
     go.mod go.work Gemfile *.fsproj *.sln *.slnx *.targets .npmrc .babelrc babel.config.* tsconfig*.json angular.json
     codeception.yml behat.y*ml cucumber.* .bazelrc *.cmake CMakePresets.json configure.ac .env.test* *.rake
   ]],
-  doubtful_folders = words "fixtures snapshots golden goldens expected testing spec specs step_definitions *.Test .cargo .mvn .ci .github",
+  doubtful_folders = words [[
+    fixtures snapshots golden goldens expected testing spec specs step_definitions *.Test .cargo .mvn .ci .github
+  ]],
 
   --- Programs whose first argument is a script. One that a check runs may be the test.
   interpreters = words "sh bash dash zsh . source python* node tsx ruby perl php lua* Rscript",
