@@ -13,10 +13,10 @@ local repair = {}
 
 ---@class std.RepairOptions
 ---@field check std.Check Such as a call of `swarm.gate`, or what `repair.command` gives.
----@field edit fun(failure: string?, round: integer): any Gets the check's output, cut to 20 KB; nil if there is none yet.
+---@field edit fun(failure: string?, round: integer): any Gets the check's output, cut to 20 KB; nil before any.
 ---@field rounds? integer The most edits. Default: 3.
 ---@field edit_first? boolean Edit even if the check passes already.
----@field review? std.ChangeCheck Judges the whole change once the check passes, as `guard.new` does. A no is repaired too.
+---@field review? std.ChangeCheck Judges the change once the check passes, as `guard.new` does. A no is repaired too.
 ---@field name? string What messages call the check.
 ---@field advice? string Added to the message when the rounds run out.
 
@@ -56,7 +56,7 @@ end
 ---@param change? swarm.Change
 ---@return { ok: boolean, output: string }
 function repair.verdict(check, change)
-  local result = check(change)
+  local result = check(change --[[@as swarm.Change]])
   if type(result) ~= "table" or type(result.ok) ~= "boolean" or not (result.ok or type(result.output) == "string") then
     local message = "a check must return `ok`, true or false, and `output`, as `swarm.gate` and `repair.command` do"
     error { kind = "invalid", message = message }
@@ -74,20 +74,21 @@ local OPTIONS = {
   advice = "string?",
 }
 
---- Gives the passing change, not yet landed; its `value` is what the last edit returned. Or raises a `std.RepairFailure`.
+--- Gives the passing change, not yet landed; its `value` is the last edit's result. Or raises a `std.RepairFailure`.
 ---@param options std.RepairOptions
 ---@return swarm.Change
 function repair.attempt(options)
   read_options("repair", options, OPTIONS)
-  local round, seen, output = 0, {}, nil
+  local round, seen, output, whole = 0, {}, nil, ""
   local function passes(check, change)
     local result = repair.verdict(check, change)
-    output = prompt.clip(result.output or "", 20000)
+    whole = result.output or ""
+    output = prompt.clip(whole, 20000)
     return result.ok
   end
   --- Raises unless another edit is worth making.
   local function go_on(problem, refused)
-    local failure = round > 0 and signature(output or "") or ""
+    local failure = round > 0 and signature(prompt.clip(whole, 1000000)) or ""
     local repeated = seen[failure] ~= nil
     if repeated or round + 1 > (options.rounds or 3) then
       local advice = not repeated and options.advice and "; " .. options.advice or ""
