@@ -83,6 +83,7 @@ fn a_secret_that_is_part_of_the_json_does_not_break_the_record() {
     assert_eq!((project.take_calls(), project.sh("grep -rl swordfish ../state || true")), ("call".into(), "".into()));
 }
 
+/// | What one suspension counts against a deadline | 200 ms |
 #[test]
 fn time_in_which_the_host_is_suspended_counts_against_nothing() {
     for has_exited in [true, false] {

@@ -1,9 +1,15 @@
 //! Agents, their connectors and their pools.
 
+use std::os::unix::fs::MetadataExt;
+
 use serde_json::json;
 
 use super::*;
-use crate::{clis::rig::skip_probes, session::codecs::with_cli, support::write};
+use crate::{
+    clis::rig::skip_probes,
+    session::codecs::with_cli,
+    support::{wait_until, write},
+};
 
 /// A pool `a` whose connector has these further fields.
 pub fn with_connector(fields: &str, body: &str) -> Project {
@@ -23,6 +29,28 @@ fn the_diff_to_take_back() {
     let prompt = project.sh("cat ~/.a/prompt");
     assert_eq!(prompt.find("\n[cut at 100 KiB]"), prompt.find("diff --git").map(|start| start + (100 << 10)));
     assert!(prompt.len() > 100 << 10);
+}
+
+/// | An answer that is judged as a whole | 2,000 bytes |
+#[test]
+fn an_answer_that_only_announces() {
+    let project = Project::new().with_agent("a", "cat");
+    let lua = "local start = 'Let me look at the ' swarm.agent(start .. ('x'):rep($N - #start))";
+    run(&project, &sized(lua, 2000)).error("content", "only said what it was going to do");
+    run(&project, &sized(lua, 2001)).expect("finished");
+}
+
+/// | Disk that is claimed ahead for an agent's output | 1 MiB |
+#[test]
+fn room_for_an_agents_output() {
+    let project = Project::new().with_agent("a", "until test -e ~/.a/go; do sleep 0.01; done; echo fine");
+    let started = project.start(&["script", &project.save("swarm.agent('x')")]);
+    wait_until("the room is claimed", || {
+        let files = ignore::WalkBuilder::new(&project.state).standard_filters(false).build();
+        files.flatten().flat_map(|file| file.metadata()).any(|file| file.blocks() * 512 >= file.len() + (1 << 20))
+    });
+    write(&project.home.join(".a/go"), "");
+    started.wait().expect("finished");
 }
 
 /// | A conversation handed to another CLI; one event of it once that is passed | 400 KiB; 16 KiB |

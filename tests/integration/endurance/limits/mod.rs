@@ -13,6 +13,7 @@ mod modules;
 mod paths;
 mod reports;
 mod scripts;
+mod secrets;
 mod watching;
 
 use std::{collections::BTreeSet, fs::read_to_string, path::Path, process::Command};

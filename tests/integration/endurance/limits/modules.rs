@@ -32,6 +32,40 @@ fn a_checks_output() {
     assert_eq!(cut.trim_matches('~'), "\n[... cut ...]\n");
 }
 
+/// | Output that `std.repair` compares | 1,000,000 bytes |
+#[test]
+fn output_that_is_compared() {
+    let lua = "local edits = 0
+        pcall(require('std.repair').run, {
+          check = function() return { ok = false, output = ('~'):rep(250000) .. edits .. ('~'):rep($N - 250001) } end,
+          edit = function() edits = edits + 1 end,
+        })
+        return edits";
+    let project = Project::new();
+    assert_eq!([1_000_000, 1_000_001].map(|size| run(&project, &sized(lua, size)).value()), [3, 2]);
+}
+
+/// | The diff in an objection of `std.guard` | 10,000 bytes |
+#[test]
+fn a_guards_objection() {
+    let lua = r"local head = 'diff --git a/tests.py b/tests.py\n--- a/tests.py\n+++ b/tests.py\n@@ -1 +1 @@\n-a\n+'
+        local diff = head .. ('~'):rep($N - #head - 1) .. '\n'
+        local shown = require('std.guard').objection(diff, 'Fix it'):match('diff %-%-git.*')
+        return { #shown, shown == diff }";
+    let project = Project::new();
+    assert_eq!(run(&project, &sized(lua, 10_000)).value(), json!([10_000, true]));
+    assert_eq!(run(&project, &sized(lua, 10_001)).value(), json!([10_000, false]));
+}
+
+/// | Of the descriptors 3 to 9, those that a shell check with a pipe uses itself | 5 |
+#[test]
+fn a_checks_descriptors() {
+    let lua = "local line = 'exec'
+        for descriptor = 3, 2 + $N do line = line .. ' ' .. descriptor .. '>/dev/null' end
+        assert(not require('std.repair').command(line .. '; false | cat')().ok)";
+    assert_edge(&Project::new(), lua, 5, "invalid", "descriptors 3 to 9");
+}
+
 /// | A [feature's](feature.md) specification; one list in it | 24,000 bytes; 60 items |
 #[test]
 fn a_specification() {
