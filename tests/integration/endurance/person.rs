@@ -19,6 +19,12 @@ pub const FIRST_LINE: &str = "person 0000 good";
 /// Longer than a tick of the clock that dates files.
 const TICK: Duration = Duration::from_millis(11);
 
+/// Git gives up if a run removes a file that it has just listed. Any other failure, such as a held lock, is a fault.
+const COMMIT: &str = r#"until said=$(git add -A 2>&1); do
+        case $said in *"No such file"*) ;; *) echo "$said" >&2; exit 1;; esac
+    done
+    git commit --allow-empty -m work"#;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Saving {
     InPlace,
@@ -113,7 +119,7 @@ impl<'a> Person<'a> {
             }
             Act::Build => self.act_on_build("make -s"),
             Act::Clean => self.act_on_build("make -s clean"),
-            Act::Commit => self.sh("git add -A; git commit --allow-empty -m work"),
+            Act::Commit => self.sh(COMMIT),
             Act::Stash(committed) => {
                 committed.inspect(|files| self.sh(&format!("git commit --allow-empty -m work -- '{files}'")));
                 self.sh("git stash");
