@@ -21,7 +21,7 @@ const TICK: Duration = Duration::from_millis(11);
 
 /// Git gives up if a run removes a file that it has just listed. Any other failure, such as a held lock, is a fault.
 const COMMIT: &str = r#"until said=$(git add -A 2>&1); do
-        case $said in *"No such file"*) ;; *) echo "$said" >&2; exit 1;; esac
+        case $((tries += 1)):$said in [1-9]:*"No such file"*) ;; *) echo "$said" >&2; exit 1;; esac
     done
     git commit --allow-empty -m work"#;
 
