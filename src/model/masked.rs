@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Body, Exec, Gate, Hash, Outcome, Receipt, Request, Secrets};
+use super::{Body, Exec, Gate, Hash, Outcome, Question, Receipt, Request, Secrets};
 
 /// What is written to a file, and a child's source, must stay as they are.
 pub fn masked_request<'a>(request: &'a Request, secrets: &Secrets) -> Cow<'a, Request> {
@@ -28,11 +28,18 @@ pub fn masked_request<'a>(request: &'a Request, secrets: &Secrets) -> Cow<'a, Re
             mask_body(&mut review.subject);
         }
         Request::Expand(child) => child.inputs.values_mut().for_each(|input| secrets.redact_value(input)),
-        Request::Ask(question) => mask_text(&mut question.text),
+        Request::Ask(question) => *question = masked_question(question, secrets),
         Request::Put(data) => mask_body(data),
         _ => {}
     }
     Cow::Owned(request)
+}
+
+pub fn masked_question(question: &Question, secrets: &Secrets) -> Question {
+    let Question { mut text, mut choices, mut schema, mut default } = question.clone();
+    choices.iter_mut().chain([&mut text]).for_each(|text| *text = secrets.redact_text(text));
+    schema.iter_mut().chain(&mut default).for_each(|value| secrets.redact_value(value));
+    Question { text, choices, schema, default }
 }
 
 pub fn masked_body(body: &Body, secrets: &Secrets) -> Body {

@@ -32,7 +32,7 @@ pub use globs::Globs;
 pub use hash::Hash;
 pub use header::{Allow, Gate, Header, Limit, Limits};
 pub use ids::{EffectId, RunId, child_task, is_isolated, show_task};
-pub use masked::{masked_body, masked_receipt, masked_request};
+pub use masked::{masked_body, masked_question, masked_receipt, masked_request};
 pub use path::RelPath;
 pub use receipt::{
     AgentAnswer, Answer, Attempt, Carried, GateAnswer, Guidance, Outcome, Passage, Purpose, Receipt, ReviewAnswer,

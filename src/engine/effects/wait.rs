@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::{
     engine::Effect,
-    model::{Answer, Hash, Kind, Question, Receipt, Wait, WaitKind, awake, millis, now, show_duration},
+    model::{
+        Answer, Hash, Kind, Question, Receipt, Wait, WaitKind, awake, masked_question, millis, now, show_duration,
+    },
     store::Asked,
 };
 
@@ -15,6 +17,10 @@ use crate::{
 const POLL: Duration = Duration::from_millis(100);
 
 pub async fn ask(effect: &Effect, question: &Question) -> Result<Receipt> {
+    // An answer is stored, and a masked one would not be what the script offered.
+    let masked = masked_question(question, &effect.host().masks());
+    let why = "a choice, the `default` or the `schema` holds a secret; offer a name for it instead";
+    ensure!(Question { text: question.text.clone(), ..masked } == *question, Kind::INVALID.because(why));
     let subject = Hash::of_parts(&[&effect.keyed().intent.key.0, &effect.past().attempts().len().to_le_bytes()]);
     let answer = put_to_person(effect, subject, WaitKind::Question, question.text.clone(), Some(question.clone()));
     let Some(answer) = answer.await?.or_else(|| question.default.clone()) else {
@@ -41,8 +47,7 @@ pub async fn put_to_person(
     let timeout = effect.deadlines().timeout.filter(|_| kind == WaitKind::Question);
     let (id, asked) = run.waits().identify(subject);
     let masks = run.host().masks();
-    let (message, question) =
-        (masks.redact_text(&message), question.map(|it| Question { text: masks.redact_text(&it.text), ..it }));
+    let (message, question) = (masks.redact_text(&message), question.map(|it| masked_question(&it, &masks)));
     let (wait, mut parked) = (Wait { id, kind, message, question, flags: None }, None);
     let (before, began) = (millis(clock.now() - asked), awake());
     loop {

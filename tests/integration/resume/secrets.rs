@@ -18,10 +18,15 @@ fn run(project: &Project, body: &str) -> Ran {
         local function sh(code, options) return swarm.exec({ 'sh', '-c', code }, options) end
         local S = { secrets = { 'TOKEN' }, write = { '**' } }\n";
     let ran = project.script_with(&format!("{header}{body}"), &["--allow", "secret:TOKEN", "--allow", "external:sh"]);
+    assert_kept_secret(project, &ran);
+    ran
+}
+
+#[track_caller]
+fn assert_kept_secret(project: &Project, ran: &Ran) {
     assert!(!format!("{ran:?}").contains(SECRET), "{ran:?}");
     let search = project.command("grep").args(["-rlaF", SECRET]).args([&project.state, &project.workspace]).output();
     assert_eq!(String::from_utf8_lossy(&search.unwrap().stdout), "");
-    ran
 }
 
 #[test]
@@ -39,6 +44,24 @@ fn output_is_redacted_also_when_the_secret_comes_in_pieces() {
         print(sh(code, S).stdout, swarm.agent('a ' .. code, { secrets = S.secrets }).text)
         sh('echo $TOKEN >&2; exit 1', S)";
     run(&with_secret(), body).noted("[redacted]\n\ta[redacted]").error("exit", "[redacted]");
+}
+
+#[test]
+fn a_question_whose_answer_could_be_a_secret_is_refused() {
+    let with_input = |options: &str| {
+        let project = with_secret();
+        let script =
+            format!("local key = swarm.inputs {{ key = {{}} }}.key return swarm.ask('Use ' .. key, {options})");
+        let ran = project.script_with(&script, &[&format!("--input=key={SECRET}")]);
+        assert_kept_secret(&project, &ran);
+        ran
+    };
+    for options in
+        ["{ choices = { key, 'none' } }", "{ default = key, timeout = 0.01 }", "{ schema = { enum = { key } } }"]
+    {
+        with_input(options).error("invalid", "holds a secret");
+    }
+    assert_eq!(with_input("{ choices = { 'yes', 'no' }, default = 'no', timeout = 0.01 }").value(), "no");
 }
 
 #[test]
