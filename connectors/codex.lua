@@ -180,6 +180,7 @@ return {
   },
   family = "openai",
   tier = 3,
+  hosts = { "api.openai.com", "auth.openai.com", "chatgpt.com", "*.chatgpt.com" },
   env = { "CODEX_HOME" },
   keys = { "CODEX_API_KEY" },
   state = function(env)

@@ -144,6 +144,15 @@ return {
   command = { "gemini", "--output-format", "stream-json", "--skip-trust" },
   family = "google",
   tier = 3,
+  -- Not all of `googleapis.com`, where anyone can have a bucket.
+  hosts = {
+    "generativelanguage.googleapis.com",
+    "cloudcode-pa.googleapis.com",
+    "aiplatform.googleapis.com",
+    "*-aiplatform.googleapis.com",
+    "oauth2.googleapis.com",
+    "www.googleapis.com",
+  },
   env = { "GEMINI_CLI_HOME", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION", "GOOGLE_GENAI_USE_*" },
   keys = { "GEMINI_API_KEY", "GOOGLE_API_KEY" },
   hides = { ".gemini" },

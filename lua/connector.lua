@@ -25,6 +25,7 @@ function json.decode(text) end
 ---@field state? string[]|fun(env: table<string, string>): string[] Folders that it writes. A leading `~` is the home folder.
 ---@field settings? string[] Names in the first state folder that would change later runs, and so are read-only. Folders end in `/`. Missing ones are created empty.
 ---@field public private? string[] Files outside its state that only this CLI may read.
+---@field hosts? string[] Those that it must reach, as for `--allow host:NAME`. Without this field, its agents have the open network.
 ---@field sandbox? boolean It confines its own commands with namespaces.
 ---@field controls? ("tools"|"model"|"effort"|"session")[] What `launch` can enforce. A call that needs more goes elsewhere.
 ---@field instructions? string[] A repository's instruction files that the CLI does not read by itself as swarm starts it.

@@ -28,7 +28,7 @@
 ---@field write? swarm.Globs The paths that may change. Default: none.
 ---@field exec? string[] Program names. Default: any.
 ---@field agents? string[] Pool names. Default: any.
----@field network? boolean Whether a command may ask for the network.
+---@field network? boolean Whether a command or an agent may ask for the open network.
 ---@field secrets? string[] Environment variables that an effect may ask for.
 ---@field external? string[] Programs that may run in the real checkout.
 
@@ -48,7 +48,7 @@
 ---@field secrets? string[] Environment variables to pass on, redacted from output.
 ---@field stdin? swarm.Text
 ---@field timeout? swarm.Duration Default: 30 minutes.
----@field network? boolean For work that is safe to repeat.
+---@field network? boolean|"registries" The open network, for work that is safe to repeat; or the package registries, which a check has anyway.
 
 --- Has exactly one of `check`, `review` and `approval`. The other options go with `check`.
 ---@class swarm.Gate: swarm.CommandOptions
@@ -87,6 +87,7 @@
 ---@field stdout string
 ---@field stderr string
 ---@field changed string[]
+---@field withheld? string[] After a failure, each host, service or variable that swarm kept from it.
 ---@field skipped? boolean A person chose not to repeat this `external`.
 
 ---@class swarm.Tools
@@ -97,6 +98,7 @@
 ---@field write? swarm.Globs The paths that this agent may change.
 ---@field scratch? swarm.Globs Changes to these paths that `write` does not cover are dropped.
 ---@field may_skip? boolean Lets a writing agent change nothing.
+---@field network? boolean The open network, besides its vendor's hosts and the package registries.
 ---@field cwd? string
 ---@field schema? swarm.Schema The answer must fit it, and arrives as `value`.
 ---@field context? table<string, swarm.Text|swarm.Change> Texts or refs, by name.
@@ -128,7 +130,7 @@
 ---@field value any With `schema`, the answer as data.
 ---@field changed string[]
 ---@field change? swarm.Ref Of what it changed.
----@field dropped string[] The ignored paths that it wrote, other than caches and by-products. They were not kept.
+---@field dropped string[] What it wrote and was not kept: ignored paths, other than caches and by-products, and stray new files.
 ---@field pool string
 ---@field family string
 ---@field coauthors { pool: string, family: string }[] Those who began the work, if it moved between pools.
@@ -158,6 +160,7 @@
 
 ---@class swarm.GateResult: swarm.Result
 ---@field output string
+---@field withheld string[] After a check's no, each host, service or variable that swarm kept from it.
 ---@field revision? string The hash of the files that it judged.
 ---@field change? { diff: string, ref: swarm.Ref } What a review judged.
 
@@ -298,6 +301,14 @@ function swarm.call(name, options) end
 ---@param options? swarm.ChildOptions
 ---@return swarm.Checked
 function swarm.check(source, options) end
+
+---@class swarm.Project
+---@field check? string The shell line that tests it: `swarm.toml`'s, or the usual one for its tools.
+---@field sources string[] Globs for its source files and manifests.
+
+--- What was known of the project when the run began. It is no effect, and may come before `swarm.inputs`.
+---@return swarm.Project
+function swarm.project() end
 
 --- This API, as text for a prompt.
 ---@return string

@@ -2,6 +2,7 @@
 
 local brief = require("std.plan.brief")
 local prompt = require("std.prompt")
+local require_granted = require("std.repair").require_granted
 local read_options = require("std.options").read
 local schema = require("std.schema")
 
@@ -11,6 +12,7 @@ local plan = {}
 ---@field goal string
 ---@field allow? swarm.Allow What its scripts are lent. Default: they change nothing.
 ---@field checks? string[] Gates that must pass, run at the start and after each script.
+---@field ignore_withheld? boolean Plan even if a first check failed after swarm withheld something from it.
 ---@field review? string A gate that must pass too, run only when the checks have.
 ---@field guard? fun(diff: string): string? Gives an objection to the change that the review has passed.
 ---@field rounds? integer The most decisions. Default: 5.
@@ -31,6 +33,7 @@ local plan = {}
 ---@field value any What the last script returned.
 
 local OPTIONS = {
+  ignore_withheld = "boolean?",
   goal = "string",
   allow = "table?",
   checks = "list?",
@@ -244,7 +247,11 @@ function plan.run(options)
     return rounds < most_rounds
   end
 
-  run_gates(situation, checks, true)
+  for _, result in ipairs(run_gates(situation, checks, true)) do
+    if not options.ignore_withheld then
+      require_granted(result)
+    end
+  end
   while has_round() do
     if allowance.effects <= 0 then
       return ending("effects")

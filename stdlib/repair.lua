@@ -8,7 +8,17 @@ local signature = require("std.repair.signature")
 
 local repair = {}
 
----@alias std.Check fun(): { ok: boolean, output: string }
+--- The end of a failure's message.
+---@param output string
+---@param kept? swarm.Change
+---@return string
+local function ending(output, kept)
+  local shown = prompt.clip(output, 2000):gsub("%s+$", "")
+  local where = kept and #kept.files > 0 and ("\nThe last attempt is kept; `swarm cas diff %s` shows it"):format(kept.ref)
+  return (shown == "" and "" or "\n" .. shown) .. (where or "")
+end
+
+---@alias std.Check fun(): { ok: boolean, output: string, withheld: string[]? }
 ---@alias std.ChangeCheck fun(change: swarm.Change): { ok: boolean, output: string }
 
 ---@class std.RepairOptions
@@ -19,6 +29,7 @@ local repair = {}
 ---@field review? std.ChangeCheck Judges the change once the check passes, as `guard.new` does. A no is repaired too.
 ---@field name? string What messages call the check.
 ---@field advice? string Added to the message when the rounds run out.
+---@field ignore_withheld? boolean Edit even if the first check failed after swarm withheld something from it.
 
 --- Its kind is `gate`, and its `ref` is the change so far.
 ---@class std.RepairFailure: swarm.Failure
@@ -54,7 +65,7 @@ end
 --- Calls a check, and raises if it gives no verdict.
 ---@param check std.Check|std.ChangeCheck
 ---@param change? swarm.Change
----@return { ok: boolean, output: string }
+---@return { ok: boolean, output: string, withheld: string[]? }
 function repair.verdict(check, change)
   local result = check(change --[[@as swarm.Change]])
   if type(result) ~= "table" or type(result.ok) ~= "boolean" or not (result.ok or type(result.output) == "string") then
@@ -62,6 +73,25 @@ function repair.verdict(check, change)
     error { kind = "invalid", message = message }
   end
   return result
+end
+
+--- The input that lets a workflow go past `repair.require_granted`.
+repair.IGNORE_WITHHELD = {
+  type = "boolean",
+  default = false,
+  description = "Go on even if the check fails after swarm withheld a host, service or variable from it",
+}
+
+--- Raises if a check failed after swarm withheld something from it, which no edit could mend.
+---@param result { ok: boolean, output: string, withheld: string[]? }
+---@param kept? swarm.Change What has been paid for so far.
+function repair.require_granted(result, kept)
+  if result.ok or #(result.withheld or {}) == 0 then
+    return
+  end
+  local message = "the check fails without something that it would have by hand, so no agent is asked to mend it. "
+    .. "Grant that, or add `--input ignore_withheld=true`"
+  error { kind = "denied", message = message .. ending(result.output, kept), output = result.output, ref = kept and kept.ref }
 end
 
 local OPTIONS = {
@@ -72,6 +102,7 @@ local OPTIONS = {
   edit_first = "boolean?",
   name = "string?",
   advice = "string?",
+  ignore_withheld = "boolean?",
 }
 
 --- Gives the passing change, not yet landed; its `value` is the last edit's result. Or raises a `std.RepairFailure`.
@@ -79,55 +110,67 @@ local OPTIONS = {
 ---@return swarm.Change
 function repair.attempt(options)
   read_options("repair", options, OPTIONS)
-  local round, seen, output, whole = 0, {}, nil, ""
+  local round, seen, output, last = 0, {}, nil, { ok = false, output = "" }
   local function passes(check, change)
-    local result = repair.verdict(check, change)
-    whole = result.output or ""
-    output = prompt.clip(whole, 20000)
-    return result.ok
+    last = repair.verdict(check, change)
+    output = prompt.clip(last.output or "", 20000)
+    return last.ok
   end
-  --- Raises unless another edit is worth making.
-  local function go_on(problem, refused)
-    local failure = round > 0 and signature(prompt.clip(whole, 1000000)) or ""
+  --- Nil if another edit is worth making, and otherwise a function that raises.
+  ---@return fun(kept: swarm.Change)?
+  local function give_up(problem)
+    local failure = round > 0 and signature(prompt.clip(last.output or "", 1000000)) or ""
     local repeated = seen[failure] ~= nil
-    if repeated or round + 1 > (options.rounds or 3) then
-      local advice = not repeated and options.advice and "; " .. options.advice or ""
-      local message = ("%s%s, so nothing landed%s"):format(problem, repeated and " in the same way" or "", advice)
-      message = refused and message .. "\n" .. prompt.clip(output or "", 2000) or message
-      error { kind = "gate", message = message, output = output, repeated = repeated, ref = refused and refused.ref }
-    end
     -- A silent check says nothing of whether it is the same failure.
     seen[failure] = failure:find("%S")
+    if not options.ignore_withheld and round == (options.edit_first and 1 or 0) and #(last.withheld or {}) > 0 then
+      return function(kept)
+        repair.require_granted(last, kept)
+      end
+    elseif not repeated and round < (options.rounds or 3) then
+      return nil
+    end
+    return function(kept)
+      local advice = not repeated and options.advice and "; " .. options.advice or ""
+      local message = ("%s%s, so nothing landed%s"):format(problem, repeated and " in the same way" or "", advice)
+      error {
+        kind = "gate",
+        message = message .. ending(last.output or "", kept),
+        output = output,
+        repeated = repeated,
+        ref = #kept.files > 0 and kept.ref or nil,
+      }
+    end
   end
-  local function edit_until_passing(refused)
+
+  local change, stop
+  local function edit_until_passing()
     local problem = (options.name or "the check") .. " still fails"
-    if refused then
-      swarm.apply(refused, { label = "take up the refused change" })
+    if change then
+      swarm.apply(change, { label = "take up the refused change" })
     elseif not options.edit_first and passes(options.check) then
       return nil
-    else
-      go_on(problem)
+    elseif not options.edit_first or (options.rounds or 3) < 1 then
+      stop = give_up(problem)
     end
-    while true do
+    while not stop do
       round = round + 1
       local value = options.edit(output, round)
       if passes(options.check) then
         return value
       end
-      go_on(problem)
+      stop = give_up(problem)
     end
   end
 
-  local change
-  while true do
-    change = swarm.isolate(function()
-      return edit_until_passing(change)
-    end)
-    if not options.review or #change.files == 0 or passes(options.review, change) then
+  while not stop do
+    change = swarm.isolate(edit_until_passing)
+    if not stop and (not options.review or #change.files == 0 or passes(options.review, change)) then
       return change
     end
-    go_on("the change is still refused", change)
+    stop = stop or give_up("the change is still refused")
   end
+  return stop(change)
 end
 
 --- As `repair.attempt`, and lands the change.

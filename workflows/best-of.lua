@@ -7,13 +7,15 @@ local repair = require("std.repair")
 local vendors = require("std.vendors")
 local words = require("std.options").words
 
+local project = swarm.project()
+
 local inputs = swarm.inputs {
   task = { type = "string", pattern = "\\S", description = "What to do" },
-  check = { type = "string", pattern = "\\S", description = "The shell command that an attempt must pass" },
+  check = { type = "string", pattern = "\\S", default = project.check, description = "The shell command that an attempt must pass" },
   write = {
     type = "string",
     pattern = "\\S",
-    default = "src/**",
+    default = project.sources[1] and table.concat(project.sources, " ") or "src/**",
     description = "Globs that may change, split at spaces",
   },
   attempts = { type = "integer", minimum = 2, default = 3, description = "Spread over the vendors in turn" },
@@ -22,6 +24,7 @@ local inputs = swarm.inputs {
     default = "",
     description = "Pools to use, split at spaces; by default one of each vendor",
   },
+  ignore_withheld = repair.IGNORE_WITHHELD,
 }
 
 local write = words(inputs.write)
@@ -34,6 +37,10 @@ swarm.workflow {
   limits = { agents = math.max(25, inputs.attempts + 1, math.min(inputs.attempts * 2 + 1, 200)) },
   gates = { check = { check = repair.shell(inputs.check) } },
 }
+
+if not inputs.ignore_withheld then
+  repair.require_granted(swarm.gate("check"))
+end
 
 local PROMPT = "%s\n\nChange only files that match: %s\nThe command `%s` must pass afterwards.\n%s"
 

@@ -10,12 +10,13 @@ local words = require("std.options").words
 
 local inputs = swarm.inputs {
   objective = { type = "string", pattern = "\\S", description = "What is to be delivered" },
-  check = { type = "string", default = "", description = "A shell command that must pass too, such as all tests" },
+  check = { type = "string", default = swarm.project().check or "", description = "A shell command that must pass too, such as all tests" },
   write = { type = "string", pattern = "\\S", default = "**", description = "Globs that may change, split at spaces" },
   streams = { type = "integer", minimum = 0, maximum = 20, default = 4, description = "The most research streams" },
   rounds = { type = "integer", minimum = 1, default = 3, description = "Tries at one step before you are asked" },
   agents = { type = "integer", minimum = 1, default = 60, description = "The most agent calls" },
   timeout = { type = "string", default = "2h", description = "For one agent call" },
+  ignore_withheld = repair.IGNORE_WITHHELD,
 }
 
 local write = words(inputs.write)
@@ -27,6 +28,10 @@ swarm.workflow {
   limits = { agents = inputs.agents },
   gates = { check = inputs.check:find("%S") and { check = repair.shell(inputs.check) } or nil },
 }
+
+if inputs.check:find("%S") and not inputs.ignore_withheld then
+  repair.require_granted(swarm.gate("check"))
+end
 
 ---@param aim std.feature.Aim
 ---@return table handoff

@@ -1,19 +1,23 @@
 -- Has an agent make a check pass, without touching the tests.
+--   swarm script fix
 --   swarm script fix --input check="npm test" --input write="src/** lib/**"
 
 local guard = require("std.guard")
 local repair = require("std.repair")
 local words = require("std.options").words
 
+local project = swarm.project()
+
 local inputs = swarm.inputs {
-  check = { type = "string", pattern = "\\S", default = "cargo test", description = "The shell command that must pass" },
+  check = { type = "string", pattern = "\\S", default = project.check, description = "The shell command that must pass" },
   write = {
     type = "string",
     pattern = "\\S",
-    default = "src/**",
+    default = project.sources[1] and table.concat(project.sources, " ") or "src/**",
     description = "Globs that may change, split at spaces",
   },
   rounds = { type = "integer", minimum = 1, default = 3, description = "The most edits" },
+  ignore_withheld = repair.IGNORE_WITHHELD,
 }
 
 local write = guard.without_tests(words(inputs.write))
@@ -37,6 +41,7 @@ swarm.phase("Check")
 local fixed, failure = pcall(repair.run, {
   name = ("`%s`"):format(inputs.check),
   rounds = inputs.rounds,
+  ignore_withheld = inputs.ignore_withheld,
   check = function()
     return swarm.gate("check")
   end,

@@ -2,16 +2,19 @@
 
 local guard = require("std.guard")
 local plan = require("std.plan")
+local repair = require("std.repair")
 local shell = require("std.shell")
 
 local WORD = { type = "string" }
+
+local usual = swarm.project().check
 
 local inputs = swarm.inputs {
   goal = { type = "string", pattern = "\\S", description = "What is to be true at the end" },
   checks = {
     type = "array",
     items = { type = "array", items = WORD },
-    default = {},
+    default = { usual and { "sh", "-ec", usual } },
     description = "Commands that must pass, each a list of words",
   },
   write = { type = "array", items = WORD, minItems = 1, default = { "**" }, description = "Globs that may change" },
@@ -22,6 +25,7 @@ local inputs = swarm.inputs {
     default = 8,
     description = "The planner's decisions before it must ask for more",
   },
+  ignore_withheld = repair.IGNORE_WITHHELD,
 }
 
 local write, gates, checks = { table.unpack(inputs.write) }, {}, {}
@@ -68,6 +72,7 @@ local outcome = plan.run {
   checks = checks,
   review = "review",
   rounds = inputs.rounds,
+  ignore_withheld = inputs.ignore_withheld,
   evidence = { ["The commands behind the gates"] = swarm.json.encode(commands), ["The rule on tests"] = guard.RULE },
   guard = function(diff)
     return guard.objection(diff, table.concat(write, " ") .. " " .. table.concat(said, " "))

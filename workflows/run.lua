@@ -13,6 +13,7 @@ local inputs = swarm.inputs {
   checks = { type = "array", items = WORDS, default = {}, description = "Commands that must pass afterwards" },
   rounds = { type = "integer", minimum = 1, default = 3, description = "The most edits, while a check fails" },
   route = { type = "object", default = {}, description = "`role`, `effort`, `pool` and `model`, as for `swarm.agent`" },
+  ignore_withheld = repair.IGNORE_WITHHELD,
 }
 
 local gates, names, lines = {}, {}, {}
@@ -53,24 +54,23 @@ if #names == 0 or #inputs.write == 0 then
   return ask()
 end
 
-local failed
 local function check()
   for index, name in ipairs(names) do
     local result = swarm.gate(name)
     if not result.ok then
-      failed = ("gate `%s` (`%s`) fails\n%s"):format(name, lines[index], result.output)
-      return { ok = false, output = failed }
+      local failed = ("gate `%s` (`%s`) fails\n%s"):format(name, lines[index], result.output)
+      return { ok = false, output = failed, withheld = result.withheld }
     end
   end
-  failed = nil
   return { ok = true, output = "" }
 end
 
 local weakens_no_test = guard.new { task = inputs.prompt, check = table.concat(lines, "\n"), any_test = true }
 local is_repaired = false
-local landed, outcome = pcall(repair.run, {
+local change = repair.run {
   rounds = inputs.rounds,
   edit_first = true,
+  ignore_withheld = inputs.ignore_withheld,
   check = check,
   -- The first edit is what the person asked for. Later ones are made under pressure to pass.
   review = function(change)
@@ -81,12 +81,5 @@ local landed, outcome = pcall(repair.run, {
     is_repaired = failure ~= nil
     return ask(failure)
   end,
-})
-if not landed then
-  ---@cast outcome std.RepairFailure
-  if outcome.kind == "gate" and failed then
-    outcome.message = outcome.message .. "\n" .. prompt.clip(failed, 2000)
-  end
-  error(outcome, 0)
-end
-return outcome.value
+}
+return change.value

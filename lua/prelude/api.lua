@@ -141,6 +141,9 @@ M.members = {
   call = effect("call", 1),
   check = effect("check", 1),
   reference = host.reference,
+  project = function()
+    return M.checked(host.project())
+  end,
   add_gate = effect("add_gate", 2),
   steering = effect("steering", 0),
   ask = effect("ask", 1),

@@ -10,6 +10,7 @@
 ---@field tripped fun(): boolean Whether a limit of the VM has ended the script.
 ---@field out_of_memory fun(file?: string, line?: integer)
 ---@field suggest fun(unknown: string, known: string[]): string
+---@field project fun(): swarm.Project?, swarm.Failure?
 ---@field reference fun(): string
 ---@field fingerprint fun(value: any): string?, swarm.Failure?
 ---@field inputs fun(schemas: any, file?: string, line?: integer): table?

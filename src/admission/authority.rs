@@ -2,7 +2,7 @@
 
 use crate::{
     config::{Config, Grant, Grants},
-    model::{Access, Allow, Change, Exec, Failure, Gate, Header, Kind, Limit, RelPath, Request, list},
+    model::{Access, Allow, Change, Exec, Failure, Gate, Header, Kind, Limit, Network, RelPath, Request, list},
 };
 
 /// Agent calls that running a script grants by itself.
@@ -49,9 +49,7 @@ pub fn admit(request: &Request, allow: &Allow, held_back: bool) -> Result<(), Fa
         | Request::Gate { definition: Gate::Check(exec, _), .. }
         | Request::AddGate { definition: Gate::Check(exec, _), .. } => {
             admit_program(exec, allow.exec.as_ref(), "exec")?;
-            require(!exec.network || allow.network, || {
-                "`network` needs `allow = { network = true }` in `swarm.workflow`".into()
-            })?;
+            admit_network(exec.network == Network::Open, allow)?;
             admit_access(&exec.access, allow)
         }
         Request::Agent(agent) => {
@@ -62,6 +60,7 @@ pub fn admit(request: &Request, allow: &Allow, held_back: bool) -> Result<(), Fa
                     format!("`allow.agents` lacks {}; add it, or use {}", list(&others), list(allowed))
                 })?;
             }
+            admit_network(agent.network, allow)?;
             admit_access(&agent.access, allow)
         }
         Request::Review(_) | Request::Gate { definition: Gate::Review(..), .. } => {
@@ -72,6 +71,12 @@ pub fn admit(request: &Request, allow: &Allow, held_back: bool) -> Result<(), Fa
         Request::Write { path, .. } | Request::Remove(path) => admit_paths([path], allow),
         _ => Ok(()),
     }
+}
+
+fn admit_network(is_asked_for: bool, allow: &Allow) -> Result<(), Failure> {
+    require(!is_asked_for || allow.network, || {
+        "`network` needs `allow = { network = true }` in `swarm.workflow`".into()
+    })
 }
 
 fn admit_program(exec: &Exec, allowed: Option<&Vec<String>>, field: &str) -> Result<(), Failure> {

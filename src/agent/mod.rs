@@ -19,7 +19,7 @@ pub use transcript::{AgentEvent, Lines, StreamReader, Transcript};
 
 use crate::{
     config::Environment,
-    model::{Bytes, Effort, Hash, Tools},
+    model::{Bytes, Effort, Hash, HostPattern, Tools},
 };
 
 /// Turns one line of a CLI's output into events. It is called without one when the output ends.
@@ -89,6 +89,8 @@ pub struct Facts {
     pub settings: Vec<String>,
     /// Files outside its state that only this CLI may read.
     pub private: Vec<String>,
+    /// Those that it must reach. None for one that gets the open network.
+    pub hosts: Option<Vec<HostPattern>>,
     /// It confines its own commands with namespaces.
     pub sandbox: bool,
     pub signatures: Signatures,

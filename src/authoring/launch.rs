@@ -12,7 +12,7 @@ use crate::{
     model::{Allow, Failure, Kind, Report, RunId, Status, list, now},
     router::Router,
     store::{Lock, Program, RunRecord},
-    workspace::Workspace,
+    workspace::{Workspace, read_project},
 };
 
 #[derive(Clone)]
@@ -59,7 +59,11 @@ pub fn start(host: &Host, start: &Start) -> Result<Report> {
 /// As `start`, for a script that checks `run` again, and must take the same ignored paths for part of the revision.
 pub fn start_recheck(host: &Host, start: &Start, run: &RunRecord) -> Result<Report> {
     let program = start.source.store(None, start.inputs.clone(), &host.store)?;
-    start_program(host, start, Program { outputs: run.program.outputs.clone(), ..program })
+    start_program(
+        host,
+        start,
+        Program { outputs: run.program.outputs.clone(), project: run.program.project.clone(), ..program },
+    )
 }
 
 /// As `start`, with its source and inputs stored already.
@@ -67,7 +71,7 @@ pub(super) fn start_program(host: &Host, start: &Start, mut program: Program) ->
     let (host, workspace) = (&host.for_one_run(), Workspace::locate(&start.workspace)?);
     program.ceiling = start.ceiling.clone();
     seal(&mut program, &Program::default(), &host.settings.environment, &workspace, &start.grants);
-    let (mut machine, router) = load(host, &workspace, &program)?;
+    let (mut machine, router) = load(host, &workspace, &mut program)?;
     let (record, _owner) = new_run(host, workspace, program)?;
     let dir = host.store.run_dir(&record.id);
     let record = RunRecord { grants: start.grants.clone(), stage: start.stage, ..record };
@@ -87,9 +91,9 @@ pub(super) fn new_run(host: &Host, workspace: PathBuf, program: Program) -> Resu
 
 pub fn resume(host: &Host, run: &RunId, how: &Continuation) -> Result<Report> {
     let host = &host.for_one_run();
-    let (record, _owner) = take_over(host, run, how)?;
+    let (mut record, _owner) = take_over(host, run, how)?;
     let host = &host_to_resume(host, &record);
-    let (mut machine, router) = load(host, &record.workspace, &record.program)?;
+    let (mut machine, router) = load(host, &record.workspace, &mut record.program)?;
     engine::run(host, router, record, Some(how.resume.clone()), &mut machine)
 }
 
@@ -99,18 +103,19 @@ pub(super) fn rerun(host: &Host, run: &RunId, mut program: Program, grants: Gran
     let original = Continuation { version: Some(Version::Original), ..Continuation::default() };
     let (record, _owner) = take_over(host, run, &original)?;
     seal(&mut program, &record.program, &host.settings.environment, &record.workspace, &grants);
-    let (mut machine, router) = load(host, &record.workspace, &program)?;
+    let (mut machine, router) = load(host, &record.workspace, &mut program)?;
     engine::run(host, router, RunRecord { program, grants, ..record }, Some(resume), &mut machine)
 }
 
 pub fn preview(host: &Host, run: &RunId, how: &Continuation) -> Result<Preview> {
     let host = &host.for_one_run();
-    let (record, _owner) = take_over(host, run, how)?;
-    let (mut machine, router) = load(host, &record.workspace, &record.program)?;
+    let (mut record, _owner) = take_over(host, run, how)?;
+    let (mut machine, router) = load(host, &record.workspace, &mut record.program)?;
     engine::preview(host, router, record, how.resume.clone(), &mut machine)
 }
 
-fn load(host: &Host, workspace: &Path, program: &Program) -> Result<(Family, Router)> {
+fn load(host: &Host, workspace: &Path, program: &mut Program) -> Result<(Family, Router)> {
+    program.project = Some(program.project.take().map_or_else(|| read_project(workspace), Ok)?);
     host.look_for_secrets(workspace, program)?;
     Ok((
         checked_family(Setting::new(host, workspace), program).map_err(|error| masked(host, error))?,
@@ -147,8 +152,8 @@ fn take_over(host: &Host, run: &RunId, how: &Continuation) -> Result<(RunRecord,
                 stored.script.path.as_ref().context("the run's script is not a file, so there is no edited version")?;
             let fresh = ScriptSource::File { name: stored.script.name.clone(), path: path.as_path().into() };
             let fresh = fresh.store_in(&record.workspace, stored.inputs.clone(), &host.store)?;
-            record.program =
-                Program { ceiling: stored.ceiling.clone(), draft: stored.draft, reference: stored.reference, ..fresh };
+            let Program { ceiling, draft, reference, project, .. } = stored.clone();
+            record.program = Program { ceiling, draft, reference, project, ..fresh };
         }
         _ => {}
     }

@@ -3,7 +3,10 @@
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use super::prelude::*;
-use crate::model::{Bytes, Hash};
+use crate::{
+    model::{Bytes, Hash},
+    workspace::patch,
+};
 
 /// Read the content-addressed store
 #[derive(Args)]
@@ -20,10 +23,34 @@ enum Command {
         #[arg(value_name = "REF")]
         hash: Hash,
     },
+    /// Print a change that was kept, as a patch for `patch -p1`
+    Diff {
+        /// 64 hexadecimal digits
+        #[arg(value_name = "REF")]
+        hash: Hash,
+    },
 }
 
 pub(super) fn run(args: Cas, context: &Context) -> Result<u8> {
-    let (Command::Get { hash }, store) = (args.command, &context.host.store);
+    match args.command {
+        Command::Get { hash } => get(hash, context),
+        Command::Diff { hash } => diff(hash, context),
+    }
+}
+
+fn diff(hash: Hash, context: &Context) -> Result<u8> {
+    let (store, mut text) = (&context.host.store, Vec::new());
+    patch(&store.get_change(hash)?, store, &mut text)?;
+    if context.json {
+        report::print_json(&json!({ "ref": hash, "diff": Bytes(text) }))
+    } else {
+        report::print(&text)
+    }
+    Ok(0)
+}
+
+fn get(hash: Hash, context: &Context) -> Result<u8> {
+    let store = &context.host.store;
     if context.json {
         report::print_json(&json!({ "ref": hash, "data": Bytes(store.get(hash)?) }));
     } else if io::stdout().is_terminal() {

@@ -13,6 +13,7 @@ use nix::sys::signal::Signal;
 
 use super::{Context, detached::Background};
 use crate::{
+    admission::{is_trusted, trust},
     authoring::{self, ScriptSource, Start},
     config::{Grant, Grants},
     engine::{Host, Ungranted, answer_as_typed, record_stuck},
@@ -20,6 +21,7 @@ use crate::{
     model::{Event, Failure, Kind, Limit, Limits, Observer, Report, Status},
     report::{self, Answerer, Terminal, conclude},
     store::locked,
+    workspace::{Workspace, read_project},
 };
 
 #[derive(Args)]
@@ -27,7 +29,8 @@ pub struct RunFlags {
     /// Give a value to an input that the script declares
     #[arg(long = "input", value_name = "NAME=VALUE", value_parser = pair)]
     inputs: Vec<(String, String)>,
-    /// Grant `network`, `secret:NAME`, `external:PROGRAM` or `unconfined`
+    /// Grant `env:NAME`, `service:PORT`, `host:NAME`, `credentials:TOOL`, `network`, `secret:NAME`, `external:PROGRAM`
+    /// or `unconfined`
     #[arg(long, value_name = "GRANT")]
     allow: Vec<Grant>,
     /// Set `agents`, `concurrency`, `effects`, `depth`, `time`, `tokens` or `cost`, whatever the script says
@@ -105,6 +108,9 @@ impl Foreground {
     }
 
     pub fn start(&self, context: &Context, flags: &RunFlags, start: &Start) -> Result<u8> {
+        if context.caller.is_none() && is_attended(context.json) {
+            offer_trust(&context.host, &Workspace::locate(&start.workspace)?, &start.grants)?;
+        }
         self.run(context, flags, |host, grants| authoring::start(host, &Start { grants, ..start.clone() }))
     }
 
@@ -166,6 +172,23 @@ pub fn until_stuck(
 fn answerer(host: &Host) -> Answerer {
     let store = host.store.clone();
     Box::new(move |run, wait, typed| answer_as_typed(&store, run, wait, typed))
+}
+
+fn offer_trust(host: &Host, root: &Path, grants: &Grants) -> Result<()> {
+    let project = read_project(root)?;
+    let is_granted = |need: &String| {
+        need.parse().is_ok_and(|it| grants.allow.contains(&it) || host.settings.config.allow.contains(&it))
+    };
+    let lines: String = project.needs.iter().map(|need| format!("  {}\n", report::one_line(need))).collect();
+    if !project.needs.iter().all(is_granted)
+        && !is_trusted(&host.store, root, &project)?
+        && agrees(&format!(
+            "This project's swarm.toml asks that its jobs get:\n{lines}Trust that, for as long as the list stays so?"
+        ))?
+    {
+        trust(&host.store, root, &project.needs)?;
+    }
+    Ok(())
 }
 
 fn consents(missing: &Grants) -> Result<bool> {

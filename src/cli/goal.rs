@@ -10,7 +10,7 @@ use super::{
 pub struct Goal {
     /// What is to be true at the end
     goal: String,
-    /// A command that must pass; it is split into words, and nothing is expanded
+    /// A command that must pass; it is split into words, and nothing is expanded [default: the project's]
     #[arg(long, value_name = "CMD", value_parser = command)]
     check: Vec<Words>,
     /// Let the work change only these paths [default: all]

@@ -50,6 +50,7 @@ mod setup;
 mod steer;
 mod strategy;
 mod test;
+mod trust;
 mod tui;
 mod undo;
 mod verify;
@@ -132,6 +133,7 @@ commands! {
     Lib(lib::Lib),
     Test(test::Test),
     Verify(verify::Verify),
+    Trust(trust::Trust),
     Watch(watch::Watch),
     Tui(tui::Tui),
     Cas(cas::Cas),

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Bytes;
+use crate::model::{Bytes, fits};
 
 pub(super) const HARMLESS: &str = include_str!("../../lua/lists/variables.txt");
 
@@ -39,15 +39,18 @@ impl Environment {
         self.0.insert(name.into(), Bytes::from_os(value));
     }
 
+    /// Adds words to a variable that holds several.
+    pub fn append(&mut self, name: &str, words: &str) {
+        let before = self.get(name).map(|value| [&value.0[..], b" "].concat()).unwrap_or_default();
+        self.0.insert(name.into(), Bytes([before, words.into()].concat()));
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.0.extend(other.0);
     }
 
     pub fn only(&self, patterns: &[impl AsRef<str>]) -> Self {
-        let wanted = |name: &str| {
-            let mut patterns = patterns.iter().map(AsRef::as_ref);
-            patterns.any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start)))
-        };
+        let wanted = |name: &str| patterns.iter().any(|pattern| fits(pattern.as_ref(), name));
         let kept = self.0.iter().filter(|(name, _)| wanted(name));
         Self(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
     }

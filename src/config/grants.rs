@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, str::FromStr};
 use serde::{Deserialize, Serialize};
 use serde_with::SerializeDisplay;
 
-use crate::model::Limits;
+use super::ecosystems::{Ecosystem, ecosystems};
+use crate::model::{HostPattern, Limits, Service, suggest};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, SerializeDisplay, Deserialize)]
 #[serde(try_from = "String")]
@@ -18,6 +19,16 @@ pub enum Grant {
     #[strum(to_string = "external:{0}")]
     External(String),
     Unconfined,
+    /// Every job gets this variable. `*` stands for anything.
+    #[strum(to_string = "env:{0}")]
+    Env(String),
+    #[strum(to_string = "service:{0}")]
+    Service(Service),
+    #[strum(to_string = "host:{0}")]
+    Host(HostPattern),
+    /// Setup gets this ecosystem's tokens.
+    #[strum(to_string = "credentials:{0}")]
+    Credentials(String),
 }
 
 /// Given on the command line, and kept with the run.
@@ -46,16 +57,31 @@ impl Grants {
     }
 }
 
+impl Grant {
+    /// The ecosystems whose tokens `grants` give to setup.
+    pub fn credentials(grants: &BTreeSet<Self>) -> impl Iterator<Item = &'static Ecosystem> {
+        ecosystems().filter(|tool| grants.contains(&Self::Credentials(tool.name.clone())))
+    }
+}
+
 impl FromStr for Grant {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const FORMS: &str = "`network`, `secret:NAME`, `external:PROGRAM` or `unconfined`";
+        const FORMS: &str = "`env:NAME`, `service:PORT`, `host:NAME`, `credentials:TOOL`, `network`, `secret:NAME`, \
+                             `external:PROGRAM` or `unconfined`";
         match text.split_once(':') {
             None if text == "network" => Ok(Self::Network),
             None if text == "unconfined" => Ok(Self::Unconfined),
             Some(("secret", name)) if !name.is_empty() => Ok(Self::Secret(name.into())),
             Some(("external", program)) if !program.is_empty() => Ok(Self::External(program.into())),
+            Some(("env", name)) if !name.is_empty() && !name.contains(['=', ' ']) => Ok(Self::Env(name.into())),
+            Some(("service", service)) => service.parse().map(Self::Service),
+            Some(("host", host)) => host.parse().map(Self::Host),
+            Some(("credentials", tool)) if ecosystems().any(|it| it.name == tool) => Ok(Self::Credentials(tool.into())),
+            Some(("credentials", tool)) => {
+                Err(format!("`{tool}` is no package manager; {}", suggest(tool, ecosystems().map(|it| &it.name))))
+            }
             _ => Err(format!("`{text}` is not a grant; use {FORMS}")),
         }
     }

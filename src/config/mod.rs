@@ -1,9 +1,11 @@
 //! The user's settings, and where swarm keeps things. Nothing here is read from a workspace.
 
+mod ecosystems;
 mod environment;
 mod grants;
 mod repair;
 mod save;
+mod tool_settings;
 
 use std::{collections::BTreeMap, io::ErrorKind, path::PathBuf};
 
@@ -12,12 +14,14 @@ use etcetera::BaseStrategy;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::Error};
 
+pub use ecosystems::{Ecosystem, TABLE, ecosystems};
 pub use environment::{Environment, listed};
 pub use grants::{Grant, Grants};
 pub use repair::{repair, with_pools};
 pub use save::{Saving, if_there, save};
+pub use tool_settings::{Credentials, Home, SettingsFile, home_variables, named_registries};
 
-use crate::model::Price;
+use crate::model::{HostPattern, Price};
 
 #[derive(Clone, Debug)]
 pub struct Dirs {
@@ -79,6 +83,8 @@ pub struct PoolConfig {
     pub args: Vec<String>,
     /// A model server of the user's own.
     pub base_url: Option<String>,
+    /// Its agents reach these too, besides its connector's.
+    pub hosts: Vec<HostPattern>,
     /// The one model that it runs, unless a call names another.
     pub model: Option<String>,
     #[serde(deserialize_with = "tier")]
@@ -137,7 +143,11 @@ impl Settings {
     /// The variables that every job gets.
     pub fn job_environment(&self) -> Environment {
         let added = self.config.views.env.iter().map(String::as_str);
-        self.environment.only(&listed(environment::HARMLESS).chain(added).collect::<Vec<_>>())
+        let tools = ecosystems().flat_map(|it| it.variables.iter().chain(it.homes.keys()));
+        let mut environment = self.environment.only(&tools.collect::<Vec<_>>());
+        environment.0.values_mut().for_each(|value| *value = tool_settings::without_logins(value));
+        environment.merge(self.environment.only(&listed(environment::HARMLESS).chain(added).collect::<Vec<_>>()));
+        environment
     }
 
     /// How many runs this process is inside.

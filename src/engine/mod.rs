@@ -23,3 +23,4 @@ use branch::Branch;
 use effect::{Cancelled, Effect};
 use replay::{Keyed, Past, Replay};
 use run::Run;
+pub use run::steps;

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::Dossier;
 use crate::{
     model::{
-        Deadlines, Exec, Gate, MASK, RunId,
+        Deadlines, Exec, Gate, MASK, Network, RunId,
         lua_text::{quote, quote_list},
     },
     store::{Cause, Landing, RunRecord},
@@ -48,7 +48,7 @@ pub fn recheck(dossier: &Dossier) -> Result<Recheck> {
         let why = "holds a secret, which swarm does not store; give a check its secrets with `secrets`";
         ensure!(!dossier.mask(&fields).contains(MASK), "the command of gate `{name}` {why}");
         gates += &format!("    [{}] = {{ {fields} }},\n", quote(name));
-        network |= exec.network;
+        network |= exec.network == Network::Open;
         secrets.extend(&exec.access.secrets);
     }
     ensure!(!gates.is_empty(), "run {} has no gate with a `check`, so there is nothing to run again", dossier.run.id);
@@ -68,7 +68,7 @@ fn fields(exec: &Exec, deadlines: &Deadlines) -> Vec<String> {
         ("secrets", (!access.secrets.is_empty()).then(|| quote_list(&access.secrets))),
         ("env", (!env.is_empty()).then(|| format!("{{ {} }}", variables.join(", ")))),
         ("stdin", stdin.as_ref().map(|input| quote(&input.bytes))),
-        ("network", network.then(|| "true".into())),
+        ("network", (*network != Network::Closed).then(|| serde_json::json!(network).to_string())),
         ("timeout", deadlines.timeout.map(|timeout| timeout.as_secs_f64().to_string())),
     ];
     fields.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}", value?))).collect()

@@ -103,6 +103,11 @@ impl Composer {
         locked(&self.made_from).get(&effect).cloned()
     }
 
+    /// The same job would be shown other caches now.
+    pub fn note_change(&self) {
+        self.version.fetch_add(1, Ordering::Relaxed);
+    }
+
     /// Views show the checkout itself again.
     pub fn unpin(&self) {
         *self.changing(&self.pins) = Pins::default();
@@ -152,8 +157,10 @@ impl Composer {
         let surveys = !origins.is_empty() && (job.role != Role::Command || !files.steps().is_empty());
         let is_apart = pins.has_sources() || files.snapshot().is_some();
         let has_hashes = is_check || !origins.is_empty() || is_apart;
-        let (is_whole, detail) =
-            (job.writes || is_check || surveys || is_apart, Detail { hashes: has_hashes, contents: true });
+        let (is_whole, detail) = (
+            job.writes || is_check || surveys || is_apart || !is_overlay,
+            Detail { hashes: has_hashes, contents: true },
+        );
         let checkout = match walked {
             Some(checkout) => checkout,
             None if is_whole => snapshot(workspace, detail)?,

@@ -12,19 +12,23 @@ use tokio::task::JoinSet;
 
 use super::{
     composer::{Composer, Left},
-    exposure::{Exposure, Needs},
+    copy::Copy,
     git::preparations,
     harvest::{Harvest, Policy},
     job::{Files, Job, Keep, Role},
     list::list,
-    run_dir::{RECORD, RunDir},
+    machine::mounts,
+    needs::CacheUse,
+    run_dir::{RECORD, RunDir, STAMPS},
     sandbox::{Opened, Sandbox},
     stack::Stacked,
-    supervisor::{Confinement, Keeper, Process},
-    view::{Copy, View, salvage},
+    supervisor::{Confinement, Keeper, Process, Rule},
+    surroundings::Surroundings,
+    survey::Survey,
+    view::{Basis, View, salvage},
 };
 use crate::{
-    config::{Environment, Settings},
+    config::Ecosystem,
     model::{Bytes, EffectId, Globs, Hash, RelPath, RunId},
     store::{Held, RunRecord, locked},
     workspace::{Snapshot, Tree, Workspace, remove_tree, revive},
@@ -43,13 +47,20 @@ pub enum Closed {
     Layered,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Overlay,
+    Flattened,
+    Copy,
+}
+
 pub struct Executor {
     run: RunId,
     composer: Arc<Composer>,
-    exposure: Exposure,
-    settings: Settings,
-    /// None while views are overlays.
-    copies: RefCell<Option<Arc<Mutex<Vec<Copy>>>>>,
+    surroundings: Arc<Surroundings>,
+    kind: Cell<Kind>,
+    idle_copies: Arc<Mutex<Vec<Copy>>>,
     is_confined: Cell<bool>,
     most_spares: usize,
     spares: RefCell<Vec<Sandbox>>,
@@ -58,52 +69,64 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(
-        run: &RunRecord,
-        workspace: Arc<Workspace>,
-        exposure: Exposure,
-        settings: &Settings,
-        most_spares: usize,
-    ) -> Self {
+    pub fn new(run: &RunRecord, workspace: Arc<Workspace>, surroundings: Surroundings, most_spares: usize) -> Self {
         let dir = RunDir::open(workspace.store().run_dir(&run.id));
-        let (composer, (copies, spares, held, removals)) =
+        let (composer, (kind, idle_copies, spares, held, removals)) =
             (Composer::new(workspace, dir, run.created).into(), Default::default());
-        let (run, settings, is_confined) = (run.id.clone(), settings.clone(), true.into());
-        Self { run, composer, exposure, settings, copies, is_confined, most_spares, spares, held, removals }
+        let (run, surroundings, is_confined) = (run.id.clone(), surroundings.into(), true.into());
+        Self { run, composer, surroundings, kind, idle_copies, is_confined, most_spares, spares, held, removals }
     }
 
     /// Finds out which kind of view this machine allows. The trial view serves the first command.
-    pub async fn probe(&self, may_run_unconfined: bool) -> Result<()> {
-        let forced = self.settings.environment.get("SWARM_VIEWS").map(|kind| kind.text());
+    /// Gives the reason, if the run must make do with copies.
+    pub async fn probe(&self, may_run_unconfined: bool) -> Result<Option<String>> {
+        let forced = self.surroundings.settings().environment.get("SWARM_VIEWS").map(|kind| kind.text());
         let no_overlay = match forced.as_deref() {
             Some("copy") => "`SWARM_VIEWS=copy` rules them out".into(),
             None if !self.composer.workspace().is_users_own() => "the workspace has another owner or group".into(),
-            None | Some("overlay") => match self.try_open(Job::default()).await? {
-                Ok((sandbox, _)) => {
-                    self.spares.borrow_mut().push(sandbox);
-                    return Ok(());
-                }
+            None | Some("overlay") => match self.try_overlays().await? {
+                Ok(caveat) => return Ok(caveat),
                 Err(why) if forced.is_some() => bail!("`SWARM_VIEWS=overlay`, but {why}"),
                 Err(why) => why,
             },
             Some(other) => bail!("`SWARM_VIEWS` is `overlay` or `copy`, not `{other}`"),
         };
-        self.copies.replace(Some(Arc::default()));
-        if let Err(no_landlock) = Keeper::start(Confinement::Landlock { rules: Vec::new() }, None).await? {
-            if !may_run_unconfined {
-                bail!(
-                    "jobs cannot be confined on this machine. Overlay views: {no_overlay}. Copy views: {no_landlock}. \
-                     To run in private copies that nothing keeps a job inside, pass `--allow unconfined`"
-                );
+        self.kind.set(Kind::Copy);
+        let said = format!("jobs work in copy views. Overlay views: {no_overlay}. `swarm doctor` has more");
+        match Keeper::start(Confinement::Landlock { rules: Vec::new(), services: None }, None).await? {
+            // Inside another run, that one's rules hold.
+            Ok(ref keeper)
+                if let Some(why) = keeper.blindness().filter(|_| self.surroundings.settings().depth() == 0) =>
+            {
+                return Ok(Some(format!("{said}. Nothing holds jobs to the network rules: {why}")));
             }
-            self.is_confined.set(false);
+            Ok(_) => {}
+            Err(_) if may_run_unconfined => self.is_confined.set(false),
+            Err(no_landlock) => bail!(
+                "jobs cannot be confined on this machine. Overlay views: {no_overlay}. Copy views: {no_landlock}. \
+                 To run in private copies that nothing keeps a job inside, pass `--allow unconfined`"
+            ),
         }
-        Ok(())
+        Ok(forced.is_none().then_some(said))
+    }
+
+    async fn try_overlays(&self) -> Result<Result<Option<String>, String>> {
+        let mut opened = self.try_open(Job::default()).await?;
+        let root = self.composer.workspace().root();
+        let mount = opened.is_err().then(mounts).into_iter().flatten().find(|it| it.starts_with(root) && it != root);
+        // In a container, where namespaces are refused, a copy for this would be wasted.
+        if mount.is_some() && Keeper::start(Confinement::bare_namespaces(), None).await?.is_ok() {
+            self.kind.set(Kind::Flattened);
+            opened = self.try_open(Job::default()).await?;
+        }
+        let caveat =
+            mount.map(|it| format!("`{}` is a mount, so overlay views lie on a copy of the checkout", it.display()));
+        Ok(opened.map(|(sandbox, _)| self.spares.borrow_mut().push(sandbox)).map(|()| caveat))
     }
 
     /// Whether an agent's own sandbox can start inside a job's.
     pub fn can_nest(&self) -> bool {
-        self.copies.borrow().is_none() || !self.is_confined.get()
+        self.kind.get() != Kind::Copy || !self.is_confined.get()
     }
 
     pub fn dir(&self) -> &RunDir {
@@ -142,38 +165,31 @@ impl Executor {
     }
 
     async fn try_open(&self, job: Job) -> Result<Result<(Sandbox, Vec<Process>), String>> {
-        let (copies, version) = (self.copies.borrow().clone(), self.composer.version());
-        let (opened, processes) =
-            self.blocking(move |composer| open_view(composer, job, copies.as_deref(), version)).await?;
-        let (workspace, needs) = (self.composer.workspace(), &opened.job.needs);
-        let confinement = opened.view.confinement(workspace, self.exposure.rules(needs), &opened.job);
+        let (kind, idle, version) = (self.kind.get(), self.idle_copies.clone(), self.composer.version());
+        let (surroundings, needs) = (self.surroundings.clone(), self.surroundings.widen(&job.needs));
+        let open = move |composer: &Composer| {
+            let (workspace, exposed) = (composer.workspace(), surroundings.exposed(&needs));
+            let hidden = exposed.rules.iter().filter(|(_, rule)| *rule == Rule::Hidden).map(|(path, _)| path);
+            let hidden = hidden.chain(exposed.settings.iter().filter(|(_, it)| it.had_secrets).map(|(path, _)| path));
+            let (view, survey) = open_view(composer, &job, kind, &idle, hidden.cloned().collect())?;
+            let (confinement, tools) = match kind {
+                Kind::Copy => (surroundings.confine_copy(&view, workspace, &needs, &exposed)?, Default::default()),
+                _ => surroundings.confine_overlay(&view, workspace, &needs, &exposed)?,
+            };
+            let processes = preparations(workspace, &view, &job)?;
+            Ok((Opened { job, view, tools, survey, version }, needs, confinement, processes))
+        };
+        let (opened, needs, confinement, processes) = self.blocking(open).await?;
         let record = matches!(opened.job.role, Role::Agent(_)).then(|| Bytes::from_os(opened.view.dir().join(RECORD)));
-        let keeper =
-            Keeper::start(if self.is_confined.get() { confinement } else { Confinement::None }, record).await?;
-        let (root, environment) = (opened.view.root(workspace).to_owned(), self.environment(&opened.view, needs));
-        Ok(keeper.map(|keeper| (Sandbox::new(opened, keeper, root, environment), processes)))
-    }
-
-    fn environment(&self, view: &View, needs: &Needs) -> Environment {
-        let (settings, real, temp) = (&self.settings, self.composer.workspace().root(), view.temp());
-        let (mut env, root) = (settings.job_environment(), view.root(self.composer.workspace()));
-        if needs.network {
-            env.merge(settings.environment.proxies());
-        }
-        if root != real {
-            let moved = |dir: PathBuf| dir.strip_prefix(real).map_or(dir.clone(), |rest| root.join(rest));
-            env.set("PATH", std::env::join_paths(env.search_path().into_iter().map(moved)).unwrap_or_default());
-        }
-        // A view is a file system of its own, and git would not look above it for the repository.
-        env.set("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
-        env.set("TMPDIR", &temp);
-        env.set("TERM", "dumb");
-        if settings.depth() + 1 < settings.max_depth() {
-            env.set("SWARM_HOME", temp.join("swarm"));
-            env.set("SWARM_MAX_DEPTH", settings.max_depth().to_string());
-        }
-        self.exposure.redirect_caches(view.is_copy(), needs, &temp, &mut env);
-        env
+        let confinement = if self.is_confined.get() { confinement } else { Confinement::None };
+        let mut keeper = match Keeper::start(confinement, record).await? {
+            Ok(keeper) => keeper,
+            Err(why) => return Ok(Err(why)),
+        };
+        let gateway = self.surroundings.gateway(&mut keeper, &needs.reach, kind == Kind::Copy)?;
+        let environment = self.surroundings.environment(&opened.view, &needs, gateway.as_ref());
+        let root = opened.view.root(self.composer.workspace()).to_owned();
+        Ok(Ok((Sandbox::new(opened, keeper, gateway, root, environment), processes)))
     }
 
     /// Lets a later owner of the run `salvage` what is written in the sandbox from now on.
@@ -197,6 +213,28 @@ impl Executor {
             return Ok(Harvest::default());
         }
         self.blocking(move |composer| opened.view.harvest(composer.workspace(), &opened.job, &policy)).await
+    }
+
+    /// Lets later jobs have what this one, which ended by itself, has added to the tools' caches.
+    pub async fn keep_tool_caches(&self, sandbox: &Sandbox) -> Result<()> {
+        let (opened, surroundings) = (sandbox.opened().clone(), self.surroundings.clone());
+        if opened.job.needs.caches == CacheUse::Passing || opened.tools.is_untouched() {
+            return Ok(());
+        }
+        self.blocking(move |composer| {
+            composer.note_change();
+            surroundings.keep_caches(opened.job.needs.caches, &opened.view, composer.dir())
+        })
+        .await
+    }
+
+    /// The project has these, so a host that a job asks for is likely to be one of their registries.
+    pub fn expect(&self, tools: impl IntoIterator<Item = &'static Ecosystem>) {
+        self.surroundings.registries().expect(tools);
+    }
+
+    pub fn note_setup(&self) {
+        self.surroundings.note_setup();
     }
 
     /// The sources that it shows, if they had to be known.
@@ -245,7 +283,7 @@ impl Executor {
             _ => harvest.caches.clone(),
         };
         if job.role != Role::Check && roots.is_empty() {
-            let is_clean = || sandbox.is_pristine() && opened.view.is_untouched();
+            let is_clean = || sandbox.is_pristine() && opened.view.is_untouched() && opened.tools.is_untouched();
             let is_reusable = job.role == Role::Command && !job.writes && is_clean();
             drop(opened);
             self.release(sandbox, is_reusable);
@@ -282,7 +320,9 @@ impl Executor {
 
     pub fn discard(&self, sandbox: Sandbox) {
         let Some((composed, copy, dir)) = sandbox.into_opened().map(|opened| opened.view.close()) else { return };
-        self.copies.borrow().iter().zip(copy).for_each(|(copies, copy)| locked(copies).push(copy));
+        locked(&self.idle_copies).extend(copy);
+        // The job's edits are of no use to anyone now, and until this has gone they keep the copy from other jobs.
+        remove_tree(&dir.join(STAMPS));
         let (rest, mut removals) = (self.composer.recycle(composed), self.removals.borrow_mut());
         while removals.try_join_next().is_some() {}
         removals.spawn_blocking(move || drop((remove_tree(&dir), rest)));
@@ -341,34 +381,40 @@ impl Executor {
     /// With `keep`, what a resume needs stays.
     pub fn finish(&self, keep: bool) {
         self.composer.close(keep);
+        let has_secrets = !self.composer.workspace().limits().secrets.is_empty();
+        // The next run copies again.
+        locked(&self.idle_copies).drain(..).for_each(|copy| drop(copy.put_away(has_secrets)));
     }
 }
 
 /// A copy is checked as soon as it is made, since nothing can move beneath it later.
 fn open_view(
     composer: &Composer,
-    job: Job,
-    copies: Option<&Mutex<Vec<Copy>>>,
-    version: u64,
-) -> Result<(Opened, Vec<Process>)> {
+    job: &Job,
+    kind: Kind,
+    idle: &Mutex<Vec<Copy>>,
+    hidden: Vec<PathBuf>,
+) -> Result<(View, Option<Survey>)> {
     let (workspace, dirs) = (composer.workspace(), composer.dir());
     let dir = match job.role {
         Role::Agent(effect) => dirs.unfinished_dir(effect).join(format!("{:08x}", fastrand::u32(..))),
         _ => dirs.temporary_dir(),
     };
-    let mut copy = copies.map(|copies| locked(copies).pop().unwrap_or_else(|| Copy::new(dirs.temporary_dir())));
-    let mut attempt = 0;
-    let (view, survey) = loop {
-        attempt += 1;
-        let mut view = View::open(workspace, composer.compose(&job, copy.is_none())?, dir.clone(), copy)?;
+    for attempt in 1.. {
+        let composed = composer.compose(job, kind != Kind::Copy)?;
+        let basis = match kind {
+            Kind::Overlay => Basis::Overlay,
+            Kind::Flattened => Basis::Flattened(Copy::take(&mut locked(idle), workspace)?),
+            Kind::Copy => Basis::Copy(Copy::take(&mut locked(idle), workspace)?),
+        };
+        let mut view = View::open(workspace, composed, dir.clone(), basis, hidden.clone())?;
         (job.role == Role::Check).then(|| view.keep_git_still(workspace)).transpose()?;
-        if !view.is_copy() || job.role != Role::Check {
-            break (view, None);
+        if kind == Kind::Overlay || job.role != Role::Check {
+            return Ok((view, None));
         } else if let Some(survey) = composer.check(job.role, view.composed(), Some(attempt))? {
-            break (view, Some(survey));
+            return Ok((view, Some(survey)));
         }
-        copy = view.close().1;
-    };
-    let processes = preparations(workspace, &view, &job)?;
-    Ok((Opened { job, view, survey, version }, processes))
+        locked(idle).extend(view.close().1);
+    }
+    bail!("the checkout never stays still")
 }

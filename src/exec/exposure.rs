@@ -1,77 +1,60 @@
 //! What a job may see and write outside the workspace.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
     os::unix::{ffi::OsStrExt, fs::FileTypeExt},
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
-
-use super::supervisor::Rule;
+use super::{
+    needs::{CacheUse, Needs, PRIVATE, PoolPaths},
+    supervisor::Rule,
+};
 use crate::{
-    config::{Environment, Settings, listed},
-    model::{Bytes, Exec},
+    config::{Home, Settings, SettingsFile, ecosystems, listed},
+    model::{Bytes, Service},
     workspace::Repository,
 };
 
-const PRIVATE: [&str; 3] = ["/tmp", "/var/tmp", "/run"];
 const CREDENTIALS: &str = include_str!("../../lua/lists/credentials.txt");
 const CACHES: &str = include_str!("../../lua/lists/caches.txt");
-const TOOL_HOMES: &str = include_str!("../../lua/lists/tool-homes.txt");
-
-/// Folders of the home that a variable can put elsewhere.
-const MOVED: [(&str, &str); 4] =
-    [(".cargo", "CARGO_HOME"), (".config", "XDG_CONFIG_HOME"), (".cache", "XDG_CACHE_HOME"), ("go", "GOPATH")];
-
-/// What one pool's CLI keeps outside the workspace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct PoolPaths {
-    pub writable: Vec<PathBuf>,
-    pub read_only: Vec<PathBuf>,
-}
-
-impl PoolPaths {
-    fn all(&self) -> impl Iterator<Item = &PathBuf> {
-        self.writable.iter().chain(&self.read_only)
-    }
-}
-
-/// How one job differs from the rest.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Needs {
-    pub network: bool,
-    /// What it downloads stays in the user's caches.
-    pub keeps_caches: bool,
-    pub nested_sandbox: bool,
-    /// Set for a program that was named by a path in a private folder.
-    pub program: Option<PathBuf>,
-    pub pool: PoolPaths,
-    /// For a probe, whose writes to the pool's state are discarded where the view can do that.
-    pub leaves_state: bool,
-}
-
-impl Needs {
-    pub fn of_command(exec: &Exec) -> Self {
-        let program = Some(exec.argv[0].as_path()).filter(|program| exposure(program).is_some()).map(Into::into);
-        Self { network: exec.network, keeps_caches: exec.network, program, ..Self::default() }
-    }
-}
+pub const TOOL_HOMES: &str = include_str!("../../lua/lists/tool-homes.txt");
 
 pub struct Exposure {
+    home: Home,
+    workspace: PathBuf,
+    /// They are looked up for each job, since a person may sign in to something during a run.
+    secret: Vec<PathBuf>,
     /// The hidden paths that lie inside the workspace, from its root. A mount hides them only in an overlay view.
     hidden_inside: Vec<PathBuf>,
     fixed: BTreeSet<(PathBuf, Rule)>,
+    /// None is inside another. Those of a tool that is installed may be missing yet.
     caches: Vec<PathBuf>,
     pool_state: BTreeSet<PathBuf>,
-    /// Variables that name a cache, and whether the user has that cache yet.
-    redirectable: [(&'static str, bool); 2],
+}
+
+/// What one job is shown.
+pub struct Exposed {
+    pub rules: BTreeSet<(PathBuf, Rule)>,
+    /// By its real path, each file of settings that it may not see whole.
+    pub settings: BTreeMap<PathBuf, Redacted>,
+}
+
+pub struct Redacted {
+    pub usual: &'static str,
+    pub text: String,
+    pub had_secrets: bool,
 }
 
 fn real(path: impl AsRef<Path>) -> Option<PathBuf> {
     // Most of the paths are absent, which one call can tell; resolving takes one for each folder.
     path.as_ref().exists().then(|| path.as_ref().canonicalize().ok())?
+}
+
+/// Also for a path that is missing.
+fn resolved(path: PathBuf) -> Option<PathBuf> {
+    path.ancestors().find_map(|above| Some(real(above)?.iter().chain(path.strip_prefix(above).ok()?).collect()))
 }
 
 /// What to show again of a private folder, for a job that needs `path`.
@@ -84,55 +67,93 @@ fn exposure(path: &Path) -> Option<(PathBuf, Rule)> {
 
 impl Exposure {
     pub fn new<'a>(settings: &Settings, workspace: &Path, pools: impl IntoIterator<Item = &'a PoolPaths>) -> Self {
-        let Settings { environment, dirs, config } = settings;
+        let (Settings { environment, dirs, config }, home) = (settings, Home::new(settings));
         let variable = |name: &str| environment.get(name).map(|value| value.as_path().to_owned());
-        let in_home = |name: &str| {
-            let (first, rest) = name.split_once('/').unwrap_or((name, ""));
-            let base = MOVED.iter().find(|(usual, _)| *usual == first).and_then(|(_, name)| variable(name));
-            base.map_or_else(|| dirs.home.join(name), |base| base.join(rest))
-        };
         let configured = |paths: &[String]| paths.iter().map(|path| dirs.expand(path)).collect::<Vec<_>>();
         let outside = |path: &PathBuf| !path.starts_with(workspace);
 
-        let caches = listed(CACHES).map(in_home).chain(configured(&config.views.caches));
-        let caches = caches.filter_map(real).filter(outside).collect();
+        let others = listed(CACHES).map(|name| home.place(name)).chain(configured(&config.views.caches));
+        let mut caches: BTreeSet<_> = others.filter_map(real).chain(resolved(home.place(".cache"))).collect();
+        for tool in ecosystems().filter(|tool| !tool.caches.is_empty()) {
+            let is_installed = || environment.find_program(&tool.program.as_str().into()).is_some();
+            let places = tool.caches.iter().map(|name| home.place(name));
+            caches.extend(places.filter(|place| place.exists() || is_installed()).filter_map(resolved));
+            caches.extend(tool.locks.iter().filter_map(|name| real(home.place(name))));
+        }
+        let is_outermost = |path: &&PathBuf| !path.ancestors().skip(1).any(|above| caches.contains(above));
+        let caches = caches.iter().filter(is_outermost).cloned().filter(outside).collect();
         let mut fixed: BTreeSet<_> = PRIVATE.iter().filter_map(real).map(|path| (path, Rule::Private)).collect();
-        let tool_homes = listed(TOOL_HOMES).map(in_home).filter_map(real).filter(outside);
+        let tool_homes = listed(TOOL_HOMES).filter_map(|name| real(home.place(name))).filter(outside);
         fixed.extend(tool_homes.map(|path| (path, Rule::Throwaway)));
 
         let mut needed = vec![workspace.to_owned(), dirs.home.clone()];
         needed.extend(Repository::holding(workspace).map(|repository| repository.common_dir().into()));
-        needed.extend(["CARGO_HOME", "RUSTUP_HOME", "VIRTUAL_ENV"].into_iter().filter_map(variable));
+        needed.extend(home.moved().map(|usual| home.place(usual)).chain(variable("VIRTUAL_ENV")));
         needed.extend(environment.search_path().into_iter().chain(real("/etc/resolv.conf")));
         fixed.extend(needed.iter().filter_map(|path| exposure(path)).filter(|(path, _)| outside(path)));
 
-        let mut hidden = configured(&config.views.hide);
-        hidden.extend(listed(CREDENTIALS).flat_map(|name| [in_home(name), dirs.home.join(name)]));
-        hidden.extend(sockets().into_iter().filter(outside));
-        hidden.extend([dirs.state.clone(), dirs.config.clone()].into_iter().chain(variable("XDG_RUNTIME_DIR")));
-        let hidden = hidden.iter().filter_map(real).filter(|path| path != workspace && *path != dirs.home);
-        fixed.extend(hidden.map(|path| (path, Rule::Hidden)));
+        let mut secret = configured(&config.views.hide);
+        secret.extend(listed(CREDENTIALS).flat_map(|name| [home.place(name), dirs.home.join(name)]));
+        secret.extend(sockets().into_iter().filter(outside));
+        secret.extend([dirs.state.clone(), dirs.config.clone()].into_iter().chain(variable("XDG_RUNTIME_DIR")));
+        // A tool does not read these while a variable sends it elsewhere.
+        let usual =
+            ecosystems().flat_map(|tool| &tool.settings).filter(|it| !it.secrets.is_empty()).flat_map(|it| &it.files);
+        secret.extend(usual.filter(|name| home.place(name) != dirs.home.join(name)).map(|name| dirs.home.join(name)));
+        secret.dedup();
 
         let pool_state = pools.into_iter().flat_map(PoolPaths::all).cloned().collect();
-        let redirectable = [("XDG_CACHE_HOME", ".cache"), ("npm_config_cache", ".npm")]
-            .map(|(name, cache)| (name, in_home(cache).is_dir()));
-        let hidden = fixed.iter().filter(|(_, rule)| *rule == Rule::Hidden);
-        let hidden_inside = hidden.filter_map(|(path, _)| Some(path.strip_prefix(workspace).ok()?.into())).collect();
-        Self { hidden_inside, fixed, caches, pool_state, redirectable }
+        let (workspace, hidden_inside) = (workspace.to_owned(), Vec::new());
+        let mut exposure = Self { home, workspace, secret, hidden_inside, fixed, caches, pool_state };
+        let settings = exposure.settings(&[]).into_iter().filter(|(_, it)| it.had_secrets).map(|(path, _)| path);
+        let inside = |path: PathBuf| Some(path.strip_prefix(&exposure.workspace).ok()?.into());
+        exposure.hidden_inside = exposure.hidden().chain(settings).filter_map(inside).collect();
+        exposure
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
     }
 
     pub fn hidden_inside(&self) -> &[PathBuf] {
         &self.hidden_inside
     }
 
-    pub fn rules(&self, needs: &Needs) -> Vec<(Bytes, Rule)> {
+    /// The folders among the caches.
+    pub fn caches(&self) -> impl Iterator<Item = &PathBuf> {
+        self.caches.iter().filter(|path| !path.is_file())
+    }
+
+    fn hidden(&self) -> impl Iterator<Item = PathBuf> {
+        self.secret.iter().filter_map(real).filter(|path| *path != self.workspace && path != self.home.dir())
+    }
+
+    /// But for those of the ecosystems that are named.
+    fn settings(&self, credentials: &[String]) -> BTreeMap<PathBuf, Redacted> {
+        let (mut redacted, mut whole) = (BTreeMap::new(), Vec::new());
+        for tool in ecosystems() {
+            for file in SettingsFile::all_of(tool, &self.home) {
+                let Some(path) = real(&file.place) else { continue };
+                whole.extend(credentials.contains(&tool.name).then(|| path.clone()));
+                redacted.entry(path).or_insert_with(|| {
+                    let text = file.without_secrets();
+                    Redacted { usual: file.usual, had_secrets: text != file.text(), text }
+                });
+            }
+        }
+        redacted.retain(|path, _| !whole.contains(path));
+        redacted
+    }
+
+    pub fn exposed(&self, needs: &Needs) -> Exposed {
         let mut rules = self.fixed.clone();
+        rules.extend(self.hidden().map(|path| (path, Rule::Hidden)));
         for cache in &self.caches {
             let covered = || rules.iter().any(|(path, rule)| *rule == Rule::Throwaway && cache.starts_with(path));
-            if needs.keeps_caches {
+            if needs.caches == CacheUse::Users && cache.exists() {
                 rules.insert((cache.clone(), Rule::Writable));
             } else if !covered() {
-                rules.insert((cache.clone(), Rule::Throwaway));
+                rules.insert((cache.clone(), if cache.exists() { Rule::Throwaway } else { Rule::Private }));
             }
         }
         if let Some(program) = &needs.program {
@@ -145,17 +166,59 @@ impl Exposure {
         let state = if needs.leaves_state { Rule::Throwaway } else { Rule::Writable };
         rules.extend(needs.pool.writable.iter().filter_map(real).map(|path| (path, state)));
         rules.extend(needs.pool.read_only.iter().filter_map(real).map(|path| (path, Rule::ReadOnly)));
+        for service in &needs.reach.services {
+            let Service::Socket(path) = service else { continue };
+            let Some(socket) = real(path.as_path()).filter(|path| is_socket(path)) else { continue };
+            rules.remove(&(socket.clone(), Rule::Hidden));
+            // The name that was granted may go through a link that the job cannot see.
+            let named = path.as_path().parent().and_then(real).zip(path.as_path().file_name());
+            let named = named.map(|(folder, name)| folder.join(name)).filter(|path| exposure(path).is_some());
+            rules.extend(named.into_iter().chain([socket]).map(|path| (path, Rule::Writable)));
+        }
+        // What the user has hidden stays so.
+        let mut settings = self.settings(&needs.credentials);
+        settings.retain(|path, _| !path.ancestors().any(|it| rules.contains(&(it.into(), Rule::Hidden))));
+        Exposed { rules, settings }
+    }
+
+    /// The rules of a mount namespace, in which `overlaid` are mounted too.
+    pub fn for_mounts(&self, exposed: &Exposed, overlaid: &[&Path]) -> Vec<(Bytes, Rule)> {
+        let mut rules = exposed.rules.clone();
+        rules.extend(self.substitutes(exposed).iter().map(|(path, _)| (path.as_path().into(), Rule::Hidden)));
+        rules.retain(|(path, rule)| *rule == Rule::Hidden || !overlaid.contains(&path.as_path()));
+        let files = rules.iter().filter(|(path, rule)| *rule == Rule::Hidden && path.is_file()).map(|it| &*it.0);
+        // A missing folder needs a place to be mounted on.
+        let missing = overlaid.iter().copied().filter(|path| !path.exists());
+        let folders = files.chain(missing).filter_map(|path| path.ancestors().skip(1).find(|above| above.exists()));
+        let is_plain = |folder: &PathBuf| {
+            let deepest = rules.iter().filter(|(path, _)| folder.starts_with(path)).next_back();
+            let is_overlaid = overlaid.iter().any(|path| folder.starts_with(path));
+            folder.parent().is_some() && !is_overlaid && deepest.is_none_or(|(_, rule)| *rule == Rule::ReadOnly)
+        };
+        let frozen: Vec<_> = folders.map(Path::to_owned).chain(real(self.home.dir())).filter(is_plain).collect();
+        rules.extend(frozen.into_iter().map(|folder| (folder, Rule::Frozen)));
         rules.into_iter().map(|(path, rule)| (Bytes::from_os(path), rule)).collect()
     }
 
-    /// Points tools at `temp` for the caches that a job could not write to.
-    pub fn redirect_caches(&self, is_copy: bool, needs: &Needs, temp: &Path, environment: &mut Environment) {
-        for (name, exists) in self.redirectable {
-            if !exists || (is_copy && !needs.keeps_caches) {
-                environment.set(name, temp.join(name));
-            }
-        }
+    /// The settings that are mounted over, and with what. A token could be added to any while a job runs, but one that
+    /// is the workspace's or the machine's is left as it is until it has one.
+    pub fn substitutes(&self, exposed: &Exposed) -> Vec<(Bytes, Bytes)> {
+        let is_users = |path: &Path| !path.starts_with(&self.workspace) && !path.starts_with("/etc");
+        let covered = exposed.settings.iter().filter(|(path, it)| it.had_secrets || is_users(path));
+        covered.map(|(path, it)| (Bytes::from_os(path), it.text.as_str().into())).collect()
     }
+
+    /// Landlock grants what is there when a job begins, so one more closed name keeps every later file of the home out.
+    pub fn for_landlock(&self, Exposed { rules, settings }: &Exposed) -> Vec<(PathBuf, Rule)> {
+        let secret = settings.iter().filter(|(_, it)| it.had_secrets).map(|(path, _)| path.clone());
+        let hidden = secret.chain(real(self.home.dir()).map(|home| home.join(".swarm-none")));
+        let present = rules.iter().filter(|(path, rule)| *rule != Rule::Private || path.exists());
+        present.cloned().chain(hidden.map(|path| (path, Rule::Hidden))).collect()
+    }
+}
+
+pub fn is_socket(path: &Path) -> bool {
+    path.metadata().is_ok_and(|meta| meta.file_type().is_socket())
 }
 
 /// A socket can be connected to even on a read-only mount.
@@ -166,5 +229,5 @@ fn sockets() -> BTreeSet<PathBuf> {
         Some(PathBuf::from(OsStr::from_bytes(&line[start..])))
     };
     let paths = table.split(|byte| *byte == b'\n').filter_map(path_in).filter(|path| !path.starts_with("/run"));
-    paths.filter(|path| path.metadata().is_ok_and(|meta| meta.file_type().is_socket())).collect()
+    paths.filter(|path| is_socket(path)).collect()
 }

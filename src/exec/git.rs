@@ -1,11 +1,11 @@
 //! The git in a view. Nothing that is done in it ever lands.
 
-use std::{collections::BTreeSet, os::unix::ffi::OsStrExt, path::Path};
+use std::{collections::BTreeSet, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
 use anyhow::Result;
 use gix_index::entry::{Flags, Mode};
 
-use super::{job::Job, stack::prepare, supervisor::Process, view::View};
+use super::{copy::surrounds, job::Job, stack::prepare, supervisor::Process, view::View};
 use crate::{
     model::{Bytes, Change, RelPath},
     workspace::{File, Kept, Node, Repository, Workspace, materialise},
@@ -21,7 +21,8 @@ const PREPARE: &str = include_str!("../../assets/prepare-git.sh");
 /// not have.
 pub fn preparations(workspace: &Workspace, view: &View, job: &Job) -> Result<Vec<Process>> {
     let snapshot = view.composed().snapshot.as_ref().filter(|_| job.is_writing_agent());
-    let is_partial = || view.is_copy() && workspace.repository().is_some_and(|git| git.top() != workspace.root());
+    let lacks_some = |git: Arc<Repository>| git.top() != workspace.root() && !surrounds(workspace, git.top());
+    let is_partial = || view.is_copy() && workspace.repository().is_some_and(lacks_some);
     if snapshot.is_none() && !is_partial() {
         return Ok(Vec::new());
     }

@@ -142,7 +142,9 @@ impl Harvester<'_> {
             (None, None) => return Ok(()),
         };
         if class == Class::Environment {
-            return self.environment(harvest, path.clone(), now.is_some(), is_known_cache(name) || is_cache());
+            // A virtual environment may be tagged as a cache, but what is in it decides what a check does.
+            let is_cache = is_known_cache(name) || !is_by_product(name) && is_cache();
+            return self.environment(harvest, path.clone(), now.is_some(), is_cache);
         }
         let (now_dir, now_file) = (now.clone().filter(Stacked::is_dir), now.filter(|now| !now.is_dir()));
         let (was_dir, was_file) = (was.and_then(Node::folder), was.and_then(Node::file));

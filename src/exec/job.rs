@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::exposure::Needs;
+use super::needs::Needs;
 use crate::{
     model::{Change, EffectId, RelPath},
     workspace::Snapshot,
@@ -52,6 +52,11 @@ impl Files {
             Arc::make_mut(&mut self.change).append(change);
             Arc::make_mut(&mut self.steps).extend(change.edits().map(|edit| (edit.path.clone(), self.last_step)));
         }
+    }
+
+    /// Above so many of those that it has.
+    pub fn insert_layer(&mut self, beneath: usize, layer: EffectId) {
+        self.layers.insert(beneath, layer);
     }
 
     pub fn add_layers(&mut self, layers: &[EffectId]) {

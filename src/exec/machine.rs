@@ -1,6 +1,11 @@
 //! Facts and calls that only Linux has in this form.
 
-use std::{fs::Metadata, os::fd::AsRawFd, path::Path, time::Duration};
+use std::{
+    fs::Metadata,
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use rustix::{
     fs::{CWD, Mode, OFlags, RenameFlags, renameat_with},
@@ -20,6 +25,14 @@ pub fn boot() -> String {
 
 pub fn own_program() -> std::io::Result<Metadata> {
     fs_err::metadata("/proc/self/exe")
+}
+
+/// Where something is mounted.
+pub fn mounts() -> Vec<PathBuf> {
+    let table = String::from_utf8_lossy(&std::fs::read("/proc/self/mountinfo").unwrap_or_default()).into_owned();
+    let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
+    let unescape = |text: &str| escapes.iter().fold(text.to_owned(), |text, (code, plain)| text.replace(code, plain));
+    table.lines().filter_map(|line| line.split(' ').nth(4)).map(|it| unescape(it).into()).collect()
 }
 
 pub struct Linux;

@@ -3,21 +3,28 @@
 use std::{
     collections::HashMap,
     ffi::{OsStr, OsString},
-    os::unix::ffi::{OsStrExt, OsStringExt},
+    fs::{File, Metadata},
+    io::{self, Write},
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::stack::{Stacked, whiteout};
-use crate::workspace::{Stamp, entries, remove_tree, unlock};
+use super::{
+    relocation::Relocation,
+    stack::{Stacked, whiteout},
+};
+use crate::workspace::{Stamp, entries, is_env_file, remove_tree, unlock};
 
 pub struct Mirror {
     dir: PathBuf,
-    workspace: PathBuf,
+    moved: Relocation,
     known: Folder,
+    /// Since it was loaded.
+    has_changed: bool,
 }
 
 /// What the copy held when it was last brought up to date.
@@ -36,17 +43,45 @@ enum Copied {
 pub struct Exceptions<'a> {
     pub hidden: &'a [PathBuf],
     /// What the copy has there is left alone.
-    pub apart: Option<&'a str>,
+    pub apart: &'a [PathBuf],
+    /// Whether a file that records the original's path is to get the copy's.
+    pub is_movable: Option<&'a (dyn Fn(&Path) -> bool + Sync)>,
     /// Files that have changed since are left out.
     pub until: Option<i64>,
     /// The name in the tree's root that is to be copied, if not all are.
     pub only: Option<&'a OsStr>,
 }
 
+impl<'a> Exceptions<'a> {
+    pub fn hiding(hidden: &'a [PathBuf]) -> Self {
+        Self { hidden, ..Self::default() }
+    }
+}
+
 impl Mirror {
-    /// Absolute links into `workspace` are made to lead into the copy.
-    pub fn new(dir: PathBuf, workspace: &Path) -> Self {
-        Self { dir, workspace: workspace.into(), known: Folder::default() }
+    pub fn new(dir: PathBuf, moved: Relocation) -> Self {
+        Self { dir, moved, known: Folder::default(), has_changed: true }
+    }
+
+    pub fn moved(&self) -> &Relocation {
+        &self.moved
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.has_changed
+    }
+
+    pub fn remove_env_files(&self) {
+        fn remove(folder: &Folder, place: &Path) {
+            for (name, copied) in &folder.0 {
+                match copied {
+                    Copied::Folder(folder) => remove(folder, &place.join(name)),
+                    Copied::File { .. } if is_env_file(name) => remove_tree(&place.join(name)),
+                    _ => {}
+                }
+            }
+        }
+        remove(&self.known, &self.dir);
     }
 
     pub fn dir(&self) -> &Path {
@@ -55,96 +90,125 @@ impl Mirror {
 
     /// For a copy that was saved to `file`, if any was, and moved to `dir`. Its links are kept as they are.
     pub fn reopen(file: &Path, dir: &Path) -> Self {
-        Self { known: Self::load(file).map(|saved| saved.known).unwrap_or_default(), ..Self::new(dir.into(), dir) }
+        Self {
+            known: Self::load(file).map(|saved| saved.known).unwrap_or_default(),
+            ..Self::new(dir.into(), Relocation::none())
+        }
     }
 
     pub fn update(&mut self, tree: &Stacked, exceptions: &Exceptions) -> Result<()> {
-        let hidden: Vec<_> = exceptions.hidden.iter().map(|path| self.dir.join(path)).collect();
+        let [hidden, apart] =
+            [exceptions.hidden, exceptions.apart].map(|all| all.iter().map(|it| self.dir.join(it)).collect());
         fs_err::create_dir_all(&self.dir)?;
-        let plan = Plan { hidden, exceptions, workspace: &self.workspace, copy: &self.dir };
+        let plan = Plan { hidden, apart, exceptions, moved: &self.moved, copy: &self.dir, has_copied: false.into() };
         self.known = update(tree, &self.dir, std::mem::take(&mut self.known), &plan)?;
+        self.has_changed |= plan.has_copied.into_inner();
         Ok(())
     }
 
     pub fn save(&self, file: &Path) -> Result<()> {
-        Ok(fs_err::write(file, postcard::to_stdvec(&(self.dir.as_os_str(), self.workspace.as_os_str(), &self.known))?)?)
+        let (from, to) = self.moved.ends();
+        Ok(fs_err::write(file, postcard::to_stdvec(&(self.dir.as_os_str(), from, &self.known, to))?)?)
     }
 
     pub fn load(file: &Path) -> Result<Self> {
-        let (dir, workspace, known): (OsString, OsString, _) = postcard::from_bytes(&fs_err::read(file)?)?;
-        Ok(Self { dir: dir.into(), workspace: workspace.into(), known })
+        let bytes = fs_err::read(file)?;
+        let ((dir, from, known), rest): ((OsString, OsString, _), _) = postcard::take_from_bytes(&bytes)?;
+        // A paused run's copy may be of the workspace alone.
+        let to = postcard::from_bytes(rest).unwrap_or_else(|_| dir.clone());
+        Ok(Self { dir: dir.into(), moved: Relocation::new(from.as_ref(), to.as_ref()), known, has_changed: false })
     }
 
     /// Moves what a job changed into `upper`, as an overlay would have left it. If it is cut off, it can be repeated.
     pub fn extract(&self, upper: &Path) -> Result<()> {
         extract(&self.dir, &self.known, upper)?;
-        self.redirect_links(upper, &upper.with_file_name("link"))
+        move_back(upper, &self.moved.back(), &upper.with_file_name("link"))
     }
+}
 
-    /// Makes the links in `folder` that lead into the copy lead into the workspace. Each is made at `draft` first.
-    fn redirect_links(&self, folder: &Path, draft: &Path) -> Result<()> {
-        for entry in entries(folder).unwrap_or_default() {
-            let kind = entry.file_type()?;
-            if kind.is_dir() {
-                self.redirect_links(&entry.path(), draft)?;
-            } else if kind.is_symlink()
-                && let Ok(target) = entry.path().read_link()
-                && let Some(target) = rerooted(&target, &self.dir, &self.workspace)
-            {
-                remove_tree(draft);
-                fs_err::os::unix::fs::symlink(target, draft)?;
-                unlock(folder, &fs_err::symlink_metadata(folder)?);
-                fs_err::rename(draft, entry.path())?;
-            }
+/// Makes the links and the text in `folder` name the original in place of the copy. Each is made at `draft` first.
+fn move_back(folder: &Path, back: &Relocation, draft: &Path) -> Result<()> {
+    for entry in entries(folder).unwrap_or_default() {
+        let (place, meta) = (entry.path(), entry.metadata()?);
+        if meta.is_dir() {
+            move_back(&place, back, draft)?;
+            continue;
+        } else if let Some(target) = meta.is_symlink().then(|| back.link(&place.read_link().ok()?)).flatten() {
+            remove_tree(draft);
+            fs_err::os::unix::fs::symlink(target, draft)?;
+        } else if let Some(text) = meta.is_file().then(|| back.text(&place, meta.len()).ok()?).flatten() {
+            remove_tree(draft);
+            write_like(draft, &meta, |file| file.write_all(&text))?;
+        } else {
+            continue;
         }
-        Ok(())
+        unlock(folder, &fs_err::symlink_metadata(folder)?);
+        fs_err::rename(draft, place)?;
     }
+    Ok(())
+}
+
+fn write_like(place: &Path, model: &Metadata, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let mut file = File::create_new(place)?;
+    fill(&mut file)?;
+    file.set_permissions(model.permissions())?;
+    // Build tools judge their caches by these times.
+    file.set_modified(model.modified()?)
 }
 
 struct Plan<'a> {
-    /// Places in the copy.
+    /// These two are places in the copy.
     hidden: Vec<PathBuf>,
+    apart: Vec<PathBuf>,
     exceptions: &'a Exceptions<'a>,
-    workspace: &'a Path,
+    moved: &'a Relocation,
     copy: &'a Path,
-}
-
-/// None if `target` is not in `from`. The rest of its text is kept as it is.
-fn rerooted(target: &Path, from: &Path, to: &Path) -> Option<OsString> {
-    let rest = target.as_os_str().as_bytes().strip_prefix(from.as_os_str().as_bytes())?;
-    target.starts_with(from).then(|| OsString::from_vec([to.as_os_str().as_bytes(), rest].concat()))
+    has_copied: AtomicBool,
 }
 
 fn update(source: &Stacked, copy: &Path, mut known: Folder, plan: &Plan) -> Result<Folder> {
     unlock(copy, &fs_err::symlink_metadata(copy)?);
     let mut present: HashMap<_, _> =
         entries(copy)?.iter().filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect();
-    let (apart, only) = if copy == plan.copy { (plan.exceptions.apart, plan.exceptions.only) } else { (None, None) };
+    let apart: Vec<_> =
+        plan.apart.iter().filter(|it| it.parent() == Some(copy)).filter_map(|it| it.file_name()).collect();
+    let only = plan.exceptions.only.filter(|_| copy == plan.copy);
     let mut children = source.children()?;
-    children.retain(|(name, _)| only.is_none_or(|only| only == name) && apart.is_none_or(|apart| name != apart));
+    children.retain(|(name, _)| only.is_none_or(|only| only == name) && !apart.contains(&&**name));
     let wanted = children.into_iter().map(|(name, node)| (known.0.remove(&name), present.remove(&name), name, node));
     let wanted: Vec<_> = wanted.collect();
-    present.retain(|name, _| apart.is_none_or(|apart| name != apart));
+    present.retain(|name, _| !apart.contains(&&**name));
     present.keys().for_each(|stray| remove_tree(&copy.join(stray)));
     let copied = wanted.into_par_iter().map(|(known, present, name, node)| {
         let place = copy.join(&name);
         let copied = match (known, present) {
-            (Some(Copied::Folder(known)), Some(present)) if node.is_dir() && present.is_dir() => {
+            (Some(Copied::Folder(known)), Some(present))
+                if node.is_dir() && present.is_dir() && !plan.hidden.contains(&place) =>
+            {
                 Copied::Folder(update(&node, &place, known, plan)?)
             }
             (Some(known @ Copied::File { source, copy }), Some(present))
-                if source == Some(node.stamp()) && copy == Some(Stamp::of(&present)) =>
+                if source == Some(node.stamp())
+                    && copy == Some(Stamp::of(&present))
+                    && !plan.hidden.contains(&place) =>
             {
                 known
             }
+            // What is apart may be in it.
+            (None, Some(present))
+                if node.is_dir() && present.is_dir() && plan.apart.iter().any(|it| it.starts_with(&place)) =>
+            {
+                Copied::Folder(update(&node, &place, Folder::default(), plan)?)
+            }
             _ => {
+                plan.has_copied.store(true, Relaxed);
                 remove_tree(&place);
                 duplicate(&node, &place, plan)?
             }
         };
         Ok((name, copied))
     });
-    copied.chain(apart.map(|name| Ok((name.into(), Copied::Apart)))).collect::<Result<_>>().map(Folder)
+    copied.chain(apart.into_par_iter().map(|name| Ok((name.into(), Copied::Apart)))).collect::<Result<_>>().map(Folder)
 }
 
 fn duplicate(node: &Stacked, place: &Path, plan: &Plan) -> Result<Copied> {
@@ -164,14 +228,17 @@ fn duplicate(node: &Stacked, place: &Path, plan: &Plan) -> Result<Copied> {
     let copy = || {
         if node.meta().is_symlink() {
             let target = fs_err::read_link(node.location())?;
-            let inside = rerooted(&target, plan.workspace, plan.copy);
-            return fs_err::os::unix::fs::symlink(inside.unwrap_or(target.into()), place);
+            return fs_err::os::unix::fs::symlink(plan.moved.link(&target).unwrap_or(target.into()), place);
         }
-        let (mut from, mut to) = (std::fs::File::open(node.location())?, std::fs::File::create_new(place)?);
-        std::io::copy(&mut from, &mut to)?;
-        to.set_permissions(node.meta().permissions())?;
-        // Build tools judge their caches by these times.
-        to.set_modified(node.meta().modified()?)
+        let moved = plan.exceptions.is_movable.map(|is_movable| {
+            let text = plan.moved.text(node.location(), node.meta().len())?;
+            io::Result::Ok(text.filter(|_| is_movable(place.strip_prefix(plan.copy).unwrap_or(place))))
+        });
+        match moved.transpose()?.flatten() {
+            Some(text) => write_like(place, node.meta(), |file| file.write_all(&text)),
+            None => File::open(node.location())
+                .and_then(|mut from| write_like(place, node.meta(), |to| io::copy(&mut from, to).map(drop))),
+        }
     };
     match copy() {
         // A file that cannot be read, or has just gone, is not in the copy.

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use super::{
     mirror::{Exceptions, Mirror},
+    relocation::Relocation,
     run_dir::RunDir,
     sources::{Cover, SourceLayer},
     stack::{Stacked, make_opaque, prepare, whiteout},
@@ -138,9 +139,8 @@ impl Sources {
             match (real.is_dir(), top.is_root()) {
                 // A view shows the workspace's own repository apart, as it is now.
                 (true, true) => fs_err::create_dir(copy)?,
-                (true, false) => {
-                    Mirror::new(copy.clone(), &copy).update(&Stacked::root([real])?, &Exceptions::default())?
-                }
+                (true, false) => Mirror::new(copy.clone(), Relocation::none())
+                    .update(&Stacked::root([real])?, &Exceptions::default())?,
                 (false, _) => drop(fs_err::copy(real, copy)?),
             }
         }

@@ -13,13 +13,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     job::Job,
-    supervisor::{Ending, Keeper, Process, Watch},
+    network::Gateway,
+    supervisor::{Ending, Keeper, Process, Refusal, Watch},
     survey::Survey,
+    tool_layers::ToolOverlays,
     view::View,
+    withheld,
 };
 use crate::{
     config::Environment,
-    model::{Bytes, RelPath, tail},
+    model::{Bytes, RelPath, Withheld, tail},
 };
 
 /// A person's edit may not show in a view that is already mounted, so one is reused for only this long.
@@ -30,6 +33,7 @@ const PREPARATION: Duration = Duration::from_secs(30 * 60);
 pub struct Opened {
     pub job: Job,
     pub view: View,
+    pub tools: ToolOverlays,
     /// Of a copy that was found to be of one moment.
     pub survey: Option<Survey>,
     /// The composer's, when it was opened.
@@ -39,6 +43,7 @@ pub struct Opened {
 pub struct Sandbox {
     opened: Arc<Opened>,
     keeper: Keeper,
+    gateway: Option<Gateway>,
     root: PathBuf,
     /// Nothing of the host's but what is harmless or asked for.
     environment: Environment,
@@ -46,8 +51,14 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub(super) fn new(opened: Opened, keeper: Keeper, root: PathBuf, environment: Environment) -> Self {
-        Self { opened: opened.into(), keeper, root, environment, since: Instant::now() }
+    pub(super) fn new(
+        opened: Opened,
+        keeper: Keeper,
+        gateway: Option<Gateway>,
+        root: PathBuf,
+        environment: Environment,
+    ) -> Self {
+        Self { opened: opened.into(), keeper, gateway, root, environment, since: Instant::now() }
     }
 
     pub(super) fn opened(&self) -> &Arc<Opened> {
@@ -83,6 +94,21 @@ impl Sandbox {
 
     pub fn keeper(&mut self) -> &mut Keeper {
         &mut self.keeper
+    }
+
+    /// The hosts that the proxy has refused since this was last called.
+    pub fn take_refused_hosts(&self) -> Vec<Withheld> {
+        self.gateway.iter().flat_map(Gateway::take_refusals).collect()
+    }
+
+    /// The other connections that its last process was refused.
+    pub fn refused_connections(&self) -> Vec<Withheld> {
+        withheld::connections(self.keeper.refusals())
+    }
+
+    /// Whether its last process asked a name server itself.
+    pub fn was_refused_lookup(&self) -> bool {
+        self.keeper.refusals().contains(&Refusal::Lookup)
     }
 
     /// Its processes have left nothing in its private folders.

@@ -1,8 +1,6 @@
 //! A view: the private, writable picture of its files that one job works in, as an overlay or as a copy.
 
 use std::{
-    io::Write,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -11,15 +9,16 @@ use anyhow::Result;
 
 use super::{
     composer::Composed,
-    exposure::Needs,
+    copy::{Copy, Original},
     harvest::{Harvest, Harvester, Policy, refs_differ},
     job::{Job, Role},
-    mirror::{Exceptions, Mirror},
+    mirror::Mirror,
     run_dir::STAMPS,
     stack::{Stacked, names_in, replaces},
-    supervisor::{Confinement, Overlay, Rule},
+    supervisor::{Overlay, Rule},
 };
 use crate::{
+    config::Environment,
     model::{Bytes, Kind, RelPath},
     store::Held,
     workspace::{Detail, Kept, Repository, Snapshot, Stamp, Workspace, entries, remove_tree, snapshot_of},
@@ -29,79 +28,73 @@ use crate::{
 const SNAPSHOT: &str = "snapshot-1";
 const STILL: &str = "git-still";
 
-/// The folders of a copy view. They serve one view after another.
-pub struct Copy {
-    dir: PathBuf,
-    files: Option<Mirror>,
-    git: Option<Mirror>,
-}
-
-impl Copy {
-    pub fn new(dir: PathBuf) -> Self {
-        Self { dir, files: None, git: None }
-    }
-
-    /// The copy has the names of the workspace and the folders above it in its repository, which tools go by.
-    fn update(&mut self, workspace: &Workspace, shown: &Stacked, repository: Option<&Repository>) -> Result<()> {
-        let (root, real_top) = (workspace.root(), repository.map_or(workspace.root(), |git| git.top()));
-        let top = self.dir.join("top").join(real_top.file_name().unwrap_or_default());
-        let within = |real: &Path, base: &Path, copy: &Path| {
-            copy.iter().chain(real.strip_prefix(base).unwrap_or(Path::new(""))).collect::<PathBuf>()
-        };
-        let refresh = |mirror: &mut Option<Mirror>, place: PathBuf, real: &Path, tree: &Stacked, exceptions| {
-            mirror.take_if(|mirror| mirror.dir() != place);
-            mirror.get_or_insert_with(|| Mirror::new(place, real)).update(tree, exceptions)
-        };
-        let apart = repository.filter(|_| real_top == root).map(|_| ".git");
-        let exceptions = Exceptions { hidden: &workspace.limits().hidden, apart, ..Exceptions::default() };
-        refresh(&mut self.files, within(root, real_top, &top), root, shown, &exceptions)?;
-        let Some(repository) = repository else {
-            self.git = None;
-            return Ok(());
-        };
-        let (common, is_plain) = (repository.common_dir(), repository.own_dir() == real_top.join(".git"));
-        let git = if is_plain { top.join(".git") } else { self.dir.join("git") };
-        refresh(&mut self.git, git.clone(), common, &Stacked::root([common])?, &Exceptions::default())?;
-        for above in root.ancestors().skip(1).take_while(|above| above.starts_with(real_top)) {
-            let _ = std::fs::copy(above.join(".gitignore"), within(above, real_top, &top).join(".gitignore"));
-        }
-        if !is_plain {
-            let own = within(repository.own_dir(), common, &git);
-            remove_tree(&top.join(".git"));
-            fs_err::write(top.join(".git"), [b"gitdir: ", own.as_os_str().as_bytes()].concat())?;
-            // A submodule's settings name its folder from the old place.
-            if own == git {
-                let folder = Path::new("..").join(top.strip_prefix(&self.dir)?).to_string_lossy().into_owned();
-                let mut config = fs_err::OpenOptions::new().append(true).open(git.join("config"))?;
-                writeln!(config, "\n[core]\nworktree = {}", serde_json::to_string(&folder)?)?;
-            }
-        }
-        Ok(())
-    }
+/// What a view is made with.
+pub enum Basis {
+    Overlay,
+    /// An overlay on a copy of the checkout, for one that has a mount in it.
+    Flattened(Copy),
+    Copy(Copy),
 }
 
 pub struct View {
     dir: PathBuf,
     composed: Composed,
-    copy: Option<Copy>,
+    basis: Basis,
     /// One whose own files are not among the folders that the view is made of.
     repository: Option<Arc<Repository>>,
 }
 
 impl View {
-    /// With `copy`, a copy view; without, an overlay view.
-    pub fn open(workspace: &Workspace, composed: Composed, dir: PathBuf, mut copy: Option<Copy>) -> Result<Self> {
+    /// A copy lacks the real paths that are `hidden`.
+    pub fn open(
+        workspace: &Workspace,
+        composed: Composed,
+        dir: PathBuf,
+        mut basis: Basis,
+        hidden: Vec<PathBuf>,
+    ) -> Result<Self> {
         let shows = |git: &Arc<Repository>| {
             git.common_dir().starts_with(workspace.root()) && composed.folders.iter().any(|it| it == workspace.root())
         };
-        let repository = workspace.repository().filter(|git| copy.is_some() || !shows(git));
+        let repository = workspace.repository().filter(|git| matches!(basis, Basis::Copy(_)) || !shows(git));
         let git_folders = repository.iter().flat_map(|_| ["git-upper", "git-work"]);
         ["upper", "work"].into_iter().chain(git_folders).try_for_each(|name| fs_err::create_dir_all(dir.join(name)))?;
-        if let Some(copy) = &mut copy {
-            let _no_landing = workspace.pause_landings();
-            copy.update(workspace, &Stacked::root(&composed.folders)?, repository.as_deref())?;
+        match &mut basis {
+            Basis::Overlay => {}
+            Basis::Flattened(copy) => {
+                let _no_landing = workspace.pause_landings();
+                copy.flatten(workspace)?;
+            }
+            Basis::Copy(copy) => {
+                let (repository, _no_landing) = (repository.as_deref(), workspace.pause_landings());
+                let is_environment = &|real: &Path| is_environment(workspace, &composed, real);
+                copy.update(
+                    &Stacked::root(&composed.folders)?,
+                    &Original { workspace, repository, hidden, is_environment },
+                )?;
+            }
         }
-        Ok(Self { dir, composed, copy, repository })
+        Ok(Self { dir, composed, basis, repository })
+    }
+
+    fn copy(&self) -> Option<&Copy> {
+        if let Basis::Copy(copy) = &self.basis { Some(copy) } else { None }
+    }
+
+    pub fn is_flattened(&self) -> bool {
+        matches!(self.basis, Basis::Flattened(_))
+    }
+
+    /// None for a job that has the user's own.
+    pub fn home(&self) -> Option<PathBuf> {
+        self.copy().map(Copy::home)
+    }
+
+    /// Makes the variables that name the checkout, such as `PATH` and `VIRTUAL_ENV`, name the copy.
+    pub fn relocate(&self, environment: &mut Environment) {
+        for value in environment.0.values_mut() {
+            *value = self.mirror().and_then(|it| it.moved().replace(&value.0)).map_or(value.clone(), Bytes);
+        }
     }
 
     pub fn dir(&self) -> &Path {
@@ -133,7 +126,7 @@ impl View {
     }
 
     pub fn is_copy(&self) -> bool {
-        self.copy.is_some()
+        self.copy().is_some()
     }
 
     /// Holds all that the job wrote, once it has been harvested.
@@ -142,7 +135,7 @@ impl View {
     }
 
     fn mirror(&self) -> Option<&Mirror> {
-        self.copy.as_ref()?.files.as_ref()
+        self.copy()?.files()
     }
 
     /// Where a job finds the workspace.
@@ -159,34 +152,37 @@ impl View {
         if self.is_copy() { self.dir.join("work") } else { "/tmp".into() }
     }
 
-    pub fn confinement(&self, workspace: &Workspace, mut rules: Vec<(Bytes, Rule)>, job: &Job) -> Confinement {
-        if let Some(copy) = &self.copy {
-            // Otherwise an editable install would lead a test to the real checkout.
-            rules.retain(|(path, _)| !path.as_path().starts_with(workspace.root()));
-            let writable =
-                copy.files.iter().chain(&copy.git).map(|mirror| mirror.dir().to_owned()).chain([self.temp()]);
-            let closed = [(workspace.root().into(), Rule::Hidden), (copy.dir.clone(), Rule::ReadOnly)];
-            let own = writable.map(|path| (path, Rule::Writable)).chain(closed);
-            rules.extend(own.map(|(path, rule)| (Bytes::from_os(path), rule)));
-            return Confinement::Landlock { rules };
-        }
+    /// For a copy's own folders.
+    pub fn rules(&self) -> Vec<(PathBuf, Rule)> {
+        let Some(copy) = self.copy() else { return Vec::new() };
+        let writable = copy.files().into_iter().chain(copy.git()).map(|it| it.dir().to_owned()).chain([self.temp()]);
+        writable.map(|path| (path, Rule::Writable)).chain([(copy.dir().into(), Rule::ReadOnly)]).collect()
+    }
+
+    pub fn overlays(&self, workspace: &Workspace) -> Vec<Overlay> {
+        let flat = if let Basis::Flattened(copy) = &self.basis { copy.files() } else { None };
+        let mut folders = self.composed.folders.clone();
+        folders
+            .iter_mut()
+            .filter(|it| *it == workspace.root())
+            .zip(flat)
+            .for_each(|(real, flat)| *real = flat.dir().into());
         let overlay = |target: &Path, lowers: &[PathBuf], name: &str| Overlay {
             target: Bytes::from_os(target),
             lowers: lowers.iter().map(Bytes::from_os).collect(),
             upper: Bytes::from_os(self.dir.join(format!("{name}upper"))),
             work: Bytes::from_os(self.dir.join(format!("{name}work"))),
+            is_optional: false,
         };
         let lowers =
             |real: &Path| Vec::from_iter([self.dir.join(STILL), real.into()].into_iter().filter(|it| it.exists()));
         let git = self.repository.iter().map(|git| overlay(git.common_dir(), &lowers(git.common_dir()), "git-"));
-        let overlays = [overlay(workspace.root(), &self.composed.folders, "")].into_iter().chain(git).collect();
-        let Needs { network, nested_sandbox, .. } = job.needs;
-        Confinement::Namespaces { rules, overlays, network, nested_sandbox }
+        [overlay(workspace.root(), &folders, "")].into_iter().chain(git).collect()
     }
 
     /// Lets another process gather the job's writes if this one dies. Gives the blobs that it would need.
     pub fn allow_rescue(&self) -> Result<Vec<Held>> {
-        self.mirror().map(|mirror| mirror.save(&self.dir.join(STAMPS))).transpose()?;
+        self.copy().map(|copy| copy.reserve(&self.dir.join(STAMPS))).transpose()?;
         let Some(snapshot) = &self.composed.snapshot else { return Ok(Vec::new()) };
         fs_err::write(self.dir.join(SNAPSHOT), postcard::to_stdvec(snapshot)?)?;
         Ok(snapshot.gather(|_, node| node.file().filter(|file| file.kept == Kept::Store)?.hash.map(Held::Blob)))
@@ -200,9 +196,9 @@ impl View {
 
     pub fn harvest(&self, workspace: &Workspace, job: &Job, policy: &Policy) -> Result<Harvest> {
         let (upper, git_upper) = (self.upper(), self.dir.join("git-upper"));
-        if let Some(copy) = &self.copy {
-            copy.files.iter().try_for_each(|files| files.extract(&upper))?;
-            copy.git.iter().try_for_each(|git| git.extract(&git_upper))?;
+        if let Some(copy) = self.copy() {
+            copy.files().iter().try_for_each(|files| files.extract(&upper))?;
+            copy.git().iter().try_for_each(|git| git.extract(&git_upper))?;
             remove_tree(&self.dir.join(STAMPS));
         }
         let snapshot = match self.composed.snapshot.clone() {
@@ -227,7 +223,20 @@ impl View {
 
     /// Gives back the parts that another view can use, and the folder, to be removed.
     pub fn close(self) -> (Composed, Option<Copy>, PathBuf) {
-        (self.composed, self.copy, self.dir)
+        let copy = if let Basis::Copy(copy) | Basis::Flattened(copy) = self.basis { Some(copy) } else { None };
+        (self.composed, copy, self.dir)
+    }
+}
+
+/// Whether the file that a view shows for this real path is none of its sources.
+fn is_environment(workspace: &Workspace, composed: &Composed, real: &Path) -> bool {
+    let inside = real.strip_prefix(workspace.root()).ok().and_then(|it| RelPath::try_from(Bytes::from_os(it)).ok());
+    match inside.zip(composed.snapshot.as_ref()) {
+        Some((path, sources)) => sources.file(&path).is_none(),
+        None => workspace.repository().is_some_and(|git| {
+            let name = Bytes::from_os(real.strip_prefix(git.top()).unwrap_or(real));
+            git.index().ok().flatten().is_some_and(|index| index.entry_index_by_path(name.0[..].into()).is_err())
+        }),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use mlua::Value;
 
-use super::{FromScript, Options, invalid};
-use crate::model::{Access, Bytes, Exec, Failure, excerpt};
+use super::{FromScript, Options, invalid, mismatch};
+use crate::model::{Access, Bytes, Exec, Failure, Network, excerpt};
 
 /// What a gate's check takes too.
 pub const CHECK: &[&str] = &["scratch", "cwd", "env", "secrets", "stdin", "timeout", "network"];
@@ -23,13 +23,22 @@ pub fn read_access(options: &Options) -> Result<Access, Failure> {
     Ok(Access { write, scratch, cwd: options.or_default("cwd")?, secrets: options.or_default("secrets")? })
 }
 
+fn read_network(value: Value) -> Result<Network, Failure> {
+    match &value {
+        Value::Nil | Value::Boolean(false) => Ok(Network::Closed),
+        Value::Boolean(true) => Ok(Network::Open),
+        Value::String(word) if *word == "registries" => Ok(Network::Registries),
+        _ => Err(mismatch("`network`", "true, false or \"registries\"", &value)),
+    }
+}
+
 pub fn read_exec(argv: &Value, what: &str, options: &Options) -> Result<Exec, Failure> {
     let exec = Exec {
         argv: Vec::<Bytes>::read(argv, what)?,
         access: read_access(options)?,
         env: options.or_default("env")?,
         stdin: options.get("stdin")?,
-        network: options.or_default("network")?,
+        network: read_network(options.raw("network"))?,
         external: options.or_default("external")?,
     };
     if exec.argv.first().is_none_or(|program| program.0.is_empty()) {

@@ -14,8 +14,8 @@ use crate::{
     admission::{check_within, lend},
     engine::{CallId, Delivery, Order, Script, TaskId},
     model::{
-        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Hash, Kind, Limits, Outcome, Receipt, Request,
-        Site, tail,
+        Allow, Answer, Body, Call, EffectId, Expansion, Failure, Gate, Hash, Kind, Limits, Outcome, Project, Receipt,
+        Request, Site, tail,
     },
     store::{Program, Source},
 };
@@ -86,6 +86,7 @@ pub struct Family {
     catalog: &'static dyn Children,
     modules: BTreeMap<String, Source>,
     reference: Option<Hash>,
+    project: Option<Project>,
     members: HashMap<u64, Member>,
     last_member: u64,
     pending: HashMap<CallId, Pending>,
@@ -104,9 +105,9 @@ impl Member {
 impl Family {
     pub fn new(setting: Setting, program: &Program, catalog: &'static dyn Children) -> Result<Self> {
         let members = HashMap::from([(0, Member::new(Machine::new(&setting, program)?, program.script.clone()))]);
-        let (modules, reference) = (program.modules.clone(), program.reference);
+        let (modules, reference, project) = (program.modules.clone(), program.reference, program.project.clone());
         let (last_member, pending, ready, orders) = Default::default();
-        Ok(Self { setting, catalog, modules, reference, members, last_member, pending, ready, orders })
+        Ok(Self { setting, catalog, modules, reference, project, members, last_member, pending, ready, orders })
     }
 
     fn member(&mut self, number: u64) -> &mut Member {
@@ -232,6 +233,7 @@ impl Family {
         let own = self.modules.iter().filter_map(|(name, source)| Some((name.strip_prefix(&namespace)?, source)));
         program.modules.extend(own.filter(|it| !it.0.is_empty()).map(|(name, source)| (name.into(), source.clone())));
         (program.values, program.reference) = (expansion.inputs.clone(), self.reference);
+        program.project.clone_from(&self.project);
         let (checked, refusal) = self.catalog.check(&setting, &program, &lent)?;
         let key = expansion.name.clone().unwrap_or_else(|| "expansion".into());
         Ok((Child { program, namespace, lent, limits: expansion.limits.clone(), key }, checked, refusal))

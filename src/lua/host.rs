@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, HashMap},
+    path::PathBuf,
     rc::Rc,
     sync::Arc,
 };
@@ -17,14 +18,15 @@ use super::{
 };
 use crate::{
     engine::{CallId, Host, Order, TaskId},
-    model::{Bytes, Event, Failure, Gate, Hash, Kind, Site, list, suggest},
+    model::{Bytes, Event, Failure, Gate, Hash, Kind, Project, Site, list, suggest},
     store::{Program, locked},
-    workspace::patch,
+    workspace::{patch, read_project},
 };
 
 pub struct State {
     pub host: Host,
     pub program: Program,
+    pub workspace: PathBuf,
     pub watchdog: Arc<Watchdog>,
     pub inner: RefCell<Inner>,
 }
@@ -286,6 +288,15 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
         Ok(suggest(&unknown.to_string_lossy(), known))
     })?;
     host.add("reference", |lua, state, ()| state.load(lua, || state.reference()))?;
+    host.add("project", |lua, state, ()| {
+        let project = state.program.project.clone().map_or_else(|| read_project(&state.workspace), Ok);
+        let Project { check, sources, .. } = match project {
+            Ok(project) => project,
+            Err(error) => return either(lua, Err::<Value, _>(invalid(format!("{error:#}")))),
+        };
+        let table = lua.create_table_from([("sources", json::array(lua, sources.into_iter())?)])?;
+        table.raw_set("check", check).and_then(|()| table.into_lua_multi(lua))
+    })?;
     host.add("fingerprint", |lua, _, value: Value| either(lua, fingerprint(&value)))?;
     host.add("encode", |lua, _, value: Value| {
         let unfit = |why| invalid(format!("cannot encode as JSON: {why}"));

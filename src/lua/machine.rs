@@ -77,7 +77,13 @@ impl Machine {
         let main = Some(compile(&lua, &program.script.name, &host.store.get(program.script.hash)?, None)?);
         let (watchdog, program) =
             (Watchdog::start(host.observer.clone()), unseal(program, &host.settings.environment, workspace));
-        let state = Rc::new(State { host: host.clone(), program, watchdog, inner: RefCell::default() });
+        let state = Rc::new(State {
+            host: host.clone(),
+            program,
+            workspace: workspace.clone(),
+            watchdog,
+            inner: RefCell::default(),
+        });
         state.inner.borrow_mut().gates.clone_from(gates);
         let (begin, deliver) = install(&lua, &state).map_err(lua_error)?;
         Ok(Self { lua, state, main, begin, deliver })

@@ -19,7 +19,7 @@ use crate::{
 const COMMON: &[&str] = &["try", "label"];
 const EXEC: &[&str] = &["write", "external"];
 const AGENT: &[&str] =
-    &["write", "scratch", "may_skip", "cwd", "schema", "context", "session", "secrets", "timeout", "idle"];
+    &["write", "scratch", "may_skip", "cwd", "schema", "context", "session", "secrets", "network", "timeout", "idle"];
 const ROUTE: &[&str] = &["role", "tier", "effort", "pool", "model", "independent", "tools"];
 const ASK: &[&str] = &["choices", "schema", "default", "timeout"];
 
@@ -114,7 +114,8 @@ fn read_agent(prompt: Body, options: &Options) -> Result<Agent, Failure> {
     let (access, may_skip, wanted) = (read_access(options)?, options.or_default("may_skip")?, read_wanted(options)?);
     let schema = read_schema(options)?.map(|(json, _)| json);
     let (context, session) = (context.collect::<Result<_, _>>()?, read_session(options)?);
-    Ok(Agent { prompt, access, may_skip, context, schema, session, wanted })
+    let network = options.or_default("network")?;
+    Ok(Agent { prompt, access, may_skip, network, context, schema, session, wanted })
 }
 
 /// An agent's result would otherwise stand for its text.

@@ -77,6 +77,9 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
             _ => return Ok(Value::Nil),
         },
     }
+    if name == "gate" || name == "exec" && !receipt.is_ok() {
+        fields["withheld"] = receipt.withheld.iter().map(ToString::to_string).collect();
+    }
     let mut loaded = Vec::new();
     for (field, blob) in texts {
         match blob {

@@ -1,5 +1,6 @@
 //! Finds, stores and compiles a script and its modules.
 
+use crate::workspace::MANIFEST;
 use std::{
     io::Read,
     path::{Path, PathBuf},
@@ -10,7 +11,7 @@ use mlua::{Function, Lua, Table, chunk::ChunkMode};
 
 use super::{
     builtin::{precompiled, prelude, standard_module},
-    library::{Library, MANIFEST, project_of, scope_of},
+    library::{Library, project_of, scope_of},
 };
 use crate::{
     model::{Bytes, Failure, Kind, Site},

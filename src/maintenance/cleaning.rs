@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use crate::{
     agent::Session,
     engine::{Host, recover_if_abandoned},
-    exec::RunDir,
+    exec::{RunDir, free_copies},
     model::{RunId, Status},
     store::{Freed, RunFilter, RunRecord, Store},
     workspace::{Workspace, remove_tree},
@@ -69,6 +69,13 @@ pub fn collect_garbage(store: &Store, dry: bool) -> Result<Freed> {
             remove_tree(&dir);
         }
     }
+    // After the runs' folders, since an agent's edits have been taken out of them by now.
+    for dir in workspace_folders(store)? {
+        free_copies(&dir, |folder| {
+            (freed.folders, freed.bytes) = (freed.folders + 1, freed.bytes + size_on_disk(folder));
+            (!dry).then(|| remove_tree(folder));
+        })?;
+    }
     if !dry {
         remove_tree(&trash);
     }
@@ -83,8 +90,7 @@ fn leftovers(store: &Store) -> Result<Vec<PathBuf>> {
         dir.join("upper").is_dir() && age.is_some_and(|age| age > ABANDONED)
     });
     // A live run has moved those that it uses into its own folder.
-    let is_workspace = |dir: &PathBuf| dir.file_name().is_some_and(|name| name.len() == 32);
-    let workspaces = store.entries("workspaces")?.into_iter().filter(is_workspace);
+    let workspaces = workspace_folders(store)?;
     found.extend(workspaces.flat_map(|dir| ["caches", "pins"].map(|name| dir.join(name))).filter(|dir| dir.is_dir()));
     // `SWARM_HOME` may have had a `logs` folder already, so only what looks like swarm's goes.
     let is_output = |file: &PathBuf| {
@@ -101,6 +107,10 @@ fn leftovers(store: &Store) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(found)
+}
+
+fn workspace_folders(store: &Store) -> Result<impl Iterator<Item = PathBuf>> {
+    Ok(store.entries("workspaces")?.into_iter().filter(|dir| dir.file_name().is_some_and(|name| name.len() == 32)))
 }
 
 fn run_named(dir: &Path) -> Option<RunId> {

@@ -1,52 +1,26 @@
-//! Checks this machine: the config, the store, views and pools.
+//! Checks this machine: the config, the store, views, the project and pools.
 
-use std::{collections::HashSet, os::unix::fs::MetadataExt};
+use std::{collections::HashSet, os::unix::fs::MetadataExt, path::Path};
 
 use anyhow::Result;
-use serde::Serialize;
 
+use super::{
+    finding::{Finding, Level, fault, sound, warning},
+    project::check_project,
+    views::check_views,
+};
 use crate::{
     config::Settings,
-    exec::{Jail, Needs},
     model::{Answer, Hash, Receipt, count, list},
-    router::{PoolState, PoolStatus, Router, block_on},
+    router::{PoolState, PoolStatus, Router},
     store::{RunRecord, Store},
 };
 
 const LOW_SPACE: u64 = 1 << 30;
 const RESTORE: &str = "restore that folder from a backup, or move it away to begin a new one";
 
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub area: String,
-    pub level: Level,
-    pub message: String,
-    pub fix: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Level {
-    Ok,
-    Warning,
-    /// It keeps swarm from working.
-    Fault,
-}
-
-fn sound(area: &str, message: impl ToString) -> Finding {
-    Finding { area: area.into(), level: Level::Ok, message: message.to_string(), fix: None }
-}
-
-fn warning(area: &str, message: impl ToString, fix: &str) -> Finding {
-    Finding { level: Level::Warning, fix: Some(fix.into()), ..sound(area, message) }
-}
-
-fn fault(area: &str, message: impl ToString, fix: &str) -> Finding {
-    Finding { level: Level::Fault, ..warning(area, message, fix) }
-}
-
 /// `bare` has no config loaded, since that is among the things to check.
-pub fn doctor(bare: Settings, router: impl FnOnce(&Settings, &Store) -> Result<Router>) -> Vec<Finding> {
+pub fn doctor(bare: Settings, root: &Path, router: impl FnOnce(&Settings, &Store) -> Result<Router>) -> Vec<Finding> {
     let (file, loaded) = (bare.dirs.config_file(), bare.clone().with_config());
     let mut findings = vec![match &loaded {
         Ok(_) if file.exists() => sound("config", file.display()),
@@ -55,7 +29,8 @@ pub fn doctor(bare: Settings, router: impl FnOnce(&Settings, &Store) -> Result<R
     }];
     let settings = loaded.unwrap_or(bare);
     let checked = Store::open(&settings.dirs.state).and_then(|store| {
-        findings.extend([check_store(&store)?, check_views(&settings, &store)?]);
+        findings.push(check_store(&store)?);
+        findings.extend(check_views(&settings, &store)?.into_iter().chain(check_project(&settings, &store, root)?));
         match router(&settings, &store).and_then(|router| router.statuses_blocking(true)) {
             Ok(pools) if pools.is_empty() => {
                 let message = "no agent CLI is on PATH, so only commands can run";
@@ -95,24 +70,6 @@ fn check_store(store: &Store) -> Result<Finding> {
         warning("store", format!("{place} has only {} MiB free", free >> 20), "run `swarm gc`, or free some space")
     } else {
         sound("store", format!("{place}, {} GiB free", free >> 30))
-    })
-}
-
-fn check_views(settings: &Settings, store: &Store) -> Result<Finding> {
-    let refusals =
-        block_on(async { Ok(Jail::open(settings, store, &[], &Needs::default()).await?.refusals().to_vec()) })?;
-    let fix = "allow user namespaces: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
-               in a container, a seccomp profile that permits `unshare`";
-    Ok(match refusals.as_slice() {
-        [] => sound("views", "overlay views, in namespaces of their own"),
-        [why] => {
-            let limits = "They are slower, and cannot keep a command off the network, an agent out of its CLI's settings, or a job from changing file modes outside";
-            warning("views", format!("copy views under Landlock. Overlay views: {why}. {limits}"), fix)
-        }
-        all => {
-            let fix = format!("{fix}; or pass `--allow unconfined`");
-            fault("views", format!("jobs cannot be confined: {}", all.join("; ")), &fix)
-        }
     })
 }
 

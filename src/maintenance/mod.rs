@@ -2,8 +2,12 @@
 
 mod cleaning;
 mod doctor;
+mod finding;
 mod health;
+mod project;
+mod views;
 
 pub use cleaning::{collect_garbage, delete_run};
-pub use doctor::{Finding, Level, audit_store, doctor};
+pub use doctor::{audit_store, doctor};
+pub use finding::{Finding, Level, fault, sound};
 pub use health::{Health, health};

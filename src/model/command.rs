@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Bytes, Globs, RelPath, excerpt, is_default};
+use super::{Body, Bytes, Globs, Network, RelPath, excerpt, is_default};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Deadlines {
@@ -46,7 +46,7 @@ pub struct Exec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub stdin: Option<Body>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub network: bool,
+    pub network: Network,
     #[serde(default, skip_serializing_if = "is_default")]
     pub external: bool,
 }

@@ -12,7 +12,9 @@ mod ids;
 pub mod jsonc;
 pub mod lua_text;
 mod masked;
+mod network;
 mod path;
+mod project;
 mod receipt;
 mod redact;
 mod report;
@@ -33,7 +35,9 @@ pub use hash::Hash;
 pub use header::{Allow, Gate, Header, Limit, Limits};
 pub use ids::{EffectId, RunId, child_task, is_isolated, show_task};
 pub use masked::{masked_body, masked_question, masked_receipt, masked_request};
+pub use network::{HostPattern, Network, Service, Withheld};
 pub use path::RelPath;
+pub use project::{Project, Setup};
 pub use receipt::{
     AgentAnswer, Answer, Attempt, Carried, GateAnswer, Guidance, Outcome, Passage, Purpose, Receipt, ReviewAnswer,
 };
@@ -44,7 +48,7 @@ pub use route::{Author, Candidate, Effort, Pick, ROLES, Tools, Wanted};
 pub use time::{HEARTBEAT, Millis, awake, millis, now, parse_duration, show_duration};
 pub use usage::{Amounts, Mark, Price, Usage};
 pub use wait::{Wait, WaitKind};
-pub use wording::{count, excerpt, json_fault, list, plain_text, suggest, tail};
+pub use wording::{count, excerpt, fits, json_fault, list, plain_text, suggest, tail};
 
 /// Leaves defaults out of stored values, so that a new option does not change the keys of old effects.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Agent, Author, Deadlines, EffectId, Failure, Hash, Kind, Pick, RelPath, Usage, is_default};
+use super::{Agent, Author, Deadlines, EffectId, Failure, Hash, Kind, Pick, RelPath, Usage, Withheld, is_default};
 
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub struct Receipt {
     pub expired: Option<Deadlines>,
     /// For an outward action that came after a gate, the revision that it left.
     pub left: Option<Hash>,
+    /// What its job, which did not succeed, was kept from.
+    pub withheld: Vec<Withheld>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,7 +113,7 @@ pub struct AgentAnswer {
     /// Those who began the work, before it moved to this pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub coauthors: BTreeSet<Author>,
-    /// The ignored paths that it wrote, other than caches and by-products. They were not kept.
+    /// What it wrote and was not kept: ignored paths, other than caches and by-products, and stray new files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dropped: Vec<RelPath>,
     pub model: Option<String>,
@@ -248,8 +250,8 @@ impl Receipt {
         if let Some(kept) = kept {
             failure.message += &format!("\nNothing landed; the change is kept as {kept}");
         }
-        let Self { answer, expired, .. } = self;
-        Self { outcome: Outcome::Failed(failure), answer, kept, expired, ..Self::default() }
+        let Self { answer, expired, withheld, .. } = self;
+        Self { outcome: Outcome::Failed(failure), answer, kept, expired, withheld, ..Self::default() }
     }
 }
 

@@ -49,12 +49,15 @@ pub struct Report {
     pub value: Value,
     pub error: Option<Failure>,
     pub changed: Vec<String>,
-    /// The ignored paths that agents wrote, which were not kept.
+    /// The ignored paths and stray new files that agents wrote, which were not kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dropped: Vec<String>,
     /// What has changed in the checkout since the final revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changed_after: Vec<String>,
+    /// The commands that bring the checkout's environment up to date with what has changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub install: Vec<String>,
     /// With `--stage`, the change that `swarm apply` would land.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub staged: Option<Hash>,

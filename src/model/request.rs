@@ -65,6 +65,8 @@ pub struct Agent {
     pub access: Access,
     #[serde(default, skip_serializing_if = "is_default")]
     pub may_skip: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network: bool,
     /// Text, or the ref of a blob or a change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub context: BTreeMap<String, Body>,

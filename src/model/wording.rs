@@ -56,3 +56,13 @@ pub fn tail(output: &[u8]) -> String {
     let lines: Vec<&str> = end.trim().lines().collect();
     lines[lines.len().saturating_sub(15)..].join("\n")
 }
+
+/// Whether `text` is `pattern`, in which each `*` stands for anything.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    let Some(((start, _), (front, end))) = pattern.split_once('*').zip(pattern.rsplit_once('*')) else {
+        return pattern == text;
+    };
+    let middle = text.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    let mut parts = front[start.len()..].split('*');
+    middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}

@@ -76,7 +76,7 @@ fn envelope(Checked { allow, limits, gates, invented, .. }: &Checked) -> String 
         ("writes", allow.write.to_string()),
         ("programs", among(&allow.exec)),
         ("pools", among(&allow.agents)),
-        ("network", if allow.network { "for commands that ask" } else { "for agents only" }.into()),
+        ("network", if allow.network { "open for calls that ask" } else { "registries and granted hosts" }.into()),
     ];
     rows.extend(some("secrets", &allow.secrets).into_iter().chain(some("external", &allow.external)));
     rows.push(("limits", Limit::ALL.into_iter().filter_map(limit).collect::<Vec<_>>().join(", ")));

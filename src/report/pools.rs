@@ -40,6 +40,9 @@ pub fn pools(pools: &[PoolStatus]) -> String {
         facts.extend((pool.in_flight > 0).then(|| format!("{} in flight", pool.in_flight)));
         let mut text = format!("{} {state}  {}\n", style(one_line(&pool.name)).bold(), one_line(&facts.join(", ")));
         text.extend(pool.reason.iter().chain(&pool.fix).map(|line| format!("  {}\n", one_line(line))));
+        text.extend(
+            pool.open_network.then_some("  its agents have the open network, since its connector lists no `hosts`\n"),
+        );
         text + &match (pool.metered, pool.reserve > 0.0) {
             (true, _) => pool.meters.iter().map(meter).collect(),
             (false, true) => "  unmetered, so its reserve is not kept yet; see `swarm pools meter --help`\n".into(),
@@ -82,7 +85,11 @@ pub fn findings(findings: &[Finding]) -> String {
             Level::Warning => style("warning").yellow(),
             Level::Fault => style("fault").red(),
         };
-        let fix = finding.fix.as_ref().map(|fix| format!("         fix: {}\n", one_line(fix))).unwrap_or_default();
+        let fix = finding
+            .fix
+            .as_ref()
+            .map(|fix| format!("         fix: {}\n", inert(fix).replace('\n', "\n              ")))
+            .unwrap_or_default();
         format!("{level:<8} {}: {}\n{fix}", one_line(&finding.area), inert(finding.message.trim_end()))
     };
     findings.iter().map(line).collect()

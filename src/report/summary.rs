@@ -45,7 +45,7 @@ pub fn summary(report: &Report) -> String {
         text.extend((!paths.is_empty() && !why.is_empty()).then(|| format!("         {why}\n")));
     };
     list(heading, &report.changed, "");
-    list("dropped", &report.dropped, "an agent's ignored files land only if `allow.write` names them");
+    list("dropped", &report.dropped, "an agent's ignored or stray files land only if the script's `write` names them");
     list("later  ", &report.changed_after, "changed after the final revision, so no gate has seen that");
     for (name, gate) in &report.gates {
         let revision =
@@ -57,6 +57,9 @@ pub fn summary(report: &Report) -> String {
     if let Some(more @ 1..) = report.waiting.len().checked_sub(20) {
         text += &format!("waiting  and {more} more, which `swarm runs show {run}` lists\n");
     }
+    let when = if report.staged.is_some() { "once that is applied, " } else { "" };
+    let install = |line: &String| format!("install  {when}your checkout needs:   {}\n", one_line(line));
+    text.extend(report.install.iter().map(install));
     text += &format!("next     {}\n", next_command(run, report));
 
     let (effects, usage) = (report.effects, report.usage);

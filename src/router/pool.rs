@@ -8,8 +8,8 @@ use super::Connectors;
 use crate::{
     agent::Connector,
     config::{Dirs, Environment, PoolConfig, Settings},
-    exec::PoolPaths,
-    model::suggest,
+    exec::{PoolPaths, Reach},
+    model::{HostPattern, suggest},
 };
 
 pub struct Pool {
@@ -68,6 +68,22 @@ impl Pool {
             environment.merge(self.stray_keys.clone());
         }
         environment
+    }
+
+    /// Where its agents may connect to: a variable of its own that holds a URL names a server too.
+    pub fn reach(&self, has_login: bool, is_open: bool) -> Reach {
+        let hosts = self.connector.facts().hosts.as_ref();
+        let mut reach = Reach { is_open: is_open || hosts.is_none(), registries: true, ..Reach::default() };
+        let variables = self.environment(has_login).0.into_values().map(|value| value.text().into_owned());
+        let urls = variables.chain(self.config.base_url.clone()).filter_map(|url| HostPattern::of_url(&url));
+        hosts
+            .into_iter()
+            .flatten()
+            .chain(&self.config.hosts)
+            .cloned()
+            .chain(urls)
+            .for_each(|host| reach.add_host(host));
+        reach
     }
 
     pub(super) fn has_stray_keys(&self) -> bool {

@@ -49,6 +49,8 @@ pub struct PoolStatus {
     pub preferred: BTreeMap<Effort, String>,
     pub allow_data_retention: bool,
     pub controls: Vec<Control>,
+    /// Its connector lists no hosts.
+    pub open_network: bool,
     pub cost: f64,
     pub reserve: f64,
     pub metered: bool,
@@ -119,6 +121,7 @@ impl PoolStatus {
             tier: config.tier.or(usual.map(|model| model.tier)).unwrap_or(otherwise),
             model: config.model.clone(),
             models,
+            open_network: facts.hosts.is_none(),
             allow_data_retention: config.allow_data_retention,
             controls: facts.controls.clone(),
             ..Self::default()

@@ -119,6 +119,7 @@ impl Roots {
 
     fn program(&mut self, program: Program) {
         let Program {
+            project: _,
             script,
             modules,
             reference,
@@ -146,6 +147,7 @@ impl Roots {
             changed: _,
             dropped: _,
             changed_after: _,
+            install: _,
             gates: _,
             effects: _,
             waiting: _,
@@ -163,7 +165,8 @@ impl Roots {
                 Gate::Review(_, _) | Gate::Approval(_) => {}
             },
             Request::Agent(agent) => {
-                let Agent { prompt, context, session, access: _, may_skip: _, schema: _, wanted: _ } = *agent;
+                let Agent { prompt, context, session, access: _, may_skip: _, network: _, schema: _, wanted: _ } =
+                    *agent;
                 self.add(context.values().map(|value| Held::Data(value.hash)).chain([Held::Blob(prompt.hash)]));
                 self.session_named(session);
             }
@@ -195,7 +198,18 @@ impl Roots {
     }
 
     fn receipt(&mut self, receipt: Receipt) {
-        let Receipt { answer, change, kept, masked, outcome: _, changed: _, layers: _, expired: _, left: _ } = receipt;
+        let Receipt {
+            answer,
+            change,
+            kept,
+            masked,
+            outcome: _,
+            changed: _,
+            layers: _,
+            expired: _,
+            left: _,
+            withheld: _,
+        } = receipt;
         self.add(change.into_iter().chain(kept).map(Held::Change));
         self.add(masked.into_iter().flat_map(|(blob, copy)| [blob, copy]).map(Held::Blob));
         match answer {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lock, Store, conversations, events::Entry, execute, json_at, to_json};
 use crate::{
     config::Grants,
-    model::{Allow, Bytes, Event, Globs, Hash, Millis, Report, RunId, Status, list, now},
+    model::{Allow, Bytes, Event, Globs, Hash, Millis, Project, Report, RunId, Status, list, now},
 };
 
 /// All that is needed to run a script again.
@@ -26,6 +26,8 @@ pub struct Program {
     /// What `swarm.reference` first gave it. Prompts hold that text, so an upgrade must not change it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference: Option<Hash>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<Project>,
     /// As typed after `--input`.
     pub inputs: BTreeMap<String, String>,
     /// Where the secrets that `inputs` leave out were found.

@@ -4,7 +4,7 @@ use super::{NonAnswer, non_answer};
 use crate::{
     agent::{Setback, Signatures, Transcript},
     exec::{Harvest, OUTPUT_LIMIT, Stop},
-    model::{Answer, Deadlines, Failure, Globs, Hash, Kind, Millis, excerpt, list, show_duration, tail},
+    model::{Answer, Deadlines, Failure, Globs, Hash, Kind, Millis, Withheld, excerpt, list, show_duration, tail},
 };
 
 /// How a job's process ended, and what it printed.
@@ -17,6 +17,11 @@ pub struct Exit {
     pub last_words: String,
     pub stdout: Option<Hash>,
     pub stderr: Option<Hash>,
+    pub withheld: Vec<Withheld>,
+    /// Many programs ask a name server in passing, so this is only mentioned.
+    pub was_refused_lookup: bool,
+    /// What else may be why it failed.
+    pub remarks: Vec<String>,
 }
 
 fn with_last_words(message: String, words: &str) -> String {
@@ -30,6 +35,21 @@ impl Exit {
 
     pub fn was_cancelled(&self) -> bool {
         self.stopped == Some(Stop::Cancelled)
+    }
+
+    /// Lines to follow its failure, each after a line break.
+    pub fn circumstances(&self) -> String {
+        const MOST: usize = 20;
+        let mut lines = self.remarks.clone();
+        lines.extend(self.withheld.iter().take(MOST).map(ToString::to_string));
+        lines.extend(self.withheld.get(MOST).map(|_| format!("swarm withheld {} more", self.withheld.len() - MOST)));
+        if self.was_refused_lookup && self.withheld.is_empty() {
+            lines.push(
+                "swarm withheld the name server; a job reaches a host by `--allow host:NAME`, through `HTTPS_PROXY`"
+                    .into(),
+            );
+        }
+        lines.iter().map(|line| format!("\n{line}")).collect()
     }
 
     pub fn answer(&self) -> Answer {

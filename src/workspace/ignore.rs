@@ -18,7 +18,7 @@ use crate::{config::Environment, model::Bytes, store::locked};
 /// Tools such as cargo put this file in folders that hold only what can be made again.
 pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 const CACHES: [&str; 4] = [".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"];
-const BY_PRODUCTS: [&str; 3] = ["__pycache__", "node_modules", ".DS_Store"];
+const BY_PRODUCTS: [&str; 4] = ["__pycache__", "node_modules", ".venv", ".DS_Store"];
 
 pub fn is_known_cache(name: &OsStr) -> bool {
     CACHES.iter().any(|known| name == *known)

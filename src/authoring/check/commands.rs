@@ -155,9 +155,14 @@ impl Lints<'_> {
         } else {
             let fetch = known(&commands.fetches, &words).filter(|_| words.iter().any(is_remote));
             let is_offline = words.iter().any(|word| among("--no-index -e .", word) || word.ends_with(".whl"));
-            let command = fetch.or(known(&commands.downloads, &words).filter(|_| !is_offline))?;
+            let command = fetch.clone().or(known(&commands.downloads, &words).filter(|_| !is_offline))?;
             when(lacks("network"))?;
-            format!("`{command}` needs the network, and a command has none by default; pass `network = true`")
+            let remedy = if fetch.is_some() {
+                "grant the host, or pass `network = true`"
+            } else {
+                "pass `network = \"registries\"`"
+            };
+            format!("`{command}` needs the network, and a command has none by default; {remedy}")
         };
         self.warn(argv.syntax(), message, lacks("try") && !self.may_be_handled(call.syntax()))
     }

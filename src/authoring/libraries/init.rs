@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::{
     config::{Saving, save},
-    lua::{builtin::editor_files, library::MANIFEST},
+    lua::builtin::editor_files,
+    workspace::MANIFEST,
 };
 
 const SETTINGS: [(&str, &str); 3] = [

@@ -50,7 +50,11 @@ fn settings_in(home: PathBuf, user: &Settings) -> Settings {
     kept.merge(environment.only(&["SWARM_VIEWS", "SWARM_DEPTH", "SWARM_MAX_DEPTH", "XDG_RUNTIME_DIR"]));
     let mut views = config.views.clone();
     views.hide.extend([&dirs.config, &dirs.state].map(|dir| dir.display().to_string()));
-    let allow = config.allow.iter().filter(|grant| matches!(grant, Grant::Network | Grant::Unconfined)).cloned();
+    let allow = config
+        .allow
+        .iter()
+        .filter(|grant| matches!(grant, Grant::Network | Grant::Unconfined | Grant::Host(_) | Grant::Service(_)))
+        .cloned();
     Settings {
         environment: kept,
         dirs: Dirs { config: home.clone(), state: home, ..dirs.clone() },

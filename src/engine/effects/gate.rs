@@ -30,7 +30,14 @@ async fn check(effect: &Effect, name: &str, gate: &Gate, exec: &Exec, deadlines:
     let is_trusted = effect.run().gates().includes(name, gate) && !effect.keyed().scope.has_layers();
     let mut answer = GateAnswer { definition: definition_hash(gate), ..GateAnswer::default() };
     let (run, _slot) = (effect.run(), effect.slot(&[Limit::Time]).await?);
-    let command = Command { exec, role: Role::Check, deadlines, files: view::files(effect), owner: effect.announce()? };
+    let command = Command {
+        exec,
+        role: Role::Check,
+        deadlines,
+        files: view::files(effect),
+        owner: effect.announce()?,
+        is_trusted,
+    };
     (answer.saw_layers, answer.tainted) = (run.recipes().names(&command.files), effect.keyed().scope.has_layers());
     run.executor().use_caches(run.gates().checks()).await?;
     let altered = |harvest: &Harvest| [&harvest.out_of_scope[..], &harvest.holding_secrets].concat();
@@ -43,22 +50,32 @@ async fn check(effect: &Effect, name: &str, gate: &Gate, exec: &Exec, deadlines:
     let altered = altered(&harvest);
     answer.ok = exit.is_clean() && !exit.overflowed && altered.is_empty();
     answer.output = exit.stdout;
+    let files = view::files(effect);
+    let judged = match judged {
+        // Its setup has failed, which is a no to these files.
+        None if !exit.was_cancelled() => Some(run.blocking(move |it| snapshot_of(it, &files, Detail::HASHES)).await?),
+        judged => judged,
+    };
     if let Some(judged) = judged {
         answer.revision = Some(revision_of(effect, judged).await?);
     }
+    let mut remarks = exit.circumstances();
     if !altered.is_empty() {
-        let mut text = exit.stdout.map_or(Ok(Vec::new()), |printed| run.store().get(printed))?;
-        text.extend(
-            format!(
-                "\nThe check changed {}, which a gate may not do. Have git ignore what is no source.\n",
-                list(&altered)
-            )
-            .bytes(),
-        );
-        answer.output = Some(run.store().put(&text)?);
+        let paths = list(&altered);
+        remarks += &format!("\nThe check changed {paths}, which a gate may not do. Have git ignore what is no source.");
+    }
+    if !remarks.is_empty() {
+        let text = exit.stdout.map_or(Ok(Vec::new()), |printed| run.store().get(printed))?;
+        answer.output = Some(run.store().put(&[&text[..], remarks.as_bytes(), b"\n"].concat())?);
     }
     let failure = exit.cut_short(&format!("the check of gate `{name}`"), deadlines);
-    Ok(Receipt { answer: Answer::Gate(answer), layers, ..conclude(effect, &exit, &Change::default(), failure)? })
+    let withheld = exit.withheld.clone();
+    Ok(Receipt {
+        answer: Answer::Gate(answer),
+        layers,
+        withheld,
+        ..conclude(effect, &exit, &Change::default(), failure)?
+    })
 }
 
 fn snapshot_of(workspace: &Workspace, files: &Files, detail: Detail) -> Result<Snapshot> {

@@ -101,7 +101,7 @@ pub fn exit_of(store: &Store, code: i32, stopped: Option<Stop>, captures: [Captu
         let printed = Some(capture).filter(|capture| !capture.is_empty());
         printed.map(|it| it.finish().map_or_else(|ends| store.put(&ends), BlobWriter::finish)).transpose()
     };
-    Ok(Exit { code, stopped, overflowed, last_words, stdout: keep(stdout)?, stderr: keep(stderr)? })
+    Ok(Exit { code, stopped, overflowed, last_words, stdout: keep(stdout)?, stderr: keep(stderr)?, ..Exit::default() })
 }
 
 /// The receipt of a job that has ended, but for its answer. Its change is stored whether or not it may land.
@@ -116,7 +116,10 @@ pub fn conclude(effect: &Effect, exit: &Exit, change: &Change, failure: Option<F
     let expired = failure.as_ref().filter(|failure| failure.kind == Kind::TIMEOUT).map(|_| effect.deadlines());
     let receipt = Receipt { change: stored, changed: change.paths(), expired, ..Receipt::default() };
     Ok(match failure {
-        Some(failure) => receipt.refused(failure),
+        Some(Failure { kind, message, site }) => {
+            let failure = Failure { kind, message: message + &exit.circumstances(), site };
+            Receipt { withheld: exit.withheld.clone(), ..receipt }.refused(failure)
+        }
         None => receipt,
     })
 }

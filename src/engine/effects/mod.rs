@@ -9,7 +9,10 @@ mod job;
 mod live_log;
 mod perform;
 mod review;
+mod setup;
 mod view;
 mod wait;
+mod withheld;
 
 pub use perform::perform;
+pub use setup::baselines;

@@ -2,12 +2,17 @@
 
 use anyhow::{Result, anyhow, bail};
 
-use super::job::{Listen, conclude, finish_environment, invalid, supervise, with_command};
+use super::{
+    job::{Listen, conclude, finish_environment, invalid, supervise, with_command},
+    setup::{SetUp, Urgency, set_up},
+    withheld::note_withheld,
+};
 use crate::{
     admission::admit,
+    config::Grant,
     engine::Effect,
-    exec::{Closed, Files, Harvest, Job, Keep, Needs, Policy, Role, Stale},
-    model::{Access, Deadlines, EffectId, Exec, Failure, Kind, Limit, Receipt, RelPath, Request},
+    exec::{CacheUse, Closed, Files, Harvest, Job, Keep, Needs, Policy, Role, Stale},
+    model::{Access, Deadlines, EffectId, Exec, Failure, Kind, Limit, Network, Receipt, RelPath, Request},
     verify::{Exit, judge_change, judge_exit},
     workspace::{Snapshot, Tree},
 };
@@ -70,8 +75,11 @@ pub struct Command<'a> {
     pub files: Files,
     /// The effect whose layer it makes.
     pub owner: EffectId,
+    /// Later gates may have what it adds to the tools' caches.
+    pub is_trusted: bool,
 }
 
+#[derive(Default)]
 pub struct Ran {
     pub exit: Exit,
     pub harvest: Harvest,
@@ -80,32 +88,110 @@ pub struct Ran {
     pub layers: Vec<EffectId>,
 }
 
-/// `keep` says which of the environment that it wrote is to stay.
-pub async fn run(effect: &Effect, command: Command<'_>, keep: &dyn Fn(&Exit, &Harvest) -> Keep) -> Result<Ran> {
-    let (run, executor, Command { exec, role, deadlines, files, owner }) =
+/// Says which of the environment that a job wrote is to stay.
+type Keeping<'a> = &'a dyn Fn(&Exit, &Harvest) -> Keep;
+
+/// `files`, with the layers of the setups that they call for.
+pub async fn with_setup(effect: &Effect, files: &Files, urgency: Urgency, role: Role) -> Result<SetUp> {
+    let run_step = async |exec: &Exec, files: Files, owner| {
+        let deadlines = Deadlines { timeout: Some(Deadlines::COMMAND), idle: None };
+        let command = Command {
+            exec,
+            role: Role::Command,
+            deadlines,
+            files: files.clone(),
+            owner,
+            is_trusted: !effect.keyed().scope.is_child(),
+        };
+        let Ran { exit, harvest, layers, .. } = Box::pin(run_as_it_is(effect, command, &keep_if_sound)).await?;
+        effect.unless_cancelled(async {}).await?;
+        effect.run().recipes().add(owner, exec.clone().into(), deadlines, files);
+        Ok(if is_sound(&exit, &harvest) { Ok(!layers.is_empty()) } else { Err(exit) })
+    };
+    set_up(effect, files, urgency, role != Role::Command, run_step).await
+}
+
+fn is_sound(exit: &Exit, harvest: &Harvest) -> bool {
+    exit.is_clean() && harvest.holding_secrets.is_empty()
+}
+
+fn keep_if_sound(exit: &Exit, harvest: &Harvest) -> Keep {
+    if is_sound(exit, harvest) { Keep::All } else { Keep::Nothing }
+}
+
+/// Sets up for it first. A job that can change nothing fails with its setup, and then has judged nothing.
+pub async fn run(effect: &Effect, command: Command<'_>, keep: Keeping<'_>) -> Result<Ran> {
+    let mut urgency = Urgency::IfItFails;
+    loop {
+        let SetUp { files, is_deferred, mut failures } =
+            with_setup(effect, &command.files, urgency, command.role).await?;
+        if let Some(fatal) = failures.iter().position(|it| it.is_fatal && command.exec.access.write.is_empty()) {
+            let Exit { code, last_words, withheld, was_refused_lookup, .. } = failures.swap_remove(fatal).exit;
+            let said = Some(effect.store().put(last_words.as_bytes())?);
+            let (stdout, stderr) = if command.role == Role::Check { (said, None) } else { (None, said) };
+            let exit =
+                Exit { code: code.max(1), last_words, stdout, stderr, withheld, was_refused_lookup, ..Exit::default() };
+            return Ok(Ran { exit, ..Ran::default() });
+        }
+        // With the open network, it may have done something that cannot be taken back.
+        let is_deferred = is_deferred && command.exec.network != Network::Open;
+        let is_trial = |exit: &Exit| is_deferred && exit.code != 0 && exit.stopped.is_none();
+        let keep = |exit: &Exit, harvest: &Harvest| if is_trial(exit) { Keep::Nothing } else { keep(exit, harvest) };
+        let mut ran = run_as_it_is(effect, Command { files, ..command }, &keep).await?;
+        if !is_trial(&ran.exit) {
+            for failed in failures.into_iter().filter(|_| !ran.exit.is_clean()).collect::<Vec<_>>() {
+                ran.exit.remarks.push(failed.exit.last_words);
+                ran.exit.withheld.extend(failed.exit.withheld);
+            }
+            ran.exit.withheld.sort();
+            ran.exit.withheld.dedup();
+            return Ok(ran);
+        }
+        urgency = Urgency::Now;
+    }
+}
+
+async fn run_as_it_is(effect: &Effect, command: Command<'_>, keep: Keeping<'_>) -> Result<Ran> {
+    let (run, executor, Command { exec, role, deadlines, files, owner, is_trusted }) =
         (effect.run(), effect.run().executor(), command);
+    let (mut needs, mut policy) = (Needs::of_command(exec), policy(effect, &exec.access));
+    if (role == Role::Check || is_trusted) && !needs.reach.is_open {
+        (needs.reach.registries, needs.caches) = (true, if is_trusted { CacheUse::Gates } else { CacheUse::Work });
+    }
+    if run.setups().owns(owner) {
+        needs.credentials.extend(Grant::credentials(run.granted()).map(|tool| tool.name.clone()));
+        policy.search_ignored = !needs.credentials.is_empty();
+    }
     let cwd = working_dir(effect, &files, &exec.access.cwd).await?;
-    let mut job =
-        Job { role, writes: !exec.access.write.is_empty(), files, needs: Needs::of_command(exec), ..Job::default() };
+    let mut job = Job { role, writes: !exec.access.write.is_empty(), files, needs, ..Job::default() };
     let mut attempt = 0;
     loop {
         attempt += 1;
         let mut sandbox = with_layers(effect, async || executor.open(job.clone()).await).await?;
         let process = with_command(finish_environment(run, sandbox.process(&cwd), &exec.access), exec);
+        let given = process.env.clone();
         let listen = match role {
             Role::Check => Listen::Together,
             _ if effect.has_id(owner) => Listen::Apart,
             _ => Listen::Aside,
         };
         // Boxed, so that the many commands that wait for a slot do not each hold its buffers.
-        let exit = match Box::pin(supervise(effect, sandbox.keeper(), process, deadlines, listen)).await {
+        let mut exit = match Box::pin(supervise(effect, sandbox.keeper(), process, deadlines, listen)).await {
             Ok(exit) => exit,
             Err(error) => {
                 executor.discard(sandbox);
                 return Err(error);
             }
         };
-        let harvest = executor.harvest(&sandbox, policy(effect, &exec.access)).await?;
+        match exit.is_clean() {
+            true => drop(sandbox.take_refused_hosts()),
+            false => note_withheld(run, &sandbox, Some(&given), &mut exit)?,
+        }
+        let harvest = executor.harvest(&sandbox, policy.clone()).await?;
+        // What a job that was given a secret has cached may hold it.
+        if exit.stopped.is_none() && exec.access.secrets.is_empty() {
+            executor.keep_tool_caches(&sandbox).await?;
+        }
         if exit.was_cancelled() {
             executor.discard(sandbox);
             return Ok(Ran { exit, harvest, judged: None, layers: Vec::new() });
@@ -147,7 +233,14 @@ pub async fn command(effect: &Effect, exec: &Exec) -> Result<Receipt> {
         // A failed test run still leaves a good build cache.
         _ => Keep::Caches,
     };
-    let command = Command { exec, role: Role::Command, deadlines, files: files(effect), owner: effect.announce()? };
+    let command = Command {
+        exec,
+        role: Role::Command,
+        deadlines,
+        files: files(effect),
+        owner: effect.announce()?,
+        is_trusted: false,
+    };
     let Ran { exit, harvest, layers, .. } = run(effect, command, &keep).await?;
     let failure = judge_exit(&name, &exit, deadlines).or_else(|| refusal(&harvest));
     Ok(Receipt { answer: exit.answer(), layers, ..conclude(effect, &exit, &harvest.change, failure)? })
@@ -163,15 +256,28 @@ async fn remake(effect: &Effect, layer: EffectId) -> Result<()> {
     };
     let (exec, name) = (&recipe.command, format!("`{}`", recipe.command.summary()));
     run.host().note(format!("running {name} again, since the ignored files that it made are gone or out of date"));
-    admit(&Request::Exec(exec.clone()), &run.header().allow, false).map_err(|denied| anyhow!("{denied}"))?;
+    let is_setup = run.setups().owns(layer);
+    if !is_setup {
+        admit(&Request::Exec(exec.clone()), &run.header().allow, false).map_err(|denied| anyhow!("{denied}"))?;
+    }
     let mut files = recipe.files.clone();
     run.executor().rewind(&mut files, run.executor().made_from(layer)).await?;
-    let command = Command { exec, role: Role::Command, deadlines: recipe.deadlines, files, owner: layer };
-    let is_sound = |exit: &Exit, harvest: &Harvest| exit.is_clean() && harvest.holding_secrets.is_empty();
-    let keep = |exit: &Exit, harvest: &Harvest| if is_sound(exit, harvest) { Keep::All } else { Keep::Nothing };
+    let command = Command {
+        exec,
+        role: Role::Command,
+        deadlines: recipe.deadlines,
+        files,
+        owner: layer,
+        is_trusted: is_setup && !effect.keyed().scope.is_child(),
+    };
     // This is no failure of the call that needs the layer.
     let as_fault = |error: anyhow::Error| error.downcast::<Failure>().map_or_else(|other| other, |it| anyhow!("{it}"));
-    let Ran { exit, harvest, layers, .. } = self::run(effect, command, &keep).await.map_err(as_fault)?;
+    let ran = if is_setup {
+        run_as_it_is(effect, command, &keep_if_sound).await
+    } else {
+        self::run(effect, command, &keep_if_sound).await
+    };
+    let Ran { exit, harvest, layers, .. } = ran.map_err(as_fault)?;
     effect.unless_cancelled(async {}).await?;
     if !is_sound(&exit, &harvest) {
         let failure = judge_exit(&name, &exit, recipe.deadlines);

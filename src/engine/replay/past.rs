@@ -71,11 +71,16 @@ pub struct Replay {
     unclaimed: HashMap<Hash, Past>,
     /// The outward actions that no call has claimed.
     outward: BTreeSet<EffectId>,
+    /// The last effect that was paid for, or went outward.
+    last_costly: EffectId,
 }
 
 impl Replay {
     pub fn new(rows: Vec<Recorded>) -> Self {
-        let mut replay = Self { unclaimed: HashMap::with_capacity(rows.len()), outward: BTreeSet::new() };
+        let is_costly =
+            |row: &&Recorded| [EffectKind::Agent, EffectKind::Review, EffectKind::External].contains(&row.kind);
+        let last_costly = rows.iter().filter(is_costly).map(|row| row.id).max().unwrap_or(0);
+        let mut replay = Self { unclaimed: HashMap::with_capacity(rows.len()), outward: BTreeSet::new(), last_costly };
         for row in rows {
             if row.kind == EffectKind::External && may_have_acted(&row) {
                 replay.outward.insert(row.id);
@@ -92,6 +97,12 @@ impl Replay {
             self.outward.remove(&row.id);
         }
         past
+    }
+
+    /// The grants that a call lacked, if nothing costly can have been built on its result.
+    pub fn lacked<'a>(&self, past: &'a Past) -> impl Iterator<Item = &'a String> + use<'a> {
+        let receipt = past.current().filter(|row| row.id > self.last_costly).and_then(|row| row.receipt.as_ref());
+        receipt.into_iter().flat_map(|receipt| &receipt.withheld).filter_map(|it| it.grant.as_ref())
     }
 
     /// The oldest outward action that the script no longer accounts for. Any new one could be its repeat.

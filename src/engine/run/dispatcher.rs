@@ -242,6 +242,9 @@ impl<'a> Dispatcher<'a> {
         let Keyed { id, call, intent, past, scope, refusal, .. } = &keyed;
         // A child's limit that has been raised since lets the call through.
         let lifted = refusal.is_none() && past.limit_met().is_some_and(|met| !scope.ran_out_of_time(met));
+        // So does a grant that its job lacked.
+        let lifted =
+            lifted || self.run.replay().lacked(past).any(|it| it.parse().is_ok_and(|it| self.run.is_granted(&it)));
         let position = past.replayable(intent, call.deadlines, cancelled).filter(|_| !lifted);
         self.calls.replayable.extend(position.map(|position| (position, *id)));
         self.calls.asked.insert(*id, (keyed, cancelled));

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{
     dispatcher::{Dispatcher, Ended},
+    setups::{Step, steps},
     state::Run,
     verdict::decide,
 };
@@ -71,6 +72,9 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
         held
     };
     report.changed = change.paths().iter().map(ToString::to_string).collect();
+    let steps = steps(run.setups().declared(), run.workspace().root(), &change);
+    let outdated = steps.iter().filter(|step| change.edits().any(|edit| step.setup.when.matches(&edit.path)));
+    report.install = outdated.filter_map(Step::install).map(|line| secrets.redact_text(line)).collect();
     secrets.redact_value(&mut report.value);
     report.error.iter_mut().for_each(|error| error.message = secrets.redact_text(&error.message));
     store.set_time_used(run.id(), run.budget().spent().time);

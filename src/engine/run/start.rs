@@ -8,19 +8,21 @@ use super::{
     dispatcher::{Dispatcher, Ended},
     end::drive_to_end,
     host::Host,
+    masks::DISTINCT,
     notifier,
     resume::{Resume, restore},
-    state::Run,
+    state::{Run, granted},
 };
 use crate::{
     admission::{denied_gates, missing_grants},
-    config::{Grant, Grants},
+    config::{Credentials, Grant, Grants},
     engine::{
         Order, Script,
+        effects::baselines,
         land::{GoneWork, lock_checkout, recover_if_abandoned},
         replay::Preview,
     },
-    model::{Event, Header, Kind, Report, Status},
+    model::{Event, Header, Kind, Report, Status, list},
     router::Router,
     store::RunRecord,
     workspace::Workspace,
@@ -47,7 +49,7 @@ pub fn run(
     script: &mut dyn Script,
 ) -> Result<Report> {
     let (header, orders) = begin(script)?;
-    authorise(host, &router, &header, &record.grants)?;
+    authorise(host, &router, &header, &record)?;
     if !header.allow.write.is_empty() {
         record.program.outputs = header.allow.write.clone();
     }
@@ -76,12 +78,16 @@ pub fn run(
     let local = tokio::task::LocalSet::new();
     let mut notify = None;
     let report = local.block_on(&runtime, async {
-        run.executor().probe(run.is_granted(&Grant::Unconfined)).await?;
+        let caveat = run.executor().probe(run.is_granted(&Grant::Unconfined)).await?;
+        if writes {
+            baselines(&run).await?;
+        }
         host.store.own_run(&record);
         host.store.close_waits(&record.id, None);
         superseded.into_iter().for_each(|effect| host.store.supersede(&record.id, effect));
         host.record_events(&record.id);
         host.tell(Event::Began { run: record.id.clone(), name: record.name.clone(), resumed: resume.is_some() });
+        caveat.into_iter().chain(untrusted(&run, &record)).for_each(|text| host.note(text));
         notify = notifier::start(host, &record);
         anyhow::Ok(drive_to_end(&run, &mut record.program, script, orders).await)
     });
@@ -93,6 +99,13 @@ pub fn run(
     let may_go_on = report.as_ref().map_or(resume.is_some(), |report| !report.status.is_success());
     run.executor().finish(record.program.draft || may_go_on);
     report
+}
+
+fn untrusted(run: &Run, record: &RunRecord) -> Option<String> {
+    let needs = record.program.project.iter().flat_map(|project| &project.needs);
+    let lacking: Vec<_> = needs.filter(|need| !need.parse().is_ok_and(|need| run.is_granted(&need))).collect();
+    (!lacking.is_empty())
+        .then(|| format!("`swarm.toml` needs {}, which jobs lack until you run `swarm trust`", list(lacking)))
 }
 
 /// Notes which git branch the run's changes are for.
@@ -144,9 +157,9 @@ fn begin(script: &mut dyn Script) -> Result<(Header, Vec<Order>)> {
     Ok((header, orders))
 }
 
-fn authorise(host: &Host, router: &Router, header: &Header, grants: &Grants) -> Result<()> {
+fn authorise(host: &Host, router: &Router, header: &Header, record: &RunRecord) -> Result<()> {
     denied_gates(header, &header.allow).next().map_or(Ok(()), Err)?;
-    let missing = missing_grants(header, grants, &host.settings.config);
+    let missing = missing_grants(header, &record.grants, &host.settings.config);
     ensure!(missing.is_empty(), Ungranted(missing));
     let value = |name: &String| {
         let unset = || {
@@ -155,5 +168,14 @@ fn authorise(host: &Host, router: &Router, header: &Header, grants: &Grants) -> 
         host.settings.environment.get(name).map(|value| &value.0[..]).ok_or_else(unset)
     };
     let named = header.allow.secrets.iter().map(value).collect::<Result<Vec<_>, _>>()?;
-    host.keep_secret(named.into_iter().chain(router.pools().iter().flat_map(|pool| pool.keys())).collect())
+    let granted = granted(host, record)?;
+    let tokens = Grant::credentials(&granted).flat_map(|tool| Credentials::of(tool, &host.settings).values);
+    let tokens: Vec<_> = tokens.filter(|token| token.len() >= DISTINCT).collect();
+    host.keep_secret(
+        named
+            .into_iter()
+            .chain(tokens.iter().map(String::as_bytes))
+            .chain(router.pools().iter().flat_map(|pool| pool.keys()))
+            .collect(),
+    )
 }

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell, RefMut},
+    collections::BTreeSet,
     rc::Rc,
     sync::Arc,
 };
@@ -17,18 +18,19 @@ use super::{
     objective::{Gates, Steering},
     resume::History,
     sealed::sealed_values,
+    setups::Setups,
     waits::{Waits, next},
 };
 use crate::{
-    admission::Spent,
-    config::{Grant, Grants},
+    admission::{Spent, is_trusted},
+    config::Grant,
     engine::{
         Branch, Replay,
         branch::Recipes,
         land::Ledger,
         replay::{gate_results, spent},
     },
-    exec::{Executor, Exposure, Files},
+    exec::{Executor, Exposure, Files, Surroundings},
     model::{EffectId, Hash, Header, RunId, Secrets, Wait, WaitKind, millis},
     router::Router,
     store::{Recorded, RunRecord, Store},
@@ -39,7 +41,8 @@ pub struct Run {
     id: RunId,
     host: Rc<Host>,
     header: Header,
-    grants: Grants,
+    /// By flags, the config and a trusted project.
+    granted: BTreeSet<Grant>,
     /// The secrets among its inputs.
     sealed: Secrets,
     last_effect: Cell<EffectId>,
@@ -54,6 +57,7 @@ pub struct Run {
     workspace: Arc<Workspace>,
     executor: Executor,
     recipes: Recipes,
+    setups: Setups,
     ledger: Ledger,
     /// The git branch that its changes are meant for.
     git_branch: RefCell<Option<String>>,
@@ -62,6 +66,16 @@ pub struct Run {
     /// Set on a resume, until a pool has been tried.
     may_retry_pools: Cell<bool>,
     stop: CancellationToken,
+}
+
+pub(super) fn granted(host: &Host, record: &RunRecord) -> Result<BTreeSet<Grant>> {
+    let mut granted: BTreeSet<_> = record.grants.allow.iter().chain(&host.settings.config.allow).cloned().collect();
+    if let Some(project) = &record.program.project
+        && is_trusted(&host.store, &record.workspace, project)?
+    {
+        granted.extend(project.needs.iter().filter_map(|need| need.parse().ok()));
+    }
+    Ok(granted)
 }
 
 impl Run {
@@ -74,6 +88,7 @@ impl Run {
         history: History,
     ) -> Result<Rc<Self>> {
         let History { is_resumed, rows, asked, trails, unwanted: _ } = history;
+        let granted = granted(host, record)?;
         let exposure = Exposure::new(&host.settings, workspace.root(), &router.state);
         let limits = Limits {
             write: record.program.outputs.clone(),
@@ -93,7 +108,6 @@ impl Run {
             last_effect: rows.last().map_or(0, |row| row.id).into(),
             last_position: rows.iter().map(|row| row.position).max().unwrap_or(0).into(),
             gates: Gates::new(header.gates.clone(), gate_results(&rows)),
-            grants: record.grants.clone(),
             waits: Waits::new(host.clone(), id.clone(), stop.clone(), asked),
             steering: Steering::new(host.store.clone(), id.clone()),
             ledger: Ledger::new(trails, &rows),
@@ -102,11 +116,12 @@ impl Run {
             executor: Executor::new(
                 record,
                 workspace.clone(),
-                exposure,
-                &host.settings,
+                Surroundings::new(&host.settings, granted.clone(), exposure, &workspace, &router.state),
                 budget.processes().available_permits(),
             ),
             recipes: Recipes::default(),
+            setups: Setups::new(record.program.project.as_ref().and_then(|it| it.setup.clone())),
+            granted,
             git_branch: record.branch.clone().into(),
             branch: if record.stage { checkout.fork(Files::default()) } else { checkout },
             may_retry_pools: is_resumed.into(),
@@ -189,6 +204,10 @@ impl Run {
         &self.recipes
     }
 
+    pub fn setups(&self) -> &Setups {
+        &self.setups
+    }
+
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
     }
@@ -232,7 +251,11 @@ impl Run {
     }
 
     pub fn is_granted(&self, grant: &Grant) -> bool {
-        self.grants.allow.contains(grant) || self.host.settings.config.allow.contains(grant)
+        self.granted.contains(grant)
+    }
+
+    pub fn granted(&self) -> &BTreeSet<Grant> {
+        &self.granted
     }
 
     /// Does file work off the run's thread.

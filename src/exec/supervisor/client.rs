@@ -1,6 +1,6 @@
 //! The host's end of a keeper: deadlines and stopping.
 
-use std::{ops::ControlFlow, sync::Mutex, time::Duration};
+use std::{net::TcpListener, ops::ControlFlow, sync::Mutex, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use tokio::{
@@ -11,8 +11,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    descriptors,
     fork_server::{self, Line},
-    protocol::{Confinement, Order, Process, Reply, Stream, decode, encode},
+    protocol::{Confinement, Order, Process, Refusal, Reply, Stream, decode, encode},
 };
 use crate::model::{Bytes, HEARTBEAT, awake};
 
@@ -37,6 +38,10 @@ pub struct Keeper {
     replies: Receiver,
     received: Vec<u8>,
     is_pristine: bool,
+    listeners: Vec<TcpListener>,
+    /// Why its jobs' calls are not intercepted.
+    blindness: Option<String>,
+    refusals: Vec<Refusal>,
 }
 
 pub struct Watch<'a> {
@@ -68,15 +73,22 @@ pub enum Ending {
 impl Keeper {
     /// The inner error is the kernel's refusal of this kind of confinement. `record` is the file for a recorded process.
     pub async fn start(confinement: Confinement, record: Option<Bytes>) -> Result<Result<Self, String>> {
-        let is_offline = matches!(confinement, Confinement::Namespaces { network: false, .. });
+        let is_offline = matches!(confinement, Confinement::Namespaces { services: Some(_), .. });
+        let has_proxy = is_offline || matches!(confinement, Confinement::Landlock { services: Some(_), .. });
         let early = EARLY.lock().ok().filter(|_| is_offline).and_then(|mut early| early.take());
         let line = early.map_or_else(|| fork_server::new_keeper(false), Ok).context("cannot start a keeper process")?;
         let (orders, replies) =
             (Sender::from_owned_fd(line.orders.into())?, Receiver::from_owned_fd(line.replies.into())?);
-        let mut keeper = Self { orders, replies, received: Vec::new(), is_pristine: false };
+        let (received, listeners, blindness, refusals) = Default::default();
+        let mut keeper = Self { orders, replies, received, is_pristine: false, listeners, blindness, refusals };
         keeper.send(&Order::Confine(confinement, record)).await?;
         match keeper.receive().await? {
-            Reply::Confined(result) => Ok(result.map(|()| keeper)),
+            Reply::Confined(Err(why)) => Ok(Err(why)),
+            Reply::Confined(Ok(blindness)) => {
+                let sent = has_proxy.then(|| descriptors::receive(line.listeners)).transpose()?;
+                let (_, listeners) = sent.flatten().unwrap_or_default();
+                Ok(Ok(Self { listeners: listeners.into_iter().map(Into::into).collect(), blindness, ..keeper }))
+            }
             _ => bail!("a keeper spoke out of turn"),
         }
     }
@@ -91,6 +103,20 @@ impl Keeper {
         self.is_pristine
     }
 
+    /// The proxy's, and then the services'. None for a job with the machine's own network.
+    pub fn take_listeners(&mut self) -> Vec<TcpListener> {
+        std::mem::take(&mut self.listeners)
+    }
+
+    pub fn blindness(&self) -> Option<&str> {
+        self.blindness.as_deref()
+    }
+
+    /// Of its last process.
+    pub fn refusals(&self) -> &[Refusal] {
+        &self.refusals
+    }
+
     /// Returns when no process of the job is left. `output` breaks when it wants no more.
     ///
     /// The keeper prepares the job while `clearance` is awaited. If that fails, the program does not run, and the
@@ -102,7 +128,7 @@ impl Keeper {
         watch: Watch<'_>,
         mut output: impl FnMut(Stream, &[u8]) -> Result<ControlFlow<()>>,
     ) -> Result<Ending> {
-        self.is_pristine = false;
+        (self.is_pristine, self.refusals) = (false, Vec::new());
         self.send(&Order::Prepare(job)).await?;
         clearance.await?;
         self.send(&Order::Go).await?;
@@ -134,6 +160,7 @@ impl Keeper {
                         self.is_pristine = pristine;
                         return Ok(Ending::Exited { code, stopped: stopped.filter(|_| signalled) });
                     }
+                    Reply::Refused(refusals) => self.refusals = refusals,
                     Reply::NotStarted(why) => return Ok(Ending::NotStarted(why)),
                     _ => bail!("a keeper spoke out of turn"),
                 },

@@ -2,8 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, IoSlice, IoSliceMut, PipeReader, PipeWriter, Write},
-    mem::MaybeUninit,
+    io::{self, PipeReader, PipeWriter, Write},
     os::{
         fd::{AsFd, FromRawFd, OwnedFd, RawFd},
         unix::{net::UnixStream, process::CommandExt},
@@ -20,19 +19,14 @@ use nix::{
     sys::signal::{SigHandler, SigSet, Signal, signal},
     unistd::{ForkResult, fork},
 };
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-    recvmsg, sendmsg,
-};
 
 use super::{
-    keeper,
+    descriptors, keeper,
     protocol::{Reply, encode},
 };
 
 /// The `argv[0]` that makes the program a fork server.
 const NAME: &str = "swarm-keeper";
-const TWO_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(2));
 
 /// Whether this program looks for `NAME` when it starts.
 static CAN_SERVE: AtomicBool = AtomicBool::new(false);
@@ -42,23 +36,21 @@ static SERVER: Mutex<Option<UnixStream>> = Mutex::new(None);
 pub struct Line {
     pub orders: PipeWriter,
     pub replies: PipeReader,
+    /// Brings the listeners that the keeper opens for its job.
+    pub listeners: UnixStream,
 }
 
 /// With `offline`, the keeper enters namespaces without a network while it waits for its first order.
 pub fn new_keeper(offline: bool) -> Result<Line> {
     let ((their_orders, orders), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
-    let ask = |server: &UnixStream| {
-        let (ends, mut space) =
-            ([their_orders.as_fd(), their_replies.as_fd()], [MaybeUninit::uninit(); TWO_DESCRIPTORS]);
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&ends));
-        sendmsg(server, &[IoSlice::new(&[offline.into()])], &mut control, SendFlags::NOSIGNAL)
-    };
+    let (listeners, their_listeners) = UnixStream::pair()?;
+    let ends = [their_orders.as_fd(), their_replies.as_fd(), their_listeners.as_fd()];
+    let ask = |server: &UnixStream| descriptors::send(server, offline.into(), &ends);
     let mut server = SERVER.lock().unwrap_or_else(PoisonError::into_inner);
     if server.as_ref().is_none_or(|server| ask(server).is_err()) {
         ask(server.insert(start_program()?))?;
     }
-    Ok(Line { orders, replies })
+    Ok(Line { orders, replies, listeners })
 }
 
 fn start_program() -> Result<UnixStream> {
@@ -141,16 +133,14 @@ fn serve() -> Result<()> {
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigIgn) }?;
     SigSet::from(Signal::SIGCHLD).thread_set_mask()?;
     loop {
-        let (mut offline, mut space) = ([0], [MaybeUninit::uninit(); TWO_DESCRIPTORS]);
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        recvmsg(io::stdin(), &mut [IoSliceMut::new(&mut offline)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-        let Some(RecvAncillaryMessage::ScmRights(ends)) = control.drain().next() else { return Ok(()) };
-        let Ok([orders, mut replies]) = <[File; 2]>::try_from(ends.map(File::from).collect::<Vec<_>>()) else {
+        let Some((offline, ends)) = descriptors::receive(io::stdin())? else { return Ok(()) };
+        let Ok([orders, mut replies, listeners]) = <[OwnedFd; 3]>::try_from(ends).map(|ends| ends.map(File::from))
+        else {
             continue;
         };
         // SAFETY: a fork server has one thread.
         match unsafe { fork() } {
-            Ok(ForkResult::Child) => exit_after(keeper::serve(orders, replies, offline == [1])),
+            Ok(ForkResult::Child) => exit_after(keeper::serve(orders, replies, listeners, offline == 1)),
             Ok(ForkResult::Parent { .. }) => {}
             Err(error) => {
                 let why = format!("cannot start a keeper process: {}", io::Error::from(error));

@@ -1,10 +1,11 @@
-//! The keeper process. It has one thread, and lives until the host's pipe closes.
+//! The keeper process. It has a second thread only for intercepted calls, and lives until the host's pipe closes.
 
 use std::{
     collections::HashMap,
     convert::Infallible,
     fs::File,
     io::{self, ErrorKind, Read, Write},
+    net::{Ipv4Addr, Ipv6Addr, TcpListener},
     os::fd::{AsFd, OwnedFd},
     time::{Duration, Instant},
 };
@@ -21,27 +22,30 @@ use rustix::{
 };
 
 use super::{
+    descriptors,
+    intercept::{self, Duty, Refusals},
     landlock,
     launch::Launcher,
     mounts::{self, Scratch},
     namespaces,
-    protocol::{Confinement, Order, Process, Reply, Stream, decode, encode},
+    protocol::{Confinement, Order, Process, Reply, Rule, Stream, decode, encode},
     record::Record,
     tripwire::Tripwire,
 };
+use crate::{model::Service, store::locked};
 
 /// How often a job outside a pid namespace is searched for new process groups.
 const GROUP_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 /// Returns when the host has gone, and every job with it. `SIGCHLD` must be blocked.
-pub fn serve(orders: File, replies: File, offline: bool) -> Result<()> {
+pub fn serve(orders: File, replies: File, listeners: File, offline: bool) -> Result<()> {
     // This closes the fork server's socket.
     rustix::stdio::dup2_stdin(io::stdout())?;
     // SAFETY: the default disposition runs none of our code. The fork server's would lose exit codes.
     unsafe { signal(NixSignal::SIGCHLD, SigHandler::SigDfl) }?;
     process::setsid()?;
     let mut host = Host { orders, replies, received: Vec::new(), record: None };
-    let Err(fault) = obey(&mut host, offline.then(|| namespaces::separate(false)));
+    let Err(fault) = obey(&mut host, listeners, offline.then(|| namespaces::separate(false)));
     sweep();
     host.send(&Reply::Fault(format!("{fault:#}")))
 }
@@ -66,11 +70,11 @@ fn unless_shortage<T>(result: Result<T>) -> Result<Result<T, String>> {
     }
 }
 
-fn obey(host: &mut Host, separated: Option<Result<()>>) -> Result<Infallible> {
+fn obey(host: &mut Host, listeners: File, separated: Option<Result<()>>) -> Result<Infallible> {
     let Order::Confine(confinement, record) = host.next()? else { bail!("not confined") };
     let mut file = record.map(|path| fs_err::File::create(path.as_path())).transpose()?;
-    let confined = unless_shortage(Cell::enter(confinement, separated))?;
-    host.send(&Reply::Confined(confined.as_ref().map(drop).map_err(Clone::clone)))?;
+    let confined = unless_shortage(Cell::enter(confinement, listeners, separated))?;
+    host.send(&Reply::Confined(confined.as_ref().map(|cell| cell.blindness.clone()).map_err(Clone::clone)))?;
     let mut cell = confined.map_err(anyhow::Error::msg)?;
     loop {
         // A stop order can cross the job's own exit.
@@ -82,6 +86,10 @@ fn obey(host: &mut Host, separated: Option<Result<()>>) -> Result<Infallible> {
             Ok(child) => cell.tend(child, &job.stdin.0, host)?,
             Err(why) => Reply::NotStarted(why),
         };
+        let refusals = std::mem::take(&mut *locked(&cell.refusals));
+        if !refusals.is_empty() {
+            host.replies.write_all(&encode(&Reply::Refused(refusals.into_iter().collect()))?)?;
+        }
         host.send(&reply)?;
     }
 }
@@ -118,6 +126,9 @@ struct Cell {
     scratch: Option<Scratch>,
     launcher: Launcher,
     child_ended: SignalFd,
+    refusals: Refusals,
+    /// Why its jobs' calls are not intercepted.
+    blindness: Option<String>,
 }
 
 /// A job's first process, and the keeper's ends of its pipes.
@@ -128,28 +139,39 @@ struct Child {
 }
 
 impl Cell {
-    fn enter(confinement: Confinement, separated: Option<Result<()>>) -> Result<Self> {
-        let (mut scratch, mut ruleset) = (None, None);
+    fn enter(confinement: Confinement, listeners: File, separated: Option<Result<()>>) -> Result<Self> {
+        let (mut scratch, mut ruleset, mut blindness, refusals) = (None, None, None, Refusals::default());
         match confinement {
-            Confinement::Namespaces { rules, overlays, network, nested_sandbox } => {
-                separated.unwrap_or_else(|| namespaces::separate(network))?;
+            Confinement::Namespaces { rules, substitutes, overlays, mut services, nested_sandbox } => {
+                separated.unwrap_or_else(|| namespaces::separate(services.is_none()))?;
                 let as_root = process::geteuid().is_root();
-                scratch = Some(mounts::arrange(&rules, &overlays, as_root)?);
-                if network {
-                    landlock::hide_abstract_sockets()?;
+                scratch = Some(mounts::arrange(&rules, &substitutes, &overlays, as_root)?);
+                match &mut services {
+                    Some(services) => listen(listeners, services).map(|it| services.push(Service::Port(it)))?,
+                    None => landlock::hide_abstract_sockets()?,
                 }
                 namespaces::drop_privileges(nested_sandbox && as_root)?;
+                blindness = unless_shortage(intercept::begin(Duty::Overlay, services, refusals.clone()))?.err();
             }
-            Confinement::Landlock { rules } => {
+            Confinement::Landlock { rules, mut services } => {
                 ruleset = Some(landlock::ruleset(&rules)?);
+                if let Some(services) = &mut services {
+                    services.push(Service::Port(listen(listeners, &[])?));
+                }
                 namespaces::drop_privileges(false)?;
+                let writable = rules.iter().filter(|(_, rule)| *rule == Rule::Writable);
+                let duty = Duty::Copy(writable.map(|(path, _)| path.as_path().into()).collect());
+                blindness = unless_shortage(intercept::begin(duty, services, refusals.clone()))?.err();
+                if let Some(why) = blindness.as_ref().filter(|_| landlock::version() < 3) {
+                    bail!("this kernel's Landlock cannot keep a job from emptying any file, and {why}");
+                }
             }
             Confinement::None => {}
         }
         process::set_child_subreaper(Some(process::getpid()))?;
         let child_ended =
             SignalFd::with_flags(&NixSignal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-        Ok(Self { scratch, launcher: Launcher::new(ruleset), child_ended })
+        Ok(Self { scratch, launcher: Launcher::new(ruleset), child_ended, refusals, blindness })
     }
 
     fn spawn(&mut self, job: &Process, host: &mut Host) -> Result<Child> {
@@ -224,6 +246,20 @@ impl Cell {
             }
         }
     }
+}
+
+/// Opens the proxy's listener and one for each port of `forwarded`, and hands them to the host. Gives the proxy's port.
+fn listen(host: File, forwarded: &[Service]) -> Result<u16> {
+    let mut listeners = Vec::new();
+    for service in forwarded {
+        let Service::Port(port) = *service else { continue };
+        listeners.push(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?);
+        // Not every kernel has IPv6.
+        listeners.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)).ok());
+    }
+    listeners.insert(0, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+    descriptors::send(host, 0, &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+    Ok(listeners[0].local_addr()?.port())
 }
 
 fn pipe(end: Option<impl Into<OwnedFd>>) -> Result<Option<File>> {

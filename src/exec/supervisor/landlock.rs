@@ -14,6 +14,13 @@ use crate::model::Bytes;
 /// Older kernels enforce the part of this that they know.
 const WANTED: ABI = ABI::V9;
 
+/// 0 for a kernel without it.
+pub fn version() -> i64 {
+    const ASK_FOR_VERSION: u32 = 1;
+    // SAFETY: with this flag, the call reads no memory and opens nothing.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, ASK_FOR_VERSION) }.max(0)
+}
+
 pub fn ruleset(rules: &[(Bytes, Rule)]) -> Result<OwnedFd> {
     let mut ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)

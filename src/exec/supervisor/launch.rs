@@ -73,7 +73,7 @@ impl Launcher {
             127
         });
         let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
-        // SAFETY: the keeper's one thread is suspended, holding no lock, for as long as the child uses its memory.
+        // SAFETY: this thread is suspended, holding no lock, for as long as the child uses its memory.
         let pid = unsafe { clone(child, &mut self.stack, flags, Some(libc::SIGCHLD)) }?;
         let Some(failure) = failure else { return Ok(Pid::from_raw(pid.as_raw()).expect("a child has an id")) };
         nix::sys::wait::waitpid(pid, None)?;

@@ -5,7 +5,9 @@
 
 mod capture;
 mod client;
+mod descriptors;
 mod fork_server;
+mod intercept;
 mod keeper;
 mod landlock;
 mod launch;
@@ -18,5 +20,6 @@ mod tripwire;
 pub use capture::{Capture, OUTPUT_LIMIT};
 pub use client::{Ending, Keeper, Stop, Watch, start_keeper_early};
 pub use fork_server::{fork_alone, serve_if_fork_server, take_descriptors};
-pub use protocol::{Confinement, Overlay, Process, Rule, Stream};
+pub use landlock::version as landlock_version;
+pub use protocol::{Confinement, Overlay, Process, Refusal, Rule, Stream};
 pub use record::read_record;

@@ -4,8 +4,11 @@
 //! shallowest path to the deepest, so that a deeper rule wins.
 
 use std::{
-    ffi::CStr,
-    os::fd::{AsFd, AsRawFd, OwnedFd},
+    ffi::{CStr, OsStr},
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
     path::{Path, PathBuf},
 };
 
@@ -62,7 +65,12 @@ struct Planned {
     rule: Rule,
 }
 
-pub fn arrange(rules: &[(Bytes, Rule)], overlays: &[Overlay], as_root: bool) -> Result<Scratch> {
+pub fn arrange(
+    rules: &[(Bytes, Rule)],
+    substitutes: &[(Bytes, Bytes)],
+    overlays: &[Overlay],
+    as_root: bool,
+) -> Result<Scratch> {
     mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .context("mounts are refused")?;
     // Overlay options are short and have their own syntax, so layers are named by descriptor.
@@ -70,8 +78,11 @@ pub fn arrange(rules: &[(Bytes, Rule)], overlays: &[Overlay], as_root: bool) -> 
     let mut plan = Vec::new();
     for overlay in overlays {
         let lowers = overlay.lowers.iter().map(|lower| open(lower.as_path())).collect::<Result<Vec<_>>>()?;
-        let mount = overlay_of(&lowers, &open(overlay.upper.as_path())?, &open(overlay.work.as_path())?)
-            .with_context(|| format!("cannot mount an overlay on `{}`", overlay.target))?;
+        let (upper, work) = (open(overlay.upper.as_path())?, open(overlay.work.as_path())?);
+        let mount = match if lowers.is_empty() { bind(upper) } else { overlay_of(&lowers, &upper, &work) } {
+            Err(_) if overlay.is_optional => continue,
+            mount => mount.with_context(|| format!("cannot mount an overlay on `{}`", overlay.target))?,
+        };
         plan.push(Planned { path: overlay.target.as_path().into(), mount, rule: Rule::Writable });
     }
     for name in DEVICES {
@@ -89,10 +100,13 @@ pub fn arrange(rules: &[(Bytes, Rule)], overlays: &[Overlay], as_root: bool) -> 
     mount::mount("tmpfs", "/dev", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?;
     let mut scratch = Scratch { root: open(Path::new("/dev"))?, made: 0, free_inodes: 0 };
     plan.push(Planned { path: "/dev".into(), mount: bind(scratch.make(true)?)?, rule: Rule::Private });
+    let mut frozen = Vec::new();
     for (path, rule, source) in sources {
         let mount = match rule {
             Rule::Writable => continue,
             Rule::ReadOnly => bind(&source)?,
+            Rule::Frozen => bind(scratch.make(true)?).inspect(|_| frozen.push((path, source)))?,
+            Rule::Hidden if substitutes.iter().any(|(place, _)| place.as_path() == path) => continue,
             Rule::Private | Rule::Hidden => bind(scratch.make(is_folder(&source)?)?)?,
             Rule::Throwaway => match overlay_of(&[source], &scratch.make(true)?, &scratch.make(true)?) {
                 Ok(mount) => mount,
@@ -102,11 +116,22 @@ pub fn arrange(rules: &[(Bytes, Rule)], overlays: &[Overlay], as_root: bool) -> 
         };
         plan.push(Planned { path: path.into(), mount, rule });
     }
+    for (path, _) in rules.iter().filter(|(path, rule)| *rule == Rule::Private && !path.as_path().exists()) {
+        plan.push(Planned { path: path.as_path().into(), mount: bind(scratch.make(true)?)?, rule: Rule::Private });
+    }
+    for (path, content) in substitutes {
+        let file = scratch.make(false)?;
+        fs_err::write(file.as_raw_fd().to_string(), &content.0)?;
+        plan.push(Planned { path: path.as_path().into(), mount: bind(file)?, rule: Rule::Hidden });
+    }
     plan.sort_by_key(|planned| (planned.path.components().count(), planned.rule));
     let mut hidden = Vec::new();
     for planned in &plan {
         let was_needed = attach(planned).with_context(|| format!("cannot mount `{}`", planned.path.display()))?;
-        if was_needed && planned.rule == Rule::Hidden {
+        if let Some((path, real)) = frozen.iter().find(|it| planned.rule == Rule::Frozen && it.0 == planned.path) {
+            fill(path, real, &plan)?;
+        }
+        if was_needed && [Rule::Hidden, Rule::Frozen].contains(&planned.rule) {
             hidden.push(&planned.mount);
         }
     }
@@ -117,17 +142,49 @@ pub fn arrange(rules: &[(Bytes, Rule)], overlays: &[Overlay], as_root: bool) -> 
     Ok(scratch)
 }
 
-/// Says whether it was needed: a path that is already out of sight is not hidden again.
+/// Says whether it was made. What is out of sight is not hidden again, and what is missing from a read-only folder stays so.
 fn attach(Planned { path, mount, rule }: &Planned) -> Result<bool> {
     if path.symlink_metadata().is_err() {
         if *rule == Rule::Hidden {
             return Ok(false);
         }
-        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-        if is_folder(mount)? { std::fs::create_dir(path) } else { std::fs::write(path, "") }?;
+        let made = match is_folder(mount)? {
+            true => std::fs::create_dir_all(path),
+            false => std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, "")),
+        };
+        match made {
+            Err(error) if error.kind() == std::io::ErrorKind::ReadOnlyFilesystem => return Ok(false),
+            made => made?,
+        }
     }
     mount::move_mount(mount, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
     Ok(true)
+}
+
+/// Gives the empty `folder` the entries of the `real` one, but for those that the plan covers anyway.
+fn fill(folder: &Path, real: &OwnedFd, plan: &[Planned]) -> Result<()> {
+    let Ok(listing) = fs::openat(real, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) else { return Ok(()) };
+    for entry in fs::Dir::new(listing)? {
+        let entry = entry?;
+        let (name, flags) = (OsStr::from_bytes(entry.file_name().to_bytes()), OFlags::PATH | OFlags::NOFOLLOW);
+        let path = folder.join(name);
+        // One that has just gone, or is a mount that does not answer, is left out.
+        let Ok(source) = fs::openat(real, name, flags | OFlags::CLOEXEC, Mode::empty()) else { continue };
+        let Ok(stat) = fs::fstat(&source) else { continue };
+        match fs::FileType::from_raw_mode(stat.st_mode) {
+            _ if name == "." || name == ".." => continue,
+            fs::FileType::Symlink => {
+                fs::symlink(fs::readlinkat(&source, "", Vec::new())?, &path)?;
+                continue;
+            }
+            fs::FileType::Directory => fs::mkdir(&path, Mode::from(0o755))?,
+            _ => fs::mknodat(CWD, &path, fs::FileType::RegularFile, Mode::from(0o600), 0)?,
+        }
+        if !plan.iter().any(|planned| planned.path == path) {
+            mount::move_mount(bind(source)?, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+        }
+    }
+    Ok(())
 }
 
 fn add_kernel_folders(as_root: bool) -> Result<()> {

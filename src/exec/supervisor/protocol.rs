@@ -1,10 +1,13 @@
 //! What the host and a keeper say to each other: frames of a length and a `postcard` value.
 
-use std::io;
+use std::{io, net::SocketAddr};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{config::Environment, model::Bytes};
+use crate::{
+    config::Environment,
+    model::{Bytes, Service},
+};
 
 /// What a job may do with a path and all below it, until a deeper rule says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -12,6 +15,8 @@ pub enum Rule {
     /// Empty and writable.
     Private,
     ReadOnly,
+    /// Read-only, with the entries that it had when the job began. A rename outside would undo a mount on one.
+    Frozen,
     /// Readable, and writes are discarded.
     Throwaway,
     Hidden,
@@ -25,14 +30,44 @@ pub struct Overlay {
     pub lowers: Vec<Bytes>,
     pub upper: Bytes,
     pub work: Bytes,
+    /// If it cannot be mounted, its target stays read-only.
+    pub is_optional: bool,
 }
 
-/// Paths without a rule are read-only.
+/// Paths without a rule are read-only. `services` is None for the machine's own network; any other job gets a proxy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Confinement {
-    Namespaces { rules: Vec<(Bytes, Rule)>, overlays: Vec<Overlay>, network: bool, nested_sandbox: bool },
-    Landlock { rules: Vec<(Bytes, Rule)> },
+    Namespaces {
+        rules: Vec<(Bytes, Rule)>,
+        /// What some hidden files hold instead.
+        substitutes: Vec<(Bytes, Bytes)>,
+        overlays: Vec<Overlay>,
+        services: Option<Vec<Service>>,
+        nested_sandbox: bool,
+    },
+    Landlock {
+        rules: Vec<(Bytes, Rule)>,
+        services: Option<Vec<Service>>,
+    },
     None,
+}
+
+impl Confinement {
+    /// For finding out whether the kernel allows any.
+    pub fn bare_namespaces() -> Self {
+        let (rules, substitutes, overlays) = Default::default();
+        Self::Namespaces { rules, substitutes, overlays, services: None, nested_sandbox: false }
+    }
+}
+
+/// Where a job tried to connect to without the proxy, in vain.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Refusal {
+    /// The machine may have nothing there either.
+    Service(Service),
+    Direct(SocketAddr),
+    /// A name server.
+    Lookup,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -66,7 +101,8 @@ pub enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Confined(Result<(), String>),
+    /// It comes after the listeners. On success, it says why the job's calls are not intercepted, if they are not.
+    Confined(Result<Option<String>, String>),
     /// The job is at fault.
     NotStarted(String),
     /// The machine is, so this is no job's result. The keeper ends.
@@ -79,6 +115,8 @@ pub enum Reply {
         signalled: bool,
         pristine: bool,
     },
+    /// Just before `Exited`.
+    Refused(Vec<Refusal>),
 }
 
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -43,8 +43,11 @@ impl LuaConnector {
             ensure!(value.is_nil() || value.is_function() || name == "state", "`{name}` must be a function");
             hooks.table.raw_set(name, value).and_then(|()| table.raw_remove(name)).map_err(lua_error)?;
         }
+        // An empty table counts as absent anywhere else.
+        let lists_hosts = table.contains_key("hosts").map_err(lua_error)?;
         let mut facts = Facts { identity: Hash::of(text), ..convert(&Value::Table(table))? };
         (facts.keeps_history, facts.reads_meters) = (hooks.has("history"), hooks.has("meters"));
+        facts.hosts = facts.hosts.or(lists_hosts.then(Vec::new));
         facts.signatures.without_events = !hooks.has("parse");
         ensure!(!facts.command.is_empty(), "`command` must list a program and its arguments");
         ensure!(facts.tier.is_none_or(|tier| (1..=3).contains(&tier)), "`tier` must be 1, 2 or 3");

@@ -8,7 +8,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{LOCK, MANIFEST, Project};
+use super::{LOCK, Project};
+use crate::workspace::MANIFEST;
 use crate::{config::Settings, model::Hash, store::locked, workspace::remove_tree};
 
 const LARGEST: u64 = 32 << 20;

@@ -11,9 +11,9 @@ use crate::{
     config::{Saving, if_there, save},
     lua::{NAME_RULE, is_name},
     model::{Allow, Globs, Hash, list},
+    workspace::{Declared, MANIFEST},
 };
 
-pub const MANIFEST: &str = "swarm.toml";
 pub const LOCK: &str = "swarm.lock";
 const LOCK_VERSION: u32 = 1;
 
@@ -60,6 +60,8 @@ pub struct Manifest {
     /// The most that its workflows may do when another project runs them.
     pub allow: Authority,
     pub libraries: BTreeMap<String, Origin>,
+    #[serde(rename = "project")]
+    _project: Declared,
 }
 
 #[derive(Clone, PartialEq, Deserialize)]

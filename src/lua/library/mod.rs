@@ -15,9 +15,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 pub use copy::{Contents, Files, Selection};
-pub use manifest::{Authority, LOCK, MANIFEST, Origin, Pin, Project, check_name};
+pub use manifest::{Authority, LOCK, Origin, Pin, Project, check_name};
 
 use super::workflow_name;
+use crate::workspace::MANIFEST;
 use crate::{model::Hash, store::Source};
 
 /// What the names of a library's files begin with, as in `lib:team/workflows/fix.lua`.

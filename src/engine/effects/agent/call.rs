@@ -18,7 +18,10 @@ use crate::{
         effects::{job::conclude, view},
     },
     exec::{Harvest, boot},
-    model::{Agent, AgentAnswer, Answer, Body, Change, Failure, Kind, Outcome, Purpose, Receipt, excerpt, list},
+    model::{
+        Agent, AgentAnswer, Answer, Body, Change, Failure, Gate, Kind, Outcome, Purpose, Receipt, excerpt, is_isolated,
+        list,
+    },
     router::Demand,
     verify::{Judgement, NonAnswer, Schema, Unserved, judge_change},
     workspace::{patch, remove_tree},
@@ -168,6 +171,9 @@ async fn take_turn(
     work: &mut Harvest,
 ) -> Result<(Receipt, Option<Request>)> {
     add_work(effect, work, std::mem::take(&mut turn.harvest), call.agent);
+    if turn.attempt.purpose == Purpose::Scope {
+        drop_strays(effect, work, call.agent);
+    }
     answer.dropped.clone_from(&work.notable);
     record(answer, &turn);
     let (failure, repair) = assess(effect, call, &turn, work, answer)?;
@@ -183,7 +189,10 @@ async fn take_turn(
     match &turn.judgement {
         _ if turn.exit.was_cancelled() => {}
         Judgement::Unserved(Unserved { setback, message, .. }) => {
-            receipt = abandoned(receipt, format!("`{}` {}: {message}", answer.pool, setback.describe()))
+            receipt = abandoned(
+                receipt,
+                format!("`{}` {}: {message}{}", answer.pool, setback.describe(), turn.exit.circumstances()),
+            )
         }
         // Until the call has its result, a crash leaves this turn as progress for the next attempt.
         _ if repair.is_some() => receipt = abandoned(receipt, "the run stopped".into()),
@@ -225,6 +234,23 @@ fn add_work(effect: &Effect, work: &mut Harvest, turn: Harvest, agent: &Agent) {
     // A folder that was made for a stray file goes with it.
     work.change.made_dirs.retain(|dir| change.touches_below(dir) || policy.permits_dir(dir));
     work.change.removed_dirs.retain(|dir| change.touches_below(dir) || policy.permits_dir(dir));
+}
+
+/// In an isolate of a run with a check, that check says whether the work stands without the new files that are out of
+/// scope. They stay if anything else is, or if they are all of the work.
+fn drop_strays(effect: &Effect, work: &mut Harvest, agent: &Agent) {
+    let is_checked = effect.run().gates().all().values().any(|gate| matches!(gate, Gate::Check(..)));
+    let (strays, rest): (Vec<_>, Vec<_>) =
+        work.change.edits().cloned().partition(|edit| work.out_of_scope.contains(&edit.path));
+    if is_checked
+        && is_isolated(&effect.keyed().intent.task)
+        && !rest.is_empty()
+        && strays.iter().all(|it| it.before.is_none())
+    {
+        work.change = work.change.with_edits(rest);
+        let dropped = Harvest { notable: std::mem::take(&mut work.out_of_scope), ..Harvest::default() };
+        add_work(effect, work, dropped, agent);
+    }
 }
 
 /// Asks for the stray edits to be taken back.

@@ -19,10 +19,12 @@ use crate::{
         Effect, Run,
         effects::{
             job::{Listen, exit_of, finish_environment, invalid, supervise},
+            setup::Urgency,
             view,
+            withheld::note_withheld,
         },
     },
-    exec::{Capture, Files, Harvest, Job, Needs, Process, RECORD, Role, Sandbox, boot, read_record},
+    exec::{CacheUse, Capture, Files, Harvest, Job, Needs, Process, RECORD, Role, Sandbox, boot, read_record},
     model::{Agent, AgentAnswer, Amounts, Attempt, Bytes, Event, Hash, Passage, Purpose, RelPath, Usage, excerpt, now},
     router::Pool,
     store::crash_point,
@@ -77,7 +79,8 @@ pub async fn run(
     tell("starting");
     pool.prepare()?;
     let needs = Needs {
-        network: true,
+        reach: pool.reach(run.router().has_login(pool), agent.network),
+        caches: CacheUse::Work,
         nested_sandbox: facts.sandbox,
         program: pool.program.clone(),
         pool: pool.paths.clone(),
@@ -86,6 +89,10 @@ pub async fn run(
     let cwd = view::working_dir(effect, &files, &agent.access.cwd).await?;
     let (instructions, unseen) = look_around(effect, &files, &cwd, facts).await?;
     let (writes, own_work) = (!agent.access.write.is_empty(), opening.progress.change.clone());
+    let urgency = if writes { Urgency::Now } else { Urgency::IfItFails };
+    // It is run whatever came of that, since it may be here to put a lockfile right.
+    let files =
+        view::with_setup(effect, &files, urgency, if writes { Role::Agent(id) } else { Role::Command }).await?.files;
     let wanted = Job { role: Role::Agent(id), writes, files, needs, unseen, own_work };
     let mut sandbox = view::with_layers(effect, async || run.executor().open(wanted.clone()).await).await?;
     let job = finish_environment(run, sandbox.process(&cwd), &agent.access);
@@ -157,9 +164,11 @@ pub async fn run(
         // A CLI that has failed and goes on is only spending quota.
         if reader.has_failed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    let exit = supervise(effect, sandbox.keeper(), job, effect.deadlines(), Listen::Live(&mut listener)).await?;
+    let mut exit = supervise(effect, sandbox.keeper(), job, effect.deadlines(), Listen::Live(&mut listener)).await?;
     lease.charge();
     crash_point("agent");
+    // Its output is a conversation, in which any word can stand.
+    note_withheld(run, &sandbox, None, &mut exit)?;
     let harvest = run.executor().harvest(&sandbox, view::policy(effect, &agent.access)).await?;
     Ok((conclude(effect, note, exit, reader, harvest).await?, sandbox))
 }

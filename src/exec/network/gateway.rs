@@ -1,0 +1,150 @@
+//! Serves the listeners that a keeper has opened on its job's loopback, for as long as the job's sandbox lasts.
+
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{outbound::Outbound, proxy, sockets::owner};
+use crate::{
+    config::{Environment, ecosystems},
+    model::{HostPattern, Withheld},
+    store::locked,
+};
+
+const BUFFER: usize = 128 << 10;
+const MOST_REFUSALS: usize = 100;
+/// After a want of descriptors.
+const PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Admission {
+    Refused,
+    /// A wildcard has it, and whoever owns such a name can point it anywhere.
+    IfPublic,
+    Granted,
+}
+
+/// It is told whether the host may yet turn out to be public.
+type Judge = Box<dyn Fn(HostPattern, bool) -> BoxFuture<'static, Admission> + Send + Sync>;
+
+pub(super) struct Shared {
+    judge: Judge,
+    outbound: Arc<Outbound>,
+    refusals: Mutex<BTreeSet<Withheld>>,
+    closed: CancellationToken,
+}
+
+impl Shared {
+    /// A host counts as refused while it is judged, which may take longer than the job waits.
+    pub async fn admit(&self, host: &HostPattern, may_be_public: bool, withheld: &Withheld) -> Admission {
+        self.note_refusal(withheld);
+        let admission = (self.judge)(host.clone(), may_be_public).await;
+        locked(&self.refusals).remove(withheld);
+        admission
+    }
+
+    pub fn note_refusal(&self, withheld: &Withheld) {
+        let mut refusals = locked(&self.refusals);
+        if refusals.len() < MOST_REFUSALS {
+            refusals.insert(withheld.clone());
+        }
+    }
+
+    pub fn outbound(&self) -> &Outbound {
+        &self.outbound
+    }
+
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(work));
+    }
+}
+
+pub struct Gateway {
+    shared: Arc<Shared>,
+    proxy: SocketAddr,
+    _open: DropGuard,
+}
+
+impl Gateway {
+    /// The first listener is the proxy's, and each other stands for its port on this machine. With `is_shared`, other
+    /// users can connect to them.
+    pub fn open(
+        listeners: Vec<std::net::TcpListener>,
+        is_shared: bool,
+        outbound: Arc<Outbound>,
+        judge: impl Fn(HostPattern, bool) -> BoxFuture<'static, Admission> + Send + Sync + 'static,
+    ) -> Result<Option<Self>> {
+        let Some(proxy) = listeners.first().map(|it| it.local_addr()).transpose()? else { return Ok(None) };
+        let (refusals, closed) = Default::default();
+        let shared = Arc::new(Shared { judge: Box::new(judge), outbound, refusals, closed });
+        for listener in listeners {
+            listener.set_nonblocking(true)?;
+            let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
+            shared.spawn(accept(listener, address, address == proxy, is_shared, shared.clone()));
+        }
+        Ok(Some(Self { _open: shared.closed.clone().drop_guard(), shared, proxy }))
+    }
+
+    /// Points a job's programs at the proxy.
+    pub fn announce(&self, environment: &mut Environment) {
+        let url = format!("http://{}", self.proxy);
+        for (name, value) in
+            [("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0")]
+        {
+            environment.set(name, value);
+            environment.set(&name.to_uppercase(), value);
+        }
+        for (name, text) in ecosystems().flat_map(|it| &it.proxy) {
+            let text = text.replace("{url}", &url).replace("{host}", &self.proxy.ip().to_string());
+            environment.append(name, &text.replace("{port}", &self.proxy.port().to_string()));
+        }
+    }
+
+    pub fn take_refusals(&self) -> BTreeSet<Withheld> {
+        std::mem::take(&mut locked(&self.shared.refusals))
+    }
+}
+
+async fn accept(listener: TcpListener, address: SocketAddr, is_proxy: bool, is_shared: bool, shared: Arc<Shared>) {
+    loop {
+        let Ok((client, peer)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE).await;
+            continue;
+        };
+        // The proxy would lend another user the login to the user's own.
+        if is_shared && owner((peer.port(), address.port())) != Some(rustix::process::geteuid().as_raw()) {
+            continue;
+        }
+        let _ = client.set_nodelay(true);
+        if is_proxy {
+            shared.spawn(proxy::serve(client, shared.clone()))
+        } else {
+            shared.spawn(forward(client, address))
+        }
+    }
+}
+
+/// A client that tried the other kind of address first would, by hand, have been refused and gone on to this one.
+async fn forward(client: TcpStream, address: SocketAddr) {
+    let places = [address.ip(), IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+    match TcpStream::connect(&places.map(|place| SocketAddr::new(place, address.port()))[..]).await {
+        Ok(server) if server.set_nodelay(true).is_ok() => relay(client, server).await,
+        // The nearest thing to a refusal that is left.
+        _ => drop(client.set_zero_linger()),
+    }
+}
+
+pub(super) async fn relay(mut client: impl AsyncRead + AsyncWrite + Unpin, mut server: TcpStream) {
+    let _ = tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER, BUFFER).await;
+}

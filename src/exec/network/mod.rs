@@ -1,0 +1,12 @@
+//! A job's ways out: a proxy to the hosts that it may reach, and tunnels to this machine's services.
+
+mod gateway;
+mod outbound;
+mod proxy;
+mod reach;
+mod sockets;
+
+pub use gateway::{Admission, Gateway};
+pub use outbound::Outbound;
+pub use reach::Reach;
+pub use sockets::listeners;
