@@ -52,7 +52,7 @@ fn allow_agents_is_a_ceiling_on_pools() {
 #[test]
 fn the_network_and_secrets_need_the_header() {
     let access = Access { secrets: names(&["TOKEN"]), ..Access::default() };
-    let exec = || Exec { network: true, access: access.clone(), ..command("true") };
+    let exec = || Exec { network: swarm::model::Network::Open, access: access.clone(), ..command("true") };
     let both = Allow { network: true, secrets: names(&["TOKEN"]), ..Allow::default() };
     admit_command(exec(), &both).unwrap();
     assert_denied(admit_command(exec(), &Allow { network: false, ..both.clone() }), "network");
