@@ -29,8 +29,8 @@ pub struct RunFlags {
     /// Give a value to an input that the script declares
     #[arg(long = "input", value_name = "NAME=VALUE", value_parser = pair)]
     inputs: Vec<(String, String)>,
-    /// Grant `env:NAME`, `service:PORT`, `host:NAME`, `credentials:TOOL`, `network`, `secret:NAME`, `external:PROGRAM`
-    /// or `unconfined`
+    /// Grant `env:NAME`, `service:PORT`, `host:NAME`, `credentials:TOOL`, `network`, `network:all`, `secret:NAME`,
+    /// `external:PROGRAM` or `unconfined`
     #[arg(long, value_name = "GRANT")]
     allow: Vec<Grant>,
     /// Set `agents`, `concurrency`, `effects`, `depth`, `time`, `tokens` or `cost`, whatever the script says

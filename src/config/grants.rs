@@ -26,6 +26,9 @@ pub enum Grant {
     Service(Service),
     #[strum(to_string = "host:{0}")]
     Host(HostPattern),
+    /// Every job has the open network, whether or not it asks.
+    #[strum(to_string = "network:all")]
+    NetworkForAll,
     /// Setup gets this ecosystem's tokens.
     #[strum(to_string = "credentials:{0}")]
     Credentials(String),
@@ -68,11 +71,12 @@ impl FromStr for Grant {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const FORMS: &str = "`env:NAME`, `service:PORT`, `host:NAME`, `credentials:TOOL`, `network`, `secret:NAME`, \
+        const FORMS: &str = "`env:NAME`, `service:PORT`, `host:NAME`, `credentials:TOOL`, `network`, `network:all`, `secret:NAME`, \
                              `external:PROGRAM` or `unconfined`";
         match text.split_once(':') {
             None if text == "network" => Ok(Self::Network),
             None if text == "unconfined" => Ok(Self::Unconfined),
+            Some(("network", "all")) => Ok(Self::NetworkForAll),
             Some(("secret", name)) if !name.is_empty() => Ok(Self::Secret(name.into())),
             Some(("external", program)) if !program.is_empty() => Ok(Self::External(program.into())),
             Some(("env", name)) if !name.is_empty() && !name.contains(['=', ' ']) => Ok(Self::Env(name.into())),

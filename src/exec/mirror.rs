@@ -122,21 +122,21 @@ impl Mirror {
     /// Moves what a job changed into `upper`, as an overlay would have left it. If it is cut off, it can be repeated.
     pub fn extract(&self, upper: &Path) -> Result<()> {
         extract(&self.dir, &self.known, upper)?;
-        move_back(upper, &self.moved.back(), &upper.with_file_name("link"))
+        move_back(upper, &self.dir, &self.moved.back(), &upper.with_file_name("link"))
     }
 }
 
-/// Makes the links and the text in `folder` name the original in place of the copy. Each is made at `draft` first.
-fn move_back(folder: &Path, back: &Relocation, draft: &Path) -> Result<()> {
+/// Makes the links and the files in `folder` name the original in place of the copy. Each is made at `draft` first.
+fn move_back(folder: &Path, was_at: &Path, back: &Relocation, draft: &Path) -> Result<()> {
     for entry in entries(folder).unwrap_or_default() {
-        let (place, meta) = (entry.path(), entry.metadata()?);
+        let (place, meta, was_at) = (entry.path(), entry.metadata()?, was_at.join(entry.file_name()));
         if meta.is_dir() {
-            move_back(&place, back, draft)?;
+            move_back(&place, &was_at, back, draft)?;
             continue;
         } else if let Some(target) = meta.is_symlink().then(|| back.link(&place.read_link().ok()?)).flatten() {
             remove_tree(draft);
             fs_err::os::unix::fs::symlink(target, draft)?;
-        } else if let Some(text) = meta.is_file().then(|| back.text(&place, meta.len()).ok()?).flatten() {
+        } else if let Some(text) = meta.is_file().then(|| back.content(&place, meta.len(), &was_at).ok()?).flatten() {
             remove_tree(draft);
             write_like(draft, &meta, |file| file.write_all(&text))?;
         } else {
@@ -231,7 +231,8 @@ fn duplicate(node: &Stacked, place: &Path, plan: &Plan) -> Result<Copied> {
             return fs_err::os::unix::fs::symlink(plan.moved.link(&target).unwrap_or(target.into()), place);
         }
         let moved = plan.exceptions.is_movable.map(|is_movable| {
-            let text = plan.moved.text(node.location(), node.meta().len())?;
+            let real = plan.moved.back().link(place).unwrap_or_default();
+            let text = plan.moved.content(node.location(), node.meta().len(), real.as_ref())?;
             io::Result::Ok(text.filter(|_| is_movable(place.strip_prefix(plan.copy).unwrap_or(place))))
         });
         match moved.transpose()?.flatten() {

@@ -26,6 +26,7 @@ mod platform;
 mod registries;
 mod relocation;
 mod run_dir;
+mod runpath;
 mod sandbox;
 mod signals;
 mod sources;

@@ -1,4 +1,4 @@
-//! Makes links, and text that records a folder's path, fit a copy of that folder elsewhere.
+//! Makes the links, text and programs that record a folder's path fit a copy of that folder elsewhere.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -9,6 +9,8 @@ use std::{
 };
 
 use memchr::{memchr, memmem};
+
+use super::runpath::from_origin;
 
 /// No tool keeps its own path in text that is longer.
 const LONGEST_TEXT: u64 = 32 << 20;
@@ -43,17 +45,24 @@ impl Relocation {
         target.starts_with(&self.from).then(|| OsString::from_vec([self.to.as_bytes(), rest].concat()))
     }
 
-    /// None for a file that is no text, or does not name the folder.
-    pub fn text(&self, file: &Path, length: u64) -> io::Result<Option<Vec<u8>>> {
-        if length > LONGEST_TEXT || self.from == self.to {
+    /// What `file` is to hold instead, if it names the folder. It stands for the one at `place`, which is in the folder.
+    pub fn content(&self, file: &Path, length: u64, place: &Path) -> io::Result<Option<Vec<u8>>> {
+        if self.from == self.to {
             return Ok(None);
         }
-        let (mut file, mut text) = (File::open(file)?, Vec::with_capacity(length.min(START) as usize + 1));
-        file.by_ref().take(START).read_to_end(&mut text)?;
-        if length > START && memchr(0, &text).is_none() {
-            file.read_to_end(&mut text)?;
+        let (mut open, mut bytes) = (File::open(file)?, Vec::with_capacity(length.min(START) as usize + 1));
+        open.by_ref().take(START).read_to_end(&mut bytes)?;
+        let is_program = bytes.starts_with(&elf::abi::ELFMAGIC);
+        let patch = is_program.then(|| from_origin(file, place.parent()?, self.from.as_ref())).flatten();
+        if patch.is_none() && (length > LONGEST_TEXT || memchr(0, &bytes).is_some()) {
+            return Ok(None);
         }
-        Ok(memchr(0, &text).is_none().then(|| self.replace(&text)).flatten())
+        (length > START).then(|| open.read_to_end(&mut bytes)).transpose()?;
+        let Some((offset, new)) = patch else {
+            return Ok(memchr(0, &bytes).is_none().then(|| self.replace(&bytes)).flatten());
+        };
+        let patched = bytes.get_mut(offset as usize..offset as usize + new.len()).map(|old| old.copy_from_slice(&new));
+        Ok(patched.map(|()| bytes))
     }
 
     /// `/app` is not named by `/apple` or `src/app`, but is by `-I/app` and `file:///app`.

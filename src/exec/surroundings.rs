@@ -68,6 +68,7 @@ impl Surroundings {
             match grant {
                 Grant::Host(host) => needs.reach.add_host(host.clone()),
                 Grant::Service(service) => needs.reach.services.push(service.clone()),
+                Grant::NetworkForAll => needs.reach.is_open = true,
                 _ => {}
             }
         }

@@ -14,19 +14,21 @@ const UNMISSED: &str = include_str!("../../lua/lists/unmissed.txt");
 pub fn connections(refusals: &[Refusal]) -> Vec<Withheld> {
     let ports = LazyCell::new(|| BTreeSet::from_iter(listeners().map(|it| it.port)));
     let describe = |refusal: &Refusal| {
-        let (what, service) = match refusal {
+        let (what, grant) = match refusal {
             Refusal::Service(service @ Service::Port(port)) if ports.contains(port) => {
-                (format!("port {port} of this machine"), Some(service))
+                (format!("port {port} of this machine"), Grant::Service(service.clone()))
             }
             Refusal::Service(service @ Service::Socket(path))
                 if is_socket(path.as_path()) && !is_unmissed(&path.text()) =>
             {
-                (format!("the socket {path}"), Some(service))
+                (format!("the socket {path}"), Grant::Service(service.clone()))
             }
-            Refusal::Direct(address) => (format!("a connection to {address} that did not go through its proxy"), None),
+            Refusal::Direct(address) => {
+                (format!("a connection to {address} that did not go through its proxy"), Grant::NetworkForAll)
+            }
             Refusal::Service(_) | Refusal::Lookup => return None,
         };
-        Some(Withheld { what, grant: service.map(|service| Grant::Service(service.clone()).to_string()) })
+        Some(Withheld { what, grant: grant.to_string() })
     };
     refusals.iter().filter_map(describe).collect()
 }
@@ -46,9 +48,7 @@ pub fn variables(users: &Environment, jobs: &Environment, output: &[u8]) -> Vec<
             && !is_unmissed(name)
             && !is_moved()
     };
-    let describe = |name: &String| Withheld {
-        what: format!("the variable {name}"),
-        grant: Some(Grant::Env(name.clone()).to_string()),
-    };
+    let describe =
+        |name: &String| Withheld { what: format!("the variable {name}"), grant: Grant::Env(name.clone()).to_string() };
     users.0.keys().filter(is_missed).map(describe).collect()
 }

@@ -146,16 +146,12 @@ impl fmt::Display for HostPattern {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Withheld {
     pub what: String,
-    /// As it is spelled after `--allow`. None for what only `network = true` gives.
-    pub grant: Option<String>,
+    /// As it is spelled after `--allow`.
+    pub grant: String,
 }
 
 impl fmt::Display for Withheld {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "swarm withheld {}; ", self.what)?;
-        match &self.grant {
-            Some(grant) => write!(f, "to grant it, add `--allow {}`", shell_words::quote(grant)),
-            None => f.write_str("only a job with `network = true` has that"),
-        }
+        write!(f, "swarm withheld {}; to grant it, add `--allow {}`", self.what, shell_words::quote(&self.grant))
     }
 }

@@ -45,8 +45,7 @@ impl Exit {
         lines.extend(self.withheld.get(MOST).map(|_| format!("swarm withheld {} more", self.withheld.len() - MOST)));
         if self.was_refused_lookup && self.withheld.is_empty() {
             lines.push(
-                "swarm withheld the name server; a job reaches a host by `--allow host:NAME`, through `HTTPS_PROXY`"
-                    .into(),
+                "swarm withheld the name server; a program that uses no proxy needs `--allow network:all`".into(),
             );
         }
         lines.iter().map(|line| format!("\n{line}")).collect()

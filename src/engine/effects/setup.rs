@@ -163,8 +163,7 @@ fn explained(run: &Run, step: &Step, mut exit: Exit) -> Exit {
     for tool in &step.tools {
         let (grant, settings) = (Grant::Credentials(tool.name.clone()), &run.host().settings);
         if !run.is_granted(&grant) && !Credentials::of(tool, settings).values.is_empty() {
-            exit.withheld
-                .push(Withheld { what: format!("your tokens for {}", tool.name), grant: Some(grant.to_string()) });
+            exit.withheld.push(Withheld { what: format!("your tokens for {}", tool.name), grant: grant.to_string() });
         }
     }
     exit

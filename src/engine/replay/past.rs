@@ -102,7 +102,7 @@ impl Replay {
     /// The grants that a call lacked, if nothing costly can have been built on its result.
     pub fn lacked<'a>(&self, past: &'a Past) -> impl Iterator<Item = &'a String> + use<'a> {
         let receipt = past.current().filter(|row| row.id > self.last_costly).and_then(|row| row.receipt.as_ref());
-        receipt.into_iter().flat_map(|receipt| &receipt.withheld).filter_map(|it| it.grant.as_ref())
+        receipt.into_iter().flat_map(|receipt| &receipt.withheld).map(|it| &it.grant)
     }
 
     /// The oldest outward action that the script no longer accounts for. Any new one could be its repeat.

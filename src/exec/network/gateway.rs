@@ -3,75 +3,31 @@
 use std::{
     collections::BTreeSet,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream},
-};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::DropGuard;
 
-use super::{outbound::Outbound, proxy, sockets::owner};
+use super::{
+    outbound::Outbound,
+    proxy,
+    sockets::owner,
+    traffic::{Admission, Traffic, relay},
+};
 use crate::{
     config::{Environment, ecosystems},
     model::{HostPattern, Withheld},
-    store::locked,
 };
 
-const BUFFER: usize = 128 << 10;
-const MOST_REFUSALS: usize = 100;
 /// After a want of descriptors.
 const PAUSE: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Admission {
-    Refused,
-    /// A wildcard has it, and whoever owns such a name can point it anywhere.
-    IfPublic,
-    Granted,
-}
-
-/// It is told whether the host may yet turn out to be public.
-type Judge = Box<dyn Fn(HostPattern, bool) -> BoxFuture<'static, Admission> + Send + Sync>;
-
-pub(super) struct Shared {
-    judge: Judge,
-    outbound: Arc<Outbound>,
-    refusals: Mutex<BTreeSet<Withheld>>,
-    closed: CancellationToken,
-}
-
-impl Shared {
-    /// A host counts as refused while it is judged, which may take longer than the job waits.
-    pub async fn admit(&self, host: &HostPattern, may_be_public: bool, withheld: &Withheld) -> Admission {
-        self.note_refusal(withheld);
-        let admission = (self.judge)(host.clone(), may_be_public).await;
-        locked(&self.refusals).remove(withheld);
-        admission
-    }
-
-    pub fn note_refusal(&self, withheld: &Withheld) {
-        let mut refusals = locked(&self.refusals);
-        if refusals.len() < MOST_REFUSALS {
-            refusals.insert(withheld.clone());
-        }
-    }
-
-    pub fn outbound(&self) -> &Outbound {
-        &self.outbound
-    }
-
-    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(work));
-    }
-}
-
 pub struct Gateway {
-    shared: Arc<Shared>,
+    traffic: Arc<Traffic>,
     proxy: SocketAddr,
     _open: DropGuard,
 }
@@ -86,14 +42,13 @@ impl Gateway {
         judge: impl Fn(HostPattern, bool) -> BoxFuture<'static, Admission> + Send + Sync + 'static,
     ) -> Result<Option<Self>> {
         let Some(proxy) = listeners.first().map(|it| it.local_addr()).transpose()? else { return Ok(None) };
-        let (refusals, closed) = Default::default();
-        let shared = Arc::new(Shared { judge: Box::new(judge), outbound, refusals, closed });
+        let (traffic, _open) = Traffic::new(Box::new(judge), outbound);
         for listener in listeners {
             listener.set_nonblocking(true)?;
             let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
-            shared.spawn(accept(listener, address, address == proxy, is_shared, shared.clone()));
+            traffic.spawn(accept(listener, address, address == proxy, is_shared, traffic.clone()));
         }
-        Ok(Some(Self { _open: shared.closed.clone().drop_guard(), shared, proxy }))
+        Ok(Some(Self { _open, traffic, proxy }))
     }
 
     /// Points a job's programs at the proxy.
@@ -112,11 +67,11 @@ impl Gateway {
     }
 
     pub fn take_refusals(&self) -> BTreeSet<Withheld> {
-        std::mem::take(&mut locked(&self.shared.refusals))
+        self.traffic.take_refusals()
     }
 }
 
-async fn accept(listener: TcpListener, address: SocketAddr, is_proxy: bool, is_shared: bool, shared: Arc<Shared>) {
+async fn accept(listener: TcpListener, address: SocketAddr, is_proxy: bool, is_shared: bool, traffic: Arc<Traffic>) {
     loop {
         let Ok((client, peer)) = listener.accept().await else {
             tokio::time::sleep(PAUSE).await;
@@ -128,9 +83,9 @@ async fn accept(listener: TcpListener, address: SocketAddr, is_proxy: bool, is_s
         }
         let _ = client.set_nodelay(true);
         if is_proxy {
-            shared.spawn(proxy::serve(client, shared.clone()))
+            traffic.spawn(proxy::serve(client, traffic.clone()))
         } else {
-            shared.spawn(forward(client, address))
+            traffic.spawn(forward(client, address))
         }
     }
 }
@@ -143,8 +98,4 @@ async fn forward(client: TcpStream, address: SocketAddr) {
         // The nearest thing to a refusal that is left.
         _ => drop(client.set_zero_linger()),
     }
-}
-
-pub(super) async fn relay(mut client: impl AsyncRead + AsyncWrite + Unpin, mut server: TcpStream) {
-    let _ = tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER, BUFFER).await;
 }

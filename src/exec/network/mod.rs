@@ -5,8 +5,10 @@ mod outbound;
 mod proxy;
 mod reach;
 mod sockets;
+mod traffic;
 
-pub use gateway::{Admission, Gateway};
+pub use gateway::Gateway;
 pub use outbound::Outbound;
 pub use reach::Reach;
 pub use sockets::listeners;
+pub use traffic::Admission;

@@ -14,17 +14,17 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
 use super::{
-    gateway::{Admission, Shared, relay},
     outbound::Route,
+    traffic::{Admission, Traffic, relay},
 };
 use crate::model::{HostPattern, Withheld};
 
 type Answer = Response<Either<Incoming, Full<Bytes>>>;
 
-pub async fn serve(client: TcpStream, shared: Arc<Shared>) {
+pub async fn serve(client: TcpStream, traffic: Arc<Traffic>) {
     let service = service_fn(|request| async {
         let failed = |error| plain(StatusCode::BAD_GATEWAY, format!("swarm's proxy: {error:#}\n"));
-        Ok::<_, Infallible>(answer(request, &shared).await.unwrap_or_else(failed))
+        Ok::<_, Infallible>(answer(request, &traffic).await.unwrap_or_else(failed))
     });
     let mut server = server::conn::http1::Builder::new();
     let server = server.preserve_header_case(true).auto_date_header(false).half_close(true);
@@ -37,7 +37,7 @@ fn plain(status: StatusCode, text: String) -> Answer {
     answer
 }
 
-async fn answer(mut request: Request<Incoming>, shared: &Arc<Shared>) -> Result<Answer> {
+async fn answer(mut request: Request<Incoming>, traffic: &Arc<Traffic>) -> Result<Answer> {
     let (is_tunnel, asked) = (request.method() == Method::CONNECT, request.uri().clone());
     let port = asked.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
     let host = asked.host().and_then(|name| HostPattern::exact(name, port));
@@ -47,13 +47,13 @@ async fn answer(mut request: Request<Incoming>, shared: &Arc<Shared>) -> Result<
     // From here on, only the spelling that is judged is used.
     let name = if host.name().contains(':') { format!("[{}]", host.name()) } else { host.name().into() };
     let target: Uri = format!("{}://{name}:{port}", if is_tunnel { "https" } else { "http" }).parse()?;
-    let withheld = Withheld { what: format!("the host {name}:{port}"), grant: Some(format!("host:{host}")) };
+    let withheld = Withheld { what: format!("the host {name}:{port}"), grant: format!("host:{host}") };
     let mut route = None;
     for may_be_public in [true, false] {
-        match shared.admit(&host, may_be_public, &withheld).await {
+        match traffic.admit(&host, may_be_public, &withheld).await {
             Admission::Refused => break,
             admission => {
-                route = shared.outbound().route(&target, host.name(), port, admission == Admission::IfPublic).await?
+                route = traffic.outbound().route(&target, host.name(), port, admission == Admission::IfPublic).await?
             }
         }
         if route.is_some() {
@@ -61,12 +61,12 @@ async fn answer(mut request: Request<Incoming>, shared: &Arc<Shared>) -> Result<
         }
     }
     let Some(route) = route else {
-        shared.note_refusal(&withheld);
+        traffic.note_refusal(&withheld);
         return Ok(plain(StatusCode::FORBIDDEN, format!("{withheld}\n")));
     };
     let server = route.connect(is_tunnel.then_some(&target)).await.with_context(|| format!("{name}:{port}"))?;
     if is_tunnel {
-        shared.spawn(async move {
+        traffic.spawn(async move {
             if let Ok(client) = hyper::upgrade::on(request).await {
                 relay(TokioIo::new(client), server).await;
             }
@@ -86,6 +86,6 @@ async fn answer(mut request: Request<Incoming>, shared: &Arc<Shared>) -> Result<
     headers.extend(route.login().map(|login| (header::PROXY_AUTHORIZATION, login)));
     let (mut sender, connection) =
         client::conn::http1::Builder::new().preserve_header_case(true).handshake(TokioIo::new(server)).await?;
-    shared.spawn(async move { drop(connection.await) });
+    traffic.spawn(async move { drop(connection.await) });
     Ok(sender.send_request(request).await?.map(Either::Left))
 }

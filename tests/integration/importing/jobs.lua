@@ -45,7 +45,7 @@ end)
 test.case("a write lands only after its checks and its review, and within cwd", function()
   for _, changes in ipairs {
     { bump = { write = { ["pkg/version"] = "3\n" } } },
-    { bump = { write = { ["pkg/version"] = "2\n", stray = "" } } },
+    { bump = { write = { stray = "" } } },
     { ["bump: review"] = NO },
     { ["bump: criterion: Nothing else is touched."] = NO },
   } do

@@ -53,6 +53,8 @@ prepare() {
     run=$(swarm script - --detach <<<'for _ = 1, 11 do swarm.now() end swarm.exec({ "sleep", "300" }, { try = true })')
     grep -q 'sleep 300' < <(swarm runs events "$run" --follow)
     ;;
+  'swarm cas diff'*) CHANGE=$(swarm script - <<<'swarm.workflow { allow = { write = "new" } }
+    return swarm.isolate(function() swarm.fs.write("new", "x") end).ref') ;;
   'swarm lib add'*--rev*) swarm lib remove team ;;
   'swarm session continue'*) session=$(swarm session list | head -n 1 | cut -d ' ' -f 1) ;;
   esac

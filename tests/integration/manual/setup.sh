@@ -18,6 +18,7 @@ remembers="state = { '~/.my-agent' }, controls = { 'session', 'model' }, history
 # A project whose tests fail until an agent has fixed src/lib.rs, a commit ahead of its origin.
 project() {
   mkdir src lib
+  touch Cargo.toml
   echo 'fn parse() {}' >src/lib.rs
   echo 'let a' >src/a.js
   echo 'a = 1' | tee src/a.py >lib/b.py

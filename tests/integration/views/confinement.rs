@@ -49,8 +49,8 @@ fn a_job_has_no_capabilities_and_can_gain_none() {
 #[test]
 fn the_environment_is_built_from_an_allowlist() {
     let project = Project::new().with_env("API_TOKEN", "t").with_env("LANG", "C").with_env("LISTED", "l");
-    let project = project.with_env("HTTPS_PROXY", "p").with_config("[views]\nenv = ['LISTED']");
-    let body = "return out('echo $API_TOKEN,$HTTPS_PROXY,$SWARM_HOME,$LANG,$LISTED,$OWN', { env = { OWN = 'o' } })";
+    let project = project.with_env("ALL_PROXY", "p").with_config("[views]\nenv = ['LISTED']");
+    let body = "return out('echo $API_TOKEN,$ALL_PROXY,$SWARM_HOME,$LANG,$LISTED,$OWN', { env = { OWN = 'o' } })";
     assert_eq!(value(&project, body), ",,,C,l,o\n");
 }
 

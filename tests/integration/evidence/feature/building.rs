@@ -31,11 +31,11 @@ fn a_blocked_slices_work_outlasts_a_later_attempt_that_fails() {
 #[test]
 fn a_round_that_strays_is_dropped_and_the_round_before_it_is_kept() {
     let cases = "'slice one') if has 'once more'; then echo done >> one.txt
-        elif [ -e one.txt ]; then echo strayed >> one.txt; touch stray.txt
+        elif [ -e one.txt ]; then echo strayed >> one.txt; echo >> spec.json
         else echo begun > one.txt; fi; report;;
         final) if has 'Judge the subject'; then verdict true; else report; fi;;";
     let team = Team::new(&spec_with("/slices/0/check", "grep -q done one.txt".into()), cases);
-    let paused = blocked(team.run(&[]), "stray.txt");
+    let paused = blocked(team.run(&[]), "spec.json");
     team.answer(&paused, "once more").expect("verified");
     assert_eq!((team.files(), team.0.sh("cat one.txt")), ("one.txt two.txt".into(), "begun\ndone\n".into()));
 }
@@ -48,8 +48,11 @@ fn a_slice_cannot_write_anothers_files_or_swarms_state() {
             "'slice one') echo mine > ../state/planted; echo done > one.txt; {stray}; report;; final) report;;"
         );
         let team = Team::new(&spec_with("/slices/1/needs", json!(["one"])), &cases);
+        team.0.sh("touch two.txt");
         blocked(team.run(&[]), "two.txt");
-        assert!(team.files() == "*.txt" && !team.0.state.join("planted").exists());
+        assert!(
+            team.files() == "two.txt" && team.0.sh("cat two.txt").is_empty() && !team.0.state.join("planted").exists()
+        );
     }
 }
 
