@@ -205,7 +205,7 @@ return {
   command = { "claude" },
   family = "anthropic",
   tier = 3,
-  hosts = { "*.anthropic.com", "claude.ai", "claude.com", "*.claude.com" },
+  hosts = { "api.anthropic.com", "console.anthropic.com", "claude.ai", "claude.com", "platform.claude.com" },
   env = { "ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR" },
   -- A gateway's address goes with its key, or the login would be sent there.
   keys = { "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS" },

@@ -99,6 +99,8 @@ local function launch(call)
     "--sandbox",
     not call.can_sandbox and "danger-full-access" or call.writable and "workspace-write" or "read-only"
   )
+  -- swarm decides what they reach. Codex would let its commands reach nothing, not even a registry.
+  option("--config", call.can_sandbox and call.writable and "sandbox_workspace_write.network_access=true")
   option("--add-dir", call.writable and call.cwd ~= call.workspace and call.workspace)
   option("--model", call.model)
   option("--output-schema", strict and call.temp .. "/schema.json")

@@ -142,7 +142,7 @@ return {
   command = { "grok", "--output-format", "streaming-messages-json" },
   family = "xai",
   tier = 3,
-  hosts = { "*.x.ai", "grok.com", "*.grok.com" },
+  hosts = { "api.x.ai", "*.x.ai", "grok.com", "*.grok.com" },
   env = { "GROK_HOME" },
   keys = { "XAI_API_KEY" },
   -- In a folder that the user has trusted, it runs what these name.

@@ -80,6 +80,7 @@
 
 ---@class swarm.ExecOptions: swarm.Options, swarm.CommandOptions
 ---@field write? swarm.Globs The paths that this command may change.
+---@field may_fail? boolean Any exit code is a result, as for a test. Not with `write` or `external`.
 ---@field external? boolean Run in the real checkout with the user's credentials, once approved.
 
 ---@class swarm.ExecResult: swarm.Result
@@ -87,7 +88,7 @@
 ---@field stdout string
 ---@field stderr string
 ---@field changed string[]
----@field withheld? string[] After a failure, each host, service or variable that swarm kept from it.
+---@field withheld? string[] After a code other than 0, each host, service or variable that swarm kept from it.
 ---@field skipped? boolean A person chose not to repeat this `external`.
 
 ---@class swarm.Tools

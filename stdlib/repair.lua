@@ -55,10 +55,11 @@ function repair.command(line, env)
   if not line:find("%S") then
     error { kind = "invalid", message = "`repair.command` was given a blank line, which would always pass" }
   end
-  local argv = { "sh", "-c", '"$@" 2>&1; printf %s $? >&2', "sh", table.unpack(repair.shell(line)) }
+  local argv = { "sh", "-c", 'exec "$@" 2>&1', "sh", table.unpack(repair.shell(line)) }
   return function()
-    local ran = swarm.exec(argv, { env = env, scratch = "**", label = line })
-    return { ok = ran.stderr == "0", output = ran.stdout }
+    local ran = swarm.exec(argv, { env = env, scratch = "**", network = "registries", may_fail = true, label = line })
+    local withheld = ran.withheld and "\n" .. table.concat(ran.withheld, "\n") or ""
+    return { ok = ran.code == 0, output = ran.stdout .. ran.stderr .. withheld, withheld = ran.withheld }
   end
 end
 
@@ -93,6 +94,9 @@ function repair.require_granted(result, kept)
     .. "Grant that, or add `--input ignore_withheld=true`"
   error { kind = "denied", message = message .. ending(result.output, kept), output = result.output, ref = kept and kept.ref }
 end
+
+--- The failures of an edit that are the agent's giving up.
+local FRUITLESS = { no_change = true, scope = true }
 
 local OPTIONS = {
   check = "function",
@@ -155,8 +159,16 @@ function repair.attempt(options)
     end
     while not stop do
       round = round + 1
-      local value = options.edit(output, round)
-      if passes(options.check) then
+      local edited, value = pcall(options.edit, output, round)
+      if not edited and not FRUITLESS[type(value) == "table" and value.kind] then
+        error(value, 0)
+      elseif not edited then
+        stop = function(kept)
+          value.message = value.message:gsub("; pass `may_skip = true` if that is fine", "") .. ending(output or "", kept)
+          error(value, 0)
+        end
+        return nil
+      elseif passes(options.check) then
         return value
       end
       stop = give_up(problem)

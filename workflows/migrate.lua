@@ -18,6 +18,7 @@ local inputs = swarm.inputs {
   pilot = { type = "integer", minimum = 0, default = 3, description = "Files that go first; half must succeed" },
   rounds = { type = "integer", minimum = 1, default = 2, description = "The most edits of a file" },
   max_failures = { type = "integer", minimum = 0, default = 25, description = "Start no file after more than this" },
+  ignore_withheld = repair.IGNORE_WITHHELD,
 }
 
 swarm.workflow {
@@ -52,6 +53,7 @@ local function migrate(file)
     rounds = inputs.rounds,
     edit_first = true,
     -- A command would take a leading dash for an option.
+    ignore_withheld = inputs.ignore_withheld,
     check = repair.command(inputs.check, { FILE = (file:gsub("^%-", "./-")) }),
     review = not only_tests and guard.new { task = inputs.task, any_test = true } or nil,
     edit = function(failure)

@@ -35,12 +35,13 @@ pub struct Ecosystem {
     pub marks: Vec<String>,
     pub setup: Option<String>,
     pub when: Vec<String>,
-    pub install: Option<String>,
+    pub install: Vec<UsualLine>,
     pub receipts: Vec<String>,
     pub active: Vec<String>,
-    pub checks: Vec<UsualCheck>,
+    pub checks: Vec<UsualLine>,
     pub caches: Vec<String>,
     pub locks: Vec<String>,
+    pub recorded: Vec<String>,
     pub downloads: Vec<String>,
     pub homes: BTreeMap<String, String>,
     pub variables: Vec<String>,
@@ -52,7 +53,7 @@ pub struct Ecosystem {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct UsualCheck {
+pub struct UsualLine {
     pub run: String,
     pub file: Option<String>,
     pub holds: Option<String>,
@@ -64,5 +65,7 @@ pub struct SettingsFiles {
     pub files: Vec<String>,
     #[serde(default)]
     pub secrets: Vec<String>,
+    #[serde(default)]
+    pub from_above: bool,
     pub registries: Option<String>,
 }

@@ -14,7 +14,7 @@ use etcetera::BaseStrategy;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::Error};
 
-pub use ecosystems::{Ecosystem, TABLE, ecosystems};
+pub use ecosystems::{Ecosystem, TABLE, UsualLine, ecosystems};
 pub use environment::{Environment, listed};
 pub use grants::{Grant, Grants};
 pub use repair::{repair, with_pools};

@@ -20,7 +20,7 @@ const XDG: [(&str, &str); 3] =
 
 static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"https?://[^\s"'<>,|]+"#));
 /// A token may stand alone, in the user's place.
-static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(https?://)(?:[^\s/"'<>:]*:)?(?<value>[^\s/"'<>]*)@"#));
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(://)(?:[^\s/"'<>:]*:)?(?<value>[^\s/"'<>]*)@"#));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is a pattern")
@@ -83,7 +83,12 @@ impl SettingsFile {
             // A password manager may put a pipe there.
             let meta = place.metadata().ok().filter(|meta| meta.is_file())?;
             let bytes = if meta.len() <= LARGEST { std::fs::read(&place).ok()? } else { Vec::new() };
-            Some(Self { usual, place, text: String::from_utf8_lossy(&bytes).into(), kind })
+            Some(Self {
+                usual,
+                place,
+                text: String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into(),
+                kind,
+            })
         };
         ecosystem
             .settings
@@ -91,6 +96,10 @@ impl SettingsFile {
             .flat_map(|kind| kind.files.iter().map(move |it| (kind, it)))
             .filter_map(read)
             .collect()
+    }
+
+    pub fn is_read_from_above(&self) -> bool {
+        self.kind.from_above
     }
 
     pub fn text(&self) -> &str {
@@ -105,7 +114,7 @@ impl SettingsFile {
     pub fn without_secrets(&self) -> String {
         // Text with a NUL is in an encoding that the patterns cannot read.
         let text = if self.text.contains('\0') { "".into() } else { LOGIN.replace_all(&self.text, "$1") };
-        self.secret_patterns().fold(text.into(), |text: String, secret| secret.replace_all(&text, "").into())
+        self.secret_patterns().fold(text.into(), |text: String, secret| secret.replace_all(&text, "$keep").into())
     }
 
     fn secrets(&self) -> Vec<String> {

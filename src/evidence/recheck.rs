@@ -58,7 +58,7 @@ pub fn recheck(dossier: &Dossier) -> Result<Recheck> {
 }
 
 fn fields(exec: &Exec, deadlines: &Deadlines) -> Vec<String> {
-    let Exec { argv, access, env, stdin, network, external: _ } = exec;
+    let Exec { argv, access, env, stdin, network, external: _, may_fail: _ } = exec;
     let variables: Vec<_> =
         env.iter().map(|(name, value)| format!("[{}] = {}", quote(name), quote(&value.0))).collect();
     let fields = [

@@ -15,7 +15,10 @@ use super::{
     relocation::Relocation,
     stack::Stacked,
 };
-use crate::workspace::{Repository, Workspace, entries, remove_tree};
+use crate::{
+    config::{Home, ecosystems},
+    workspace::{Repository, Workspace, entries, remove_tree},
+};
 
 /// So many outlast a run.
 const MOST_KEPT: usize = 4;
@@ -37,6 +40,7 @@ pub struct Original<'a> {
     pub repository: Option<&'a Repository>,
     /// Real paths.
     pub hidden: Vec<PathBuf>,
+    pub home: &'a Home,
     /// Whether the file at this real path is ignored, and so may be changed to fit its new place.
     pub is_environment: &'a (dyn Fn(&Path) -> bool + Sync),
 }
@@ -123,7 +127,9 @@ impl Copy {
         but: &Exceptions,
     ) -> Result<()> {
         self.mirrors[part].take_if(|mirror| mirror.dir() != place);
-        self.mirrors[part].get_or_insert_with(|| Mirror::new(place, moved)).update(tree, but)
+        let mirror = self.mirrors[part].get_or_insert_with(|| Mirror::new(place, Relocation::none()));
+        mirror.set_moved(moved);
+        mirror.update(tree, but)
     }
 
     /// For an overlay, whose layers cannot have mounts in them: the checkout as it is, to be shown at its own path.
@@ -134,13 +140,16 @@ impl Copy {
 
     /// The copy has the names of the workspace and the folders above it in its repository, which tools go by.
     pub fn update(&mut self, shown: &Stacked, original: &Original) -> Result<()> {
-        let Original { workspace, repository, hidden, is_environment } = original;
+        let Original { workspace, repository, hidden, home, is_environment } = original;
+        let (own_home, recorded) = (self.home(), ecosystems().flat_map(|tool| &tool.recorded));
+        let caches =
+            || recorded.clone().map(|usual| Relocation::new(&home.place(usual), &own_home.join(usual))).collect();
         let (root, real_top) = (workspace.root(), repository.map_or(workspace.root(), |git| git.top()));
         let top = self.dir.join("top").join(real_top.file_name().unwrap_or_default());
         let within = |real: &Path, base: &Path, copy: &Path| {
             copy.iter().chain(real.strip_prefix(base).unwrap_or(Path::new(""))).collect::<PathBuf>()
         };
-        let (place, moved) = (within(root, real_top, &top), || Relocation::new(real_top, &top));
+        let (place, moved) = (within(root, real_top, &top), || Relocation::new(real_top, &top).with(caches()));
         let mut refresh = |part, real: &Path, copy: &Path, tree: &Stacked, apart: &[PathBuf]| {
             let hidden: Vec<_> = hidden.iter().filter_map(|path| Some(path.strip_prefix(real).ok()?.into())).collect();
             let is_movable = |path: &Path| is_environment(&real.join(path));

@@ -28,7 +28,7 @@ use super::{
     view::{Basis, View, salvage},
 };
 use crate::{
-    config::Ecosystem,
+    config::{Ecosystem, Home},
     model::{Bytes, EffectId, Globs, Hash, RelPath, RunId},
     store::{Held, RunRecord, locked},
     workspace::{Snapshot, Tree, Workspace, remove_tree, revive},
@@ -171,15 +171,18 @@ impl Executor {
             let (workspace, exposed) = (composer.workspace(), surroundings.exposed(&needs));
             let hidden = exposed.rules.iter().filter(|(_, rule)| *rule == Rule::Hidden).map(|(path, _)| path);
             let hidden = hidden.chain(exposed.settings.iter().filter(|(_, it)| it.had_secrets).map(|(path, _)| path));
-            let (view, survey) = open_view(composer, &job, kind, &idle, hidden.cloned().collect())?;
-            let (confinement, tools) = match kind {
+            let (view, survey) =
+                open_view(composer, &job, kind, &idle, hidden.cloned().collect(), surroundings.home())?;
+            let ((confinement, homes), tools) = match kind {
                 Kind::Copy => (surroundings.confine_copy(&view, workspace, &needs, &exposed)?, Default::default()),
-                _ => surroundings.confine_overlay(&view, workspace, &needs, &exposed)?,
+                _ => surroundings
+                    .confine_overlay(&view, workspace, &needs, &exposed)
+                    .map(|it| ((it.0, Default::default()), it.1))?,
             };
             let processes = preparations(workspace, &view, &job)?;
-            Ok((Opened { job, view, tools, survey, version }, needs, confinement, processes))
+            Ok((Opened { job, view, tools, survey, version }, needs, confinement, homes, processes))
         };
-        let (opened, needs, confinement, processes) = self.blocking(open).await?;
+        let (opened, needs, confinement, homes, processes) = self.blocking(open).await?;
         let record = matches!(opened.job.role, Role::Agent(_)).then(|| Bytes::from_os(opened.view.dir().join(RECORD)));
         let confinement = if self.is_confined.get() { confinement } else { Confinement::None };
         let mut keeper = match Keeper::start(confinement, record).await? {
@@ -187,7 +190,8 @@ impl Executor {
             Err(why) => return Ok(Err(why)),
         };
         let gateway = self.surroundings.gateway(&mut keeper, &needs.reach, kind == Kind::Copy)?;
-        let environment = self.surroundings.environment(&opened.view, &needs, gateway.as_ref());
+        let mut environment = self.surroundings.environment(&opened.view, &needs, gateway.as_ref());
+        environment.merge(homes);
         let root = opened.view.root(self.composer.workspace()).to_owned();
         Ok(Ok((Sandbox::new(opened, keeper, gateway, root, environment), processes)))
     }
@@ -215,10 +219,17 @@ impl Executor {
         self.blocking(move |composer| opened.view.harvest(composer.workspace(), &opened.job, &policy)).await
     }
 
-    /// Lets later jobs have what this one, which ended by itself, has added to the tools' caches.
-    pub async fn keep_tool_caches(&self, sandbox: &Sandbox) -> Result<()> {
+    /// Lets later jobs have what this one has added to the tools' caches, if it `is_sound`, less any file with a token.
+    pub async fn keep_tool_caches(&self, sandbox: &Sandbox, is_sound: bool) -> Result<()> {
         let (opened, surroundings) = (sandbox.opened().clone(), self.surroundings.clone());
-        if opened.job.needs.caches == CacheUse::Passing || opened.tools.is_untouched() {
+        if !opened.job.needs.credentials.is_empty() {
+            let (opened, surroundings) = (opened.clone(), surroundings.clone());
+            self.blocking(move |composer| {
+                surroundings.scrub_caches(&opened.view, &composer.workspace().limits().secrets)
+            })
+            .await?;
+        }
+        if !is_sound || opened.job.needs.caches == CacheUse::Passing || opened.tools.is_untouched() {
             return Ok(());
         }
         self.blocking(move |composer| {
@@ -394,6 +405,7 @@ fn open_view(
     kind: Kind,
     idle: &Mutex<Vec<Copy>>,
     hidden: Vec<PathBuf>,
+    home: &Home,
 ) -> Result<(View, Option<Survey>)> {
     let (workspace, dirs) = (composer.workspace(), composer.dir());
     let dir = match job.role {
@@ -407,7 +419,7 @@ fn open_view(
             Kind::Flattened => Basis::Flattened(Copy::take(&mut locked(idle), workspace)?),
             Kind::Copy => Basis::Copy(Copy::take(&mut locked(idle), workspace)?),
         };
-        let mut view = View::open(workspace, composed, dir.clone(), basis, hidden.clone())?;
+        let mut view = View::open(workspace, composed, dir.clone(), basis, hidden.clone(), home)?;
         (job.role == Role::Check).then(|| view.keep_git_still(workspace)).transpose()?;
         if kind == Kind::Overlay || job.role != Role::Check {
             return Ok((view, None));

@@ -45,6 +45,11 @@ pub struct Redacted {
     pub usual: &'static str,
     pub text: String,
     pub had_secrets: bool,
+    /// In an overlay view. A token could be added to any while a job runs, but one that is the workspace's or the
+    /// machine's is left as it is until it has one.
+    pub is_covered: bool,
+    /// In a copy view, where that goes too for one that its tool would look for above the copy.
+    pub is_closed: bool,
 }
 
 fn real(path: impl AsRef<Path>) -> Option<PathBuf> {
@@ -135,9 +140,13 @@ impl Exposure {
             for file in SettingsFile::all_of(tool, &self.home) {
                 let Some(path) = real(&file.place) else { continue };
                 whole.extend(credentials.contains(&tool.name).then(|| path.clone()));
+                let is_users = !path.starts_with(&self.workspace) && Path::new(file.usual).is_relative();
                 redacted.entry(path).or_insert_with(|| {
                     let text = file.without_secrets();
-                    Redacted { usual: file.usual, had_secrets: text != file.text(), text }
+                    let had_secrets = text != file.text();
+                    let (is_covered, is_closed) =
+                        (had_secrets || is_users, had_secrets || is_users && !file.is_read_from_above());
+                    Redacted { usual: file.usual, text, had_secrets, is_covered, is_closed }
                 });
             }
         }
@@ -200,18 +209,22 @@ impl Exposure {
         rules.into_iter().map(|(path, rule)| (Bytes::from_os(path), rule)).collect()
     }
 
-    /// The settings that are mounted over, and with what. A token could be added to any while a job runs, but one that
-    /// is the workspace's or the machine's is left as it is until it has one.
+    /// The settings that are mounted over, and with what.
     pub fn substitutes(&self, exposed: &Exposed) -> Vec<(Bytes, Bytes)> {
-        let is_users = |path: &Path| !path.starts_with(&self.workspace) && !path.starts_with("/etc");
-        let covered = exposed.settings.iter().filter(|(path, it)| it.had_secrets || is_users(path));
+        let covered = exposed.settings.iter().filter(|(_, it)| it.is_covered);
         covered.map(|(path, it)| (Bytes::from_os(path), it.text.as_str().into())).collect()
     }
 
-    /// Landlock grants what is there when a job begins, so one more closed name keeps every later file of the home out.
+    /// Landlock grants what is there when a job begins, so one closed name keeps every later file of a folder out.
     pub fn for_landlock(&self, Exposed { rules, settings }: &Exposed) -> Vec<(PathBuf, Rule)> {
-        let secret = settings.iter().filter(|(_, it)| it.had_secrets).map(|(path, _)| path.clone());
-        let hidden = secret.chain(real(self.home.dir()).map(|home| home.join(".swarm-none")));
+        let secret = settings.iter().filter(|(_, it)| it.is_closed).map(|(path, _)| path.clone());
+        let files =
+            ecosystems().flat_map(|it| &it.settings).filter(|it| !it.secrets.is_empty()).flat_map(|it| &it.files);
+        let folders: BTreeSet<_> = files
+            .filter(|it| !it.starts_with('/'))
+            .filter_map(|it| Some(self.home.place(it).parent()?.to_owned()))
+            .collect();
+        let hidden = secret.chain(folders.iter().filter_map(real).map(|folder| folder.join(".swarm-none")));
         let present = rules.iter().filter(|(path, rule)| *rule != Rule::Private || path.exists());
         present.cloned().chain(hidden.map(|path| (path, Rule::Hidden))).collect()
     }

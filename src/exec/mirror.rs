@@ -67,6 +67,10 @@ impl Mirror {
         &self.moved
     }
 
+    pub fn set_moved(&mut self, moved: Relocation) {
+        self.moved = moved;
+    }
+
     pub fn has_changed(&self) -> bool {
         self.has_changed
     }

@@ -33,7 +33,7 @@ pub enum CacheUse {
     /// It fetches nothing, so they need not last.
     #[default]
     Passing,
-    /// They stay for later agents and commands.
+    /// They stay for later agents and commands, but for an agent's in an overlay view.
     Work,
     /// They stay for every later job.
     Gates,

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     ops::ControlFlow,
+    path::PathBuf,
     sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
@@ -14,15 +15,18 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    copy::surrounds,
     jail::Jail,
     needs::{Needs, PoolPaths},
     network::{Admission, Gateway, Outbound, Reach},
+    relocation::Relocation,
     supervisor::{Ending, Process, Watch},
 };
 use crate::{
     config::{Credentials, Ecosystem, Home, Settings, SettingsFile, ecosystems, named_registries},
     model::{Bytes, Hash, HostPattern, Millis, now},
     store::{Store, locked},
+    workspace::{Repository, Workspace},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -52,12 +56,12 @@ pub struct Registries {
 }
 
 impl Registries {
-    pub fn new(settings: &Settings, store: &Store, pools: &[PoolPaths], credentials: Vec<String>) -> Self {
+    pub fn new(settings: &Settings, workspace: &Workspace, pools: &[PoolPaths], credentials: Vec<String>) -> Self {
         let (learned, (likely, named)) =
             (ecosystems().map(|tool| (tool, OnceCell::new())).collect(), Default::default());
         Self {
-            settings: settings.clone(),
-            store: store.clone(),
+            settings: apart_from(workspace, settings),
+            store: workspace.store().clone(),
             pools: pools.into(),
             credentials,
             likely,
@@ -172,6 +176,22 @@ impl Registries {
         };
         Ok(matches!(jail.keeper().run(job, async { Ok(()) }, watch, listen).await?, Ending::Exited { code: 0, .. }))
     }
+}
+
+/// Without the programs and the variables that lead into the workspace's repository.
+fn apart_from(workspace: &Workspace, settings: &Settings) -> Settings {
+    let top =
+        Repository::holding(workspace.root()).map(|git| git.top().to_owned()).filter(|top| surrounds(workspace, top));
+    let (top, mut settings) = (top.unwrap_or_else(|| workspace.root().into()), settings.clone());
+    let is_apart = |dir: &PathBuf| {
+        dir.is_absolute() && !dir.starts_with(&top) && !dir.canonicalize().is_ok_and(|it| it.starts_with(&top))
+    };
+    let path =
+        std::env::join_paths(settings.environment.search_path().into_iter().filter(is_apart)).unwrap_or_default();
+    let names_it = Relocation::new(&top, &top);
+    settings.environment.0.retain(|_, value| names_it.replace(&value.0).is_none());
+    settings.environment.set("PATH", path);
+    settings
 }
 
 fn key(tool: &Ecosystem) -> String {

@@ -20,11 +20,17 @@ const START: u64 = 8000;
 pub struct Relocation {
     from: OsString,
     to: OsString,
+    /// Other folders that have moved with it. Only text follows them.
+    others: Vec<Self>,
 }
 
 impl Relocation {
     pub fn new(from: &Path, to: &Path) -> Self {
-        Self { from: from.into(), to: to.into() }
+        Self { from: from.into(), to: to.into(), others: Vec::new() }
+    }
+
+    pub fn with(self, others: Vec<Self>) -> Self {
+        Self { others, ..self }
     }
 
     pub fn none() -> Self {
@@ -36,7 +42,7 @@ impl Relocation {
     }
 
     pub fn back(&self) -> Self {
-        Self { from: self.to.clone(), to: self.from.clone() }
+        Self { from: self.to.clone(), to: self.from.clone(), others: self.others.iter().map(Self::back).collect() }
     }
 
     /// None if `target` is not in the folder. The rest of its text is kept as it is.
@@ -65,8 +71,15 @@ impl Relocation {
         Ok(patched.map(|()| bytes))
     }
 
-    /// `/app` is not named by `/apple` or `src/app`, but is by `-I/app` and `file:///app`.
     pub fn replace(&self, text: &[u8]) -> Option<Vec<u8>> {
+        self.others
+            .iter()
+            .chain([self])
+            .fold(None, |moved, it| it.replace_own(moved.as_deref().unwrap_or(text)).or(moved))
+    }
+
+    /// `/app` is not named by `/apple` or `src/app`, but is by `-I/app` and `file:///app`.
+    fn replace_own(&self, text: &[u8]) -> Option<Vec<u8>> {
         let (from, is_in_name) =
             (self.from.as_bytes(), |byte: &u8| byte.is_ascii_alphanumeric() || b"._-@~".contains(byte) || *byte > 127);
         let is_whole = |at: &usize| {

@@ -96,9 +96,11 @@ impl Sandbox {
         &mut self.keeper
     }
 
-    /// The hosts that the proxy has refused since this was last called.
-    pub fn take_refused_hosts(&self) -> Vec<Withheld> {
-        self.gateway.iter().flat_map(Gateway::take_refusals).collect()
+    /// The hosts that the proxy has refused since this was last called. With `waits`, those that were still being
+    /// judged are judged to the end.
+    pub async fn take_refused_hosts(&self, waits: bool) -> Vec<Withheld> {
+        let Some(gateway) = &self.gateway else { return Vec::new() };
+        gateway.take_refusals(waits).await
     }
 
     /// The other connections that its last process was refused.

@@ -26,7 +26,7 @@ impl StandIn {
     pub fn new(home: &Home, exposed: &Exposed) -> Self {
         let mut own: BTreeMap<_, _> =
             home.moved().map(|usual| (usual.into(), Entry::Link(home.place(usual)))).collect();
-        let secret = exposed.settings.values().filter(|it| it.had_secrets && Path::new(it.usual).is_relative());
+        let secret = exposed.settings.values().filter(|it| it.is_closed && Path::new(it.usual).is_relative());
         own.extend(secret.map(|it| (it.usual.into(), Entry::Text(it.text.clone()))));
         Self(own)
     }
@@ -53,6 +53,22 @@ impl StandIn {
             let _ = std::os::unix::fs::symlink(home.place(&usual), store.join(&usual));
         }
         Ok(())
+    }
+
+    /// The variables that can go on naming the user's downloads. Build tools record that path, and rebuild for another.
+    pub fn users_homes(&self, home: &Home) -> Environment {
+        let mut variables = Environment::default();
+        for (tool, (name, usual)) in ecosystems().flat_map(|tool| tool.homes.iter().map(move |it| (tool, it))) {
+            let differs = |(path, entry): (&PathBuf, &Entry)| match entry {
+                _ if !path.starts_with(usual) && !Path::new(usual).starts_with(path) => false,
+                Entry::Link(target) => *target != home.place(path),
+                Entry::Text(text) => !text.is_empty(),
+            };
+            if tool.downloads.iter().any(|it| Path::new(it).starts_with(usual)) && !self.0.iter().any(differs) {
+                variables.set(name, home.place(usual));
+            }
+        }
+        variables
     }
 
     /// Gives the folders in it that a job may write.

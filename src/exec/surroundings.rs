@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
 
@@ -23,10 +23,10 @@ use super::{
     view::View,
 };
 use crate::{
-    config::{Credentials, Environment, Grant, Settings, ecosystems},
-    model::{Bytes, HostPattern},
+    config::{Credentials, Environment, Grant, Home, Settings, ecosystems},
+    model::{Bytes, HostPattern, Secrets},
     store::locked,
-    workspace::Workspace,
+    workspace::{Stamp, Workspace, entries, remove_tree, unlock},
 };
 
 pub struct Surroundings {
@@ -48,13 +48,17 @@ impl Surroundings {
         pools: &[PoolPaths],
     ) -> Self {
         let credentials = Grant::credentials(&grants).map(|tool| tool.name.clone()).collect();
-        let registries = Registries::new(settings, workspace.store(), pools, credentials).into();
+        let registries = Registries::new(settings, workspace, pools, credentials).into();
         let (stores, (layers, outbound)) = (ToolStores::new(workspace), Default::default());
         Self { settings: settings.clone(), grants, exposure, layers, stores, registries, outbound }
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub fn home(&self) -> &Home {
+        self.exposure.home()
     }
 
     pub fn registries(&self) -> &Registries {
@@ -102,14 +106,14 @@ impl Surroundings {
         Ok((Confinement::Namespaces { rules, substitutes, overlays, services, nested_sandbox }, tools))
     }
 
-    /// Also makes its home folder.
+    /// Also makes its home folder, and gives the variables that lead past that.
     pub fn confine_copy(
         &self,
         view: &View,
         workspace: &Workspace,
         needs: &Needs,
         exposed: &Exposed,
-    ) -> Result<Confinement> {
+    ) -> Result<(Confinement, Environment)> {
         let (home, mut rules) = (self.exposure.home(), self.exposure.for_landlock(exposed));
         let mut stand_in = StandIn::new(home, exposed);
         let store = self.stores.link(&mut stand_in, home, needs.caches, workspace)?;
@@ -122,12 +126,18 @@ impl Surroundings {
         rules.extend([(real, Rule::Hidden), (self.stores.gates(), Rule::ReadOnly)].into_iter().chain(view.rules()));
         rules.extend(tool_homes.into_iter().chain([store]).map(|path| (path, Rule::Writable)));
         let rules = rules.into_iter().map(|(path, rule)| (Bytes::from_os(path), rule)).collect();
-        Ok(Confinement::Landlock { rules, services: needs.reach.closed_but_for() })
+        Ok((Confinement::Landlock { rules, services: needs.reach.closed_but_for() }, stand_in.users_homes(home)))
     }
 
     /// For a job that ended by itself, and wrote to the caches of its overlay.
     pub fn keep_caches(&self, usage: CacheUse, view: &View, dir: &RunDir) -> Result<()> {
         locked(&self.layers).keep(usage, view.dir(), dir)
+    }
+
+    /// Removes each file that the job in `view` wrote to the caches, and that holds a secret.
+    pub fn scrub_caches(&self, view: &View, secrets: &Secrets) -> Result<()> {
+        let written = if view.is_copy() { self.stores.dir().to_owned() } else { view.dir().join("tools") };
+        scrub(&written, secrets, &view.composed().opened.precedes())
     }
 
     pub fn note_setup(&self) {
@@ -185,4 +195,19 @@ impl Surroundings {
         }
         env
     }
+}
+
+fn scrub(folder: &Path, secrets: &Secrets, is_new: &dyn Fn(i64) -> bool) -> Result<()> {
+    for entry in entries(folder)? {
+        let (place, Ok(meta)) = (entry.path(), entry.metadata()) else { continue };
+        // File times lag by a tick.
+        let is_suspect = meta.is_file() && is_new(Stamp::of(&meta).changed + 1_000_000_000);
+        if meta.is_dir() {
+            scrub(&place, secrets, is_new)?;
+        } else if is_suspect && std::fs::File::open(&place).and_then(|file| secrets.appear_in(file)).unwrap_or(true) {
+            unlock(folder, &fs_err::metadata(folder)?);
+            remove_tree(&place);
+        }
+    }
+    Ok(())
 }

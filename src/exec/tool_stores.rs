@@ -37,6 +37,10 @@ impl ToolStores {
         Self { dir, filled: Mutex::default(), used: OnceLock::new() }
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     pub fn gates(&self) -> PathBuf {
         self.dir.join(GATES)
     }

@@ -18,7 +18,7 @@ use super::{
     supervisor::{Overlay, Rule},
 };
 use crate::{
-    config::Environment,
+    config::{Environment, Home},
     model::{Bytes, Kind, RelPath},
     store::Held,
     workspace::{Detail, Kept, Repository, Snapshot, Stamp, Workspace, entries, remove_tree, snapshot_of},
@@ -52,6 +52,7 @@ impl View {
         dir: PathBuf,
         mut basis: Basis,
         hidden: Vec<PathBuf>,
+        home: &Home,
     ) -> Result<Self> {
         let shows = |git: &Arc<Repository>| {
             git.common_dir().starts_with(workspace.root()) && composed.folders.iter().any(|it| it == workspace.root())
@@ -70,7 +71,7 @@ impl View {
                 let is_environment = &|real: &Path| is_environment(workspace, &composed, real);
                 copy.update(
                     &Stacked::root(&composed.folders)?,
-                    &Original { workspace, repository, hidden, is_environment },
+                    &Original { workspace, repository, hidden, home, is_environment },
                 )?;
             }
         }

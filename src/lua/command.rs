@@ -40,12 +40,18 @@ pub fn read_exec(argv: &Value, what: &str, options: &Options) -> Result<Exec, Fa
         stdin: options.get("stdin")?,
         network: read_network(options.raw("network"))?,
         external: options.or_default("external")?,
+        may_fail: options.or_default("may_fail")?,
     };
     if exec.argv.first().is_none_or(|program| program.0.is_empty()) {
         return Err(invalid(format!("{what} must begin with a program")));
     }
     if let Some(name) = exec.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
         return Err(invalid(format!("`{name}` cannot be the name of a variable in `env`")));
+    }
+    if exec.may_fail && (exec.external || !exec.access.write.is_empty()) {
+        return Err(invalid(
+            "`may_fail` is for a command that changes nothing; with `write` or `external`, use `try`".into(),
+        ));
     }
     if exec.external && !(exec.access.write.is_empty() && exec.access.scratch.is_empty()) {
         let why = "an `external` runs in the real checkout, where `write` and `scratch` cannot be enforced";

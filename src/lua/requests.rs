@@ -17,7 +17,7 @@ use crate::{
 };
 
 const COMMON: &[&str] = &["try", "label"];
-const EXEC: &[&str] = &["write", "external"];
+const EXEC: &[&str] = &["write", "external", "may_fail"];
 const AGENT: &[&str] =
     &["write", "scratch", "may_skip", "cwd", "schema", "context", "session", "secrets", "network", "timeout", "idle"];
 const ROUTE: &[&str] = &["role", "tier", "effort", "pool", "model", "independent", "tools"];

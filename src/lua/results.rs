@@ -77,7 +77,7 @@ pub fn result(lua: &Lua, store: &Store, name: &str, receipt: &Receipt) -> Result
             _ => return Ok(Value::Nil),
         },
     }
-    if name == "gate" || name == "exec" && !receipt.is_ok() {
+    if name == "gate" || !receipt.withheld.is_empty() && name == "exec" {
         fields["withheld"] = receipt.withheld.iter().map(ToString::to_string).collect();
     }
     let mut loaded = Vec::new();

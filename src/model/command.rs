@@ -49,6 +49,9 @@ pub struct Exec {
     pub network: Network,
     #[serde(default, skip_serializing_if = "is_default")]
     pub external: bool,
+    /// Any exit code is a result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_fail: bool,
 }
 
 impl Exec {

@@ -188,7 +188,7 @@ impl Roots {
         }
     }
 
-    fn command(&mut self, Exec { stdin, argv: _, access: _, env: _, network: _, external: _ }: Exec) {
+    fn command(&mut self, Exec { stdin, argv: _, access: _, env: _, network: _, external: _, may_fail: _ }: Exec) {
         self.blobs([stdin.map(|input| input.hash)]);
     }
 

@@ -7,11 +7,11 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use regex_lite::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{files::entries, git::Repository, secrets::read_env_file};
 use crate::{
-    config::{Ecosystem, Grant, TABLE, ecosystems},
+    config::{Ecosystem, Grant, TABLE, UsualLine, ecosystems},
     model::{Change, Globs, Project, Setup, fits},
 };
 
@@ -27,7 +27,7 @@ pub struct Declared {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, as in `{ run = \"npm ci\", when = [\"package-lock.json\"] }`")]
 struct DeclaredSetup {
     run: String,
     when: Option<Vec<String>>,
@@ -76,7 +76,8 @@ pub fn detect(root: &Path, change: &Change) -> Vec<Detected> {
     found
 }
 
-fn usual_check(tool: &Ecosystem, root: &Path) -> Option<String> {
+/// The first of `lines` that fits the workspace at `root`.
+pub fn usual_line(lines: &[UsualLine], root: &Path) -> Option<String> {
     let holds = |file: &Path, pattern: &String| {
         let text = std::fs::read(file).unwrap_or_default();
         Regex::new(pattern).expect("it is a pattern").is_match(&String::from_utf8_lossy(&text))
@@ -84,15 +85,19 @@ fn usual_check(tool: &Ecosystem, root: &Path) -> Option<String> {
     let applies = |file: &String, pattern: Option<&String>| {
         root.join(file).is_file() && pattern.is_none_or(|pattern| holds(&root.join(file), pattern))
     };
-    let usual = tool.checks.iter().find(|it| it.file.as_ref().is_none_or(|file| applies(file, it.holds.as_ref())));
+    let usual = lines.iter().find(|it| it.file.as_ref().is_none_or(|file| applies(file, it.holds.as_ref())));
     usual.map(|check| check.run.clone())
 }
 
 pub fn read_project(root: &Path) -> Result<Project> {
-    #[derive(Deserialize)]
+    #[derive(Default, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
     struct Manifest {
-        #[serde(default)]
         project: Declared,
+        #[serde(rename = "allow")]
+        _allow: IgnoredAny,
+        #[serde(rename = "libraries")]
+        _libraries: IgnoredAny,
     }
     let read = || {
         let Declared { check, setup, needs } =
@@ -113,7 +118,7 @@ pub fn read_project(root: &Path) -> Result<Project> {
             detected.iter().flat_map(|tool| TABLE.sources[&tool.language].clone()).chain(manifests()).collect();
         let mut seen = BTreeSet::new();
         sources.retain(|glob| seen.insert(glob.clone()));
-        let check = check.or_else(|| detected.iter().find_map(|tool| usual_check(tool, root)));
+        let check = check.or_else(|| detected.iter().find_map(|tool| usual_line(&tool.checks, root)));
         anyhow::Ok(Project {
             check,
             sources,

@@ -86,6 +86,8 @@ local function carry_out(aim, spec, slice)
     return repair.run {
       name = ("`%s`"):format(slice.check),
       check = repair.command(slice.check),
+      -- The model wrote this check, and a person is asked if it keeps failing.
+      ignore_withheld = true,
       rounds = aim.rounds,
       edit_first = true,
       edit = function(output, round)

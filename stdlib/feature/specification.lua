@@ -11,7 +11,7 @@ Write the specification of the objective, in under %d bytes, and change no file.
 each open obligation. All ids differ.
 - Requirements cover all of the objective and nothing else.
 - Each requirement has an acceptance check, which fails until the requirement is met. Checks run with `sh` at the top
-  of the project, with no network, and may not change its files. A check fails if any command in it fails unhandled,
+  of the project, with only package registries, and may not change its files. A check fails if any command in it fails unhandled,
   also left of `|` or `&&`. They cannot be changed later.
 - Slices are as few as is sensible. Each lists all that it must change, tests, docs and lock files included, and no
   two share a file. An existing test may be altered only if the objective calls for that, and a slice lists its file.

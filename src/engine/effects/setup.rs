@@ -91,7 +91,7 @@ pub async fn set_up(
     run_step: impl RunStep,
 ) -> Result<SetUp> {
     let (run, mut set_up) = (effect.run(), SetUp { files: files.clone(), is_deferred: false, failures: Vec::new() });
-    let mut layers: Vec<Rc<Made>> = Vec::new();
+    let (mut layers, is_child) = (Vec::<Rc<Made>>::new(), effect.keyed().scope.is_child());
     for (step, key) in keyed_steps(run, files, afresh).await?.iter() {
         let began = baselines(run).await?.get(step.name());
         if began.is_some_and(|it| it.made_from == Some(*key)) {
@@ -99,7 +99,7 @@ pub async fn set_up(
         }
         let (is_missing, made) = (
             began.is_some_and(|it| it.made_from.is_none() && it.key == *key),
-            run.setups().find(step, *key, files.layers()),
+            run.setups().find(step, *key, files.layers(), is_child),
         );
         if made.is_none() && is_missing && !step.is_declared {
             if is_scripts_own(run, step, files).await? {
@@ -111,15 +111,16 @@ pub async fn set_up(
         }
         let made = run
             .setups()
-            .find(step, *key, files.layers())
-            .unwrap_or_else(|| run.setups().begin(step, *key, files.layers()));
+            .find(step, *key, files.layers(), is_child)
+            .unwrap_or_else(|| run.setups().begin(step, *key, files.layers(), is_child));
         let make = async || {
             run.host().note(format!("running the setup for {}", describe(step)));
             let result = run_step(&command(step), files.clone(), made.layer).await?;
             run.executor().note_setup();
             anyhow::Ok(result.map_err(|exit| explained(run, step, exit)))
         };
-        match effect.unless_cancelled(std::future::ready(())).await.and(made.result.get_or_try_init(make).await)? {
+        let _turn = effect.unless_cancelled(made.turn.lock()).await?;
+        match made.result.get_or_try_init(make).await? {
             Ok(has_layer) => layers.extend(has_layer.then(|| made.clone())),
             Err(exit) => {
                 let is_fatal = step.is_declared || step.makes_environment() && !is_missing;

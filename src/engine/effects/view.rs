@@ -184,14 +184,12 @@ async fn run_as_it_is(effect: &Effect, command: Command<'_>, keep: Keeping<'_>) 
             }
         };
         match exit.is_clean() {
-            true => drop(sandbox.take_refused_hosts()),
-            false => note_withheld(run, &sandbox, Some(&given), &mut exit)?,
+            true => drop(sandbox.take_refused_hosts(false).await),
+            false => note_withheld(effect, &sandbox, Some(&given), &mut exit).await?,
         }
         let harvest = executor.harvest(&sandbox, policy.clone()).await?;
         // What a job that was given a secret has cached may hold it.
-        if exit.stopped.is_none() && exec.access.secrets.is_empty() {
-            executor.keep_tool_caches(&sandbox).await?;
-        }
+        executor.keep_tool_caches(&sandbox, exit.stopped.is_none() && exec.access.secrets.is_empty()).await?;
         if exit.was_cancelled() {
             executor.discard(sandbox);
             return Ok(Ran { exit, harvest, judged: None, layers: Vec::new() });
@@ -242,8 +240,9 @@ pub async fn command(effect: &Effect, exec: &Exec) -> Result<Receipt> {
         is_trusted: false,
     };
     let Ran { exit, harvest, layers, .. } = run(effect, command, &keep).await?;
-    let failure = judge_exit(&name, &exit, deadlines).or_else(|| refusal(&harvest));
-    Ok(Receipt { answer: exit.answer(), layers, ..conclude(effect, &exit, &harvest.change, failure)? })
+    let failure = if exec.may_fail { exit.cut_short(&name, deadlines) } else { judge_exit(&name, &exit, deadlines) };
+    let (failure, withheld) = (failure.or_else(|| refusal(&harvest)), exit.withheld.clone());
+    Ok(Receipt { answer: exit.answer(), layers, withheld, ..conclude(effect, &exit, &harvest.change, failure)? })
 }
 
 /// Runs a recorded command again for its environment alone. Its result and its change stand as recorded.

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     config::Environment,
-    engine::Run,
+    engine::Effect,
     exec::{Sandbox, missed_variables},
     verify::Exit,
 };
@@ -13,8 +13,15 @@ use crate::{
 const SEARCHED: usize = 256 << 10;
 
 /// For a job that had the variables `given`. Those are looked at only if no connection was refused.
-pub fn note_withheld(run: &Run, sandbox: &Sandbox, given: Option<&Environment>, exit: &mut Exit) -> Result<()> {
-    exit.withheld = [sandbox.take_refused_hosts(), sandbox.refused_connections()].concat();
+pub async fn note_withheld(
+    effect: &Effect,
+    sandbox: &Sandbox,
+    given: Option<&Environment>,
+    exit: &mut Exit,
+) -> Result<()> {
+    let (run, waits) = (effect.run(), !exit.is_clean() && !exit.was_cancelled());
+    let hosts = effect.unless_cancelled(sandbox.take_refused_hosts(waits)).await.unwrap_or_default();
+    exit.withheld = [hosts, sandbox.refused_connections()].concat();
     exit.was_refused_lookup = sandbox.was_refused_lookup();
     let Some(given) = given.filter(|_| exit.withheld.is_empty()) else { return Ok(()) };
     let mut output = Vec::new();

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     dispatcher::{Dispatcher, Ended},
-    setups::{Step, steps},
+    setups::steps,
     state::Run,
     verdict::decide,
 };
@@ -74,7 +74,10 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
     report.changed = change.paths().iter().map(ToString::to_string).collect();
     let steps = steps(run.setups().declared(), run.workspace().root(), &change);
     let outdated = steps.iter().filter(|step| change.edits().any(|edit| step.setup.when.matches(&edit.path)));
-    report.install = outdated.filter_map(Step::install).map(|line| secrets.redact_text(line)).collect();
+    report.install = outdated
+        .filter_map(|step| step.install(run.workspace().root()))
+        .map(|line| secrets.redact_text(&line))
+        .collect();
     secrets.redact_value(&mut report.value);
     report.error.iter_mut().for_each(|error| error.message = secrets.redact_text(&error.message));
     store.set_time_used(run.id(), run.budget().spent().time);

@@ -4,14 +4,16 @@ use std::{cell::RefCell, collections::BTreeMap, os::unix::ffi::OsStrExt, path::P
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
     config::{Credentials, Ecosystem, Settings, named_registries},
     exec::Files,
     model::{Change, EffectId, Globs, Hash, RelPath, Setup},
     verify::Exit,
-    workspace::{Detail, Snapshot, Stamp, Workspace, detect, entries, is_by_product, receipts, snapshot_of},
+    workspace::{
+        Detail, Snapshot, Stamp, Workspace, detect, entries, is_by_product, receipts, snapshot_of, usual_line,
+    },
 };
 
 /// One way of making a part of the environment.
@@ -47,8 +49,8 @@ impl Step {
     }
 
     /// What a person would run.
-    pub fn install(&self) -> Option<&String> {
-        if self.is_declared { Some(&self.setup.run) } else { self.tools[0].install.as_ref() }
+    pub fn install(&self, root: &Path) -> Option<String> {
+        if self.is_declared { Some(self.setup.run.clone()) } else { usual_line(&self.tools[0].install, root) }
     }
 
     /// Stands for its `when` files.
@@ -133,6 +135,10 @@ pub struct Made {
     /// The script's layers that lie beneath it.
     pub base: Vec<EffectId>,
     pub layer: EffectId,
+    /// A child script must not be able to plant anything for the run's gates.
+    is_childs: bool,
+    /// Held while it runs.
+    pub turn: Mutex<()>,
     /// Whether it left a layer, or how it failed.
     pub result: OnceCell<Result<bool, Exit>>,
 }
@@ -172,15 +178,28 @@ impl Setups {
     }
 
     /// One that was begun for these files, beneath all or the first of `layers`.
-    pub fn find(&self, step: &Step, key: Hash, layers: &[EffectId]) -> Option<Rc<Made>> {
-        let fits = |made: &&Rc<Made>| made.step == step.name() && made.key == key && layers.starts_with(&made.base);
+    pub fn find(&self, step: &Step, key: Hash, layers: &[EffectId], is_child: bool) -> Option<Rc<Made>> {
+        let fits = |made: &&Rc<Made>| {
+            made.step == step.name()
+                && made.key == key
+                && layers.starts_with(&made.base)
+                && (is_child || !made.is_childs)
+        };
         self.made.borrow().iter().rfind(fits).cloned()
     }
 
     /// Its layer's number is one that no effect reaches.
-    pub fn begin(&self, step: &Step, key: Hash, layers: &[EffectId]) -> Rc<Made> {
+    pub fn begin(&self, step: &Step, key: Hash, layers: &[EffectId], is_childs: bool) -> Rc<Made> {
         let layer = EffectId::MAX - self.made.borrow().len() as EffectId;
-        let made = Rc::new(Made { step: step.name().into(), key, base: layers.into(), layer, result: OnceCell::new() });
+        let made = Rc::new(Made {
+            step: step.name().into(),
+            key,
+            base: layers.into(),
+            layer,
+            is_childs,
+            turn: Mutex::default(),
+            result: OnceCell::new(),
+        });
         self.made.borrow_mut().push(made.clone());
         made
     }

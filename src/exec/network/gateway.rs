@@ -1,7 +1,6 @@
 //! Serves the listeners that a keeper has opened on its job's loopback, for as long as the job's sandbox lasts.
 
 use std::{
-    collections::BTreeSet,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Duration,
@@ -66,8 +65,8 @@ impl Gateway {
         }
     }
 
-    pub fn take_refusals(&self) -> BTreeSet<Withheld> {
-        self.traffic.take_refusals()
+    pub async fn take_refusals(&self, waits: bool) -> Vec<Withheld> {
+        self.traffic.take_refusals(waits).await
     }
 }
 

@@ -10,5 +10,5 @@ mod traffic;
 pub use gateway::Gateway;
 pub use outbound::Outbound;
 pub use reach::Reach;
-pub use sockets::listeners;
+pub use sockets::{datagram_sockets, listeners};
 pub use traffic::Admission;

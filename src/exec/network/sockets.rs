@@ -1,4 +1,4 @@
-//! The kernel's table of this network's TCP sockets.
+//! The kernel's table of this network's sockets.
 
 use std::io::{BufRead, BufReader};
 
@@ -26,6 +26,10 @@ fn table(name: &str) -> impl Iterator<Item = Socket> + use<> {
 /// They come first in each table.
 pub fn listeners() -> impl Iterator<Item = Socket> {
     ["tcp", "tcp6"].into_iter().flat_map(|name| table(name).take_while(|socket| socket.is_listening))
+}
+
+pub fn datagram_sockets() -> impl Iterator<Item = Socket> {
+    ["udp", "udp6"].into_iter().flat_map(table)
 }
 
 /// Whose connection it is that goes from the first of these ports of the loopback to the second.

@@ -1,7 +1,7 @@
 //! What one job's connections share: who judges them, what was refused, and when they all end.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
@@ -35,7 +35,8 @@ type Judge = Box<dyn Fn(HostPattern, bool) -> BoxFuture<'static, Admission> + Se
 pub struct Traffic {
     judge: Judge,
     outbound: Arc<Outbound>,
-    refusals: Mutex<BTreeSet<Withheld>>,
+    /// Each with its host, for as long as that is being judged.
+    refusals: Mutex<BTreeMap<Withheld, Option<HostPattern>>>,
     closed: CancellationToken,
 }
 
@@ -45,22 +46,33 @@ impl Traffic {
         (Self { judge, outbound, refusals, closed: closed.clone() }.into(), closed.drop_guard())
     }
 
-    pub fn take_refusals(&self) -> BTreeSet<Withheld> {
-        std::mem::take(&mut locked(&self.refusals))
+    pub async fn take_refusals(&self, waits: bool) -> Vec<Withheld> {
+        let (all, mut refused) = (std::mem::take(&mut *locked(&self.refusals)), Vec::new());
+        for (withheld, undecided) in all {
+            match undecided {
+                Some(host) if !waits || (self.judge)(host.clone(), false).await != Admission::Refused => {}
+                _ => refused.push(withheld),
+            }
+        }
+        refused
     }
 
-    /// A host counts as refused while it is judged, which may take longer than the job waits.
+    /// Judging a host may take longer than the job waits.
     pub async fn admit(&self, host: &HostPattern, may_be_public: bool, withheld: &Withheld) -> Admission {
-        self.note_refusal(withheld);
+        self.note(withheld, Some(host));
         let admission = (self.judge)(host.clone(), may_be_public).await;
         locked(&self.refusals).remove(withheld);
         admission
     }
 
     pub fn note_refusal(&self, withheld: &Withheld) {
+        self.note(withheld, None);
+    }
+
+    fn note(&self, withheld: &Withheld, undecided: Option<&HostPattern>) {
         let mut refusals = locked(&self.refusals);
         if refusals.len() < MOST_REFUSALS {
-            refusals.insert(withheld.clone());
+            refusals.insert(withheld.clone(), undecided.cloned());
         }
     }
 

@@ -132,6 +132,10 @@ fn codex_runs_commands_in_its_own_sandbox_where_that_can_start() {
     for options in ["", WRITER] {
         rig.model.play([shell(&probe), Step::Say("I looked.")]);
         rig.ask("Look for the network.", options);
-        assert!(rig.model.last().holds(if rig.on_copy_views() { "network-1" } else { "network-0" }));
+        assert!(rig.model.last().holds(if rig.on_copy_views() || options == WRITER {
+            "network-1"
+        } else {
+            "network-0"
+        }));
     }
 }

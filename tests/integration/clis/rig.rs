@@ -137,7 +137,10 @@ impl Rig {
 
     /// Replaces the pool's settings in swarm's config.
     pub fn configure(&self, toml: &str) {
-        write(&self.state.join("config.toml"), format!("[pools.{}]\n{toml}\n", self.cli.name()));
+        // Codex has the mock's address in its own settings, which swarm does not read.
+        let mock = self.model.url.trim_start_matches("http://");
+        let hosts = if self.cli == Cli::Codex { format!("hosts = ['{mock}']") } else { String::new() };
+        write(&self.state.join("config.toml"), format!("[pools.{}]\n{hosts}\n{toml}\n", self.cli.name()));
     }
 
     /// The pool, as `swarm pools` shows it.

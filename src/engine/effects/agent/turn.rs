@@ -168,7 +168,7 @@ pub async fn run(
     lease.charge();
     crash_point("agent");
     // Its output is a conversation, in which any word can stand.
-    note_withheld(run, &sandbox, None, &mut exit)?;
+    note_withheld(effect, &sandbox, None, &mut exit).await?;
     let harvest = run.executor().harvest(&sandbox, view::policy(effect, &agent.access)).await?;
     Ok((conclude(effect, note, exit, reader, harvest).await?, sandbox))
 }

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, SocketAddr},
     os::unix::{ffi::OsStrExt, fs::FileTypeExt},
     path::{Path, PathBuf},
 };
@@ -62,12 +62,13 @@ impl Connections {
             libc::SYS_sendmsg => recipients(call, 1).and_then(|all| self.reach(call, &all, writable)),
             libc::SYS_sendmmsg => recipients(call, call.argument(2)).and_then(|all| self.reach(call, &all, writable)),
             libc::SYS_bind => self.bind(call, place(1)),
-            libc::SYS_listen => self.ports.as_mut()?.note_listener(call.descriptor(0)).map(|()| Verdict::Proceed),
+            libc::SYS_listen => self.ports.as_mut()?.note_socket(call.descriptor(0)).map(|()| Verdict::Proceed),
             _ => return None,
         })
     }
 
     fn bind(&mut self, call: &Call, place: Place) -> io::Result<Verdict> {
+        self.ports.iter_mut().try_for_each(|ports| ports.note_socket(call.descriptor(0)))?;
         if let (Address::Internet(wanted), Some(ports)) = (address_at(call, place)?, &mut self.ports)
             && wanted.port() != 0
             && is_stream(call)?
@@ -111,9 +112,12 @@ impl Connections {
         if to.port() == NAME_SERVER {
             return Ok((Some(libc::ECONNREFUSED), Some(Refusal::Lookup)));
         } else if !is_stream {
-            // A container's name server has another address of the loopback, and any port.
-            let is_usual = address.is_unspecified() || address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST;
-            return Ok(((!is_usual).then_some(libc::ENETUNREACH), None));
+            let Some(ports) = self.ports.as_mut().filter(|_| is_here) else {
+                return Ok((Some(libc::ENETUNREACH), None));
+            };
+            // An answer comes to the sender's own port.
+            ports.note_socket(call.descriptor(0))?;
+            return Ok((ports.is_others_for_datagrams(to.port()).then_some(libc::ECONNREFUSED), None));
         } else if !is_here {
             return Ok((Some(libc::ENETUNREACH), Some(Refusal::Direct(SocketAddr::new(address, to.port())))));
         }

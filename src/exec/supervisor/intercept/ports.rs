@@ -18,16 +18,16 @@ use std::{
 
 use rustix::net::{AddressFamily, SocketType, sockopt};
 
-use crate::exec::network::listeners;
+use crate::exec::network::{datagram_sockets, listeners};
 
 #[derive(Default)]
 pub struct Ports {
     /// By the port that was asked for: the one that was given, and the claim that keeps other jobs off it.
     given: HashMap<u16, (u16, UnixDatagram)>,
-    /// The job's listening sockets by inode, each with a link to it.
-    listeners: HashMap<u64, PathBuf>,
-    /// The inode that was last found at each port.
-    found: HashMap<u16, u64>,
+    /// The job's listening and datagram sockets by inode, each with a link to it.
+    sockets: HashMap<u64, PathBuf>,
+    /// The inode that was last found at each port, and whether it is for datagrams.
+    found: HashMap<(u16, bool), u64>,
 }
 
 impl Ports {
@@ -47,21 +47,32 @@ impl Ports {
         Ok(self.given[&wanted.port()].0)
     }
 
-    pub fn note_listener(&mut self, link: PathBuf) -> io::Result<()> {
-        self.listeners.insert(link.metadata()?.ino(), link);
+    pub fn note_socket(&mut self, link: PathBuf) -> io::Result<()> {
+        self.sockets.insert(link.metadata()?.ino(), link);
         Ok(())
     }
 
     /// The port that stands for `asked`, if the job and nobody else listens there.
     pub fn own(&mut self, asked: u16) -> Option<u16> {
         let port = self.given.get(&asked).map_or(asked, |(port, _)| *port);
-        let is_open = |inode: &u64| self.listeners[inode].metadata().is_ok_and(|meta| meta.ino() == *inode);
-        if !self.found.get(&port).is_some_and(is_open) {
-            let there: Vec<_> = listeners().filter(|it| it.port == port).map(|it| it.inode).collect();
-            let inode = there.first().filter(|_| there.iter().all(|inode| self.listeners.contains_key(inode)))?;
-            self.found.insert(port, *inode);
+        (self.is_own(port, false) == Some(true)).then_some(port)
+    }
+
+    pub fn is_others_for_datagrams(&mut self, port: u16) -> bool {
+        self.is_own(port, true) == Some(false)
+    }
+
+    /// None if nothing is there.
+    fn is_own(&mut self, port: u16, for_datagrams: bool) -> Option<bool> {
+        let is_open = |inode: &u64| self.sockets[inode].metadata().is_ok_and(|meta| meta.ino() == *inode);
+        if self.found.get(&(port, for_datagrams)).is_some_and(is_open) {
+            return Some(true);
         }
-        Some(port)
+        let all: Vec<_> = if for_datagrams { datagram_sockets().collect() } else { listeners().collect() };
+        let there: Vec<_> = all.iter().filter(|it| it.port == port).map(|it| it.inode).collect();
+        let (first, is_own) = (*there.first()?, there.iter().all(|inode| self.sockets.contains_key(inode)));
+        self.found.extend(is_own.then_some(((port, for_datagrams), first)));
+        Some(is_own)
     }
 }
 
