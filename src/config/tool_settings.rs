@@ -1,6 +1,7 @@
 //! The settings of the user's package managers: where they are, what in them is secret, and which registries they name.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -40,6 +41,7 @@ pub struct Home {
     dir: PathBuf,
     /// The longest usual path first.
     moved: Vec<(&'static Path, PathBuf)>,
+    search: Environment,
 }
 
 impl Home {
@@ -47,7 +49,7 @@ impl Home {
         let place = |(name, usual)| Some((Path::new(usual), settings.environment.get(name)?.as_path().to_owned()));
         let mut moved: Vec<_> = home_variables().filter_map(place).filter(|(_, place)| place.is_absolute()).collect();
         moved.sort_by_key(|(usual, _)| usize::MAX - usual.as_os_str().len());
-        Self { dir: settings.dirs.home.clone(), moved }
+        Self { dir: settings.dirs.home.clone(), moved, search: settings.environment.only(&["PATH"]) }
     }
 
     pub fn dir(&self) -> &Path {
@@ -56,6 +58,14 @@ impl Home {
 
     pub fn moved(&self) -> impl Iterator<Item = &'static Path> {
         self.moved.iter().map(|(usual, _)| *usual)
+    }
+
+    /// The usual paths of the caches that exist, or whose tool is installed.
+    pub fn caches(&self) -> impl Iterator<Item = &'static str> {
+        ecosystems().flat_map(|tool| {
+            let is_installed = LazyCell::new(|| self.search.find_program(&tool.program.as_str().into()).is_some());
+            tool.caches.iter().filter(move |usual| self.place(usual).exists() || *is_installed).map(String::as_str)
+        })
     }
 
     /// An absolute path is its own place.

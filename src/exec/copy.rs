@@ -24,6 +24,8 @@ use crate::{
 const MOST_KEPT: usize = 4;
 /// A link to the stamps of the last agent that worked in it. While those are there, so are its edits.
 const OWNER: &str = "owner";
+/// There until it has been put away. A copy that a kill has left may hold anything.
+const IN_USE: &str = "in-use";
 const PARTS: [&str; 3] = ["files-1", "around-1", "git-1"];
 
 pub struct Copy {
@@ -61,6 +63,14 @@ pub fn free_copies(workspace_dir: &Path, mut free: impl FnMut(&Path)) -> Result<
     Ok(())
 }
 
+/// Removes those that were never put away.
+pub fn remove_abandoned(workspace: &Workspace) -> Result<()> {
+    let is_abandoned = |dir: &Path| dir.join(IN_USE).exists();
+    free_copies(&workspace.store().workspace_dir(workspace.root()), |dir| {
+        is_abandoned(dir).then(|| remove_tree(dir));
+    })
+}
+
 impl Copy {
     /// The first of `idle`, or else the first of the workspace's that is free.
     pub fn take(idle: &mut Vec<Self>, workspace: &Workspace) -> Result<Self> {
@@ -74,7 +84,9 @@ impl Copy {
         let mut free = (0..).map(|number: usize| Ok(lock(&all.join(number.to_string()))?.map(|lock| (number, lock))));
         let (number, _lock) = free.find_map(Result::transpose).unwrap_or_else(|| anyhow::bail!("no copy is free"))?;
         let dir = all.join(number.to_string());
+        dir.join(IN_USE).exists().then(|| remove_tree(&dir));
         fs_err::create_dir_all(&dir)?;
+        File::create(dir.join(IN_USE))?;
         Ok(Self { number, mirrors: PARTS.map(|name| Mirror::load(&dir.join(name)).ok()), dir, _lock })
     }
 
@@ -115,7 +127,7 @@ impl Copy {
             mirror.remove_env_files();
             mirror.has_changed().then(|| mirror.save(&self.dir.join(name))).transpose()?;
         }
-        Ok(())
+        Ok(fs_err::remove_file(self.dir.join(IN_USE))?)
     }
 
     fn refresh(

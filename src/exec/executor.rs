@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::{
     composer::{Composer, Left},
-    copy::Copy,
+    copy::{Copy, remove_abandoned},
     git::preparations,
     harvest::{Harvest, Policy},
     job::{Files, Job, Keep, Role},
@@ -395,6 +395,7 @@ impl Executor {
         let has_secrets = !self.composer.workspace().limits().secrets.is_empty();
         // The next run copies again.
         locked(&self.idle_copies).drain(..).for_each(|copy| drop(copy.put_away(has_secrets)));
+        (self.kind.get() != Kind::Overlay).then(|| remove_abandoned(self.composer.workspace()));
     }
 }
 

@@ -79,12 +79,8 @@ impl Exposure {
 
         let others = listed(CACHES).map(|name| home.place(name)).chain(configured(&config.views.caches));
         let mut caches: BTreeSet<_> = others.filter_map(real).chain(resolved(home.place(".cache"))).collect();
-        for tool in ecosystems().filter(|tool| !tool.caches.is_empty()) {
-            let is_installed = || environment.find_program(&tool.program.as_str().into()).is_some();
-            let places = tool.caches.iter().map(|name| home.place(name));
-            caches.extend(places.filter(|place| place.exists() || is_installed()).filter_map(resolved));
-            caches.extend(tool.locks.iter().filter_map(|name| real(home.place(name))));
-        }
+        caches.extend(home.caches().filter_map(|usual| resolved(home.place(usual))));
+        caches.extend(ecosystems().flat_map(|tool| &tool.locks).filter_map(|usual| real(home.place(usual))));
         let is_outermost = |path: &&PathBuf| !path.ancestors().skip(1).any(|above| caches.contains(above));
         let caches = caches.iter().filter(is_outermost).cloned().filter(outside).collect();
         let mut fixed: BTreeSet<_> = PRIVATE.iter().filter_map(real).map(|path| (path, Rule::Private)).collect();

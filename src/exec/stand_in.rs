@@ -33,8 +33,7 @@ impl StandIn {
 
     /// Leads each cache into `store`, unless it `is_users`.
     pub fn own_caches(&mut self, home: &Home, store: &Path, is_users: &dyn Fn(&str) -> bool) -> Result<()> {
-        let all: BTreeSet<&str> =
-            ecosystems().flat_map(|tool| &tool.caches).map(String::as_str).chain([".cache"]).collect();
+        let all: BTreeSet<_> = home.caches().chain([".cache"]).collect();
         let is_outermost =
             |cache: &&&str| !all.iter().any(|other| other != *cache && Path::new(cache).starts_with(other));
         let own: Vec<_> = all.iter().filter(is_outermost).filter(|cache| !is_users(cache)).collect();

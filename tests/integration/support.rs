@@ -193,7 +193,8 @@ impl Project {
 
     /// The command lines of the live processes that have this project's `HOME`.
     pub fn processes(&self) -> Vec<String> {
-        let marker = format!("HOME={}\0", self.home.display());
+        // In a copy view, a job has a home folder in the store.
+        let marker = format!("HOME={}/", self.root.path().display());
         let text = |path: PathBuf| {
             fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default()
         };
