@@ -47,14 +47,18 @@ end
 -- If every file is a test, then changing tests is the task.
 local only_tests = true
 
+local function check_of(file)
+  -- A command would take a leading dash for an option.
+  return repair.command(inputs.check, { FILE = (file:gsub("^%-", "./-")) })
+end
+
 local function migrate(file)
   local change = repair.attempt {
     name = "its check",
     rounds = inputs.rounds,
     edit_first = true,
-    -- A command would take a leading dash for an option.
     ignore_withheld = inputs.ignore_withheld,
-    check = repair.command(inputs.check, { FILE = (file:gsub("^%-", "./-")) }),
+    check = check_of(file),
     review = not only_tests and guard.new { task = inputs.task, any_test = true } or nil,
     edit = function(failure)
       local answer = swarm.agent(prompt.fill(PROMPT, { file = file, check = inputs.check, task = inputs.task }), {
@@ -94,6 +98,10 @@ for _, file in ipairs(swarm.fs.list(words(inputs.files))) do
 end
 if #files == 0 then
   error { kind = "invalid", message = "no file matches `files` and `containing`, so there is nothing to migrate" }
+end
+
+if not inputs.ignore_withheld then
+  repair.require_granted(check_of(files[1])())
 end
 
 swarm.phase(("Migrate %d file%s"):format(#files, #files > 1 and "s" or ""))

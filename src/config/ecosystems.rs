@@ -15,6 +15,8 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 pub struct Table {
     pub archives: Vec<String>,
+    pub packages: Vec<String>,
+    pub recorders: Vec<String>,
     pub installed: Vec<String>,
     pub sources: BTreeMap<String, Vec<String>>,
     pub secrets: BTreeMap<String, String>,
@@ -67,5 +69,6 @@ pub struct SettingsFiles {
     pub secrets: Vec<String>,
     #[serde(default)]
     pub from_above: bool,
+    pub shows: Option<String>,
     pub registries: Option<String>,
 }

@@ -28,7 +28,13 @@ fn pattern(text: &str) -> Regex {
 }
 
 pub fn without_logins(value: &Bytes) -> Bytes {
-    if value.0.contains(&b'@') { LOGIN.replace_all(&value.text(), "$1").as_ref().into() } else { value.clone() }
+    let value: Bytes =
+        if value.0.contains(&b'@') { LOGIN.replace_all(&value.text(), "$1").as_ref().into() } else { value.clone() };
+    if value.text().contains("-D") {
+        pattern(&TABLE.secrets["java"]).replace_all(&value.text(), "").as_ref().into()
+    } else {
+        value
+    }
 }
 
 /// Each variable that puts a path of the home elsewhere, with that path.
@@ -62,8 +68,8 @@ impl Home {
 
     /// The usual paths of the caches that exist, or whose tool is installed.
     pub fn caches(&self) -> impl Iterator<Item = &'static str> {
-        ecosystems().flat_map(|tool| {
-            let is_installed = LazyCell::new(|| self.search.find_program(&tool.program.as_str().into()).is_some());
+        ecosystems().flat_map(move |tool| {
+            let is_installed = LazyCell::new(move || self.search.find_program(&tool.program.as_str().into()).is_some());
             tool.caches.iter().filter(move |usual| self.place(usual).exists() || *is_installed).map(String::as_str)
         })
     }
@@ -124,7 +130,11 @@ impl SettingsFile {
     pub fn without_secrets(&self) -> String {
         // Text with a NUL is in an encoding that the patterns cannot read.
         let text = if self.text.contains('\0') { "".into() } else { LOGIN.replace_all(&self.text, "$1") };
-        self.secret_patterns().fold(text.into(), |text: String, secret| secret.replace_all(&text, "$keep").into())
+        let shown = |shows: &String| pattern(shows).find_iter(&text).map(|it| format!("{}\n", it.as_str())).collect();
+        self.secret_patterns()
+            .fold(self.kind.shows.as_ref().map_or_else(|| text.to_string(), shown), |text: String, secret| {
+                secret.replace_all(&text, "$keep").into()
+            })
     }
 
     fn secrets(&self) -> Vec<String> {

@@ -206,3 +206,9 @@ pub fn surrounds(workspace: &Workspace, top: &Path) -> bool {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     !workspace.store().dir().starts_with(top) && !home.is_some_and(|home| home.starts_with(top))
 }
+
+/// The real folder of which a copy has all.
+pub fn copied_top(workspace: &Workspace) -> PathBuf {
+    let top = workspace.repository().map(|git| git.top().to_owned());
+    top.filter(|top| surrounds(workspace, top)).unwrap_or_else(|| workspace.root().into())
+}

@@ -219,15 +219,18 @@ impl Executor {
         self.blocking(move |composer| opened.view.harvest(composer.workspace(), &opened.job, &policy)).await
     }
 
-    /// Lets later jobs have what this one has added to the tools' caches, if it `is_sound`, less any file with a token.
+    /// Lets later jobs have what this one has added to the tools' caches, if it `is_sound`, less any file with a secret.
     pub async fn keep_tool_caches(&self, sandbox: &Sandbox, is_sound: bool) -> Result<()> {
         let (opened, surroundings) = (sandbox.opened().clone(), self.surroundings.clone());
-        if !opened.job.needs.credentials.is_empty() {
+        if opened.job.needs.has_secrets {
             let (opened, surroundings) = (opened.clone(), surroundings.clone());
             self.blocking(move |composer| {
                 surroundings.scrub_caches(&opened.view, &composer.workspace().limits().secrets)
             })
             .await?;
+        }
+        if !opened.job.needs.credentials.is_empty() {
+            surroundings.note_setup();
         }
         if !is_sound || opened.job.needs.caches == CacheUse::Passing || opened.tools.is_untouched() {
             return Ok(());
@@ -242,10 +245,6 @@ impl Executor {
     /// The project has these, so a host that a job asks for is likely to be one of their registries.
     pub fn expect(&self, tools: impl IntoIterator<Item = &'static Ecosystem>) {
         self.surroundings.registries().expect(tools);
-    }
-
-    pub fn note_setup(&self) {
-        self.surroundings.note_setup();
     }
 
     /// The sources that it shows, if they had to be known.
@@ -392,7 +391,7 @@ impl Executor {
     /// With `keep`, what a resume needs stays.
     pub fn finish(&self, keep: bool) {
         self.composer.close(keep);
-        let has_secrets = !self.composer.workspace().limits().secrets.is_empty();
+        let has_secrets = self.surroundings.has_secrets();
         // The next run copies again.
         locked(&self.idle_copies).drain(..).for_each(|copy| drop(copy.put_away(has_secrets)));
         (self.kind.get() != Kind::Overlay).then(|| remove_abandoned(self.composer.workspace()));

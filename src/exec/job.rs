@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::needs::Needs;
 use crate::{
     model::{Change, EffectId, RelPath},
-    workspace::Snapshot,
+    workspace::{Detail, Snapshot, Workspace, snapshot},
 };
 
 /// The files that a task works on. Cheap to clone.
@@ -52,6 +53,15 @@ impl Files {
             Arc::make_mut(&mut self.change).append(change);
             Arc::make_mut(&mut self.steps).extend(change.edits().map(|edit| (edit.path.clone(), self.last_step)));
         }
+    }
+
+    /// The sources that they stand for now.
+    pub fn sources(&self, workspace: &Workspace, detail: Detail) -> Result<Snapshot> {
+        Ok(self.snapshot.clone().map_or_else(|| snapshot(workspace, detail), Ok)?.with(&self.change))
+    }
+
+    pub fn truncate_layers(&mut self, kept: usize) {
+        self.layers.truncate(kept);
     }
 
     /// Above so many of those that it has.

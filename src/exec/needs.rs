@@ -47,6 +47,8 @@ pub struct Needs {
     pub caches: CacheUse,
     /// The ecosystems whose tokens it gets.
     pub credentials: Vec<String>,
+    /// It is given some, and what it caches may hold them.
+    pub has_secrets: bool,
     pub nested_sandbox: bool,
     /// It is shown even if it is in a private folder.
     pub program: Option<PathBuf>,

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    copy::surrounds,
+    copy::copied_top,
     jail::Jail,
     needs::{Needs, PoolPaths},
     network::{Admission, Gateway, Outbound, Reach},
@@ -26,7 +26,7 @@ use crate::{
     config::{Credentials, Ecosystem, Home, Settings, SettingsFile, ecosystems, named_registries},
     model::{Bytes, Hash, HostPattern, Millis, now},
     store::{Store, locked},
-    workspace::{Repository, Workspace},
+    workspace::Workspace,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -180,9 +180,7 @@ impl Registries {
 
 /// Without the programs and the variables that lead into the workspace's repository.
 fn apart_from(workspace: &Workspace, settings: &Settings) -> Settings {
-    let top =
-        Repository::holding(workspace.root()).map(|git| git.top().to_owned()).filter(|top| surrounds(workspace, top));
-    let (top, mut settings) = (top.unwrap_or_else(|| workspace.root().into()), settings.clone());
+    let (top, mut settings) = (copied_top(workspace), settings.clone());
     let is_apart = |dir: &PathBuf| {
         dir.is_absolute() && !dir.starts_with(&top) && !dir.canonicalize().is_ok_and(|it| it.starts_with(&top))
     };

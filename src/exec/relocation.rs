@@ -6,16 +6,24 @@ use std::{
     io::{self, Read},
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::Path,
+    sync::LazyLock,
 };
 
+use globset::{GlobBuilder, GlobSet};
 use memchr::{memchr, memmem};
 
 use super::runpath::from_origin;
+use crate::config::TABLE;
 
 /// No tool keeps its own path in text that is longer.
 const LONGEST_TEXT: u64 = 32 << 20;
 /// As far as git looks to tell text.
 const START: u64 = 8000;
+
+static RECORDERS: LazyLock<GlobSet> = LazyLock::new(|| {
+    let glob = |text: &String| GlobBuilder::new(text).literal_separator(true).build().expect("it is a glob");
+    GlobSet::new(TABLE.recorders.iter().map(glob)).expect("they are globs")
+});
 
 pub struct Relocation {
     from: OsString,
@@ -60,7 +68,8 @@ impl Relocation {
         open.by_ref().take(START).read_to_end(&mut bytes)?;
         let is_program = bytes.starts_with(&elf::abi::ELFMAGIC);
         let patch = is_program.then(|| from_origin(file, place.parent()?, self.from.as_ref())).flatten();
-        if patch.is_none() && (length > LONGEST_TEXT || memchr(0, &bytes).is_some()) {
+        let is_by_chance = || Path::new(&self.from).iter().count() <= 2 && !RECORDERS.is_match(place);
+        if patch.is_none() && (is_by_chance() || length > LONGEST_TEXT || memchr(0, &bytes).is_some()) {
             return Ok(None);
         }
         (length > START).then(|| open.read_to_end(&mut bytes)).transpose()?;

@@ -10,7 +10,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 
 use super::{
-    copy::surrounds,
+    copy::copied_top,
     exposure::{Exposed, Exposure},
     needs::{CacheUse, Needs, PoolPaths},
     network::{Admission, Gateway, Outbound, Reach},
@@ -37,24 +37,33 @@ pub struct Surroundings {
     stores: ToolStores,
     registries: Arc<Registries>,
     outbound: OnceLock<Arc<Outbound>>,
+    has_secrets: bool,
 }
 
 impl Surroundings {
+    /// A run whose commands may be given secrets has a `private_dir`, so that not even a kill leaves them to a later run.
     pub fn new(
         settings: &Settings,
         grants: BTreeSet<Grant>,
         exposure: Exposure,
         workspace: &Workspace,
         pools: &[PoolPaths],
+        private_dir: Option<PathBuf>,
     ) -> Self {
         let credentials = Grant::credentials(&grants).map(|tool| tool.name.clone()).collect();
         let registries = Registries::new(settings, workspace, pools, credentials).into();
-        let (stores, (layers, outbound)) = (ToolStores::new(workspace), Default::default());
-        Self { settings: settings.clone(), grants, exposure, layers, stores, registries, outbound }
+        let (has_secrets, shared_dir) = (private_dir.is_some(), workspace.store().workspace_dir(workspace.root()));
+        let (stores, (layers, outbound)) =
+            (ToolStores::new(private_dir.unwrap_or(shared_dir).join("tools")), Default::default());
+        Self { settings: settings.clone(), grants, exposure, layers, stores, registries, outbound, has_secrets }
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.has_secrets
     }
 
     pub fn home(&self) -> &Home {
@@ -119,8 +128,7 @@ impl Surroundings {
         let store = self.stores.link(&mut stand_in, home, needs.caches, workspace)?;
         let tool_homes = view.home().map(|dir| stand_in.build(home, &dir)).transpose()?.unwrap_or_default();
         // Otherwise an editable install would lead a test to the real checkout.
-        let top = workspace.repository().map(|git| git.top().to_owned()).filter(|top| surrounds(workspace, top));
-        let real = top.unwrap_or_else(|| workspace.root().into());
+        let real = copied_top(workspace);
         let is_service = |(path, rule): &(PathBuf, Rule)| *rule == Rule::Writable && !path.is_dir();
         rules.retain(|it| !it.0.starts_with(&real) || is_service(it));
         rules.extend([(real, Rule::Hidden), (self.stores.gates(), Rule::ReadOnly)].into_iter().chain(view.rules()));

@@ -32,8 +32,7 @@ pub struct ToolStores {
 }
 
 impl ToolStores {
-    pub fn new(workspace: &Workspace) -> Self {
-        let dir = workspace.store().workspace_dir(workspace.root()).join("tools");
+    pub fn new(dir: PathBuf) -> Self {
         Self { dir, filled: Mutex::default(), used: OnceLock::new() }
     }
 
@@ -45,7 +44,7 @@ impl ToolStores {
         self.dir.join(GATES)
     }
 
-    /// Other jobs are to have what setup has fetched.
+    /// Other jobs are to have what setup has fetched with its tokens.
     pub fn note_setup(&self) {
         locked(&self.filled).remove(WORK);
     }

@@ -9,9 +9,9 @@ use crate::{
     admission::is_trusted,
     config::{Credentials, Settings, named_registries},
     engine::steps,
-    model::{Change, list},
+    model::{Change, RelPath, list},
     store::Store,
-    workspace::{detect, read_project, receipts},
+    workspace::{Workspace, detect, project_folders, read_project, receipts},
 };
 
 pub fn check_project(settings: &Settings, store: &Store, root: &Path) -> Result<Vec<Finding>> {
@@ -19,7 +19,7 @@ pub fn check_project(settings: &Settings, store: &Store, root: &Path) -> Result<
         Ok(project) => project,
         Err(error) => return Ok(vec![fault("project", format!("{error:#}"), "correct that file")]),
     };
-    let (detected, mut findings) = (detect(root, &Change::default()), Vec::new());
+    let (detected, mut findings) = (detect(root, &RelPath::default(), &Change::default()), Vec::new());
     for found in &detected {
         let (tool, area) = (found.ecosystem, format!("project {}", found.ecosystem.name));
         let mut facts = vec![format!("a {} project", tool.language)];
@@ -42,8 +42,10 @@ pub fn check_project(settings: &Settings, store: &Store, root: &Path) -> Result<
             ),
         });
     }
-    for step in steps(project.setup.as_ref(), root, &Change::default()) {
-        let line = step.setup.run.trim().replace('\n', "; ");
+    let folders = Workspace::open(root, store).map_or(vec![RelPath::default()], |it| project_folders(&it));
+    for step in steps(project.setup.as_ref(), root, &folders, &Change::default()) {
+        let lines: Vec<_> = step.setup.run.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+        let line = lines.join("\n           ");
         findings.push(sound("setup", format!("after a change to {}: {line}", step.setup.when)));
     }
     findings.extend(match &project.check {

@@ -25,7 +25,7 @@ pub use ignore::{CACHE_TAG, Rules, is_by_product, is_known_cache};
 pub use landing::{Interrupted, Kernel, Landed, Lander};
 pub use merge::{LARGEST_MERGED, Survival, conflict, contains, fit, follow, is_same_change, rebase, survival};
 pub use patch::{from_repository_top, patch};
-pub use project::{Declared, MANIFEST, detect, read_project, receipts, usual_line};
+pub use project::{Declared, MANIFEST, detect, project_folders, read_project, receipts, usual_line};
 pub use secrets::{FoundSecrets, env_files_near, find_secrets, is_env_file, read_env_file, secret_at};
 pub use snapshot::{File, Folder, Kept, Node, Snapshot};
 pub use stamp::{Stamp, clock};

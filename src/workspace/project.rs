@@ -9,10 +9,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use regex_lite::Regex;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{files::entries, git::Repository, secrets::read_env_file};
+use super::{checkout::Workspace, files::entries, git::Repository, secrets::read_env_file};
 use crate::{
     config::{Ecosystem, Grant, TABLE, UsualLine, ecosystems},
-    model::{Change, Globs, Project, Setup, fits},
+    model::{Change, Globs, Project, RelPath, Setup, fits},
 };
 
 pub const MANIFEST: &str = "swarm.toml";
@@ -43,11 +43,12 @@ fn names_in(folder: &Path) -> BTreeSet<String> {
     entries(folder).unwrap_or_default().iter().filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
-/// At most one for each language, in the workspace at `root` as `change` leaves it.
-pub fn detect(root: &Path, change: &Change) -> Vec<Detected> {
+/// At most one for each language, in a `folder` of the workspace at `root`, as `change` leaves it.
+pub fn detect(root: &Path, folder: &RelPath, change: &Change) -> Vec<Detected> {
+    let root = &folder.under(root);
     let mut names = names_in(root);
-    for edit in change.edits().filter(|edit| edit.path.parts().nth(1).is_none()) {
-        let name = edit.path.to_string();
+    for edit in change.edits().filter(|edit| edit.path.parent().as_ref() == Some(folder)) {
+        let name = edit.path.name().to_string_lossy().into_owned();
         if edit.after.is_some() {
             names.insert(name)
         } else {
@@ -89,6 +90,46 @@ pub fn usual_line(lines: &[UsualLine], root: &Path) -> Option<String> {
     usual.map(|check| check.run.clone())
 }
 
+/// The workspace's own, and each that has a tracked mark and an environment.
+pub fn project_folders(workspace: &Workspace) -> Vec<RelPath> {
+    let (root, repository, mut folders) =
+        (workspace.root(), workspace.repository(), BTreeSet::from([RelPath::default()]));
+    let Some((git, Ok(Some(index)))) = repository.as_ref().map(|git| (git, git.index())) else {
+        return Vec::from_iter(folders);
+    };
+    let marks: Vec<_> = ecosystems()
+        .filter(|it| !it.receipts.is_empty())
+        .flat_map(|tool| tool.marks.iter().map(move |it| (it, tool)))
+        .collect();
+    for path in index.entries().iter().filter_map(|entry| str::from_utf8(entry.path(index)).ok()?.rsplit_once('/')) {
+        for (_, tool) in
+            marks.iter().filter(|(mark, _)| mark.as_bytes().last() == path.1.as_bytes().last() && fits(mark, path.1))
+        {
+            let place = git.top().join(path.0);
+            let inside = place.strip_prefix(root).ok().filter(|_| !receipts(tool, &place).is_empty());
+            folders.extend(inside.and_then(|it| RelPath::parse(it.to_str()?.as_bytes()).ok()));
+        }
+    }
+    Vec::from_iter(folders)
+}
+
+/// At the top, where agents leave their scratch files, only those count that are there already.
+fn sources_of(tool: &Ecosystem, root: &Path) -> Vec<String> {
+    const MOST_NAMED: usize = 20;
+    let narrow = |glob: &String| {
+        let Some(ending) = glob.strip_prefix("**/*.") else { return vec![glob.clone()] };
+        let kind = Globs::parse(&[glob]).expect("it is a glob");
+        let is_source = |name: &String| !name.starts_with('.') && kind.matches(&RelPath::default().join(name));
+        let present: Vec<_> = names_in(root).into_iter().filter(is_source).collect();
+        let is_plain = |name: &String| name.chars().all(|c| c.is_alphanumeric() || "._-+".contains(c));
+        match present.len() <= MOST_NAMED && present.iter().all(is_plain) {
+            true => [format!("*/**/*.{ending}")].into_iter().chain(present).collect(),
+            false => vec![glob.clone()],
+        }
+    };
+    TABLE.sources[&tool.language].iter().flat_map(narrow).collect()
+}
+
 pub fn read_project(root: &Path) -> Result<Project> {
     #[derive(Default, Deserialize)]
     #[serde(default, deny_unknown_fields)]
@@ -108,14 +149,14 @@ pub fn read_project(root: &Path) -> Result<Project> {
             let may_ask = matches!(need, Grant::Env(_) | Grant::Service(_) | Grant::Host(_) | Grant::Credentials(_));
             ensure!(may_ask, "`needs` cannot have `{need}`; it takes `env:`, `service:`, `host:` and `credentials:`");
         }
-        let detected: Vec<_> = detect(root, &Change::default()).iter().map(|it| it.ecosystem).collect();
+        let detected: Vec<_> =
+            detect(root, &RelPath::default(), &Change::default()).iter().map(|it| it.ecosystem).collect();
         let manifests = || detected.iter().flat_map(|tool| tool.when.clone());
         let setup = setup.map(|DeclaredSetup { run, when }| {
             let when = Globs::parse(&when.unwrap_or_else(|| manifests().collect()));
             anyhow::Ok(Setup { run, when: when.map_err(|why| anyhow!("`setup.when`: {why}"))? })
         });
-        let mut sources: Vec<_> =
-            detected.iter().flat_map(|tool| TABLE.sources[&tool.language].clone()).chain(manifests()).collect();
+        let mut sources: Vec<_> = detected.iter().flat_map(|tool| sources_of(tool, root)).chain(manifests()).collect();
         let mut seen = BTreeSet::new();
         sources.retain(|glob| seen.insert(glob.clone()));
         let check = check.or_else(|| detected.iter().find_map(|tool| usual_line(&tool.checks, root)));

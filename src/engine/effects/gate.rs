@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     engine::{Effect, land::change_to_review},
-    exec::{Files, Harvest, Keep, Role},
+    exec::{Harvest, Keep, Role},
     model::{Answer, Body, Change, Deadlines, Exec, Gate, GateAnswer, Guidance, Hash, Limit, Receipt, Review, list},
     verify::{Exit, definition_hash},
-    workspace::{Detail, Snapshot, Workspace, snapshot},
+    workspace::Detail,
 };
 
 pub async fn run(effect: &Effect, name: &str, gate: &Gate) -> Result<Receipt> {
@@ -53,7 +53,7 @@ async fn check(effect: &Effect, name: &str, gate: &Gate, exec: &Exec, deadlines:
     let files = view::files(effect);
     let judged = match judged {
         // Its setup has failed, which is a no to these files.
-        None if !exit.was_cancelled() => Some(run.blocking(move |it| snapshot_of(it, &files, Detail::HASHES)).await?),
+        None if !exit.was_cancelled() => Some(run.blocking(move |it| files.sources(it, Detail::HASHES)).await?),
         judged => judged,
     };
     if let Some(judged) = judged {
@@ -78,10 +78,6 @@ async fn check(effect: &Effect, name: &str, gate: &Gate, exec: &Exec, deadlines:
     })
 }
 
-fn snapshot_of(workspace: &Workspace, files: &Files, detail: Detail) -> Result<Snapshot> {
-    Ok(files.snapshot().cloned().map_or_else(|| snapshot(workspace, detail), Ok)?.with(files.change()))
-}
-
 async fn review_gate(effect: &Effect, definition: Hash, criteria: &str) -> Result<Receipt> {
     let (run, store) = (effect.run(), effect.store());
     // With no change being taken, the revision and the patch are of the same moment.
@@ -90,7 +86,7 @@ async fn review_gate(effect: &Effect, definition: Hash, criteria: &str) -> Resul
     let (files, id) = (view::files(effect), run.id().clone());
     let (judged, change) = run
         .blocking(move |workspace| {
-            let snapshot = snapshot_of(workspace, &files, Detail::ALL)?;
+            let snapshot = files.sources(workspace, Detail::ALL)?;
             change_to_review(workspace, &id, files.change(), &snapshot).map(|change| (snapshot, change))
         })
         .await?;
@@ -128,7 +124,7 @@ async fn review_gate(effect: &Effect, definition: Hash, criteria: &str) -> Resul
 
 async fn approval(effect: &Effect, definition: Hash, question: &str) -> Result<Receipt> {
     let (run, files) = (effect.run(), view::files(effect));
-    let judged = run.blocking(move |workspace| snapshot_of(workspace, &files, Detail::HASHES)).await?;
+    let judged = run.blocking(move |workspace| files.sources(workspace, Detail::HASHES)).await?;
     let revision = revision_of(effect, judged).await?;
     // A yes holds for the revision. After a no, the question can be put again.
     let refusals = run.gates().results().refusals(definition, revision);

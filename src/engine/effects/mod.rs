@@ -15,4 +15,4 @@ mod wait;
 mod withheld;
 
 pub use perform::perform;
-pub use setup::baselines;
+pub use setup::survey_environment;

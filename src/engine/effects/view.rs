@@ -4,13 +4,13 @@ use anyhow::{Result, anyhow, bail};
 
 use super::{
     job::{Listen, conclude, finish_environment, invalid, supervise, with_command},
-    setup::{SetUp, Urgency, set_up},
+    setup::{SetUp, Urgency, command_of, set_up},
     withheld::note_withheld,
 };
 use crate::{
     admission::admit,
     config::Grant,
-    engine::Effect,
+    engine::{Effect, run::Step},
     exec::{CacheUse, Closed, Files, Harvest, Job, Keep, Needs, Policy, Role, Stale},
     model::{Access, Deadlines, EffectId, Exec, Failure, Kind, Limit, Network, Receipt, RelPath, Request},
     verify::{Exit, judge_change, judge_exit},
@@ -93,20 +93,22 @@ type Keeping<'a> = &'a dyn Fn(&Exit, &Harvest) -> Keep;
 
 /// `files`, with the layers of the setups that they call for.
 pub async fn with_setup(effect: &Effect, files: &Files, urgency: Urgency, role: Role) -> Result<SetUp> {
-    let run_step = async |exec: &Exec, files: Files, owner| {
-        let deadlines = Deadlines { timeout: Some(Deadlines::COMMAND), idle: None };
-        let command = Command {
-            exec,
-            role: Role::Command,
-            deadlines,
-            files: files.clone(),
-            owner,
-            is_trusted: !effect.keyed().scope.is_child(),
-        };
-        let Ran { exit, harvest, layers, .. } = Box::pin(run_as_it_is(effect, command, &keep_if_sound)).await?;
+    let run_step = async |step: &Step, files: Files, owner| {
+        let (exec, deadlines) = (&command_of(step), Deadlines { timeout: Some(Deadlines::COMMAND), idle: None });
+        let is_trusted = !effect.keyed().scope.is_child();
+        let command = Command { exec, role: Role::Command, deadlines, files: files.clone(), owner, is_trusted };
+        let keep =
+            |exit: &Exit, it: &Harvest| if step.makes_environment() { keep_if_sound(exit, it) } else { Keep::Nothing };
+        let Ran { exit, harvest, layers, .. } = Box::pin(run_as_it_is(effect, command, &keep)).await?;
         effect.unless_cancelled(async {}).await?;
         effect.run().recipes().add(owner, exec.clone().into(), deadlines, files);
-        Ok(if is_sound(&exit, &harvest) { Ok(!layers.is_empty()) } else { Err(exit) })
+        Ok(if !is_sound(&exit, &harvest) {
+            Err(exit)
+        } else if layers.is_empty() {
+            Ok(Vec::new())
+        } else {
+            Ok(harvest.environment)
+        })
     };
     set_up(effect, files, urgency, role != Role::Command, run_step).await
 }
@@ -119,13 +121,18 @@ fn keep_if_sound(exit: &Exit, harvest: &Harvest) -> Keep {
     if is_sound(exit, harvest) { Keep::All } else { Keep::Nothing }
 }
 
-/// Sets up for it first. A job that can change nothing fails with its setup, and then has judged nothing.
+/// Sets up for it first. A check fails with its setup, and then has judged nothing.
 pub async fn run(effect: &Effect, command: Command<'_>, keep: Keeping<'_>) -> Result<Ran> {
-    let mut urgency = Urgency::IfItFails;
+    // One that can reach something outside may do there what cannot be done twice.
+    let is_way_out = |grant: &Grant| matches!(grant, Grant::Host(_) | Grant::Service(_) | Grant::NetworkForAll);
+    let acts = command.exec.network == Network::Open || effect.run().granted().iter().any(is_way_out);
+    let mut urgency = if acts && command.role == Role::Check { Urgency::Now } else { Urgency::IfItFails };
     loop {
         let SetUp { files, is_deferred, mut failures } =
             with_setup(effect, &command.files, urgency, command.role).await?;
-        if let Some(fatal) = failures.iter().position(|it| it.is_fatal && command.exec.access.write.is_empty()) {
+        if let Some(fatal) =
+            failures.iter().position(|it| it.is_fatal && (command.role == Role::Check || command.exec.may_fail))
+        {
             let Exit { code, last_words, withheld, was_refused_lookup, .. } = failures.swap_remove(fatal).exit;
             let said = Some(effect.store().put(last_words.as_bytes())?);
             let (stdout, stderr) = if command.role == Role::Check { (said, None) } else { (None, said) };
@@ -133,9 +140,7 @@ pub async fn run(effect: &Effect, command: Command<'_>, keep: Keeping<'_>) -> Re
                 Exit { code: code.max(1), last_words, stdout, stderr, withheld, was_refused_lookup, ..Exit::default() };
             return Ok(Ran { exit, ..Ran::default() });
         }
-        // With the open network, it may have done something that cannot be taken back.
-        let is_deferred = is_deferred && command.exec.network != Network::Open;
-        let is_trial = |exit: &Exit| is_deferred && exit.code != 0 && exit.stopped.is_none();
+        let is_trial = |exit: &Exit| is_deferred && !acts && exit.code != 0 && exit.stopped.is_none();
         let keep = |exit: &Exit, harvest: &Harvest| if is_trial(exit) { Keep::Nothing } else { keep(exit, harvest) };
         let mut ran = run_as_it_is(effect, Command { files, ..command }, &keep).await?;
         if !is_trial(&ran.exit) {
@@ -162,6 +167,7 @@ async fn run_as_it_is(effect: &Effect, command: Command<'_>, keep: Keeping<'_>) 
         needs.credentials.extend(Grant::credentials(run.granted()).map(|tool| tool.name.clone()));
         policy.search_ignored = !needs.credentials.is_empty();
     }
+    needs.has_secrets = policy.search_ignored;
     let cwd = working_dir(effect, &files, &exec.access.cwd).await?;
     let mut job = Job { role, writes: !exec.access.write.is_empty(), files, needs, ..Job::default() };
     let mut attempt = 0;
@@ -189,7 +195,7 @@ async fn run_as_it_is(effect: &Effect, command: Command<'_>, keep: Keeping<'_>) 
         }
         let harvest = executor.harvest(&sandbox, policy.clone()).await?;
         // What a job that was given a secret has cached may hold it.
-        executor.keep_tool_caches(&sandbox, exit.stopped.is_none() && exec.access.secrets.is_empty()).await?;
+        executor.keep_tool_caches(&sandbox, exit.stopped.is_none()).await?;
         if exit.was_cancelled() {
             executor.discard(sandbox);
             return Ok(Ran { exit, harvest, judged: None, layers: Vec::new() });

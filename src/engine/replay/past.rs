@@ -71,15 +71,15 @@ pub struct Replay {
     unclaimed: HashMap<Hash, Past>,
     /// The outward actions that no call has claimed.
     outward: BTreeSet<EffectId>,
-    /// The last effect that was paid for, or went outward.
-    last_costly: EffectId,
+    /// For each task, the last effect that was paid for, or went outward.
+    last_costly: HashMap<String, EffectId>,
 }
 
 impl Replay {
     pub fn new(rows: Vec<Recorded>) -> Self {
         let is_costly =
             |row: &&Recorded| [EffectKind::Agent, EffectKind::Review, EffectKind::External].contains(&row.kind);
-        let last_costly = rows.iter().filter(is_costly).map(|row| row.id).max().unwrap_or(0);
+        let last_costly = rows.iter().filter(is_costly).map(|row| (row.task.clone(), row.id)).collect();
         let mut replay = Self { unclaimed: HashMap::with_capacity(rows.len()), outward: BTreeSet::new(), last_costly };
         for row in rows {
             if row.kind == EffectKind::External && may_have_acted(&row) {
@@ -99,9 +99,18 @@ impl Replay {
         past
     }
 
-    /// The grants that a call lacked, if nothing costly can have been built on its result.
+    /// The grants that a call lacked, if nothing costly came after it in its task, or in one above or below that.
     pub fn lacked<'a>(&self, past: &'a Past) -> impl Iterator<Item = &'a String> + use<'a> {
-        let receipt = past.current().filter(|row| row.id > self.last_costly).and_then(|row| row.receipt.as_ref());
+        let is_within =
+            |task: &str, above: &str| task.strip_prefix(above).is_some_and(|it| it.is_empty() || it.starts_with('/'));
+        let is_built_on = |row: &Recorded| {
+            self.last_costly
+                .iter()
+                .any(|(task, id)| *id > row.id && (is_within(task, &row.task) || is_within(&row.task, task)))
+        };
+        let lacking = past.current().filter(|row| row.receipt.as_ref().is_some_and(|it| !it.withheld.is_empty()));
+        let is_free = |row: &&Recorded| [EffectKind::Exec, EffectKind::Gate].contains(&row.kind) && !is_built_on(row);
+        let receipt = lacking.filter(is_free).and_then(|row| row.receipt.as_ref());
         receipt.into_iter().flat_map(|receipt| &receipt.withheld).map(|it| &it.grant)
     }
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::{
     dispatcher::{Dispatcher, Ended},
-    setups::steps,
     state::Run,
+    steps::steps,
     verdict::decide,
 };
 use crate::{
@@ -72,7 +72,8 @@ fn record_end(run: &Run, report: &mut Report) -> Result<()> {
         held
     };
     report.changed = change.paths().iter().map(ToString::to_string).collect();
-    let steps = steps(run.setups().declared(), run.workspace().root(), &change);
+    let folders = run.setups().began().get().map_or(&[][..], |began| &began.folders);
+    let steps = steps(run.setups().declared(), run.workspace().root(), folders, &change);
     let outdated = steps.iter().filter(|step| change.edits().any(|edit| step.setup.when.matches(&edit.path)));
     report.install = outdated
         .filter_map(|step| step.install(run.workspace().root()))

@@ -16,6 +16,7 @@ mod sealed;
 mod setups;
 mod start;
 mod state;
+mod steps;
 mod verdict;
 mod waits;
 
@@ -26,6 +27,7 @@ pub use masks::refuse_typed_secret;
 pub use resume::Resume;
 pub use scope::Scope;
 pub use sealed::{seal, unseal};
-pub use setups::{Baseline, Made, Step, baseline, steps};
+pub use setups::{Began, KeyedSteps, Left, Made, Occasion};
 pub use start::{Ungranted, preview, run};
 pub use state::Run;
+pub use steps::{Step, steps};

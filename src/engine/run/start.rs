@@ -18,7 +18,7 @@ use crate::{
     config::{Credentials, Grant, Grants},
     engine::{
         Order, Script,
-        effects::baselines,
+        effects::survey_environment,
         land::{GoneWork, lock_checkout, recover_if_abandoned},
         replay::Preview,
     },
@@ -80,7 +80,7 @@ pub fn run(
     let report = local.block_on(&runtime, async {
         let caveat = run.executor().probe(run.is_granted(&Grant::Unconfined)).await?;
         if writes {
-            baselines(&run).await?;
+            survey_environment(&run).await?;
         }
         host.store.own_run(&record);
         host.store.close_waits(&record.id, None);

@@ -89,6 +89,8 @@ impl Run {
     ) -> Result<Rc<Self>> {
         let History { is_resumed, rows, asked, trails, unwanted: _ } = history;
         let granted = granted(host, record)?;
+        let has_secrets = !header.allow.secrets.is_empty() || Grant::credentials(&granted).next().is_some();
+        let private_dir = has_secrets.then(|| host.store.run_dir(&record.id).join("tmp"));
         let exposure = Exposure::new(&host.settings, workspace.root(), &router.state);
         let limits = Limits {
             write: record.program.outputs.clone(),
@@ -116,7 +118,7 @@ impl Run {
             executor: Executor::new(
                 record,
                 workspace.clone(),
-                Surroundings::new(&host.settings, granted.clone(), exposure, &workspace, &router.state),
+                Surroundings::new(&host.settings, granted.clone(), exposure, &workspace, &router.state, private_dir),
                 budget.processes().available_permits(),
             ),
             recipes: Recipes::default(),

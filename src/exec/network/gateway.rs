@@ -54,7 +54,7 @@ impl Gateway {
     pub fn announce(&self, environment: &mut Environment) {
         let url = format!("http://{}", self.proxy);
         for (name, value) in
-            [("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0")]
+            [("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8")]
         {
             environment.set(name, value);
             environment.set(&name.to_uppercase(), value);

@@ -81,6 +81,7 @@ pub async fn run(
     let needs = Needs {
         reach: pool.reach(run.router().has_login(pool), agent.network),
         caches: CacheUse::Work,
+        has_secrets: !agent.access.secrets.is_empty() || pool.keys().next().is_some(),
         nested_sandbox: facts.sandbox,
         program: pool.program.clone(),
         pool: pool.paths.clone(),
@@ -170,6 +171,7 @@ pub async fn run(
     // Its output is a conversation, in which any word can stand.
     note_withheld(effect, &sandbox, None, &mut exit).await?;
     let harvest = run.executor().harvest(&sandbox, view::policy(effect, &agent.access)).await?;
+    run.executor().keep_tool_caches(&sandbox, false).await?;
     Ok((conclude(effect, note, exit, reader, harvest).await?, sandbox))
 }
 

@@ -37,7 +37,8 @@ impl Ports {
         }
         let mut port = wanted.port();
         while !self.given.contains_key(&wanted.port()) {
-            let is_others = is_taken(SocketAddr::new(wanted.ip(), port)) && self.own(port).is_none();
+            let is_others =
+                self.is_own(port, false).map_or_else(|| is_taken(SocketAddr::new(wanted.ip(), port)), |it| !it);
             match UnixDatagram::bind_addr(&net::SocketAddr::from_abstract_name(format!("swarm-port-{port}"))?) {
                 Ok(claim) if !is_others => drop(self.given.insert(wanted.port(), (port, claim))),
                 Err(error) if error.kind() != io::ErrorKind::AddrInUse => return Err(error),
