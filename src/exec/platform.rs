@@ -35,7 +35,7 @@ impl Platform {
         let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
         let has_marker = ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists());
         // Every runtime covers this, and such a cover is one of the things in the way.
-        let masks_proc = mounts().iter().any(|place| place == Path::new("/proc/sysrq-trigger"));
+        let masks_proc = mounts().iter().any(|place| place == Path::new("/proc/sys"));
         let file_system = rustix::fs::statfs(store).map_or(0, |it| it.f_type as u64);
         Self {
             kernel: (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)),
