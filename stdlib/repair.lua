@@ -165,6 +165,7 @@ function repair.attempt(options)
       elseif not edited then
         stop = function(kept)
           value.message = value.message:gsub("; pass `may_skip = true` if that is fine", "") .. ending(output or "", kept)
+          value.ref = value.ref or #kept.files > 0 and kept.ref or nil
           error(value, 0)
         end
         return nil

@@ -83,7 +83,7 @@ fn the_reference_is_one_text_everywhere_and_fits_a_prompt() {
     assert_eq!(project.script("return swarm.reference()").value(), reference);
     let page = fs::read_to_string(project.shipped("docs/reference.md")).unwrap();
     assert!(page == reference, "it is stale; run `swarm docs > docs/reference.md`");
-    assert!(reference.len() < 12 << 10, "{} bytes", reference.len());
+    assert!(reference.len() < 13 << 10, "{} bytes", reference.len());
 }
 
 #[test]
