@@ -14,12 +14,14 @@ local repair = {}
 ---@return string
 local function ending(output, kept)
   local shown = prompt.clip(output, 2000):gsub("%s+$", "")
-  local where = kept and #kept.files > 0 and ("\nThe last attempt is kept; `swarm cas diff %s` shows it"):format(kept.ref)
+  local where = kept
+    and #kept.files > 0
+    and ("\nThe last attempt is kept; `swarm cas diff %s` shows it"):format(kept.ref)
   return (shown == "" and "" or "\n" .. shown) .. (where or "")
 end
 
 ---@alias std.Check fun(): { ok: boolean, output: string, withheld: string[]? }
----@alias std.ChangeCheck fun(change: swarm.Change): { ok: boolean, output: string }
+---@alias std.ChangeCheck fun(change: swarm.Change): { ok: boolean, output: string, withheld: string[]? }
 
 ---@class std.RepairOptions
 ---@field check std.Check Such as a call of `swarm.gate`, or what `repair.command` gives.
@@ -92,7 +94,12 @@ function repair.require_granted(result, kept)
   end
   local message = "the check fails without something that it would have by hand, so no agent is asked to mend it. "
     .. "Grant that, or add `--input ignore_withheld=true`"
-  error { kind = "denied", message = message .. ending(result.output, kept), output = result.output, ref = kept and kept.ref }
+  error {
+    kind = "denied",
+    message = message .. ending(result.output, kept),
+    output = result.output,
+    ref = kept and kept.ref,
+  }
 end
 
 --- The failures of an edit that are the agent's giving up.
@@ -121,7 +128,7 @@ function repair.attempt(options)
     return last.ok
   end
   --- Nil if another edit is worth making, and otherwise a function that raises.
-  ---@return fun(kept: swarm.Change)?
+  ---@return (fun(kept: swarm.Change): any)?
   local function give_up(problem)
     local failure = round > 0 and signature(prompt.clip(last.output or "", 1000000)) or ""
     local repeated = seen[failure] ~= nil
@@ -164,7 +171,8 @@ function repair.attempt(options)
         error(value, 0)
       elseif not edited then
         stop = function(kept)
-          value.message = value.message:gsub("; pass `may_skip = true` if that is fine", "") .. ending(output or "", kept)
+          value.message = value.message:gsub("; pass `may_skip = true` if that is fine", "")
+            .. ending(output or "", kept)
           value.ref = value.ref or #kept.files > 0 and kept.ref or nil
           error(value, 0)
         end

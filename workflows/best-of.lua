@@ -11,7 +11,12 @@ local project = swarm.project()
 
 local inputs = swarm.inputs {
   task = { type = "string", pattern = "\\S", description = "What to do" },
-  check = { type = "string", pattern = "\\S", default = project.check, description = "The shell command that an attempt must pass" },
+  check = {
+    type = "string",
+    pattern = "\\S",
+    default = project.check,
+    description = "The shell command that an attempt must pass",
+  },
   write = {
     type = "string",
     pattern = "\\S",

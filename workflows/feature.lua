@@ -10,7 +10,11 @@ local words = require("std.options").words
 
 local inputs = swarm.inputs {
   objective = { type = "string", pattern = "\\S", description = "What is to be delivered" },
-  check = { type = "string", default = swarm.project().check or "", description = "A shell command that must pass too, such as all tests" },
+  check = {
+    type = "string",
+    default = swarm.project().check or "",
+    description = "A shell command that must pass too, such as all tests",
+  },
   write = { type = "string", pattern = "\\S", default = "**", description = "Globs that may change, split at spaces" },
   streams = { type = "integer", minimum = 0, maximum = 20, default = 4, description = "The most research streams" },
   rounds = { type = "integer", minimum = 1, default = 3, description = "Tries at one step before you are asked" },

@@ -9,7 +9,12 @@ local words = require("std.options").words
 local project = swarm.project()
 
 local inputs = swarm.inputs {
-  check = { type = "string", pattern = "\\S", default = project.check, description = "The shell command that must pass" },
+  check = {
+    type = "string",
+    pattern = "\\S",
+    default = project.check,
+    description = "The shell command that must pass",
+  },
   write = {
     type = "string",
     pattern = "\\S",

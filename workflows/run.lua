@@ -1,7 +1,6 @@
 -- One routed agent call and one verdict. `swarm run` starts it.
 
 local guard = require("std.guard")
-local prompt = require("std.prompt")
 local repair = require("std.repair")
 local shell = require("std.shell")
 
