@@ -12,6 +12,7 @@ mod house;
 mod importing;
 mod library;
 mod manual;
+mod projects;
 mod resume;
 mod routing;
 mod rules;

@@ -1,0 +1,3 @@
+//! Projects as people set them up.
+
+mod real_tools;
