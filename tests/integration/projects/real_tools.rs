@@ -77,7 +77,8 @@ impl Sample {
             let ran = ran.expect("failed").error("gate", "still fails");
             assert_eq!(project.sh("git status --short"), "");
             assert_untouched(project, &before);
-            let kept = project.plain(&["cas", "diff", ran.report["error"]["ref"].as_str().unwrap()]).stdout;
+            let advice = ran.report["error"]["message"].as_str().unwrap().rsplit_once("`swarm cas diff ").unwrap().1;
+            let kept = project.plain(&["cas", "diff", advice.split('`').next().unwrap()]).stdout;
             assert!(kept.contains("42"), "the agent did not mend the bug:\n{kept}");
             self.by_hand(project, &kept, false);
         }

@@ -26,7 +26,13 @@ fn npm() {
 #[test]
 #[ignore = "needs npm and its registry"]
 fn npm_with_an_ignored_lockfile() {
-    let sample = Sample { check: "npm install --no-audit; npm test", ..NPM };
+    // `npm pkg` leaves the lockfile out of date, which a fresh clone never sees.
+    let sample = Sample {
+        check: "npm install --no-audit; npm test",
+        add: "npm pkg set dependencies.is-number=7.0.0",
+        remove: "npm pkg delete dependencies.is-number",
+        ..NPM
+    };
     sample.agrees_in(&sample.project().with(".gitignore", "node_modules\npackage-lock.json\n"), &[]);
 }
 
@@ -39,7 +45,7 @@ fn pnpm_workspace() {
         tools: "node pnpm",
         files: &[
             IGNORED,
-            ("package.json", r#"{ "private": true }"#),
+            ("package.json", r#"{ "scripts": { "test": "echo \"Error: no test specified\" && exit 1" } }"#),
             ("pnpm-workspace.yaml", "packages: ['packages/*']\n"),
             ("packages/app/package.json", APP),
             ("packages/app/app.test.js", "require('assert').equal(require('lib'), 42)\n"),

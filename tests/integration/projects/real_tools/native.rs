@@ -68,7 +68,7 @@ fn cmake() {
         add_library(answer SHARED src/answer.c)\nadd_executable(check tests/check.c)\n\
         target_link_libraries(check answer)\nadd_test(NAME check COMMAND check)\n";
     let sample = Sample {
-        tools: "cmake ctest make cc as ld ar ranlib",
+        tools: "cmake ctest make nproc cc as ld ar ranlib",
         files: &[
             (".gitignore", "build\n"),
             ("CMakeLists.txt", LISTS),
