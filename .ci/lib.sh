@@ -46,6 +46,16 @@ use_node() {
   PATH=$cache/node/bin:$PATH
 }
 
+# The tools of `projects::real_tools`.
+use_project_tools() {
+  apt_install make:make
+  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || apt_install ensurepip:python3-venv
+  install_once project-tools from_conda pnpm=10.33.0 yarn=4.13.0 nodejs=22.22.3 uv=0.12.21 poetry=2.5.1 \
+    go-nocgo=1.26.3 cmake=4.4.4 redis-server=8.8.0
+  install_once bun from_conda bun=1.3.11
+  PATH=$cache/project-tools/bin:$cache/bun/bin:$PATH
+}
+
 # Sets `tests` to the integration test binary, and SWARM_TEST_BINARY to the program that it tests.
 build_tests() {
   local built
