@@ -86,9 +86,11 @@ impl Sample {
 
     fn by_hand(&self, project: &Project, patch: &str, passes: bool) {
         write(&project.outside("patch"), patch);
-        project.sh("rm -rf ../clone; git clone -q . ../clone; cd ../clone; git apply --allow-empty ../patch");
+        // Each has a path of its own, since Poetry keeps an environment for each path.
+        let clone = project
+            .sh("cd $(mktemp -d ../clone.XXXXXX); git clone -q \"$OLDPWD\" .; git apply --allow-empty ../patch; pwd");
         let mut shell = project.command("sh");
-        let ran = Ran::from(shell.args(["-ec", self.check]).current_dir(project.outside("clone")).output().unwrap());
+        let ran = Ran::from(shell.args(["-ec", self.check]).current_dir(clone.trim_end()).output().unwrap());
         assert_eq!(ran.code == Some(0), passes, "by hand:\n{}\n{}", ran.stdout, ran.stderr);
     }
 }
