@@ -5,6 +5,7 @@ mod caches;
 mod changes;
 mod confinement;
 mod conflicts;
+mod environment;
 mod gates;
 mod git;
 mod ignoring;
