@@ -57,15 +57,31 @@ fn a_check_swaps_an_ignored_folder_as_a_bundler_does() {
 fn a_folder_of_an_earlier_job_is_renamed_and_keeps_its_times() {
     let project = with_rename(project());
     let body = "sh('mkdir -p cache/made/in; touch -d @1000 cache/made/in/y cache/made/in')
-        sh('rename cache/made cache/moved')
-        return out('ls cache; stat -c %Y cache/moved/in cache/moved/in/y')";
-    assert_eq!(value(&project, body), "deps\nmoved\n1000\n1000\n");
+        sh('was=$(stat -c %y cache/made/in); rename cache/made cache/moved; test \"$was\" = \"$(stat -c %y cache/moved/in)\"')
+        return out('ls cache; stat -c %Y cache/moved/in/y')";
+    assert_eq!(value(&project, body), "deps\nmoved\n1000\n");
 }
 
 #[test]
 fn a_process_in_a_folder_is_still_there_after_its_rename() {
     let project = with_rename(project());
     assert_eq!(value(&project, "return out('cd old/deep; rename ../../old ../../new; cat er/b', all)"), "b");
+}
+
+#[test]
+fn a_rename_that_fails_changes_nothing() {
+    let body = "local ran = sh('cd old/deep; rename ../../old ../../other 2>/dev/null || cat er/b')
+        return { ran.stdout, ran.changed }";
+    assert_eq!(value(&with_rename(project()), body), json!(["b", []]));
+}
+
+#[test]
+fn a_folder_with_a_read_only_one_in_it_is_renamed() {
+    let project = with_rename(project()).with("cache/deps/module/y", "y");
+    project.sh("chmod 555 cache/deps/module");
+    let body = "return out('rename cache/deps cache/new; stat -c %a cache/new/module; cat cache/new/module/y')";
+    assert_eq!(value(&project, body), "555\ny");
+    project.sh("chmod 755 cache/deps/module");
 }
 
 /// Runs a script while `data` is a file system of its own, and then prints what is in that.

@@ -42,6 +42,17 @@ fn overlay_only_a_request_goes_whole_to_the_host_that_was_judged() {
 
 #[test]
 #[ignore = "needs user namespaces"]
+fn overlay_only_each_request_of_a_connection_is_judged() {
+    for project in on_both_views(online) {
+        let body = "return out([[curl --silent -w '%{stderr}%{http_code}/%{num_connects} ' one.test docs.test two.test 2>&1 >/dev/null]])";
+        let (ran, log) = run_on_island(&project, body, &["host:docs.test"]);
+        assert_has(ran.value().as_str().unwrap(), "403/1 200/0 403/");
+        assert_eq!(log.lines().find(|line| !line.contains("docs.test")), None);
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
 fn overlay_only_a_refused_name_is_never_resolved() {
     for project in on_both_views(online) {
         let requests = ["docs.test", "one.test", &tunnel("two.test:443"), "--noproxy '*' three.test"];
@@ -99,6 +110,20 @@ fn overlay_only_the_users_proxy_is_chained_to_with_its_login_but_for_no_proxy() 
             "proxy GET http://unknown.far.test/ as ann:pass@word",
         ];
         assert_eq!(Vec::from_iter(log.lines().filter(|line| !line.starts_with("lookup"))), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn overlay_only_a_proxy_that_cannot_be_used_is_not_passed_by_and_its_login_is_not_shown() {
+    for url in ["http://ann:hunter22@proxy.test:81", "socks5://ann:hunter22@proxy.test:3128"] {
+        for project in on_both_views(|| online().with_env("ALL_PROXY", url)) {
+            let (ran, log) = run_on_island(&project, "return out('curl --silent far.test')", &["host:far.test"]);
+            let said = ran.value().to_string();
+            assert_has(&said, "swarm's proxy");
+            assert_lacks(&said, "hunter22");
+            assert_lacks(&log, "far.test");
+        }
     }
 }
 
@@ -166,6 +191,29 @@ fn overlay_only_an_agent_reaches_the_hosts_of_its_connector_and_its_pool() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
+fn overlay_only_network_all_opens_the_network_for_jobs_that_do_not_ask() {
+    for project in on_both_views(|| with_bot(surveyed(), "hosts = {}", "reached")) {
+        let body = "swarm.add_gate('g', { check = { 'reached' } })
+            return out('reached') .. swarm.gate('g').output .. swarm.agent('go').text";
+        let ran = run_on_island(&project, body, &["network:all"]).0.expect("verified");
+        assert_eq!(Vec::from_iter(ran.report["value"].as_str().unwrap().lines()), [EVERYTHING; 3]);
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn overlay_only_a_job_keeps_nothing_of_what_the_one_before_it_reached() {
+    for project in on_both_views(|| with_bot(surveyed(), "hosts = { 'vendor.test' }", "reached")) {
+        let body = "swarm.agent('go')
+            local seen = out('reached') .. out('reached', { network = 'registries' }) .. out('reached')
+            sh('reached', { network = true })
+            return seen .. out('reached')";
+        assert_eq!(run_on_island(&project, body, &["network"]).0.value(), "end\nregistry end\nend\nend\n");
+    }
+}
+
+#[test]
 fn an_agent_gets_the_open_network_only_if_the_header_allows_it() {
     let project = with_bot(Project::new(), "hosts = {}", "echo done");
     run(&project, "swarm.agent('go', { network = true })").expect("refused").error("denied", "network = true");
@@ -197,10 +245,14 @@ else:
 own.recv(1)
 "#;
 
+fn with_direct() -> Project {
+    online().with_program("direct", &format!("exec {PYTHON} -c '{DIRECT}' \"$@\""))
+}
+
 #[test]
 #[ignore = "needs user namespaces"]
 fn overlay_only_tcp_and_udp_that_pass_the_proxy_by_are_refused() {
-    for project in on_both_views(|| online().with_program("direct", &format!("exec {PYTHON} -c '{DIRECT}' \"$@\""))) {
+    for project in on_both_views(with_direct) {
         let body = |options: &str| {
             format!(
                 "return out([[for address in 11.0.0.1 10.0.0.1; do
@@ -221,8 +273,8 @@ fn overlay_only_tcp_and_udp_that_pass_the_proxy_by_are_refused() {
 #[test]
 #[ignore = "needs user namespaces"]
 fn overlay_only_a_datagram_does_not_reach_the_persons_server_on_the_loopback() {
-    for project in on_both_views(|| online().with_program("direct", &format!("exec {PYTHON} -c '{DIRECT}' \"$@\""))) {
-        let (ran, log) = run_on_island(&project, "return kind('direct connect 127.0.0.1 9999')", &[]);
-        assert_eq!((ran.value(), &*log), (json!("exit"), ""));
-    }
+    // A copy view shares the loopback's UDP with the machine.
+    let project = with_direct().with_env("SWARM_VIEWS", "overlay");
+    let (ran, log) = run_on_island(&project, "return kind('direct connect 127.0.0.1 9999')", &[]);
+    assert_eq!((ran.value(), &*log), (json!("exit"), ""));
 }

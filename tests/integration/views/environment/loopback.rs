@@ -70,6 +70,28 @@ fn a_job_reaches_its_server_on_a_port_that_the_kernel_chose() {
 }
 
 #[test]
+fn a_job_starts_its_server_again_on_a_port_that_the_person_has() {
+    let code = format!(
+        "import socket\nfor word in b'one', b'two':\n \
+         with socket.create_server(('127.0.0.1', {0})) as s, socket.create_connection(('localhost', {0})) as c:\n  \
+         c.send(word); print(s.accept()[0].recv(3).decode())",
+        persons_server()
+    );
+    assert_eq!(
+        value(&project(), &format!("return swarm.exec({{ '{PYTHON}', '-c', [[{code}]] }}).stdout")),
+        "one\ntwo\n"
+    );
+}
+
+#[test]
+fn a_jobs_second_server_on_one_port_is_refused_as_it_is_by_hand() {
+    let port = persons_server();
+    let body =
+        format!("return out('serve 127.0.0.1 {port} a; serve 127.0.0.1 {port} b 2>&1 | grep -c \"already in use\"')");
+    assert_eq!(value(&project(), &body), "1\n");
+}
+
+#[test]
 fn a_port_is_reached_only_with_its_own_grant() {
     let (project, port, other) = (project(), persons_server(), persons_server());
     let body = format!(

@@ -119,6 +119,7 @@ fn a_bad_file_is_refused_with_what_is_wrong() {
         ("needs = ['DATABASE_URL']", "`env:NAME`"),
         ("needs = ['service:db']", "give a port"),
         ("needs = ['network']", "`needs` cannot have `network`"),
+        ("needs = ['network:all']", "`needs` cannot have `network:all`"),
         ("needs = ['unconfined']", "`needs` cannot have `unconfined`"),
         ("needs = ['secret:KEY']", "`needs` cannot have `secret:KEY`"),
     ] {

@@ -103,6 +103,23 @@ fn mavens_settings_are_seen_without_secrets() {
 }
 
 #[test]
+fn the_settings_of_the_other_tools_are_seen_without_secrets() {
+    for (path, text) in [
+        (
+            ".yarnrc.yml",
+            "npmScopes:\n  a:\n    npmRegistryServer: \"https://corp.test\"\n    npmAuthToken: \"SECRET\"\n",
+        ),
+        (".yarnrc", "\"//corp.test/:_authToken\" \"SECRET\"\nregistry \"https://corp.test/\"\n"),
+        (".bunfig.toml", "[install]\nregistry = { url = \"https://corp.test/\", token = \"SECRET\" }\n"),
+        (".config/uv/uv.toml", "[[index]]\nurl = \"https://ann:SECRET@corp.test/simple\"\n"),
+        (".config/go/env", "GOPROXY=https://ann:SECRET@corp.test,direct\n"),
+        (".gradle/gradle.properties", "corpPassword = SECRET\ncorpUrl=https://corp.test/\n"),
+    ] {
+        assert_redacted(path, &[text]);
+    }
+}
+
+#[test]
 fn settings_in_utf_16_or_at_a_place_that_a_variable_names_leak_nothing() {
     let project = Project::new();
     write(&project.home.join(".npmrc"), Vec::from_iter(NPMRC.encode_utf16().flat_map(u16::to_le_bytes)));

@@ -158,20 +158,30 @@ fn what_a_setup_does_to_the_sources_neither_lands_nor_decides_a_gate() {
 #[test]
 fn no_job_writes_to_the_users_caches_and_a_gate_sees_only_those_of_setup() {
     let litter = |name| format!("mkdir -p ~/.npm ~/.cache; touch ~/.npm/{name} ~/.cache/{name}");
-    let project =
-        with_bot(installed(), "hosts = {}", &format!("{}; test -e ~/.npm/right && echo warm", litter("agent")));
+    let project = with_bot(installed(), "hosts = {}", &format!("{}; echo done", litter("agent")));
     project.sh("mkdir ~/.cache");
-    let check = "test -e ~/.npm/right; ! ls ~/.npm ~/.cache | grep -e agent -e command";
+    let check = "test -e ~/.npm/right; ! ls ~/.npm/ ~/.cache/ | grep -e agent -e command";
     let body = format!(
-        "{ADD} local said = swarm.agent('go').text
-        sh('{0}') sh('{0}', {{ network = 'registries' }})
-        return said",
+        "{ADD} swarm.agent('go') sh('{0}') sh('{0}', {{ network = 'registries' }}) sh('ls ~/.npm/agent ~/.cache/command')",
         litter("command")
     );
-    let ran = run_gated(&project, check, &body).expect("verified");
-    assert_eq!(ran.report["value"].as_str().map(str::trim), Some("warm"));
+    run_gated(&project, check, &body).expect("verified");
     project.swarm(&["verify", "last"]).expect("verified");
     assert_eq!(project.sh("ls -A ~/.npm; ls -A ~/.cache"), "left\n");
+}
+
+#[test]
+fn an_agent_has_what_setup_cached() {
+    let project = with_bot(installed(), "hosts = {}", "ls ~/.npm/; echo done");
+    assert_has(&value(&project, &format!("{ADD} return swarm.agent('go').text")).to_string(), "right");
+}
+
+#[test]
+fn only_a_command_with_the_open_network_fills_the_users_caches() {
+    let project = installed();
+    let script = lua("allow = { network = true }", "sh('touch ~/.npm/fetched', { network = true })");
+    project.script_with(&script, &["--allow", "network"]).expect("finished");
+    assert_eq!(project.sh("ls ~/.npm"), "fetched\nleft\n");
 }
 
 #[test]

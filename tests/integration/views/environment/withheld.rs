@@ -158,6 +158,16 @@ fn fix_ends_verified_after_a_resume_with_the_variable_that_it_lacked() {
 }
 
 #[test]
+fn run_stops_after_its_first_edit() {
+    let (project, port) = (project("echo >> src/a; echo done"), persons_server());
+    let ran = project.swarm(&["run", "mend it", "--write", "src/**", "--check", &format!("get localhost:{port}")]);
+    let ran = ran.expect("failed").error("denied", &format!("--allow service:{port}"));
+    assert_has(message(&ran), "`swarm cas diff ");
+    project.resume(&["--allow", &format!("service:{port}")]).expect("verified");
+    assert_eq!(calls(&project), 1);
+}
+
+#[test]
 fn a_check_that_passes_without_what_was_refused_stops_nothing() {
     let (project, port) = (project(MENDS), persons_server());
     let check = format!("status localhost:{port}; grep good src/a");
@@ -168,13 +178,24 @@ fn a_check_that_passes_without_what_was_refused_stops_nothing() {
 
 #[test]
 fn on_giving_up_fix_prints_the_checks_output_and_where_its_attempt_is() {
+    assert_gives_up("rounds=1");
+}
+
+#[test]
+fn fix_gives_up_in_the_same_way_when_a_later_round_changes_nothing() {
+    assert_gives_up("rounds=3");
+}
+
+fn assert_gives_up(rounds: &str) {
     let project = project("echo nearly > src/a; echo done");
-    let ran = project.plain(&["script", "fix", "--input", "check=sed 's/^/got /' src/a; grep -q good src/a"]);
+    let check = "check=sed 's/^/got /' src/a; grep -q good src/a";
+    let ran = project.plain(&["script", "fix", "--input", check, "--input", rounds]);
     let printed = ran.stdout + &ran.stderr;
     assert_eq!((ran.code, project.read("src/a").unwrap()), (Some(1), "bad\n".into()));
     assert_has(&printed, "got nearly");
     let reference = printed.split("`swarm cas diff ").nth(1).and_then(|rest| rest.split('`').next()).expect(&printed);
     assert_has(&project.plain(&["cas", "diff", reference]).stdout, "-bad\n+nearly\n");
+    // The run still names it, so it is no garbage.
     project.swarm(&["gc"]);
     assert_has(&project.plain(&["cas", "diff", reference]).stdout, "-bad\n+nearly\n");
 }
