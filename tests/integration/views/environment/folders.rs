@@ -79,9 +79,12 @@ fn a_rename_that_fails_changes_nothing() {
 fn a_folder_with_a_read_only_one_in_it_is_renamed() {
     let project = with_rename(project()).with("cache/deps/module/y", "y");
     project.sh("chmod 555 cache/deps/module");
-    let body = "return out('rename cache/deps cache/new; stat -c %a cache/new/module; cat cache/new/module/y')";
-    assert_eq!(value(&project, body), "555\ny");
+    let body = "return out([[was=$(stat -c %a cache/deps/module); rename cache/deps cache/new
+        test $was = $(stat -c %a cache/new/module); cat cache/new/module/y]])";
+    let ran = run(&project, body);
+    // Or an ordinary user could not remove it.
     project.sh("chmod 755 cache/deps/module");
+    assert_eq!(ran.value(), "y");
 }
 
 /// Runs a script while `data` is a file system of its own, and then prints what is in that.

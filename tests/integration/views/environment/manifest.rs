@@ -50,11 +50,36 @@ fn trust_is_for_one_workspace() {
     assert_eq!(value(&project, SHOW), "no no\n");
 }
 
+/// Runs a program with a terminal for its stdin and stderr, at which one line has been typed.
+const TERMINAL: &str = r#"
+import contextlib, os, subprocess, sys
+outer, inner = os.openpty()
+os.write(outer, sys.argv[1].encode() + b"\n")
+program = subprocess.Popen(sys.argv[2:], stdin=inner, stderr=inner)
+os.close(inner)
+with contextlib.suppress(OSError):
+    while shown := os.read(outer, 4096):
+        sys.stderr.buffer.write(shown)
+sys.exit(program.wait())
+"#;
+
+#[test]
+fn a_terminal_offers_trust_until_the_person_agrees() {
+    let project = project("'env:ONE'");
+    let script = project.save(&lua(WRITE_ALL, SHOW));
+    for (typed, is_asked, seen) in [("", true, "no no"), ("y", true, "one no"), ("", false, "one no")] {
+        let mut command = project.command(PYTHON);
+        command.args(["-c", TERMINAL, typed]).arg(Project::binary()).args(["script", &script]);
+        let ran = Ran::from(command.output().unwrap());
+        assert_eq!((ran.stderr.contains("Trust that"), ran.stdout.trim()), (is_asked, seen), "{}", ran.stderr);
+    }
+}
+
 #[test]
 fn a_job_cannot_trust_for_the_person() {
     let project = project("'env:ONE'");
     link(&project, &Project::binary());
-    run(&project, "sh('swarm trust', { try = true })").expect("finished");
+    run(&project, "sh('swarm --version; swarm trust || true')").expect("finished");
     assert_eq!(value(&project, SHOW), "no no\n");
 }
 

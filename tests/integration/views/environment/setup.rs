@@ -162,7 +162,7 @@ fn no_job_writes_to_the_users_caches_and_a_gate_sees_only_those_of_setup() {
     project.sh("mkdir ~/.cache");
     let check = "test -e ~/.npm/right; ! ls ~/.npm/ ~/.cache/ | grep -e agent -e command";
     let body = format!(
-        "{ADD} swarm.agent('go') sh('{0}') sh('{0}', {{ network = 'registries' }}) sh('ls ~/.npm/agent ~/.cache/command')",
+        "{ADD} swarm.agent('go') sh('{0}') sh('{0}', {{ network = 'registries' }}) sh('ls ~/.npm/command ~/.cache/command')",
         litter("command")
     );
     run_gated(&project, check, &body).expect("verified");
@@ -174,6 +174,12 @@ fn no_job_writes_to_the_users_caches_and_a_gate_sees_only_those_of_setup() {
 fn an_agent_has_what_setup_cached() {
     let project = with_bot(installed(), "hosts = {}", "ls ~/.npm/; echo done");
     assert_has(&value(&project, &format!("{ADD} return swarm.agent('go').text")).to_string(), "right");
+}
+
+#[test]
+fn what_an_agent_cached_stays_for_later_commands() {
+    let project = with_bot(installed(), "hosts = {}", "touch ~/.npm/fetched; echo done");
+    assert_has(&value(&project, "swarm.agent('go') return out('ls ~/.npm/')").to_string(), "fetched");
 }
 
 #[test]
