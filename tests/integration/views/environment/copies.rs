@@ -15,7 +15,8 @@ fn a_view_of_a_package_has_the_rest_of_its_repository() {
     let mut project = Project::new().with("shared/config", "one\n").with("packages/a/src", "a\n");
     project = project.with(".gitignore", "node_modules").with("node_modules/dep", "dep\n").committed();
     project.workspace.push("packages/a");
-    let body = "return out([[cat ../../shared/config ../../node_modules/dep; basename \"$PWD\"; git rev-parse --show-prefix; git status --short]])";
+    let body = "return out([[cat ../../shared/config ../../node_modules/dep; basename \"$PWD\"
+        git rev-parse --show-prefix; git status --short]])";
     assert_eq!(value(&project, body), "one\ndep\na\npackages/a/\n");
     project.sh("echo two > ../../shared/config; git commit -qam second");
     assert_eq!(value(&project, body), "two\ndep\na\npackages/a/\n");

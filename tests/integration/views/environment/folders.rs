@@ -57,7 +57,8 @@ fn a_check_swaps_an_ignored_folder_as_a_bundler_does() {
 fn a_folder_of_an_earlier_job_is_renamed_and_keeps_its_times() {
     let project = with_rename(project());
     let body = "sh('mkdir -p cache/made/in; touch -d @1000 cache/made/in/y cache/made/in')
-        sh('was=$(stat -c %y cache/made/in); rename cache/made cache/moved; test \"$was\" = \"$(stat -c %y cache/moved/in)\"')
+        sh([[was=$(stat -c %y cache/made/in); rename cache/made cache/moved
+          test \"$was\" = \"$(stat -c %y cache/moved/in)\"]])
         return out('ls cache; stat -c %Y cache/moved/in/y')";
     assert_eq!(value(&project, body), "deps\nmoved\n1000\n");
 }

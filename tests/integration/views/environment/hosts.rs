@@ -31,7 +31,8 @@ fn overlay_only_a_host_has_the_ports_of_the_web_unless_its_grant_names_one() {
 #[ignore = "needs user namespaces"]
 fn overlay_only_a_request_goes_whole_to_the_host_that_was_judged() {
     for project in on_both_views(online) {
-        let body = "return out([[seq 100000 > $TMPDIR/sent; get -H Expect: --data-binary @$TMPDIR/sent 'docs.test/up?a=b' | cmp - $TMPDIR/sent
+        let body = "return out([[seq 100000 > $TMPDIR/sent
+            get -H Expect: --data-binary @$TMPDIR/sent 'docs.test/up?a=b' | cmp - $TMPDIR/sent
             get -H 'Host: other.test' DOCS.test./page]])";
         let (ran, log) = run_on_island(&project, body, &["host:Docs.Test"]);
         assert_eq!(ran.value(), "site");
@@ -44,7 +45,8 @@ fn overlay_only_a_request_goes_whole_to_the_host_that_was_judged() {
 #[ignore = "needs user namespaces"]
 fn overlay_only_each_request_of_a_connection_is_judged() {
     for project in on_both_views(online) {
-        let body = "return out([[curl --silent -w '%{stderr}%{http_code}/%{num_connects} ' one.test docs.test two.test 2>&1 >/dev/null]])";
+        let body = "return out([[curl --silent -w '%{stderr}%{http_code}/%{num_connects} ' \
+                    one.test docs.test two.test 2>&1 >/dev/null]])";
         let (ran, log) = run_on_island(&project, body, &["host:docs.test"]);
         assert_has(ran.value().as_str().unwrap(), "403/1 200/0 403/");
         assert_eq!(log.lines().find(|line| !line.contains("docs.test")), None);
@@ -142,7 +144,9 @@ fn overlay_only_no_job_sees_the_login_to_the_users_proxy() {
 
 /// `reached` prints those of some hosts that answer, and "direct" if an address does without the proxy.
 fn surveyed() -> Project {
-    let survey = "for name in registry granted vendor pool model other; do get -o /dev/null $name.test && printf '%s ' $name; done
+    let survey = "for name in registry granted vendor pool model other; do
+          get -o /dev/null $name.test && printf '%s ' $name
+        done
         get -o /dev/null --noproxy '*' 11.0.0.1 && printf 'direct '; echo end";
     let project = online().with_program("reached", survey);
     write(&project.home.join(".npmrc"), "registry=http://registry.test/\n");

@@ -27,7 +27,8 @@ fn rivals(port: u16) -> Value {
     let names = ["a", "b", "c", "d"];
     let project = names.iter().fold(project(), |project, name| with_pipe(project, name));
     let body = format!(
-        "local serve = {{ a = 'serve 127.0.0.1 {port} a', b = 'serve 0.0.0.0 {port} b', c = 'serve 127.0.0.1 {port} c' }}
+        "local serve = {{ a = 'serve 127.0.0.1 {port} a', b = 'serve 0.0.0.0 {port} b',
+          c = 'serve 127.0.0.1 {port} c' }}
         local jobs = {{}}
         for index, name in ipairs {{ 'a', 'b', 'c', 'd' }} do
           jobs[index] = function()
@@ -64,8 +65,8 @@ fn a_gate_and_an_agent_have_their_own_loopback_too() {
 
 #[test]
 fn a_job_reaches_its_server_on_a_port_that_the_kernel_chose() {
-    let code = "import socket; s = socket.create_server(('127.0.0.1', 0)); c = socket.create_connection(s.getsockname()); \
-                c.send(b'own'); print(s.accept()[0].recv(3).decode())";
+    let code = "import socket; s = socket.create_server(('127.0.0.1', 0)); \
+                c = socket.create_connection(s.getsockname()); c.send(b'own'); print(s.accept()[0].recv(3).decode())";
     assert_eq!(value(&project(), &format!("return swarm.exec({{ '{PYTHON}', '-c', [[{code}]] }}).stdout")), "own\n");
 }
 

@@ -24,7 +24,8 @@ fn overlay_only_the_hosts_that_a_tools_settings_name_are_registries() {
         for (file, text) in [
             (
                 ".npmrc",
-                "; registry=http://old.test/\r\n@corp:registry = \"http://inner.npm.test:8080/\"\r\ninit-author-url=http://blog.test\r\n",
+                "; registry=http://old.test/\r\n@corp:registry = \"http://inner.npm.test:8080/\"\r\n\
+                 init-author-url=http://blog.test\r\n",
             ),
             (
                 ".config/pip/pip.conf",

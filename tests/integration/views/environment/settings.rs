@@ -46,7 +46,8 @@ fn pips_settings_are_seen_without_secrets() {
         ".config/pip/pip.conf",
         &[
             "[global]\nindex-url = https://ann:SECRET@corp.test/simple\n",
-            "[global]\nextra-index-url =\n    https://SECRET@corp.test/a\n    https://ann@mail.test:p@SECRET@corp.test/b\n",
+            "[global]\nextra-index-url =\n    https://SECRET@corp.test/a\n    \
+             https://ann@mail.test:p@SECRET@corp.test/b\n",
             "[global]\nindex-url: https://corp.test/\nproxy = ann:SECRET@proxy.test:3128\n",
         ],
     );
@@ -93,7 +94,8 @@ fn mavens_settings_are_seen_without_secrets() {
     let servers = [
         "<password>SECRET</password>",
         "<password>\n  <![CDATA[a</b>SECRET]]>\n</password>\n<passphrase>SECRET</passphrase>",
-        "<configuration><httpHeaders><property><name>Private-Token</name><value>SECRET</value></property></httpHeaders></configuration>",
+        "<configuration><httpHeaders><property><name>Private-Token</name>\
+         <value>SECRET</value></property></httpHeaders></configuration>",
         "<password xml:space=\"preserve\">SECRET</password >",
     ];
     let mirror = "<mirrors><mirror><url>https://corp.test/</url></mirror></mirrors>";
@@ -146,7 +148,8 @@ const LOOK: &str = "grep -qs hunter22 ~/.npmrc && printf file; test -z \"$NPM_TO
 /// Its setup needs the token of the file, and then runs `more`.
 fn private(more: &str) -> Project {
     let npm = format!(
-        "grep -q hunter22 ~/.npmrc || {{ echo 401 >&2; exit 1; }}; mkdir node_modules; look > node_modules/left\n{more}"
+        "grep -q hunter22 ~/.npmrc || {{ echo 401 >&2; exit 1; }}
+        mkdir node_modules; look > node_modules/left\n{more}"
     );
     let project = with_npm(Project::new()).with_program("npm", &npm).with_program("look", LOOK);
     write(&project.home.join(".npmrc"), NPMRC);
@@ -189,8 +192,11 @@ fn a_token_that_setup_writes_to_the_environment_reaches_no_job() {
 #[test]
 fn a_token_that_setup_writes_to_its_cache_reaches_no_job() {
     let project = private("mkdir -p ~/.npm/_logs; cp ~/.npmrc ~/.npm/_logs/debug.log");
-    let body = "swarm.gate('g') return out('grep -rl hunter22 ~/.npm/ || true')";
-    assert_eq!(check(&project, "cat node_modules/left", body, &["credentials:npm"]).report["value"], "");
+    let search = "grep -rls hunter22 ~/.npm/ || true";
+    let body = format!("return swarm.gate('g').output .. out('{search}')");
+    let ran = check(&project, &format!("test -e node_modules/left; {search}"), &body, &["credentials:npm"]);
+    assert_lacks(ran.report["value"].as_str().unwrap(), "debug.log");
+    assert_eq!(project.sh(&format!("grep -rl {TOKEN} ../state || true")), "");
 }
 
 #[test]

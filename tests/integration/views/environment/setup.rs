@@ -54,7 +54,8 @@ fn a_checkout_without_an_environment_is_set_up_for_a_check_that_needs_it() {
 #[test]
 fn parallel_candidates_each_get_the_environment_of_their_own_lockfile() {
     let body = "local tried = swarm.map({ 'one', 'two', 'one' }, function(name)
-          return swarm.isolate(function() swarm.fs.write('package-lock.json', name) return out('ls node_modules') end).value
+          local function try() swarm.fs.write('package-lock.json', name) return out('ls node_modules') end
+          return swarm.isolate(try).value
         end)
         return { tried, out('ls node_modules') }";
     let ran = run(&installed(), body);
@@ -162,7 +163,8 @@ fn no_job_writes_to_the_users_caches_and_a_gate_sees_only_those_of_setup() {
     project.sh("mkdir ~/.cache");
     let check = "test -e ~/.npm/right; ! ls ~/.npm/ ~/.cache/ | grep -e agent -e command";
     let body = format!(
-        "{ADD} swarm.agent('go') sh('{0}') sh('{0}', {{ network = 'registries' }}) sh('ls ~/.npm/command ~/.cache/command')",
+        "{ADD} swarm.agent('go') sh('{0}') sh('{0}', {{ network = 'registries' }})
+        sh('ls ~/.npm/command ~/.cache/command')",
         litter("command")
     );
     run_gated(&project, check, &body).expect("verified");
