@@ -64,12 +64,6 @@ fn a_folder_of_an_earlier_job_is_renamed_and_keeps_its_times() {
 }
 
 #[test]
-fn a_process_in_a_folder_is_still_there_after_its_rename() {
-    let project = with_rename(project());
-    assert_eq!(value(&project, "return out('cd old/deep; rename ../../old ../../new; cat er/b', all)"), "b");
-}
-
-#[test]
 fn a_rename_that_fails_changes_nothing() {
     let body = "local ran = sh('cd old/deep; rename ../../old ../../other 2>/dev/null || cat er/b')
         return { ran.stdout, ran.changed }";

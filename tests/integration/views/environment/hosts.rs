@@ -277,8 +277,8 @@ fn overlay_only_tcp_and_udp_that_pass_the_proxy_by_are_refused() {
 #[test]
 #[ignore = "needs user namespaces"]
 fn overlay_only_a_datagram_does_not_reach_the_persons_server_on_the_loopback() {
-    // A copy view shares the loopback's UDP with the machine.
-    let project = with_direct().with_env("SWARM_VIEWS", "overlay");
-    let (ran, log) = run_on_island(&project, "return kind('direct connect 127.0.0.1 9999')", &[]);
-    assert_eq!((ran.value(), &*log), (json!("exit"), ""));
+    for project in on_both_views(with_direct) {
+        let (ran, log) = run_on_island(&project, "return kind('direct connect 127.0.0.1 9999')", &[]);
+        assert_eq!((ran.value(), &*log), (json!("exit"), ""));
+    }
 }

@@ -71,6 +71,13 @@ fn a_job_reaches_its_server_on_a_port_that_the_kernel_chose() {
 }
 
 #[test]
+fn a_job_exchanges_datagrams_with_a_server_of_its_own() {
+    let code = "import socket; s, c = (socket.socket(type=socket.SOCK_DGRAM) for _ in 'sc'); s.bind(('127.0.0.1', 0)); \
+                c.sendto(b'own', s.getsockname()); s.sendto(*s.recvfrom(3)); print(c.recv(3).decode())";
+    assert_eq!(value(&project(), &format!("return swarm.exec({{ '{PYTHON}', '-c', [[{code}]] }}).stdout")), "own\n");
+}
+
+#[test]
 fn a_job_starts_its_server_again_on_a_port_that_the_person_has() {
     let code = format!(
         "import socket\nfor word in b'one', b'two':\n \

@@ -71,6 +71,28 @@ fn overlay_only_the_hosts_of_a_probe_are_remembered_until_the_tools_settings_cha
 
 #[test]
 #[ignore = "needs user namespaces"]
+fn overlay_only_a_registry_is_not_called_withheld_from_a_job_that_ends_during_its_probe() {
+    for project in on_both_views(|| with_pipe(holdable(online()), "linger").with_program("npm", "hold; get files.test"))
+    {
+        // The shell has the pipe open until it ends.
+        let line = format!(
+            "get files.test >/dev/null 2>&1 & exec 3< {}; read line <&3; false",
+            project.outside("linger").display()
+        );
+        let ran = std::thread::scope(|scope| {
+            let run =
+                scope.spawn(|| run_on_island(&project, &format!("sh('{line}', {{ network = 'registries' }})"), &[]));
+            let (probe, mut job) = (held(&project), held_at(&project, "linger"));
+            wait_until("the job ends", || job.write_all(b"\n").is_err());
+            drop(probe);
+            run.join().unwrap().0
+        });
+        assert_lacks(message(&ran.error("exit", "code 1")), "withheld");
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
 fn overlay_only_a_job_without_the_registries_starts_no_probe() {
     for project in on_both_views(|| with_probed_npm(online())) {
         let (ran, log) = run_on_island(&project, "return out('status files.test')", &["host:docs.test"]);

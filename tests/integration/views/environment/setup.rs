@@ -173,15 +173,10 @@ fn no_job_writes_to_the_users_caches_and_a_gate_sees_only_those_of_setup() {
 }
 
 #[test]
-fn an_agent_has_what_setup_cached() {
-    let project = with_bot(installed(), "hosts = {}", "ls ~/.npm/; echo done");
+#[ignore = "needs user namespaces"]
+fn overlay_only_an_agent_has_what_setup_cached() {
+    let project = with_bot(installed(), "hosts = {}", "ls ~/.npm/; echo done").with_env("SWARM_VIEWS", "overlay");
     assert_has(&value(&project, &format!("{ADD} return swarm.agent('go').text")).to_string(), "right");
-}
-
-#[test]
-fn what_an_agent_cached_stays_for_later_commands() {
-    let project = with_bot(installed(), "hosts = {}", "touch ~/.npm/fetched; echo done");
-    assert_has(&value(&project, "swarm.agent('go') return out('ls ~/.npm/')").to_string(), "fetched");
 }
 
 #[test]

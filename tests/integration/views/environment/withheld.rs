@@ -29,7 +29,9 @@ fn overlay_only_a_failure_names_each_refused_host_with_its_flag() {
 fn overlay_only_a_failure_says_when_a_program_passed_the_proxy_by() {
     for project in on_both_views(online) {
         let failure = |place: &str| run_on_island(&project, &format!("sh([[get --noproxy '*' {place}]])"), &[]).0;
-        failure("11.0.0.1:8080").error("exit", "11.0.0.1:8080 that did not go through its proxy");
+        failure("11.0.0.1:8080")
+            .error("exit", "11.0.0.1:8080 that did not go through its proxy")
+            .error("exit", "--allow network:all");
         failure("docs.test").error("exit", "withheld the name server");
     }
 }
@@ -155,6 +157,14 @@ fn fix_ends_verified_after_a_resume_with_the_variable_that_it_lacked() {
     fix(&project, check, &[]).expect("failed").error("denied", "--allow env:DB");
     project.resume(&["--allow", "env:DB"]).expect("verified");
     assert_eq!((calls(&project), project.read("src/a").unwrap()), (1, "good\n".into()));
+}
+
+#[test]
+fn a_check_that_is_a_command_says_what_it_lacked() {
+    let body = "local result = require('std.repair').command(': ${DB?}')() return { result.ok, result.withheld }";
+    let result = value(&Project::new().with_env("DB", "set"), body);
+    assert_eq!(result[0], false);
+    assert_has(&result[1].to_string(), "--allow env:DB");
 }
 
 #[test]
