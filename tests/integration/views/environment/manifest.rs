@@ -138,7 +138,7 @@ fn a_bad_file_is_refused_with_what_is_wrong() {
         ("check = ' '", "`check` is blank"),
         ("setup = 'npm ci'", "run"),
         ("setup = { when = ['lock'] }", "`run`"),
-        ("setup = { run = 'true', when = ['a[b'] }", "`setup.when`"),
+        ("setup = { run = 'true', when = ['a{b'] }", "`setup.when`"),
         ("setup = { run = 'true', when = ['../lock'] }", "`setup.when`"),
         ("needs = 'env:A'", "needs"),
         ("needs = ['DATABASE_URL']", "`env:NAME`"),

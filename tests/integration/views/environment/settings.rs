@@ -166,7 +166,8 @@ fn a_token_reaches_setup_alone_and_only_once_granted() {
     for grants in [&[][..], &["credentials:cargo"]] {
         check(&project, "cat node_modules/left", "", grants).expect("failed").error("gate", "--allow credentials:npm");
     }
-    let body = "return swarm.gate('g').output .. out('look') .. out('look', { network = 'registries' }) .. swarm.agent('go').text";
+    let body = "return swarm.gate('g').output .. out('look') .. out('look', { network = 'registries' })
+        .. swarm.agent('go').text";
     let ran = check(&project, "cat node_modules/left; look", body, &["credentials:npm"]).expect("verified");
     assert_eq!(ran.report["value"].as_str().map(str::trim), Some("filevariable.\n.\n.\n.\n."));
 }
