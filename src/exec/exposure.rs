@@ -82,7 +82,7 @@ impl Exposure {
         caches.extend(home.caches().filter_map(|usual| resolved(home.place(usual))));
         caches.extend(ecosystems().flat_map(|tool| &tool.locks).filter_map(|usual| real(home.place(usual))));
         let is_outermost = |path: &&PathBuf| !path.ancestors().skip(1).any(|above| caches.contains(above));
-        let caches = caches.iter().filter(is_outermost).cloned().filter(outside).collect();
+        let caches = caches.iter().filter(is_outermost).filter(|path| outside(path)).cloned().collect();
         let mut fixed: BTreeSet<_> = PRIVATE.iter().filter_map(real).map(|path| (path, Rule::Private)).collect();
         let tool_homes = listed(TOOL_HOMES).filter_map(|name| real(home.place(name))).filter(outside);
         fixed.extend(tool_homes.map(|path| (path, Rule::Throwaway)));
@@ -196,7 +196,7 @@ impl Exposure {
         let missing = overlaid.iter().copied().filter(|path| !path.exists());
         let folders = files.chain(missing).filter_map(|path| path.ancestors().skip(1).find(|above| above.exists()));
         let is_plain = |folder: &PathBuf| {
-            let deepest = rules.iter().filter(|(path, _)| folder.starts_with(path)).next_back();
+            let deepest = rules.iter().rfind(|(path, _)| folder.starts_with(path));
             let is_overlaid = overlaid.iter().any(|path| folder.starts_with(path));
             folder.parent().is_some() && !is_overlaid && deepest.is_none_or(|(_, rule)| *rule == Rule::ReadOnly)
         };

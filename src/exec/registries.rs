@@ -172,7 +172,8 @@ impl Registries {
             (Process { argv, env, cwd: Bytes::from_os(jail.cwd()), ..Process::default() }, CancellationToken::new());
         let watch = Watch { timeout: TIMEOUT, idle: None, cancel: &never, hurry: &never };
         let listen = |_, piece: &[u8]| {
-            Ok(ControlFlow::Continue(tracing::debug!(tool.name, "{}", String::from_utf8_lossy(piece))))
+            tracing::debug!(tool.name, "{}", String::from_utf8_lossy(piece));
+            Ok(ControlFlow::Continue(()))
         };
         Ok(matches!(jail.keeper().run(job, async { Ok(()) }, watch, listen).await?, Ending::Exited { code: 0, .. }))
     }

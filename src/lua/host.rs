@@ -294,7 +294,7 @@ fn add_data(host: &Builder) -> mlua::Result<()> {
             Ok(project) => project,
             Err(error) => return either(lua, Err::<Value, _>(invalid(format!("{error:#}")))),
         };
-        let table = lua.create_table_from([("sources", json::array(lua, sources.into_iter())?)])?;
+        let table = lua.create_table_from([("sources", json::array(lua, sources)?)])?;
         table.raw_set("check", check).and_then(|()| table.into_lua_multi(lua))
     })?;
     host.add("fingerprint", |lua, _, value: Value| either(lua, fingerprint(&value)))?;

@@ -155,7 +155,7 @@ impl Lints<'_> {
         } else {
             let fetch = known(&commands.fetches, &words).filter(|_| words.iter().any(is_remote));
             let is_offline = words.iter().any(|word| among("--no-index -e .", word) || word.ends_with(".whl"));
-            let command = fetch.clone().or(known(&commands.downloads, &words).filter(|_| !is_offline))?;
+            let command = fetch.or(known(&commands.downloads, &words).filter(|_| !is_offline))?;
             when(lacks("network"))?;
             let remedy = if fetch.is_some() {
                 "grant the host, or pass `network = true`"
