@@ -4,7 +4,7 @@ use std::{
     cell::LazyCell,
     collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::LazyLock,
+    sync::{LazyLock, OnceLock},
 };
 
 use regex_lite::Regex;
@@ -48,6 +48,7 @@ pub struct Home {
     /// The longest usual path first.
     moved: Vec<(&'static Path, PathBuf)>,
     search: Environment,
+    caches: OnceLock<Vec<&'static str>>,
 }
 
 impl Home {
@@ -55,7 +56,12 @@ impl Home {
         let place = |(name, usual)| Some((Path::new(usual), settings.environment.get(name)?.as_path().to_owned()));
         let mut moved: Vec<_> = home_variables().filter_map(place).filter(|(_, place)| place.is_absolute()).collect();
         moved.sort_by_key(|(usual, _)| usize::MAX - usual.as_os_str().len());
-        Self { dir: settings.dirs.home.clone(), moved, search: settings.environment.only(&["PATH"]) }
+        Self {
+            dir: settings.dirs.home.clone(),
+            moved,
+            search: settings.environment.only(&["PATH"]),
+            caches: OnceLock::new(),
+        }
     }
 
     pub fn dir(&self) -> &Path {
@@ -68,10 +74,11 @@ impl Home {
 
     /// The usual paths of the caches that exist, or whose tool is installed.
     pub fn caches(&self) -> impl Iterator<Item = &'static str> {
-        ecosystems().flat_map(move |tool| {
+        let of_tool = |tool: &'static Ecosystem| {
             let is_installed = LazyCell::new(move || self.search.find_program(&tool.program.as_str().into()).is_some());
             tool.caches.iter().filter(move |usual| self.place(usual).exists() || *is_installed).map(String::as_str)
-        })
+        };
+        self.caches.get_or_init(|| ecosystems().flat_map(of_tool).collect()).iter().copied()
     }
 
     /// An absolute path is its own place.
