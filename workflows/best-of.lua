@@ -9,6 +9,12 @@ local words = require("std.options").words
 
 local project = swarm.project()
 
+-- A test that `write` names counts as part of the task.
+local sources = {}
+for _, glob in ipairs(project.sources) do
+  sources[#sources + 1] = (glob:find("*", 1, true) or not guard.is_test(glob)) and glob or nil
+end
+
 local inputs = swarm.inputs {
   task = { type = "string", pattern = "\\S", description = "What to do" },
   check = {
@@ -20,7 +26,7 @@ local inputs = swarm.inputs {
   write = {
     type = "string",
     pattern = "\\S",
-    default = project.sources[1] and table.concat(project.sources, " ") or "src/**",
+    default = sources[1] and table.concat(sources, " ") or "src/**",
     description = "Globs that may change, split at spaces",
   },
   attempts = { type = "integer", minimum = 2, default = 3, description = "Spread over the vendors in turn" },

@@ -183,7 +183,9 @@ impl Globs {
             let excluded = !is_wild(&pattern.text) && ceiling.0.excludes(pattern.base());
             excluded || !ceiling.reaches(pattern.base(), &|_| true)
         };
-        self.including().find(outside).map(|pattern| pattern.text.as_str())
+        // One that these globs themselves take back asks for nothing.
+        let is_meant = |pattern: &&Pattern| is_wild(&pattern.text) || !self.0.excludes(pattern.base());
+        self.including().filter(is_meant).find(outside).map(|pattern| pattern.text.as_str())
     }
 
     pub fn texts(&self) -> Vec<String> {

@@ -163,7 +163,11 @@ impl<'a> Stage<'a> {
             }
             Request::Exec(exec) => {
                 let answer = Answer::Command { code: i32::from(!ok), stdout: Some(text), stderr: Some(text) };
-                return if ok { writing(&exec.access.write, answer) } else { failed(Kind::EXIT, answer.into()) };
+                return if ok || exec.may_fail {
+                    writing(&exec.access.write, answer)
+                } else {
+                    failed(Kind::EXIT, answer.into())
+                };
             }
             Request::Agent(agent) => {
                 if let Some(name) = agent.session.as_ref().filter(|it| **it != Hash::of(NAME.as_bytes()).to_string()) {

@@ -79,7 +79,7 @@ pub fn run(
     let mut notify = None;
     let report = local.block_on(&runtime, async {
         let caveat = run.executor().probe(run.is_granted(&Grant::Unconfined)).await?;
-        if writes {
+        if writes || !run.header().allow.write.is_empty() {
             survey_environment(&run).await?;
         }
         host.store.own_run(&record);

@@ -115,7 +115,10 @@ fn the_settings_of_the_other_tools_are_seen_without_secrets() {
         (".bunfig.toml", "[install]\nregistry = { url = \"https://corp.test/\", token = \"SECRET\" }\n"),
         (".config/uv/uv.toml", "[[index]]\nurl = \"https://ann:SECRET@corp.test/simple\"\n"),
         (".config/go/env", "GOPROXY=https://ann:SECRET@corp.test,direct\n"),
-        (".gradle/gradle.properties", "corpPassword = SECRET\ncorpUrl=https://corp.test/\n"),
+        (
+            ".gradle/gradle.properties",
+            "corpPw = SECRET\norg.gradle.jvmargs=-Dsite=corp.test -Dhttps.proxyPassword=SECRET\n",
+        ),
     ] {
         assert_redacted(path, &[text]);
     }

@@ -215,3 +215,60 @@ fn overlay_only_setup_reaches_the_registries_and_names_any_other_host() {
         assert_eq!(calls(&project), 0);
     }
 }
+
+#[test]
+fn what_a_setup_built_serves_no_check_of_other_sources() {
+    let project = with_npm(Project::new()).with(".gitignore", "node_modules\ndist\n").with("a.js", "good").committed();
+    let project = project.with_program("npm", "mkdir -p node_modules dist; cp a.js dist");
+    let body = format!("{ADD} assert(swarm.gate('g').ok) swarm.fs.write('a.js', 'bad')");
+    assert_eq!(setups(&run_gated(&project, "grep good dist/a.js", &body).expect("failed")), 2);
+}
+
+#[test]
+fn an_environment_goes_with_its_last_manifest() {
+    let body = "swarm.fs.remove('package.json') swarm.fs.remove('package-lock.json')";
+    run_gated(&installed(), "test -e node_modules/left", body).expect("failed");
+}
+
+#[test]
+fn a_project_in_a_folder_follows_its_lockfile_too() {
+    let project = with_npm(Project::new());
+    project.sh("mkdir web; mv package*.json web; cd web; npm ci");
+    let (project, body) = (project.committed(), "swarm.fs.write('web/package-lock.json', 'right')");
+    let ran =
+        run_gated(&project, "test -e web/node_modules/right -a ! -e web/node_modules/left", body).expect("verified");
+    assert_eq!(ran.report["install"], json!(["(cd ./web && npm install)"]));
+}
+
+#[test]
+fn a_command_that_can_reach_a_service_is_not_tried_twice() {
+    let (project, grant) = (with_npm(Project::new()).committed(), format!("service:{}", persons_server()));
+    assert_eq!(setups(&run_granted(&project, "sh('false')", &[]).expect("failed")), 1);
+    assert_eq!(setups(&run_granted(&project, "sh('false')", &[&grant]).expect("failed")), 0);
+}
+
+#[test]
+fn by_default_a_new_file_at_the_top_is_a_stray_and_a_test_there_is_kept_from_the_agent() {
+    let project = with_bot(installed(), "hosts = {}", "echo good > a.js; touch debug.js; echo done");
+    let project = project.with("a.js", "bad").with("a.test.js", "").with("check.sh", "grep good a.js");
+    let report = project.swarm(&["script", "fix"]).expect("verified").report;
+    assert_eq!((&report["changed"], &report["dropped"]), (&json!(["a.js"]), &json!(["debug.js"])));
+}
+
+#[test]
+fn a_secret_that_a_command_cached_reaches_no_later_run() {
+    let project = Project::new().with_env("KEY", "hunter22hunter22");
+    let body = "sh('mkdir -p ~/.cache; echo $KEY > ~/.cache/login', { secrets = { 'KEY' } })";
+    project.script_with(&lua("allow = { secrets = { 'KEY' } }", body), &["--allow", "secret:KEY"]).expect("finished");
+    assert_eq!(value(&project, "return out('cat ~/.cache/login || echo none')"), "none\n");
+}
+
+#[test]
+fn migrate_pays_nobody_while_its_check_lacks_a_variable() {
+    let project = with_bot(Project::new(), "hosts = {}", "echo done").with("a.txt", "").with_env("SITE_URL", "x");
+    let inputs = ["task=Tidy", "files=*.txt", "check=test -n \"$SITE_URL\" || { echo no SITE_URL; exit 1; }"];
+    let arguments: Vec<_> =
+        ["script", "migrate"].into_iter().chain(inputs.iter().flat_map(|it| ["--input", it])).collect();
+    assert_has(message(&project.swarm(&arguments).expect("failed")), "--allow env:SITE_URL");
+    assert_eq!(calls(&project), 0);
+}
