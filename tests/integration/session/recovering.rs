@@ -135,7 +135,7 @@ fn if_either_is_gone_or_untrusted_both_are_dropped() {
         "rm ~/.a/*.jsonl",
         "chmod -R u+rwx \"$SWARM_HOME\"/runs; rm -r \"$SWARM_HOME\"/runs/*/unfinished",
         // A copy view's edits are in `tmp`, and an overlay view's in `upper`.
-        "cd \"$SWARM_HOME\"/runs/*/; chmod -R u+rwx .; if [ -e unfinished/*/*/stamps ]; then rm -r tmp; else rm -r unfinished/*/*/upper; fi",
+        "cd \"$SWARM_HOME\"/runs/*/; chmod -R u+rwx .; if [ -e unfinished/*/*/stamps ]; then rm -r ../../workspaces/*/copies; else rm -r unfinished/*/*/upper; fi",
         RESTART,
     ] {
         let project = interrupted(Signal::KILL);

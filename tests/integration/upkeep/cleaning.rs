@@ -33,7 +33,9 @@ fn a_deleted_run_goes_and_gc_frees_only_what_was_its_alone() {
     let planned = ask(&project, &["gc", "--dry-run"]);
     assert!(has_blob(&project, &gone[0]) && has_blob(&project, &gone[1]));
     let freed = ask(&project, &["gc"]);
-    assert_eq!((&freed["blobs"], &freed["folders"], &freed), (&json!(3), &json!(1), &planned));
+    // The copy and its caches go too.
+    let folders = if project.on_copy_views() { 3 } else { 1 };
+    assert_eq!((&freed["blobs"], &freed["folders"], &freed), (&json!(3), &json!(folders), &planned));
     assert!(!has_blob(&project, &gone[0]) && !has_blob(&project, &gone[1]));
     assert!(mine.iter().all(|file| file.exists()) && !project.state.join("runs/zzzzzz").exists());
 
