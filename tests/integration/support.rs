@@ -204,6 +204,10 @@ impl Project {
             .collect()
     }
 
+    pub fn on_copy_views(&self) -> bool {
+        self.env.get("SWARM_VIEWS").is_some_and(|kind| kind == "copy")
+    }
+
     /// How many of swarm's own helping processes are left. They have no environment, and end just after their host.
     pub fn keepers(&self) -> usize {
         let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());

@@ -151,10 +151,6 @@ impl Rig {
         ran.report[0].clone()
     }
 
-    pub fn on_copy_views(&self) -> bool {
-        self.env.get("SWARM_VIEWS").is_some_and(|kind| kind == "copy")
-    }
-
     pub fn in_home(&self, path: &str) -> PathBuf {
         self.home.join(path)
     }
